@@ -1,0 +1,1 @@
+"""The words that every other layer speaks: episodes, spaces, parts and errors."""

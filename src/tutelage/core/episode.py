@@ -1,0 +1,141 @@
+"""An Episode: the unit in which behaviour is recorded, read and written."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float, Shaped
+
+from tutelage.core import tree
+from tutelage.core.errors import InputError
+from tutelage.core.tree import Tree
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episode:
+    """T steps of one agent, with time along the first axis of every array.
+
+    Structured observations and actions are dicts or tuples of arrays. Lists become arrays.
+    """
+
+    observations: Tree
+    """T + 1 of them, or T where the final one was not kept."""
+    actions: Tree
+    """Action t answered observation t."""
+    rewards: Float[np.ndarray, " steps"] | None = None
+    terminated: bool = False
+    """The task itself ended, so nothing would have followed."""
+    truncated: bool = False
+    """A time limit or the end of the recording cut the episode short."""
+    action_masks: Bool[np.ndarray, "observations choices"] | None = None
+    """True for each allowed choice, all branches side by side; one row for each observation."""
+    log_probs: Float[np.ndarray, " steps"] | None = None
+    """The log-probability that the recorded behaviour gave each action."""
+
+    def __post_init__(self) -> None:
+        def put(name: str, value: Any) -> None:
+            object.__setattr__(self, name, value)
+
+        put("observations", as_arrays(self.observations, "observations"))
+        put("actions", as_arrays(self.actions, "actions"))
+        steps, seen = count_rows(self.actions, "actions"), count_rows(self.observations)
+        if steps == 0:
+            raise InputError("An episode has no steps. Leave empty episodes out.")
+        if seen not in (steps, steps + 1):
+            raise InputError(
+                f"An episode has {steps} actions and {seen} observations. It needs "
+                f"{steps + 1} observations, or {steps} if the final one was not kept."
+            )
+        for name in ("rewards", "log_probs"):
+            if (values := getattr(self, name)) is not None:
+                column = as_column(values, steps, name)
+                put(name, column if column.dtype.kind == "f" else column.astype(np.float64))
+        for name in ("terminated", "truncated"):
+            put(name, _as_flag(getattr(self, name), name))
+        if self.action_masks is not None:
+            put("action_masks", _as_masks(self.action_masks, steps, seen))
+
+    def __len__(self) -> int:
+        return len(tree.leaves(self.actions)[0])
+
+    def __repr__(self) -> str:
+        end = "terminated" if self.terminated else "truncated" if self.truncated else "unfinished"
+        return f"<Episode of {len(self)} steps, {end}>"
+
+    @property
+    def has_final_observation(self) -> bool:
+        return len(tree.leaves(self.observations)[0]) > len(self)
+
+
+def as_arrays(values: Tree, name: str) -> Tree:
+    """Make every leaf a numeric array with a time axis."""
+    arrays = []
+    for place, leaf in tree.walk(values):
+        try:
+            array = np.asarray(leaf)
+        except ValueError:
+            array = np.empty(0, object)
+        if array.dtype.kind not in "biuf" or array.ndim == 0:
+            raise InputError(
+                f"{tree.label(name, place)} must be numbers, in one row of equal shape for each "
+                "step. Give structured values as a dict or tuple of such arrays."
+            )
+        arrays.append(array)
+    return tree.rebuild(values, arrays)
+
+
+def count_rows(values: Tree, name: str = "observations") -> int:
+    """The length that all leaves share."""
+    counts = {tree.label(name, place): len(leaf) for place, leaf in tree.walk(values)}
+    if len(set(counts.values())) != 1:
+        raise InputError(f"All parts of the {name} need equally many rows, but have {counts}.")
+    return next(iter(counts.values()))
+
+
+def as_column(values: Any, rows: int, name: str) -> Shaped[np.ndarray, " rows"]:
+    """One number a row, whether given as (N,) or (N, 1), so that nothing broadcasts to N × N."""
+    array = as_arrays(list(values) if isinstance(values, tuple) else values, name)
+    if not isinstance(array, np.ndarray) or array.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{name} has shape {np.shape(array)}. It needs one number for each of {rows} steps."
+        )
+    return array.reshape(rows)
+
+
+def check_finite(values: Tree, name: str, where: Callable[[int], str]) -> None:
+    """Refuse NaN, infinity and what overflows float32. `where` puts a row's place into words."""
+    for place, leaf in tree.walk(values):
+        if leaf is None or leaf.dtype.kind != "f" or leaf.size == 0:
+            continue
+        if float(leaf.min()) >= -FLOAT32_MAX and float(leaf.max()) <= FLOAT32_MAX:
+            continue
+        row, *column = np.argwhere(~(np.abs(leaf) <= np.float64(FLOAT32_MAX)))[0].tolist()
+        at = f", column {', '.join(map(str, column))}" if column else ""
+        raise InputError(
+            f"{where(row)}: {tree.label(name, place)}{at} is {leaf[(row, *column)]}, which is not "
+            "a finite float32 number. Correct the value or leave that episode out."
+        )
+
+
+def _as_flag(value: Any, name: str) -> bool:
+    flags = np.ravel(value)
+    if flags.dtype.kind not in "biuf" or flags[:-1].any():
+        raise InputError(
+            f"An episode's `{name}` says how it ended: give True or False. "
+            "For rows that span several episodes, use Dataset.from_arrays."
+        )
+    return bool(flags.any())
+
+
+def _as_masks(values: Any, steps: int, seen: int) -> Bool[np.ndarray, "seen choices"]:
+    masks = as_arrays(values, "action_masks")
+    if not isinstance(masks, np.ndarray) or masks.ndim != 2 or len(masks) not in (steps, seen):
+        raise InputError(
+            f"action_masks needs the shape ({seen}, choices): a row for each observation, with "
+            "the choices of all branches side by side."
+        )
+    final = np.ones((seen - len(masks), masks.shape[1]), bool)
+    return np.concatenate([masks.astype(bool), final])

@@ -1,0 +1,30 @@
+"""The errors that Tutelage raises on purpose. Each message gives a cause and a remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class TutelageError(Exception):
+    """Any error of ours."""
+
+
+class InputError(TutelageError):
+    """A file, setting or argument is wrong. The command line exits with status 2."""
+
+
+class RunError(TutelageError):
+    """Work that began well could not go on. The command line exits with status 1."""
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """A sentence that offers the known name nearest to a mistyped one, or else all of them."""
+    names = sorted(known)
+    if near := difflib.get_close_matches(str(name), names, n=1):
+        return f"Did you mean '{near[0]}'?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+
+
+def describe(error: BaseException) -> str:
+    """Someone else's exception in one line, for quoting in a message of ours."""
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[0].rstrip('.')}" if lines else type(error).__name__

@@ -1,0 +1,55 @@
+"""Writing so that an interruption leaves the old contents or the new, never a mixture."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tutelage.core.errors import InputError
+
+PARTIAL = ".partial-"
+"""How the name of unfinished work starts. Readers pass over it."""
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Give a path at which to make a file or folder, and rename it to `target` on success."""
+    make_folder(target.parent)
+    partial = target.with_name(PARTIAL + secrets.token_hex(4))
+    try:
+        yield partial
+        for file in partial.rglob("*") if partial.is_dir() else [partial]:
+            if file.is_file():
+                with file.open("rb+") as opened:
+                    os.fsync(opened.fileno())
+        partial.replace(target)
+    finally:
+        remove(partial)
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make the folder {path} ({error.strerror}). Choose another place."
+        ) from None
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def check_free(folder: Path, force: bool) -> None:
+    """Refuse to write into a folder that holds something, unless forced."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, but a folder is needed. Choose another --out.")
+    if not force and folder.is_dir() and any(folder.iterdir()):
+        raise InputError(
+            f"{folder} already exists. Choose another --out, or pass --force to replace it."
+        )

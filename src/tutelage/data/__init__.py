@@ -1,0 +1,1 @@
+"""Recorded behaviour: Datasets, Sources and file formats."""

@@ -1,0 +1,162 @@
+"""A Dataset: Episodes of one shape, with whatever their file says about them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, overload
+
+import numpy as np
+from jaxtyping import Float
+
+from tutelage.core import tree
+from tutelage.core.episode import Episode, check_finite
+from tutelage.core.errors import InputError
+from tutelage.core.spaces import Space
+from tutelage.core.tree import Tree
+from tutelage.data import infer
+from tutelage.data.rows import cut_episodes
+
+ActionUnits: TypeAlias = Literal["env", "normalized"]
+
+
+class Dataset(Sequence[Episode]):
+    """A sequence of Episodes, all finite and of one shape.
+
+    Spaces that are not given are inferred from the values. `action_units` is None unless known.
+    """
+
+    def __init__(
+        self,
+        episodes: Iterable[Episode],
+        *,
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
+        action_units: ActionUnits | None = None,
+        env_id: str | None = None,
+        format: str = "memory",
+        name: str = "The data",
+        warnings: Iterable[str] = (),
+    ) -> None:
+        self._episodes = tuple(episodes)
+        self._stated = {"observation_space": observation_space, "action_space": action_space}
+        self.action_units = action_units
+        self.env_id = env_id
+        self.format = format
+        self.name = name
+        self.warnings = tuple(warnings)
+        if not self._episodes:
+            raise InputError(f"{name} holds no steps. Record at least one, or check the path.")
+        for number, episode in enumerate(self._episodes):
+            check_episode(episode, self._episodes[0], f"{name}, episode {number}")
+
+    @classmethod
+    def from_arrays(
+        cls,
+        observations: Tree,
+        actions: Tree,
+        rewards: Any = None,
+        terminated: Any = None,
+        truncated: Any = None,
+        *,
+        next_observations: Tree = None,
+        action_masks: Any = None,
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
+    ) -> "Dataset":
+        """Make a Dataset from arrays with one step a row.
+
+        An episode ends where either flag is set, and where a next observation is not the
+        following row's observation.
+        """
+        episodes = cut_episodes(
+            observations,
+            actions,
+            rewards=rewards,
+            terminated=terminated,
+            truncated=truncated,
+            next_observations=next_observations,
+            action_masks=action_masks,
+        )
+        return cls(episodes, observation_space=observation_space, action_space=action_space)
+
+    @cached_property
+    def observation_space(self) -> Space:
+        stated = self._stated["observation_space"]
+        return infer.observation_space(self) if stated is None else stated
+
+    @cached_property
+    def action_space(self) -> Space:
+        stated = self._stated["action_space"]
+        return infer.action_space(self) if stated is None else stated
+
+    @property
+    def steps(self) -> int:
+        return sum(map(len, self))
+
+    @property
+    def returns(self) -> Float[np.ndarray, " episodes"] | None:
+        """Each episode's summed rewards, or None unless every episode has rewards."""
+        sums = [e.rewards.sum(dtype=np.float64) for e in self if e.rewards is not None]
+        return np.array(sums) if len(sums) == len(self) else None
+
+    def __len__(self) -> int:
+        return len(self._episodes)
+
+    def __iter__(self) -> Iterator[Episode]:
+        return iter(self._episodes)
+
+    @overload
+    def __getitem__(self, index: int) -> Episode: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Dataset": ...
+    def __getitem__(self, index: int | slice) -> "Episode | Dataset":
+        if isinstance(index, slice):
+            return Dataset(self._episodes[index], **facts(self))
+        return self._episodes[index]
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {len(self)} episodes, {self.steps} steps, from {self.format}>"
+
+
+def facts(dataset: Dataset) -> dict[str, Any]:
+    """What was stated about a Dataset, as keywords from which to make another like it."""
+    named = ("action_units", "env_id", "format", "name", "warnings")
+    return dataset._stated | {key: getattr(dataset, key) for key in named}
+
+
+def join(datasets: Sequence[Dataset]) -> Dataset:
+    """Several Datasets as one, which keeps the facts on which they all agree."""
+    if len(datasets) == 1:
+        return datasets[0]
+    for dataset in datasets[1:]:
+        _check_shapes(dataset[0], datasets[0][0], dataset.name, datasets[0].name)
+    first, *others = map(facts, datasets)
+    agreed = {key: value for key, value in first.items() if all(o[key] == value for o in others)}
+    more = f" and {len(datasets) - 1} more"
+    agreed |= {
+        "format": "+".join(dict.fromkeys(dataset.format for dataset in datasets)),
+        "name": datasets[0].name + more,
+        "warnings": [warning for dataset in datasets for warning in dataset.warnings],
+    }
+    return Dataset((episode for dataset in datasets for episode in dataset), **agreed)
+
+
+def check_episode(episode: object, first: Episode, name: str) -> None:
+    """Refuse what is not a finite Episode with the shapes of the first."""
+    if not isinstance(episode, Episode):
+        raise InputError(f"{name} is a {type(episode).__name__}. Give tutelage.Episode objects.")
+    _check_shapes(episode, first, name, "the first episode")
+    for field in ("observations", "actions", "rewards"):
+        check_finite(getattr(episode, field), field, lambda step: f"{name}, step {step}")
+
+
+def _check_shapes(episode: Episode, other: Episode, name: str, other_name: str) -> None:
+    for field in ("observations", "actions", "action_masks"):
+        values = getattr(episode, field), getattr(other, field)
+        if any(value is None for value in values):
+            continue
+        mine, theirs = (tree.apply(lambda leaf: list(leaf.shape[1:]), v) for v in values)
+        if mine != theirs:
+            raise InputError(
+                f"{name} has {field} of shape {mine}, but {other_name} has {theirs}. "
+                "Use recordings of one task at a time."
+            )

@@ -1,0 +1,1 @@
+"""One file format a module; `detect` tells them apart."""

@@ -1,0 +1,1 @@
+"""Making, stepping and recording Gymnasium environments."""

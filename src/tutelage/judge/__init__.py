@@ -1,0 +1,1 @@
+"""Telling how good a policy is."""

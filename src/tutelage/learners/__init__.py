@@ -1,0 +1,1 @@
+"""One learning method a module."""

@@ -1,0 +1,1 @@
+"""Pure functions: distributions, returns and statistics."""

@@ -1,0 +1,1 @@
+"""The networks, and the Policy that wraps them for use."""
