@@ -1,0 +1,49 @@
+"""What a shard says about itself: one JSON object, under the key `tutelage` of its metadata."""
+
+import re
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+
+from tutelage.core import spaces
+from tutelage.core.spaces import Space
+
+KEY = b"tutelage"
+
+VERSION = 1
+"""Readers pass over fields and columns that they do not know, so adding one keeps the version."""
+
+SHARD_NAME = re.compile(r"part-[0-9]{5,}\.parquet")
+
+FloatName: TypeAlias = Literal["float16", "float32", "float64"]
+
+
+class Versioned(msgspec.Struct, frozen=True):
+    """The one field that every version of the format has."""
+
+    version: Annotated[int, msgspec.Meta(ge=1)]
+
+
+class Header(Versioned, frozen=True):
+    dataset: str
+    """A random name that the shards of one dataset share."""
+    shard: Annotated[int, msgspec.Meta(ge=0)]
+    last: bool
+    """A stream's length is unknown until it ends, so the last shard is marked instead."""
+    steps: Annotated[int, msgspec.Meta(ge=1)]
+    """In this shard."""
+    observation_space: dict[str, Any]
+    action_space: dict[str, Any]
+    """The spaces give the columns their names and shapes, but not their dtypes."""
+    action_units: Literal["env", "normalized"] | None
+    env_id: str | None
+    reward_dtype: FloatName = "float64"
+    log_prob_dtype: FloatName = "float64"
+    """The dtypes to restore. Both columns are float64, so that all shards have one schema."""
+
+    def spaces(self) -> tuple[Space, Space]:
+        return spaces.from_json(self.observation_space), spaces.from_json(self.action_space)
+
+
+def shard_name(number: int) -> str:
+    return f"part-{number:05d}.parquet"

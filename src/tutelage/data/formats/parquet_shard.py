@@ -1,0 +1,128 @@
+"""One shard: whole episodes in one Parquet file."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError, describe
+from tutelage.data import limits
+from tutelage.data.formats.parquet_columns import holds_numbers
+from tutelage.data.formats.parquet_header import KEY, VERSION, Header, Versioned
+from tutelage.data.formats.parquet_table import column_names, from_table, to_table
+
+ROW_GROUP_BYTES = 128 * 2**20
+"""Splits only a shard that one long episode has made far larger than usual."""
+
+VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
+"""Parquet's narrow types. The others take 8 bytes, or state their length."""
+
+
+def write_shard(file: Path, episodes: Sequence[Episode], first: int, header: Header) -> None:
+    """Write episodes of the same dtypes, numbering them from `first`."""
+    table = to_table(episodes, first).replace_schema_metadata({KEY: msgspec.json.encode(header)})
+    with pa.OSFile(os.fsencode(file), "wb") as sink:
+        pq.write_table(
+            table,
+            sink,
+            row_group_size=max(1, ROW_GROUP_BYTES * len(table) // table.nbytes),
+            compression="zstd",
+            use_dictionary=False,
+            write_statistics=["episode", "step", "reward", "terminated", "truncated"],
+            write_page_checksum=True,
+        )
+    with _opened(file) as shard:
+        size = _unpacked_size(shard)
+    if size > limits.MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"Episode {first} is too large to be read back ({size:,} bytes; the limit is "
+            f"{limits.MAX_UNPACKED_BYTES:,}). Record shorter episodes or smaller observations."
+        )
+
+
+def is_shard(file: Path) -> bool:
+    """Whether some version of Tutelage wrote this file."""
+    try:
+        with _opened(file) as shard:
+            return KEY in (shard.metadata.metadata or {})
+    except (InputError, OSError):
+        return False
+
+
+def read_header(file: Path) -> Header:
+    """Check all that can be checked without unpacking a row."""
+    with _opened(file) as shard:
+        stored = (shard.metadata.metadata or {}).get(KEY)
+        size = _unpacked_size(shard)
+        version = None if stored is None else msgspec.json.decode(stored, type=Versioned).version
+    if stored is None:
+        raise InputError(
+            f"{file} is a Parquet file, but Tutelage did not write it. Load it with PyArrow or "
+            "pandas, and pass its columns to tutelage.Dataset.from_arrays."
+        )
+    if version != VERSION:
+        raise InputError(
+            f"{file} has version {version} of the dataset format, and this Tutelage reads up to "
+            f"version {VERSION}. Upgrade Tutelage."
+        )
+    if size > limits.MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{file} would unpack to {size:,} bytes, and the limit for one file is "
+            f"{limits.MAX_UNPACKED_BYTES:,}. No sound shard is that large: copy it again."
+        )
+    with _blaming(file):
+        header = msgspec.json.decode(stored, type=Header)
+        header.spaces()
+    return header
+
+
+def read_episodes(file: Path, header: Header) -> list[Episode]:
+    with _opened(file) as shard, np.errstate(over="ignore"):
+        names, schema = column_names(header), shard.schema_arrow
+        for name in names:
+            if schema.names.count(name) != 1 or not holds_numbers(schema.field(name).type):
+                raise ValueError(f"its column {name!r} is missing or of the wrong type")
+        table = shard.read(names)
+        if len(table) != header.steps:
+            raise ValueError(f"it has {len(table)} of its {header.steps} rows")
+        return from_table(table, header)
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[pq.ParquetFile]:
+    # Given a name, PyArrow would take some paths for URLs.
+    with pa.OSFile(os.fsencode(file)) as source, _blaming(file):
+        yield pq.ParquetFile(source, page_checksum_verification=True)
+
+
+@contextmanager
+def _blaming(file: Path) -> Iterator[None]:
+    """Put whatever goes wrong down to damage in the file."""
+    try:
+        yield
+    except (InputError, pa.ArrowException, msgspec.DecodeError, OSError, ValueError) as error:
+        cause = describe(error).partition(": ")[2] or describe(error)
+        raise InputError(
+            f"{file} is damaged or cut short ({cause}). Copy it again, or record it anew."
+        ) from None
+    except RecursionError:
+        raise InputError(f"{file} has damaged metadata. Copy it again.") from None
+
+
+def _unpacked_size(shard: pq.ParquetFile) -> int:
+    """Runs of equal values are stored once, so the count of values matters besides the bytes."""
+    metadata, size = shard.metadata, 0
+    for number in range(metadata.num_columns):
+        column = shard.schema.column(number)
+        width = max(column.length or 0, 0) or VALUE_BYTES.get(column.physical_type, 8)
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            chunk = group.column(number)
+            values = max(chunk.num_values, group.num_rows, 0)
+            size += max(chunk.total_uncompressed_size, values * width)
+    return size

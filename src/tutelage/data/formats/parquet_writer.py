@@ -1,0 +1,188 @@
+"""Streaming episodes into a folder of shards, which appears only once it is whole."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tutelage.core import spaces, tree
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError, RunError, describe
+from tutelage.core.files import PARTIAL, check_free, make_folder, staged
+from tutelage.core.spaces import Space
+from tutelage.data.dataset import ActionUnits, check_episode
+from tutelage.data.formats.parquet_header import SHARD_NAME, VERSION, Header, shard_name
+
+SHARD_BYTES = 64 * 2**20
+"""Before compression. Episodes are never split, so a longer one makes a larger shard."""
+
+ROW_BYTES = 32
+"""What each row takes besides an episode's arrays: its numbers, flags and list offsets."""
+
+
+def write(
+    episodes: Iterable[Episode],
+    folder: Path,
+    *,
+    observation_space: Space,
+    action_space: Space,
+    action_units: ActionUnits | None = "env",
+    env_id: str | None = None,
+    force: bool = False,
+) -> None:
+    """Write a dataset, holding one shard's episodes at a time.
+
+    The folder is checked before an episode is asked for. With `force`, the shards already there
+    are replaced once the new ones are whole, and other files stay.
+    """
+    from tutelage.data.formats.parquet_shard import write_shard  # PyArrow is slow to import.
+
+    header = _first_header(observation_space, action_space, action_units, env_id)
+    checked = _checked(episodes, observation_space, action_space)
+    with _destination(folder, force) as partial:
+        written = 0
+        for number, (shard, last) in enumerate(_gather(checked)):
+            steps = sum(map(len, shard.episodes))
+            facts = {"shard": number, "last": last, "steps": steps, **shard.float_names()}
+            file = partial / shard_name(number)
+            try:
+                write_shard(file, shard.episodes, written, msgspec.structs.replace(header, **facts))
+            except OSError as error:
+                raise RunError(
+                    f"Cannot write to {folder} ({describe(error)}). Check that the disk has room."
+                ) from None
+            written += len(shard.episodes)
+            shard.episodes.clear()
+        if not written:
+            raise InputError(f"There are no episodes to write to {folder}. Record at least one.")
+
+
+def _first_header(
+    observation_space: Space, action_space: Space, units: ActionUnits | None, env_id: str | None
+) -> Header:
+    """Reading the header back now refuses what could be written but never read."""
+    stored = spaces.to_json(observation_space), spaces.to_json(action_space)
+    header = Header(VERSION, secrets.token_hex(8), 0, False, 1, *stored, units, env_id)
+    try:
+        restored = msgspec.json.decode(msgspec.json.encode(header), type=Header)
+    except (msgspec.MsgspecError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot describe this dataset ({describe(error)}). Give action_units as 'env', "
+            "'normalized' or None, and env_id and the keys of Dict spaces as text."
+        ) from None
+    if (restored.observation_space, restored.action_space) != stored:
+        raise InputError("A Dict space has a key that is not text. Use strings as its keys.")
+    restored.spaces()
+    return restored
+
+
+def _checked(
+    episodes: Iterable[Episode], observation_space: Space, action_space: Space
+) -> Iterator[Episode]:
+    stated = {
+        name: tree.apply(lambda part: list(part.shape), spaces.unfold(space))
+        for name, space in (("observations", observation_space), ("actions", action_space))
+    }
+    for number, episode in enumerate(episodes):
+        check_episode(episode, episode, f"Episode {number}")
+        for name, wanted in stated.items():
+            shapes = tree.apply(lambda leaf: list(leaf.shape[1:]), getattr(episode, name))
+            if shapes != wanted:
+                raise InputError(
+                    f"Episode {number} has {name} of shape {shapes}, but their space has "
+                    f"{wanted}. Give the spaces of the task that was recorded."
+                )
+        for label, array in _arrays(episode).items():
+            if array.itemsize > 8:
+                raise InputError(
+                    f"Episode {number} has {label} of dtype {array.dtype}, which Parquet lacks. "
+                    "Convert them to float64."
+                )
+        yield episode
+
+
+def _arrays(episode: Episode) -> dict[str, np.ndarray]:
+    return {
+        tree.label(name, place): leaf
+        for name in ("observations", "actions", "rewards", "log_probs", "action_masks")
+        for place, leaf in tree.walk(getattr(episode, name))
+        if leaf is not None
+    }
+
+
+@dataclass
+class _Shard:
+    """Episodes that wait to be written together."""
+
+    episodes: list[Episode] = field(default_factory=list)
+    size: int = 0
+    kinds: dict[str, tuple[np.dtype[Any], tuple[int, ...]]] = field(default_factory=dict)
+
+    def take(self, episode: Episode) -> bool:
+        """Add an episode, unless there is no room or a column would need a second dtype."""
+        arrays = _arrays(episode)
+        kinds = {label: (array.dtype, array.shape[1:]) for label, array in arrays.items()}
+        size = self.size + sum(a.nbytes for a in arrays.values()) + ROW_BYTES * len(episode)
+        agrees = all(self.kinds.get(label, kind) == kind for label, kind in kinds.items())
+        if self.episodes and (size > SHARD_BYTES or not agrees):
+            return False
+        self.episodes.append(episode)
+        self.size, self.kinds = size, self.kinds | kinds
+        return True
+
+    def float_names(self) -> dict[str, str]:
+        fields = {"reward_dtype": "rewards", "log_prob_dtype": "log_probs"}
+        return {key: self.kinds[of][0].name for key, of in fields.items() if of in self.kinds}
+
+
+def _gather(episodes: Iterable[Episode]) -> Iterator[tuple[_Shard, bool]]:
+    """Each shard, and whether it is the last."""
+    shard = _Shard()
+    for episode in episodes:
+        while not shard.take(episode):
+            yield shard, False
+            shard = _Shard()
+    if shard.episodes:
+        yield shard, True
+
+
+@contextmanager
+def _destination(folder: Path, force: bool) -> Iterator[Path]:
+    """An empty folder, whose shards become those of `folder` on success.
+
+    A folder that exists is kept, as it may hold other files or be the working folder. Shards move
+    into it one by one; if that is interrupted, their dataset names give the mixture away.
+    """
+    try:
+        check_free(folder, force)
+        exists = folder.is_dir()
+        old = _own_shards(folder) if exists else []
+    except OSError as error:
+        raise InputError(f"Cannot use {folder} ({error.strerror}). Choose another --out.") from None
+    whole = folder / (PARTIAL + secrets.token_hex(4)) if exists else folder
+    with staged(whole) as partial:
+        make_folder(partial)
+        yield partial
+    if exists:
+        new = [file.replace(folder / file.name) for file in sorted(whole.iterdir())]
+        for file in set(old) - set(new):
+            file.unlink(missing_ok=True)
+        whole.rmdir()
+
+
+def _own_shards(folder: Path) -> list[Path]:
+    from tutelage.data.formats.parquet_shard import is_shard
+
+    named = sorted(file for file in folder.iterdir() if SHARD_NAME.fullmatch(file.name))
+    for file in named:
+        if not is_shard(file):
+            raise InputError(
+                f"{file} is damaged or another program's, so --force does not replace it. "
+                "Move it away, or choose another --out."
+            )
+    return named
