@@ -1,0 +1,116 @@
+"""The objects in a JSON-lines file, however an editor, a shell or a formatter saved it."""
+
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import IO, Any, TypeAlias
+
+import msgspec
+
+from tutelage.core.errors import InputError, describe
+from tutelage.data import limits
+
+Record: TypeAlias = dict[str, Any]
+
+# Joining files leaves byte-order marks and DOS end marks between records.
+_BETWEEN = re.compile(r"[\s,\[\]\ufeff\x1a]*")
+_DECODER = json.JSONDecoder()
+
+
+class _Unfinished(InputError):
+    """The text ends inside a record or an array."""
+
+
+def as_text(stream: IO[bytes]) -> IO[str]:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, and with any line ending."""
+    buffered = io.BufferedReader(stream)  # type: ignore[type-var]
+    encoding = json.detect_encoding(buffered.peek(4)[:4])
+    # A stray byte in a note is no reason to refuse the numbers beside it.
+    return io.TextIOWrapper(buffered, encoding, errors="replace")
+
+
+def records(text: IO[str], name: str, decode: Callable[[str], Any]) -> Iterator[tuple[int, Record]]:
+    """Each object with the number of the line on which it starts.
+
+    `decode` is a quick msgspec decoder for a line that holds one object of strict JSON. The
+    standard library takes the rest: NaN, Infinity, arrays of objects and indented objects.
+    """
+    number = 0
+    while line := text.readline(limits.MAX_LINE_BYTES + 1):
+        number += 1
+        _check_size(line, name, number)
+        try:
+            found = [(number, decode(line))]
+        except (msgspec.DecodeError, RecursionError):
+            try:
+                found = list(_scan(line, name, number))
+            except _Unfinished:
+                rest = _read_rest(text, line, name, number)
+                yield from _scan(rest, name, number)
+                return
+        yield from found
+
+
+def _read_rest(text: IO[str], line: str, name: str, number: int) -> str:
+    pieces, size = [line], len(line)
+    while size <= limits.MAX_LINE_BYTES and (piece := text.read(2**20)):
+        pieces.append(piece)
+        size += len(piece)
+    rest = "".join(pieces)
+    _check_size(rest, name, number)
+    return rest
+
+
+def _check_size(text: str, name: str, number: int) -> None:
+    if len(text) > limits.MAX_LINE_BYTES:
+        raise InputError(
+            f"{name}, line {number}: the JSON that starts here is longer than the limit of "
+            f"{limits.MAX_LINE_BYTES:,} bytes. Write smaller batches, one on each line."
+        )
+
+
+def _scan(text: str, name: str, first_line: int) -> Iterator[tuple[int, Record]]:
+    """The objects in a text, whether side by side or in an array."""
+    line, counted, position, open_arrays = first_line, 0, 0, 0
+    while gap := _BETWEEN.match(text, position):
+        open_arrays += gap[0].count("[") - gap[0].count("]")
+        if (start := gap.end()) == len(text):
+            break
+        line += text.count("\n", counted, start)
+        counted = start
+        if text[start] != "{":
+            shown = text[start : start + 30].splitlines()[0]
+            raise InputError(
+                f"{name}, line {line}: {shown!r} is not the start of a JSON object. Correct or "
+                "delete that line."
+            )
+        try:
+            record, position = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise _explain(error, name, line, first_line + error.lineno - 1) from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{name}, line {line} cannot be read ({describe(error)}). Correct or delete it."
+            ) from None
+        yield line, record
+    if open_arrays > 0:
+        raise _Unfinished(
+            f"{name} is cut off: the array that opens on line {first_line} never closes. Copy "
+            "the file again, or end it with `]`."
+        )
+
+
+def _explain(error: json.JSONDecodeError, name: str, start: int, line: int) -> InputError:
+    # What follows the fault is at most the stump of a word or a number, or else of a string.
+    at_end = re.fullmatch(r"[\w.+-]*\s*", error.doc[error.pos :])
+    if at_end or error.msg.startswith("Unterminated string"):
+        return _Unfinished(
+            f"{name}, line {start} is cut off: the file ends inside the record that starts there. "
+            "Copy the file again, or delete that record to keep the steps before it."
+        )
+    fault = f"{error.msg.removesuffix(' at')} at line {line}, character {error.colno}"
+    return InputError(
+        f"{name}, line {start}: the record that starts here is not valid JSON ({fault}). Correct "
+        "or delete it."
+    )
