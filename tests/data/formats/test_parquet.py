@@ -431,6 +431,21 @@ def test_one_changed_bit_in_the_values_is_noticed(tmp_path):
         read(tmp_path)
 
 
+def test_damage_anywhere_in_the_footer_reads_or_is_refused(tmp_path):
+    content = (STORED / "part-00000.parquet").read_bytes()
+    footer = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    refused = 0
+    for place in range(footer, content.index(b"tutelage"), 3):
+        damaged = bytearray(content)
+        damaged[place] ^= 0x10
+        (tmp_path / "shard").write_bytes(damaged)
+        try:
+            assert read(tmp_path / "shard").steps == 3
+        except InputError:
+            refused += 1
+    assert refused > 100
+
+
 LISTS = pa.large_list(pa.float32())
 
 

@@ -37,9 +37,7 @@ def write_shard(file: Path, episodes: Sequence[Episode], first: int, header: Hea
             write_statistics=["episode", "step", "reward", "terminated", "truncated"],
             write_page_checksum=True,
         )
-    with _opened(file) as shard:
-        size = _unpacked_size(shard)
-    if size > limits.MAX_UNPACKED_BYTES:
+    if (size := _unpacked_size(file)) > limits.MAX_UNPACKED_BYTES:
         raise InputError(
             f"Episode {first} is too large to be read back ({size:,} bytes; the limit is "
             f"{limits.MAX_UNPACKED_BYTES:,}). Record shorter episodes or smaller observations."
@@ -56,10 +54,9 @@ def is_shard(file: Path) -> bool:
 
 
 def read_header(file: Path) -> Header:
-    """Check all that can be checked without unpacking a row."""
+    """Check the version and the size before the rows are unpacked."""
     with _opened(file) as shard:
         stored = (shard.metadata.metadata or {}).get(KEY)
-        size = _unpacked_size(shard)
         version = None if stored is None else msgspec.json.decode(stored, type=Versioned).version
     if stored is None:
         raise InputError(
@@ -71,7 +68,7 @@ def read_header(file: Path) -> Header:
             f"{file} has version {version} of the dataset format, and this Tutelage reads up to "
             f"version {VERSION}. Upgrade Tutelage."
         )
-    if size > limits.MAX_UNPACKED_BYTES:
+    if (size := _unpacked_size(file)) > limits.MAX_UNPACKED_BYTES:
         raise InputError(
             f"{file} would unpack to {size:,} bytes, and the limit for one file is "
             f"{limits.MAX_UNPACKED_BYTES:,}. No sound shard is that large: copy it again."
@@ -98,7 +95,7 @@ def read_episodes(file: Path, header: Header) -> list[Episode]:
 def _opened(file: Path) -> Iterator[pq.ParquetFile]:
     # Given a name, PyArrow would take some paths for URLs.
     with pa.OSFile(os.fsencode(file)) as source, _blaming(file):
-        yield pq.ParquetFile(source, page_checksum_verification=True)
+        yield pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
 
 
 @contextmanager
@@ -115,14 +112,21 @@ def _blaming(file: Path) -> Iterator[None]:
         raise InputError(f"{file} has damaged metadata. Copy it again.") from None
 
 
-def _unpacked_size(shard: pq.ParquetFile) -> int:
+def _unpacked_size(file: Path) -> int:
     """Runs of equal values are stored once, so the count of values matters besides the bytes."""
-    metadata, size = shard.metadata, 0
-    for number in range(metadata.num_columns):
-        column = shard.schema.column(number)
-        width = max(column.length or 0, 0) or VALUE_BYTES.get(column.physical_type, 8)
-        for group in map(metadata.row_group, range(metadata.num_row_groups)):
-            chunk = group.column(number)
-            values = max(chunk.num_values, group.num_rows, 0)
-            size += max(chunk.total_uncompressed_size, values * width)
-    return size
+    with _opened(file) as shard:
+        groups = [shard.metadata.row_group(n) for n in range(shard.num_row_groups)]
+        stored: int = sum(max(group.total_byte_size, 0) for group in groups)
+        if stored > limits.MAX_UNPACKED_BYTES:
+            return stored
+        widths = [
+            column.length or VALUE_BYTES.get(column.physical_type, 8) for column in shard.schema
+        ]
+        decoded = 0
+        for number, group in enumerate(groups):
+            # PyArrow aborts the process when asked about a column whose description is damaged.
+            # Reading one row meets the same damage first, as an exception.
+            next(shard.iter_batches(1, [number], use_threads=False), None)
+            for position, width in enumerate(widths):
+                decoded += abs(width) * max(group.column(position).num_values, group.num_rows, 0)
+        return max(stored, decoded)
