@@ -1,0 +1,84 @@
+"""The protobuf messages of a .demo file, described at run time instead of by generated code.
+
+Protobuf passes over the fields that are not declared here. The numbers are those of ML-Agents'
+communicator objects, and the names are ours.
+"""
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+_Field = descriptor_pb2.FieldDescriptorProto
+
+_SCALARS = {
+    "bool": _Field.TYPE_BOOL,
+    "bytes": _Field.TYPE_BYTES,
+    "float": _Field.TYPE_FLOAT,
+    "int": _Field.TYPE_INT32,
+}
+
+_MESSAGES = {
+    "Header": {
+        1: "int api_version",
+        2: "bytes name",
+        3: "int records",
+        4: "int episodes",
+        5: "float mean_reward",
+    },
+    "Behaviour": {
+        3: "int[] old_action_sizes",
+        4: "Camera[] cameras",
+        6: "bool old_is_continuous",
+        7: "bytes name",
+        9: "ActionSpec action_spec",
+    },
+    "Camera": {1: "int width", 2: "int height", 3: "bool grey"},
+    "ActionSpec": {1: "int continuous", 2: "int branch_count", 3: "int[] branches"},
+    "Pair": {1: "AgentInfo info", 2: "Action action"},
+    "AgentInfo": {
+        1: "float[] old_vector",
+        2: "bytes[] old_images",
+        4: "float[] old_action",
+        7: "float reward",
+        8: "bool done",
+        9: "bool max_step_reached",
+        11: "bool[] forbidden",
+        13: "Observation[] observations",
+    },
+    "Action": {1: "float[] old_values", 6: "float[] continuous", 7: "int[] discrete"},
+    "Observation": {
+        1: "int[] shape",
+        2: "int compression",
+        3: "bytes pngs",
+        4: "Floats floats",
+        5: "int[] channel_mapping",
+    },
+    "Floats": {1: "float[] values"},
+}
+
+
+def _describe() -> descriptor_pool.DescriptorPool:
+    """A pool of our own cannot clash with that of ML-Agents in the same process."""
+    file = descriptor_pb2.FileDescriptorProto(name="demo.proto", syntax="proto3")
+    for message_name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=message_name)
+        for number, declaration in fields.items():
+            kind, name = declaration.split()
+            label = _Field.LABEL_REPEATED if kind.endswith("[]") else _Field.LABEL_OPTIONAL
+            field = message.field.add(name=name, number=number, label=label)
+            kind = kind.removesuffix("[]")
+            if kind in _SCALARS:
+                field.type = _SCALARS[kind]
+            else:
+                field.type, field.type_name = _Field.TYPE_MESSAGE, f".{kind}"
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(file.SerializeToString())
+    return pool
+
+
+_POOL = _describe()
+
+
+def parse(name: str, content: bytes) -> Any:
+    """One message. Raises protobuf's DecodeError."""
+    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name)).FromString(content)
