@@ -1,1 +1,56 @@
-"""Reinforcement learning from demonstrations."""
+"""Reinforcement learning from demonstrations.
+
+The names in `__all__` are the public interface; the modules below this one are private.
+Each name is imported when first used, so that `import tutelage` costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tutelage.api.playing import compare, evaluate, record
+    from tutelage.api.quickstart import quickstart
+    from tutelage.api.reading import inspect, read
+    from tutelage.api.training import load, resume, train
+    from tutelage.core.episode import Episode
+    from tutelage.core.errors import InputError, RunError, TutelageError
+    from tutelage.core.registry import register
+    from tutelage.data.dataset import Dataset
+    from tutelage.data.sources import Context, FileSource
+    from tutelage.judge.rollouts import Evaluation
+    from tutelage.nets.policy import Policy
+    from tutelage.run.result import Run
+
+__all__ = [
+    "Context", "Dataset", "Episode", "Evaluation", "FileSource", "InputError", "Policy", "Run",
+    "RunError", "TutelageError", "compare", "evaluate", "inspect", "load", "quickstart", "read",
+    "record", "register", "resume", "train",
+]  # fmt: skip
+
+_HOMES = {
+    "api.playing": ("compare", "evaluate", "record"),
+    "api.quickstart": ("quickstart",),
+    "api.reading": ("inspect", "read"),
+    "api.training": ("load", "resume", "train"),
+    "core.episode": ("Episode",),
+    "core.errors": ("InputError", "RunError", "TutelageError"),
+    "core.registry": ("register",),
+    "data.dataset": ("Dataset",),
+    "data.sources": ("Context", "FileSource"),
+    "judge.rollouts": ("Evaluation",),
+    "nets.policy": ("Policy",),
+    "run.result": ("Run",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("tutelage")
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"tutelage.{module}"), name)
+    raise AttributeError(f"module 'tutelage' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

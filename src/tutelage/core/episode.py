@@ -105,7 +105,12 @@ def as_column(values: Any, rows: int, name: str) -> Shaped[np.ndarray, " rows"]:
     return array.reshape(rows)
 
 
-def check_finite(values: Tree, name: str, where: Callable[[int], str]) -> None:
+def check_finite(
+    values: Tree,
+    name: str,
+    where: Callable[[int], str],
+    remedy: str = "Correct the value or leave that episode out.",
+) -> None:
     """Refuse NaN, infinity and what overflows float32. `where` puts a row's place into words."""
     for place, leaf in tree.walk(values):
         if leaf is None or leaf.dtype.kind != "f" or leaf.size == 0:
@@ -116,7 +121,7 @@ def check_finite(values: Tree, name: str, where: Callable[[int], str]) -> None:
         at = f", column {', '.join(map(str, column))}" if column else ""
         raise InputError(
             f"{where(row)}: {tree.label(name, place)}{at} is {leaf[(row, *column)]}, which is not "
-            "a finite float32 number. Correct the value or leave that episode out."
+            f"a finite float32 number. {remedy}"
         )
 
 

@@ -1,7 +1,10 @@
 """Writing so that an interruption leaves the old contents or the new, never a mixture."""
 
+import itertools
 import os
+import re
 import secrets
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,3 +56,15 @@ def check_free(folder: Path, force: bool) -> None:
         raise InputError(
             f"{folder} already exists. Choose another --out, or pass --force to replace it."
         )
+
+
+def unused(name: str) -> Path:
+    """The first of runs/name, runs/name-2 and so on that does not exist."""
+    stem = re.sub(r"[^\w-]+", "-", name).strip("-")
+    paths = (Path("runs", stem if n == 1 else f"{stem}-{n}") for n in itertools.count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def quoted(path: str | os.PathLike[str]) -> str:
+    """A path as one word of a command that a person can paste."""
+    return f'"{os.fspath(path)}"' if os.name == "nt" else shlex.quote(os.fspath(path))

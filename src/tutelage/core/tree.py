@@ -35,11 +35,13 @@ def walk(tree: Tree, place: Place = ()) -> Iterator[tuple[Place, Any]]:
 
 
 def leaves(tree: Tree) -> list[Any]:
-    return [leaf for _, leaf in walk(tree)]
+    return [tree] if isinstance(tree, np.ndarray) else [leaf for _, leaf in walk(tree)]
 
 
 def apply(function: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     """Map a function over the leaves of one tree, or of several with the same structure."""
+    if isinstance(tree, np.ndarray):
+        return function(tree, *others)
     if isinstance(tree, Mapping):
         return {k: apply(function, tree[k], *(o[k] for o in others)) for k in sorted(tree)}
     if isinstance(tree, tuple):
@@ -55,6 +57,8 @@ def rebuild(like: Tree, new_leaves: Sequence[Any]) -> Tree:
 
 def take(tree: Tree, index: Any) -> Tree:
     """Index the first axis of every leaf. None stays None."""
+    if isinstance(tree, np.ndarray):
+        return tree[index]
     return apply(lambda leaf: None if leaf is None else leaf[index], tree)
 
 

@@ -137,7 +137,16 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
         "name": datasets[0].name + more,
         "warnings": [warning for dataset in datasets for warning in dataset.warnings],
     }
+    if len({dataset.action_units for dataset in datasets}) > 1 and _is_continuous(datasets[0]):
+        agreed["warnings"].append(
+            "Only some of these recordings state the units of their actions, and one choice of "
+            "--action-units applies to all. Check that they share the same units."
+        )
     return Dataset((episode for dataset in datasets for episode in dataset), **agreed)
+
+
+def _is_continuous(dataset: Dataset) -> bool:
+    return any(leaf.dtype.kind == "f" for leaf in tree.leaves(dataset[0].actions))
 
 
 def check_episode(episode: object, first: Episode, name: str) -> None:

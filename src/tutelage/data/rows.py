@@ -109,6 +109,7 @@ def _flags(
     column = as_column(values, rows, name)
     if len(odd := np.flatnonzero((column != 0) & (column != 1))):
         raise InputError(
-            f"{where(int(odd[0]))}: the flag `{name}` is {column[odd[0]]}. Use 0 and 1, or booleans."
+            f"{where(int(odd[0]))}: the flag `{name}` is {column[odd[0]]}. "
+            "Use 0 and 1, or booleans."
         )
     return column.astype(bool)

@@ -1,0 +1,160 @@
+"""Playing a policy: to judge it, or to record it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tutelage.api.keywords import PathLike, partial_settings
+from tutelage.api.reading import read_all
+from tutelage.core import fields, files, registry
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError, TutelageError
+from tutelage.data.fit import check_fit
+from tutelage.data.formats import parquet_writer
+from tutelage.data.table import has_masks, to_table
+from tutelage.envs.play import play
+from tutelage.envs.players import Player, function_player, random_player
+from tutelage.envs.stepper import Stepper
+from tutelage.judge.rollouts import Evaluation, roll_out
+from tutelage.run.display import Display
+from tutelage.run.settings import CONFIG, Settings, read_config
+
+if TYPE_CHECKING:
+    from tutelage.nets.policy import Trained
+
+
+def evaluate(
+    policy: Any,
+    *,
+    env: Any = None,
+    episodes: int = 20,
+    seed: int = 1000,
+    checkpoint: str = "last",
+    trunk: Any = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Evaluation:
+    """Play a run, a Policy, a function of the observation, or "random".
+
+    A run is played greedily, and in the environment that it was trained with unless `env` is
+    given. The default seed is not that of `record`, so that the episodes are new ones.
+    """
+    trained, stored = _trained(policy, checkpoint, trunk), {}
+    if trained is not None:
+        stored = read_config(Path(policy) / CONFIG)
+        # The same environment keeps its keywords and wrappers; another starts from none.
+        env = stored.get("env") if env is None or env == stored.get("env", {}).get("id") else env
+    envs = 1 if trained is None else stored.get("evaluation", {}).get("envs", 1)
+    evaluation = {"episodes": episodes, "envs": envs}
+    checked = partial_settings(settings, env=env, evaluation=evaluation, seed=seed)
+    with _stepper(checked, checked.evaluation.copies) as stepper:
+        player = _player(policy, trained, stepper, checked.seed)
+        return roll_out(stepper, player, checked.evaluation.episodes, checked.seed)
+
+
+def compare(
+    run: PathLike,
+    data: Any,
+    *,
+    action_units: str | None = None,
+    checkpoint: str = "last",
+    trunk: Any = None,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """How closely a run's policy follows the actions of a log. It needs no environment."""
+    from tutelage.judge.agreement import Agreement
+    from tutelage.run import task
+    from tutelage.run.checkpoints import Checkpoint
+
+    checked, display = partial_settings(settings, data=data, action_units=action_units), Display()
+    blueprint, statistics, actor = Checkpoint.find(Path(run), checkpoint).policy(trunk)
+    dataset = read_all(checked.data, checked.data.shuffle_buffer, seed=0)
+    check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
+    normalized = task.check_units(checked.action_units, dataset, blueprint.actions, display)
+    masked = has_masks(dataset)
+    table = to_table(dataset, blueprint.observations, blueprint.actions, normalized, masked)
+    measures = Agreement(table)(statistics.normalizer(), actor)
+    counts = {"episodes": len(dataset), "steps": dataset.steps}
+    return {**counts, **measures, "warnings": display.warnings}
+
+
+def record(
+    *,
+    env: Any,
+    policy: Any,
+    episodes: int,
+    out: PathLike,
+    seed: int = 0,
+    checkpoint: str = "last",
+    trunk: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    force: bool = False,
+    quiet: bool = False,
+) -> Evaluation:
+    """Play whatever `evaluate` can, write its episodes to the folder `out`, and give their returns.
+
+    If it is interrupted or fails, the episodes that were finished are kept.
+    """
+    checked, folder = partial_settings(settings, env=env, seed=seed), Path(out)
+    episodes, display = fields.convert(episodes, fields.Count, "episodes"), Display(quiet)
+    files.check_free(folder, force)
+    trained = _trained(policy, checkpoint, trunk)
+    with _stepper(checked, 1) as stepper, display.progress(0, episodes):
+        player = _player(policy, trained, stepper, checked.seed)
+        scores: list[tuple[float, int]] = []
+        stopped: list[BaseException] = []
+
+        def finished() -> Iterator[Episode]:
+            try:
+                for episode in play(stepper, player, episodes, checked.seed):
+                    assert episode.rewards is not None
+                    scores.append((float(episode.rewards.sum()), len(episode)))
+                    display.advance(len(scores), {})
+                    yield episode
+            except (KeyboardInterrupt, TutelageError) as error:
+                if not scores or any(folder.glob("*.parquet")):
+                    raise  # A part of a recording never replaces a whole one.
+                stopped.append(error)
+                display.warn(f"Keeping the {len(scores)} episodes that were finished.")
+
+        parquet_writer.write(
+            finished(),
+            folder,
+            observation_space=stepper.observations.space,
+            action_space=stepper.actions.space,
+            env_id=None if stepper.name.startswith(registry.UNNAMED) else stepper.name,
+            force=force,
+        )
+    if stopped:
+        raise stopped[0]
+    return Evaluation(*zip(*scores, strict=True))
+
+
+def _stepper(settings: Settings, copies: int) -> Stepper:
+    if settings.env.id is None:
+        raise InputError("There is no environment to play in. Pass --env, or --data for a log.")
+    return Stepper(settings.env, copies)
+
+
+def _trained(policy: Any, checkpoint: str, trunk: Any) -> "Trained | None":
+    """The policy of a run, if a run is what is meant."""
+    if not isinstance(policy, str | os.PathLike):
+        return None
+    named = isinstance(policy, str) and (policy == "random" or registry.is_import_path(policy))
+    if named and not Path(policy, CONFIG).is_file():
+        return None
+    from tutelage.run.checkpoints import Checkpoint
+
+    return Checkpoint.find(Path(policy), checkpoint).policy(trunk)
+
+
+def _player(policy: Any, trained: "Trained | None", stepper: Stepper, seed: int) -> Player:
+    if trained is not None:
+        from tutelage.judge.greedy import greedy_player
+        from tutelage.run.task import check_playable
+
+        check_playable(trained.blueprint, stepper)
+        return greedy_player(trained)
+    if isinstance(policy, str) and policy == "random":
+        return random_player(stepper.actions, seed)
+    return function_player(policy, stepper.actions)

@@ -1,0 +1,42 @@
+"""A first run that needs no file: record a scripted controller, clone it, and compare."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from tutelage.api.keywords import PathLike
+from tutelage.api.playing import evaluate, record
+from tutelage.api.training import train
+from tutelage.core import files
+from tutelage.run.display import Display
+
+ENV = "Pendulum-v1"
+EPISODES = 40
+
+
+def swing_up(observation: Float[np.ndarray, " 3"]) -> Float[np.ndarray, " 1"]:
+    """Pump in the energy that the pendulum needs to stand, then hold it there."""
+    cos, sin, speed = observation
+    if cos > 0.85:
+        torque = -10 * np.arctan2(sin, cos) - 2 * speed
+    else:
+        missing_energy = 15 * (1 - cos) - speed**2 / 2
+        torque = missing_energy * speed
+    return np.array([torque]).clip(-2, 2)
+
+
+def quickstart(
+    out: PathLike | None = None, *, force: bool = False, quiet: bool = False
+) -> dict[str, Any]:
+    """Returns the folders that it wrote, and each player's mean return on the same new episodes."""
+    folder, display = files.unused("quickstart") if out is None else Path(out), Display(quiet)
+    files.check_free(folder, force)
+    demos, run = folder / "demos", folder / "run"
+    display.note(f"Recording {EPISODES} episodes of a scripted controller in {ENV}.")
+    record(env=ENV, policy=swing_up, episodes=EPISODES, out=demos, force=force, quiet=quiet)
+    train(algo="bc", data=demos, env=ENV, out=run, force=force, quiet=quiet)
+    players = {"controller": swing_up, "clone": run, "random": "random"}
+    returns = {name: evaluate(player, env=ENV).return_mean for name, player in players.items()}
+    return {"demos": str(demos), "run": str(run), "returns": returns}

@@ -1,0 +1,82 @@
+"""Training, resuming and loading."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tutelage.api.keywords import PathLike, given
+from tutelage.run.display import Display
+from tutelage.run.result import Run
+from tutelage.run.settings import combine, read_config, to_settings
+
+if TYPE_CHECKING:
+    from tutelage.nets.policy import Policy
+
+
+def train(
+    config: PathLike | Mapping[str, Any] | None = None,
+    *,
+    algo: Any = None,
+    data: Any = None,
+    env: Any = None,
+    trunk: Any = None,
+    steps: int | None = None,
+    stop_at_return: float | None = None,
+    action_units: str | None = None,
+    seed: int | None = None,
+    out: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    force: bool = False,
+    quiet: bool = False,
+) -> Run:
+    """Train a policy, and save the run in the folder `out`.
+
+    `config` is a YAML file or a mapping like one. The other keywords override it, and `settings`,
+    whose keys may be dotted as in {"learner.batch_size": 64}, overrides them. On Ctrl-C the run
+    is saved before KeyboardInterrupt is raised.
+    """
+    base = read_config(Path(config)) if isinstance(config, str | os.PathLike) else config
+    keywords = given(
+        algo=algo,
+        data=data,
+        env=env,
+        trunk=trunk,
+        steps=steps,
+        stop_at_return=stop_at_return,
+        action_units=action_units,
+        seed=seed,
+        out=out,
+    )
+    checked = to_settings(combine(base or {}, keywords, settings or {}))
+
+    from tutelage.run import session
+
+    return session.start(checked, force, Display(quiet))
+
+
+def resume(
+    run: PathLike,
+    *,
+    steps: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Go on from a run's last checkpoint, until it has made `steps` in all.
+
+    Parts that were given as Python objects are passed again in `settings`, as {"trunk": trunk}.
+    """
+    from tutelage.run import session
+
+    return session.resume(Path(run), {**given(steps=steps), **(settings or {})}, Display(quiet))
+
+
+def load(run: PathLike, checkpoint: str = "last", *, trunk: Any = None) -> "Policy":
+    """The policy of a run's "last" or "best" checkpoint.
+
+    Nothing that the run's files name is imported, so a trunk of your own must be given again.
+    """
+    from tutelage.nets.policy import Policy
+    from tutelage.run.checkpoints import Checkpoint
+
+    return Policy(Checkpoint.find(Path(run), checkpoint).policy(trunk))

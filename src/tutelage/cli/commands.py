@@ -1,0 +1,181 @@
+"""The commands. Each hands its flags to the Python function of the same name."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import tutelage
+from tutelage.cli import text
+from tutelage.cli.text import Answer
+from tutelage.core.errors import InputError
+
+app = typer.Typer(
+    help="Reinforcement learning from demonstrations. New here? Run: tutelage quickstart",
+    add_completion=False,
+    rich_markup_mode=None,  # Rich would double the time that --help takes.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _option(metavar: str, help: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
+Force = Annotated[bool, Option("--force", help="Replace what an earlier command wrote to --out.")]
+Env = Annotated[str | None, _option("ID", "A Gymnasium id, or module:Id.", "--env")]
+Sets = Annotated[list[str] | None, _option("KEY=VALUE", "Any setting; may be repeated.", "--set")]
+Steps = Annotated[int | None, _option("N", "The run's total of steps.")]
+Units = Annotated[str | None, _option("env|normalized", "The units of the logged actions.")]
+Trunk = Annotated[str | None, _option("NAME", "Your own trunk, as module:attribute.")]
+Which = Annotated[str, Option(metavar="last|best", help="Which of the run's checkpoints.")]
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")]
+Data = Annotated[
+    list[str] | None,
+    _option("SOURCE", "A file, folder, glob or module:attribute; may be repeated."),
+]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"tutelage {tutelage.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def quickstart(
+    out: Annotated[
+        Path | None, _option("DIR", "Where to write; runs/quickstart if left out.")
+    ] = None,
+    force: Force = False,
+    json: Json = False,
+) -> Answer:
+    """Record a scripted controller, clone it, and compare the two."""
+    return text.quickstart(tutelage.quickstart(out, force=force))
+
+
+@app.command()
+def inspect(
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Files, folders or globs.")],
+    env: Env = None,
+    action_units: Units = None,
+    sets: Sets = None,
+    json: Json = False,
+) -> Answer:
+    """Describe recordings, and warn of what looks wrong."""
+    facts = tutelage.inspect(*sources, env=env, action_units=action_units, settings=_pairs(sets))
+    return text.recordings(facts)
+
+
+@app.command()
+def train(
+    config: Annotated[Path | None, Argument(metavar="[CONFIG.yaml]", help="Settings.")] = None,
+    algo: Annotated[str | None, _option("NAME", "The method, such as bc.")] = None,
+    data: Data = None,
+    env: Env = None,
+    trunk: Trunk = None,
+    steps: Steps = None,
+    stop_at_return: Annotated[
+        float | None, _option("R", "Stop when an evaluation reaches R.")
+    ] = None,
+    action_units: Units = None,
+    seed: Annotated[int | None, _option("N", "0 if left out.")] = None,
+    out: Annotated[
+        Path | None, _option("DIR", "The run folder; a new one in runs/ if left out.")
+    ] = None,
+    sets: Sets = None,
+    force: Force = False,
+    json: Json = False,
+) -> Answer:
+    """Train a policy."""
+    run = tutelage.train(
+        config,
+        algo=algo,
+        data=data or None,
+        env=env,
+        trunk=trunk,
+        steps=steps,
+        stop_at_return=stop_at_return,
+        action_units=action_units,
+        seed=seed,
+        out=out,
+        settings=_pairs(sets),
+        force=force,
+    )
+    return text.run(run)
+
+
+@app.command()
+def resume(run: RunPath, steps: Steps = None, sets: Sets = None, json: Json = False) -> Answer:
+    """Go on with a run from its last checkpoint."""
+    return text.run(tutelage.resume(run, steps=steps, settings=_pairs(sets)))
+
+
+@app.command()
+def evaluate(
+    run: RunPath,
+    env: Env = None,
+    data: Data = None,
+    episodes: Annotated[int, Option(metavar="N", help="How many to play.")] = 20,
+    seed: Annotated[int, Option(metavar="N", help="For the environment.")] = 1000,
+    checkpoint: Which = "last",
+    trunk: Trunk = None,
+    action_units: Units = None,
+    sets: Sets = None,
+    json: Json = False,
+) -> Answer:
+    """Play a run's policy, or compare it with the actions of a log."""
+    shared: dict[str, Any] = {"checkpoint": checkpoint, "trunk": trunk, "settings": _pairs(sets)}
+    if data and env:
+        raise InputError("Give --env to play the policy or --data to compare it, but not both.")
+    if data:
+        return text.agreement(tutelage.compare(run, data, action_units=action_units, **shared))
+    if action_units:
+        raise InputError("--action-units describes a log. Give --data too, or leave it out.")
+    return text.evaluation(tutelage.evaluate(run, env=env, episodes=episodes, seed=seed, **shared))
+
+
+@app.command()
+def record(
+    env: Annotated[str, _option("ID", "A Gymnasium id, or module:Id.")],
+    policy: Annotated[str, _option("RUN|MODULE:FUNCTION|random", "Who plays.")],
+    episodes: Annotated[int, _option("N", "How many to play.")],
+    out: Annotated[Path, _option("DEST", "The dataset folder.")],
+    seed: Annotated[int, Option(metavar="N", help="For the environment.")] = 0,
+    checkpoint: Which = "last",
+    trunk: Trunk = None,
+    sets: Sets = None,
+    force: Force = False,
+    json: Json = False,
+) -> Answer:
+    """Play episodes and save them as a dataset."""
+    facts = tutelage.record(
+        env=env,
+        policy=policy,
+        episodes=episodes,
+        out=out,
+        seed=seed,
+        checkpoint=checkpoint,
+        trunk=trunk,
+        settings=_pairs(sets),
+        force=force,
+    )
+    return text.recorded(facts, out)
+
+
+def _pairs(sets: list[str] | None) -> dict[str, Any]:
+    from tutelage.run.config_text import parse_pairs
+
+    return parse_pairs(sets or [])

@@ -1,0 +1,79 @@
+"""The entry point: runs a command, prints its answer, and picks the exit status."""
+
+import contextlib
+import json
+import math
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn
+
+import typer
+
+from tutelage.cli.commands import app
+from tutelage.cli.text import Answer
+from tutelage.core.errors import InputError, RunError, describe
+
+DONE, FAILED, WRONG_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:] or ["--help"]))
+
+
+def run(arguments: list[str]) -> int:
+    as_json = "--json" in arguments
+    try:
+        with _output_to_stderr() if as_json else contextlib.nullcontext():
+            answer = app(arguments, prog_name="tutelage", standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):
+        answer = INTERRUPTED
+    except InputError as error:
+        return _fail(str(error), WRONG_INPUT, as_json)
+    except typer.TyperException as error:
+        return _fail(f"{error.format_message()} See --help.", WRONG_INPUT, as_json)
+    except RunError as error:
+        if error.__cause__ is not None and not isinstance(error.__cause__, InputError | OSError):
+            traceback.print_exception(error.__cause__)  # It points into the user's own code.
+        return _fail(str(error), FAILED, as_json)
+    except Exception as error:
+        traceback.print_exc()
+        return _fail(describe(error), FAILED, as_json)
+    if answer == INTERRUPTED:
+        return _fail("Interrupted.", INTERRUPTED, as_json)
+    if isinstance(answer, Answer) and (as_json or answer.text):
+        print(json.dumps(_strict(answer.values)) if as_json else answer.text)
+    return DONE
+
+
+def _fail(message: str, status: int, as_json: bool) -> int:
+    if status != INTERRUPTED:
+        print(f"Error: {message}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": message}))
+    return status
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, Mapping):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextlib.contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Keep standard output for the JSON, whatever a user's code or a C library prints."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

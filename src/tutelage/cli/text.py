@@ -1,0 +1,90 @@
+"""Each result in its two forms: for a program, and for a person."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tutelage.core.files import quoted
+
+if TYPE_CHECKING:
+    from tutelage import Evaluation, Run
+
+
+class Answer(NamedTuple):
+    values: Mapping[str, Any]
+    text: str
+
+
+def quickstart(result: Mapping[str, Any]) -> Answer:
+    returns = {name.capitalize(): f"{value:8.1f}" for name, value in result["returns"].items()}
+    lines = [
+        "Mean return on the same new episodes (0 is perfect):",
+        _table(returns, indent="  "),
+        "Try next:",
+        f"  tutelage inspect {quoted(result['demos'])}",
+        f"  tutelage evaluate {quoted(result['run'])} --episodes 100",
+    ]
+    return Answer(result, "\n".join(lines))
+
+
+def recordings(facts: Mapping[str, Any]) -> Answer:
+    def spread(name: str) -> str:
+        mean, low, high = (facts[f"{name}_{measure}"] for measure in ("mean", "min", "max"))
+        return "not logged" if mean is None else f"{mean:.5g} on average, {low:.5g} to {high:.5g}"
+
+    rows = {
+        "Format": facts["format"],
+        "Environment": facts["env"],
+        "Episodes": "{episodes:,} ({terminated:,} terminated, {truncated:,} truncated)".format(
+            **facts
+        ),
+        "Steps": f"{facts['steps']:,}",
+        "Length": spread("length"),
+        "Return": spread("return"),
+        "Observations": facts["observation_space"],
+        "Actions": facts["action_space"],
+    }
+    warnings = [f"Warning: {warning}" for warning in facts["warnings"]]
+    return Answer(facts, "\n".join([_table(rows), *warnings]))
+
+
+def run(result: "Run") -> Answer:
+    values = {
+        "run": str(result.path),
+        "updates": result.updates,
+        "env_steps": result.env_steps,
+        "seconds": result.seconds,
+        "stopped": result.stopped,
+        "evaluation": result.evaluation and evaluation(result.evaluation).values,
+        "demonstration_return": result.demonstration_return,
+        "metrics": result.metrics,
+        "warnings": result.warnings,
+    }
+    return Answer(values, "")  # Training prints its own summary.
+
+
+def evaluation(result: "Evaluation") -> Answer:
+    names = ("episodes", "return_mean", "return_interval", "returns", "lengths")
+    rows = {"Return": str(result), "Length": f"{sum(result.lengths) / result.episodes:.5g}"}
+    return Answer({name: getattr(result, name) for name in names}, _table(rows))
+
+
+def recorded(result: "Evaluation", out: Path) -> Answer:
+    steps = sum(result.lengths)
+    text = f"Recorded {result.episodes:,} episodes, {steps:,} steps, in {out}.\nReturn: {result}"
+    return Answer({"out": str(out), "steps": steps, **evaluation(result).values}, text)
+
+
+def agreement(measures: Mapping[str, Any]) -> Answer:
+    rows = {"Steps": f"{measures['steps']:,}"}
+    if "accuracy" in measures:
+        rows["Same choice as the log"] = f"{measures['accuracy']:.1%}"
+        rows["Guessing the commonest"] = f"{measures['commonest_accuracy']:.1%}"
+    if "squared_error" in measures:
+        rows["Squared error"] = f"{measures['squared_error']:.3g} (with bounds scaled to ±1)"
+    return Answer(measures, _table(rows))
+
+
+def _table(rows: Mapping[str, str | None], indent: str = "") -> str:
+    width = max(map(len, rows)) + 2
+    return "\n".join(f"{indent}{name:<{width}}{text}" for name, text in rows.items() if text)

@@ -1,0 +1,95 @@
+"""Checking values against a space, and giving them its exact shapes."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tutelage.core import tree
+from tutelage.core.errors import InputError
+from tutelage.core.spaces import Space, choices, is_image, pick, summary, unfold
+from tutelage.core.tree import Tree
+
+
+class Layout:
+    """A space taken apart once, so that values can be matched to it quickly and often."""
+
+    def __init__(self, space: Space, name: str) -> None:
+        self.space, self.name = space, name
+        self.parts = unfold(space)
+        self.leaves: list[Space] = tree.leaves(self.parts)
+        self.labels = [tree.label(name, place) for place, _ in tree.walk(self.parts)]
+
+    def split(self, values: Tree) -> list[np.ndarray]:
+        """The leaves of many values, each shaped (rows, *shape). Axes of size 1 may differ."""
+        picked = pick(self.parts, values, self.name)
+        return [self._shaped(leaf, number) for number, leaf in enumerate(picked)]
+
+    def split_one(self, value: Tree) -> list[np.ndarray]:
+        """The leaves of a single value, as one row."""
+        picked = pick(self.parts, value, self.name)
+        return [self._shaped([leaf], number) for number, leaf in enumerate(picked)]
+
+    def join(self, leaves: list[Any]) -> Tree:
+        return leaves[0] if self.parts is self.space else tree.rebuild(self.parts, leaves)
+
+    def check_choices(self, leaves: list[np.ndarray]) -> None:
+        """Refuse values that a discrete space does not have."""
+        for values, space, label in zip(leaves, self.leaves, self.labels, strict=True):
+            if isinstance(space, spaces.Box):
+                continue
+            start, count = choices(space)
+            flat = values.reshape(len(values), -1)
+            wrong = (flat < start) | (flat >= start + count) | (flat != flat // 1)
+            if wrong.any():
+                raise InputError(f"{label} holds {flat[wrong][0]}, which is not in {space}.")
+
+    def for_network(self, leaves: list[np.ndarray]) -> Tree:
+        """Observations in the types that networks take: bytes, 32-bit integers and floats."""
+        cast = []
+        for values, space, label in zip(leaves, self.leaves, self.labels, strict=True):
+            if not isinstance(space, spaces.Box | spaces.MultiBinary):
+                cast.append(values.astype(np.int32, copy=False))
+            elif is_image(space):
+                cast.append(_pixels(values, space, label))
+            else:
+                cast.append(values.astype(np.float32, copy=False))
+        return self.join(cast)
+
+    def _shaped(self, leaf: Any, number: int) -> np.ndarray:
+        space, label = self.leaves[number], self.labels[number]
+        try:
+            array = np.asarray(leaf)
+        except ValueError:
+            array = np.empty(0, object)
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"{label} must be one array of numbers, to fit {summary(space)}.")
+        found, shape = array.shape[1:], space.shape or ()
+        if found == shape:
+            return array
+        if [n for n in found if n != 1] == [n for n in shape if n != 1]:
+            return array.reshape(len(array), *shape)
+        moved = len(shape) == 3 and sorted(found) == sorted(shape)
+        raise InputError(
+            f"{label} has the shape {found}, but {summary(space)} needs {shape}."
+            + (" The channel axis differs: move it with numpy.moveaxis." if moved else "")
+        )
+
+
+def _pixels(values: np.ndarray, space: Any, label: str) -> np.ndarray:
+    """Refuse pixels on another scale than the space's, which a cast would silently ruin."""
+    if space.dtype != np.uint8:
+        if values.dtype == np.uint8 and space.high.max() <= 1 < values.max():
+            raise InputError(
+                f"{label} holds bytes, but {summary(space)} needs them divided by 255."
+            )
+        return values.astype(np.float32, copy=False)
+    if values.dtype == np.uint8:
+        return values
+    pixels: np.ndarray = np.clip(values, 0, 255).astype(np.uint8)
+    if not np.array_equal(pixels, values):
+        raise InputError(
+            f"{label} holds values from {values.min():.4g} to {values.max():.4g}, but "
+            f"{summary(space)} needs whole numbers from 0 to 255."
+        )
+    return pixels

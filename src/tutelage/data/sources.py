@@ -1,0 +1,164 @@
+"""Sources: anything that, given a Context, yields Episodes."""
+
+import dataclasses
+import inspect
+import itertools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from tutelage.core import registry, tree
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError, TutelageError, describe
+from tutelage.data.dataset import Dataset, check_episode
+from tutelage.data.formats.detect import find_files, read_files
+
+MAX_HELD_BYTES = 256 * 2**20
+"""The most that is gathered from a Source that has not ended."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a Source is told. With the same Context it should yield the same Episodes."""
+
+    options: Mapping[str, Any] = field(default_factory=dict)
+    worker_index: int = 0
+    worker_count: int = 1
+    seed: int = 0
+
+
+Source: TypeAlias = Callable[[Context], Iterable[Episode]]
+
+
+class FileSource:
+    """The built-in reader of every known format, for you to call, wrap or subclass.
+
+    It reads `path` (a file, folder or glob, or a list of them), or else the option `path`, and
+    gives each worker its share of the episodes. Other keywords go to the format's reader.
+    """
+
+    path: Any = None
+    reader_options: Mapping[str, Any] = {}
+
+    def __init__(self, path: Any = None, **reader_options: Any) -> None:
+        self.path, self.reader_options = path, reader_options
+
+    def files(self, context: Context) -> Sequence[Path]:
+        path = context.options.get("path") if self.path is None else self.path
+        if path is None:
+            raise InputError("A FileSource needs a path: pass one, or set the option `path`.")
+        paths = [path] if isinstance(path, str | os.PathLike) else path
+        return [file for each in paths for file in find_files(each)]
+
+    def __call__(self, context: Context) -> Dataset:
+        options = dict(self.reader_options)
+        dataset = read_files(
+            list(map(Path, self.files(context))), options.pop("format", None), options
+        )
+        if context.worker_count == 1:
+            return dataset
+        return dataset[context.worker_index :: context.worker_count]
+
+
+def is_path(source: Any) -> bool:
+    """Whether files are meant. A file that exists wins over a name."""
+    if not isinstance(source, str):
+        return isinstance(source, os.PathLike)
+    if os.path.exists(source):  # noqa: PTH110 - pathlib raises on overlong names
+        return True
+    named = registry.is_import_path(source) or source.startswith(registry.UNNAMED)
+    return not named and source not in registry.names("source")
+
+
+def open_source(source: Any, context: Context) -> "Dataset | Stream":
+    """Files and Datasets come whole. Any other Source comes as a Stream, since it may not end."""
+    if isinstance(source, Dataset):
+        return source
+    if is_path(source):
+        options = dict(context.options)
+        return FileSource(source, **options)(context)
+    stream = Stream(source, context)
+    return stream if stream.whole is None else stream.whole
+
+
+class Stream:
+    """Checked Episodes from a user's Source, with a count of those taken."""
+
+    def __init__(self, source: Any, context: Context) -> None:
+        self.name = f"The source {registry.name_of(source)}"
+        self._source, self._context = registry.resolve("source", source), context
+        self.taken, self.ended = 0, False
+        self._first: Episode | None = None
+        self._passes = 0
+        episodes = self._guarded(self._start)
+        self.whole = episodes if isinstance(episodes, Dataset) else None
+        self._episodes = self._guarded(lambda: iter(episodes))
+
+    def gather(self, steps: int) -> Dataset:
+        """The first `steps` steps or so, or all if the Source ends before."""
+        episodes: list[Episode] = []
+        held = 0
+        while steps > 0 and held < MAX_HELD_BYTES and (episode := self._next()) is not None:
+            episodes.append(episode)
+            steps -= len(episode)
+            held += sum(leaf.nbytes for leaf in tree.leaves(episode.observations))
+        return Dataset(episodes, format="source", name=self.name)
+
+    def __next__(self) -> Episode:
+        """The next Episode. A Source that ends starts again, with the next seed."""
+        if (episode := self._next()) is None:
+            self._passes += 1
+            self._episodes = self._guarded(lambda: iter(self._start()))
+            if (episode := self._next()) is None:
+                raise InputError(
+                    f"{self.name} ended, and gave nothing when called again. Make it repeatable, "
+                    "or raise data.shuffle_buffer so that all of it fits."
+                )
+        return episode
+
+    def _start(self) -> Iterable[Episode]:
+        source = self._source() if inspect.isclass(self._source) else self._source
+        if not callable(source):
+            raise InputError(
+                f"{self.name} is a {type(source).__name__}. A Source is a path, a Dataset, or a "
+                "function that takes a context and yields Episodes."
+            )
+        seed = self._context.seed + self._passes
+        episodes: Iterable[Episode] = source(dataclasses.replace(self._context, seed=seed))
+        return episodes
+
+    def _next(self) -> Episode | None:
+        following = self._guarded(lambda: list(itertools.islice(self._episodes, 1)))
+        if not following:
+            self.ended = True
+            return None
+        episode: Episode = following[0]
+        self._first = episode if self._first is None else self._first
+        check_episode(episode, self._first, f"{self.name}, episode {self.taken}")
+        self.taken += 1
+        return episode
+
+    def _guarded(self, call: Callable[[], Any]) -> Any:
+        try:
+            return call()
+        except TutelageError as error:
+            raise type(error)(f"{self.name}, after {self.taken} episodes: {error}") from error
+        except Exception as error:
+            raise InputError(
+                f"{self.name} failed after {self.taken} episodes ({describe(error)}). It is called "
+                "with a context and must yield Episodes: check it and its options."
+            ) from error
+
+
+def read_source(source: Any, context: Context, steps: int) -> Dataset:
+    """A Source as a Dataset. One that goes on past `steps` is cut there, with a warning."""
+    opened = open_source(source, context)
+    if isinstance(opened, Dataset):
+        return opened
+    dataset = opened.gather(steps)
+    if not opened.ended:
+        cut = f"{opened.name} had not ended after {dataset.steps:,} steps; only those were read."
+        dataset.warnings += (cut,)
+    return dataset

@@ -1,0 +1,86 @@
+"""From the `env` settings to an environment."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+
+from tutelage.core import registry
+from tutelage.core.errors import InputError, describe
+
+Env = gymnasium.Env[Any, Any]
+VectorEnv = gymnasium.vector.VectorEnv[Any, Any, Any]
+
+
+@dataclass(frozen=True)
+class EnvSettings:
+    id: Any = None
+    """What `gymnasium.make` takes, or a function that makes the environment."""
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: list[Any] = field(default_factory=list)
+    """Innermost first. Each is a name, or a mapping of `name` and the wrapper's own keywords."""
+
+    @property
+    def name(self) -> str:
+        return registry.name_of(self.id)
+
+
+def make_env(settings: EnvSettings) -> Env | VectorEnv:
+    if isinstance(settings.id, gymnasium.Env | gymnasium.vector.VectorEnv):
+        raise InputError(
+            "env is an environment, but a run may need several. Pass its id, or a function that "
+            "makes a new one."
+        )
+    wrappers = [_wrapper(entry) for entry in settings.wrappers]
+    try:
+        env = _bare(settings)
+        for wrapper, keywords in wrappers:
+            env = wrapper(env, **keywords)
+    except InputError:
+        raise
+    except Exception as error:
+        remedy = "Check the id, env.kwargs and env.wrappers."
+        if isinstance(error, gymnasium.error.DependencyNotInstalled) and "MuJoCo" in str(error):
+            raise InputError(
+                f"{settings.name} needs MuJoCo. In a clone of Tutelage, run: "
+                'pip install ".[mujoco]"'
+            ) from None
+        raise InputError(
+            f"Cannot make the environment {settings.name} ({describe(error)}). {remedy}"
+        ) from error
+    if not isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv):
+        raise InputError(f"{settings.name} gave a {type(env).__name__}, not a gymnasium.Env.")
+    return env
+
+
+def _bare(settings: EnvSettings) -> Any:
+    name = settings.id
+    if not isinstance(name, str):
+        return name(**settings.kwargs)
+    if name.startswith(registry.UNNAMED):
+        return registry.import_path(name)
+    registry.allow_local_imports()
+    with warnings.catch_warnings():
+        # Demonstrations belong to the version that they were recorded in, however old.
+        warnings.filterwarnings("ignore", message=".*is out of date")
+        try:
+            return gymnasium.make(name, **{"disable_env_checker": True, **settings.kwargs})
+        except gymnasium.error.UnregisteredEnv:
+            if not registry.is_import_path(name):
+                raise
+    return registry.import_path(name)(**settings.kwargs)
+
+
+def _wrapper(entry: Any) -> tuple[Any, dict[str, Any]]:
+    keywords = dict(entry) if isinstance(entry, dict) else {"name": entry}
+    name = keywords.pop("name", None)
+    if isinstance(name, str):
+        bare = name.isidentifier()
+        name = registry.import_path(f"gymnasium.wrappers:{name}" if bare else name)
+    if not callable(name):
+        raise InputError(
+            f"env.wrappers holds {entry!r}. Give a name such as FlattenObservation or "
+            "module:Wrapper, or a mapping with `name` and the wrapper's keywords."
+        )
+    return name, keywords

@@ -1,0 +1,90 @@
+"""Playing whole episodes, to record them or to judge the player."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from tutelage.core import tree
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError
+from tutelage.core.tree import Tree
+from tutelage.envs.players import Player
+from tutelage.envs.stepper import Stepper
+from tutelage.envs.views import Outcome, View
+
+MAX_EPISODE_STEPS = 100_000
+"""An environment that goes on for longer is taken to have no time limit."""
+
+
+class Turn(NamedTuple):
+    """One step of every environment. It counts only where `outcome.real`."""
+
+    view: View
+    actions: Tree
+    outcome: Outcome
+
+
+def turns(
+    stepper: Stepper, player: Player, episodes: int, seed: int
+) -> Iterator[tuple[Int[np.ndarray, " envs"], Turn]]:
+    """Each turn, with the number of each environment's episode.
+
+    Every environment plays a fixed share of the episodes, so short ones are not favoured.
+    """
+    numbers, lengths = np.arange(stepper.count), np.zeros(stepper.count, int)
+    stepper.reset(seed)
+    player.reset()
+    while (active := numbers < episodes).any():
+        view = stepper.view
+        # A policy's own bounds may be wider than the environment's.
+        actions = stepper.actions.assemble(stepper.actions.separate(player.act(view)))
+        outcome = stepper.step(actions, active)
+        yield numbers, Turn(view, actions, outcome)
+        ended = outcome.real & (outcome.terminated | outcome.truncated)
+        numbers, lengths = numbers + stepper.count * ended, (lengths + outcome.real) * ~ended
+        if ended.any():
+            player.reset()
+        if lengths.max() >= MAX_EPISODE_STEPS:
+            raise InputError(
+                f"An episode of {stepper.name} has not ended after {MAX_EPISODE_STEPS:,} steps. "
+                "Give it a time limit: --set env.kwargs.max_episode_steps=1000."
+            )
+
+
+def play(stepper: Stepper, player: Player, episodes: int, seed: int) -> Iterator[Episode]:
+    scribe = Scribe(stepper.count)
+    for _, turn in turns(stepper, player, episodes, seed):
+        yield from scribe.add(turn)
+
+
+class Scribe:
+    """Gathers turns into Episodes."""
+
+    def __init__(self, envs: int) -> None:
+        self._turns: list[list[Turn]] = [[] for _ in range(envs)]
+
+    def add(self, turn: Turn) -> list[Episode]:
+        """The episodes that this turn finished."""
+        outcome = turn.outcome
+        for env in np.flatnonzero(outcome.real):
+            self._turns[env].append(turn)
+        ended = outcome.real & (outcome.terminated | outcome.truncated)
+        return [self._close(int(env)) for env in np.flatnonzero(ended)]
+
+    def _close(self, env: int) -> Episode:
+        turns, self._turns[env] = self._turns[env], []
+        last = turns[-1].outcome
+        views = [turn.view.row(env) for turn in turns] + [last.view.row(env)]
+        masks = None
+        if known := [view.mask for view in views if view.mask is not None]:
+            masks = np.array([known[0] | True if v.mask is None else v.mask for v in views])
+        return Episode(
+            tree.stack([view.obs for view in views]),
+            tree.stack([tree.take(turn.actions, env) for turn in turns]),
+            np.array([turn.outcome.reward[env] for turn in turns]),
+            last.terminated[env],
+            last.truncated[env],
+            masks,
+        )

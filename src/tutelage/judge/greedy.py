@@ -1,0 +1,9 @@
+"""A trained policy as a Player."""
+
+from tutelage.envs.players import Player
+from tutelage.nets.policy import Greedy, Trained
+
+
+def greedy_player(trained: Trained) -> Player:
+    greedy = Greedy(trained)
+    return Player(lambda view: greedy(view.obs, view.mask))

@@ -1,0 +1,95 @@
+"""The one distribution over actions: a diagonal Gaussian beside a categorical for each branch."""
+
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from tutelage.core.batch import Action
+
+FORBIDDEN = -1e30
+"""The logit of a forbidden choice. It is finite, so that 0 × log 0 gives 0 and not NaN."""
+
+_LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
+
+
+def by_branch(
+    scores: Float[Array, "rows choices"],
+    branches: tuple[int, ...],
+    mask: Bool[Array, "rows choices"] | None = None,
+) -> Float[Array, "rows branches widest"]:
+    """Give each branch a row of its own, with padding and masked choices forbidden."""
+    if mask is not None:
+        scores = jnp.where(mask, scores, FORBIDDEN)
+    widest = max(branches, default=1)
+    if len(set(branches)) <= 1:
+        return scores.reshape(len(scores), len(branches), widest)
+    pieces = jnp.split(scores, np.cumsum(branches)[:-1], axis=1)
+    pads = [((0, 0), (0, widest - size)) for size in branches]
+    padded = [
+        jnp.pad(p, pad, constant_values=FORBIDDEN) for p, pad in zip(pieces, pads, strict=True)
+    ]
+    return jnp.stack(padded, axis=1)
+
+
+def chosen(
+    scores: Float[Array, "*batch branches widest"], choice: Int[Array, "*batch branches"]
+) -> Float[Array, "*batch branches"]:
+    """Each branch's score for its choice. A masked sum differentiates faster than a gather."""
+    return jnp.sum(scores, axis=-1, where=jax.nn.one_hot(choice, scores.shape[-1], dtype=bool))
+
+
+def gaussian_log_prob(
+    noise: Float[Array, "rows dims"], log_std: Float[Array, "rows dims"]
+) -> Float[Array, " rows"]:
+    """The log-density at `noise` standard deviations from the mean."""
+    return jnp.sum(-0.5 * noise**2 - log_std - _LOG_ROOT_TAU, axis=-1)
+
+
+class Distribution(eqx.Module):
+    """Its mode is tanh(location) on bounded dimensions, and the location itself on others.
+
+    All learners agree on the mode, so a policy from one acts the same when another takes it over.
+    """
+
+    location: Float[Array, "rows dims"]
+    log_std: Float[Array, "rows dims"]
+    logits: Float[Array, "rows branches widest"]
+    bounded: tuple[bool, ...] = eqx.field(static=True)
+
+    @property
+    def centre(self) -> Float[Array, "rows dims"]:
+        if all(self.bounded):
+            return jnp.tanh(self.location)
+        return jnp.where(np.array(self.bounded)[None], jnp.tanh(self.location), self.location)
+
+    @property
+    def log_probs(self) -> Float[Array, "rows branches widest"]:
+        return jax.nn.log_softmax(self.logits)
+
+    def mode(self) -> Action:
+        return Action(self.centre, jnp.argmax(self.logits, axis=-1))
+
+    def sample(self, key: PRNGKeyArray) -> tuple[Action, Float[Array, " rows"]]:
+        """An action, not yet clipped, with its log-probability."""
+        noise_key, choice_key = jax.random.split(key)
+        noise = jax.random.normal(noise_key, self.location.shape, self.location.dtype)
+        choice = jax.random.categorical(choice_key, self.logits)
+        action = Action(self.centre + jnp.exp(self.log_std) * noise, choice)
+        return action, self.log_prob(action)
+
+    def log_prob(self, action: Action) -> Float[Array, " rows"]:
+        return self.continuous_log_prob(action.continuous) + self.discrete_log_prob(action.discrete)
+
+    def continuous_log_prob(self, value: Float[Array, "rows dims"]) -> Float[Array, " rows"]:
+        return gaussian_log_prob((value - self.centre) * jnp.exp(-self.log_std), self.log_std)
+
+    def discrete_log_prob(self, choice: Int[Array, "rows branches"]) -> Float[Array, " rows"]:
+        return chosen(self.log_probs, choice).sum(axis=-1)
+
+    def entropy(self) -> Float[Array, " rows"]:
+        gaussian = jnp.sum(self.log_std + 0.5 + _LOG_ROOT_TAU, axis=-1)
+        return gaussian - jnp.sum(jnp.exp(self.log_probs) * self.log_probs, axis=(-2, -1))

@@ -1,0 +1,38 @@
+"""Losses that several methods share. Each gives one value a row."""
+
+from typing import Literal, TypeAlias
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from tutelage.core.batch import Action
+from tutelage.maths.distributions import Distribution
+
+Objective: TypeAlias = Literal["squared_error", "likelihood"]
+
+
+def squared_error(a: Float[Array, "*shape"], b: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """(a − b)², for equal shapes only: (N,) against (N, 1) would broadcast to N × N."""
+    return (a - b.reshape(a.shape)) ** 2
+
+
+def imitation(
+    distribution: Distribution, action: Action, objective: Objective
+) -> dict[str, Float[Array, " rows"]]:
+    """How far a policy is from demonstrated actions: the `loss`, and measures for people.
+
+    The loss is each branch's cross-entropy, added up, plus either the mean squared error or the
+    negative log-likelihood of the continuous part.
+    """
+    loss, measures = -distribution.discrete_log_prob(action.discrete), {}
+    mode = distribution.mode()
+    if action.discrete.shape[-1]:
+        measures["accuracy"] = jnp.mean(mode.discrete == action.discrete, axis=-1)
+    if action.continuous.shape[-1]:
+        error = squared_error(mode.continuous, action.continuous).mean(axis=-1)
+        measures["squared_error"] = error
+        if objective == "squared_error":
+            loss = loss + error
+        else:
+            loss = loss - distribution.continuous_log_prob(action.continuous)
+    return {"loss": loss, **measures}

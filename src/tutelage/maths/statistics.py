@@ -1,0 +1,49 @@
+"""Statistics kept on the host in float64, where large values and long runs do them no harm."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Shaped
+
+_CHUNK = 2**22
+"""Numbers converted to float64 at a time."""
+
+
+class Moments(NamedTuple):
+    """The mean and variance of all rows seen so far."""
+
+    seen: Float[np.ndarray, ""]
+    mean: Float[np.ndarray, "*shape"]
+    variance: Float[np.ndarray, "*shape"]
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...]) -> "Moments":
+        return cls(np.zeros(()), np.zeros(shape), np.zeros(shape))
+
+    def add(self, rows: Shaped[np.ndarray, "rows *shape"]) -> "Moments":
+        """Merge more rows in, by the pairwise update of Chan, Golub and LeVeque (1979)."""
+        seen, mean, variance = self
+        stride = max(1, _CHUNK // max(1, mean.size))
+        for start in range(0, len(rows), stride):
+            chunk = np.asarray(rows[start : start + stride], np.float64)
+            seen = seen + len(chunk)
+            share, shift = len(chunk) / seen, chunk.mean(axis=0) - mean
+            mean = mean + share * shift
+            variance = (1 - share) * (variance + share * shift**2) + share * chunk.var(axis=0)
+        return Moments(np.asarray(seen), np.asarray(mean), np.asarray(variance))
+
+    @property
+    def scale(self) -> Float[np.ndarray, "*shape"]:
+        """The standard deviation, or 1 for a column that is constant to float32's precision."""
+        deviation = np.sqrt(self.variance)
+        return np.where(deviation > 1e-10 + 2e-7 * np.abs(self.mean), deviation, 1.0)
+
+
+def mean_interval(values: Float[np.ndarray, " samples"]) -> tuple[float, float] | None:
+    """Student's 95% confidence interval for the mean. One value has none."""
+    from scipy.special import stdtrit  # Slow to import, and seldom needed.
+
+    if len(values) < 2:
+        return None
+    margin = stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values))
+    return float(np.mean(values) - margin), float(np.mean(values) + margin)

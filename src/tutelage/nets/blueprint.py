@@ -1,0 +1,32 @@
+"""What it takes to build networks for one task."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tutelage.core.actions import ActionCodec
+from tutelage.core.conform import Layout
+from tutelage.nets.actor import Actor
+from tutelage.nets.layers import Layers
+from tutelage.nets.trunk import StandardTrunk, UserTrunk
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """The spaces and the choice of trunk. A Learner adds its layer sizes."""
+
+    observations: Layout
+    actions: ActionCodec
+    trunk: Any = None
+    """A user's trunk, as an object or a name; None for the standard one."""
+    trunk_options: Mapping[str, Any] = field(default_factory=dict)
+
+    def actor(self, layers: Layers, rng: np.random.Generator) -> Actor:
+        return Actor(self._trunk(rng), layers, self.actions, rng)
+
+    def _trunk(self, rng: np.random.Generator) -> StandardTrunk | UserTrunk:
+        if self.trunk is None:
+            return StandardTrunk(self.observations, rng)
+        return UserTrunk(self.observations, rng, self.trunk, self.trunk_options)

@@ -1,0 +1,56 @@
+"""Standardising the vectors of an observation, once, before any network sees them."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Float
+
+from tutelage.core import tree
+from tutelage.core.conform import Layout
+from tutelage.core.spaces import is_image
+from tutelage.core.tree import Tree
+from tutelage.maths.statistics import Moments
+
+CLIP = 10.0
+"""Standard deviations beyond which a value counts as no larger."""
+
+
+class Normalizer(NamedTuple):
+    """For each leaf of the observation: its mean and scale, or None to leave it as it is."""
+
+    shifts: tuple[Float[np.ndarray, "2 *shape"] | None, ...]
+
+    def __call__(self, obs: Tree) -> Tree:
+        leaves = [
+            x if shift is None else jnp.clip((x - shift[:1]) / shift[1:], -CLIP, CLIP)
+            for x, shift in zip(tree.leaves(obs), self.shifts, strict=True)
+        ]
+        return tree.rebuild(obs, leaves)
+
+
+class Statistics(NamedTuple):
+    """The moments of every vector in the observations seen so far."""
+
+    moments: tuple[Moments | None, ...]
+
+    @classmethod
+    def empty(cls, layout: Layout) -> "Statistics":
+        return cls(
+            tuple(
+                Moments.empty(s.shape) if isinstance(s, spaces.Box) and not is_image(s) else None
+                for s in layout.leaves
+            )
+        )
+
+    def add(self, obs: Tree) -> "Statistics":
+        pairs = zip(self.moments, tree.leaves(obs), strict=True)
+        return Statistics(tuple(None if m is None else m.add(rows) for m, rows in pairs))
+
+    def normalizer(self) -> Normalizer:
+        return Normalizer(
+            tuple(
+                None if m is None else np.array([m.mean, m.scale], np.float32) for m in self.moments
+            )
+        )

@@ -1,0 +1,166 @@
+"""From an observation of any space to one vector of features."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium import spaces
+from jaxtyping import Array, Float, Shaped
+
+from tutelage.core import registry, tree
+from tutelage.core.conform import Layout
+from tutelage.core.errors import InputError, describe
+from tutelage.core.spaces import Space, choices, is_image
+from tutelage.core.tree import Tree
+from tutelage.nets.layers import Convolution, Dense, standardize
+
+CAMERA_WIDTH = 128
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """How one leaf of the observation becomes floats."""
+
+    shape: tuple[int, ...]
+    """Of the floats."""
+    is_image: bool = False
+    white: float = 1.0
+    """The pixel value that becomes 1."""
+    branches: tuple[tuple[int, int], ...] = ()
+    """The first value and the count of each discrete part, which becomes one-hot."""
+
+    @classmethod
+    def of(cls, space: Space) -> "Sensor":
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            starts, counts = (values.tolist() for values in choices(space))
+            return cls((sum(counts),), branches=tuple(zip(starts, counts, strict=True)))
+        if isinstance(space, spaces.Box) and is_image(space):
+            high = float(space.high.max())
+            return cls(space.shape, is_image=True, white=high if 0 < high <= 2**16 else 1.0)
+        return cls(space.shape or ())
+
+    def __call__(self, x: Shaped[Array, "rows *raw"]) -> Float[Array, "rows *shape"]:
+        if not self.branches:
+            return x.astype(jnp.float32) / self.white
+        columns = x.reshape(len(x), -1).T
+        codes = [
+            jax.nn.one_hot(column - start, count, dtype=jnp.float32)
+            for column, (start, count) in zip(columns, self.branches, strict=True)
+        ]
+        return jnp.concatenate(codes, axis=1)
+
+
+class Camera(eqx.Module):
+    """Convolutions down to about 10 × 10, then a dense layer. The shorter end axis is channels."""
+
+    convolutions: tuple[Convolution, ...]
+    dense: Dense
+
+    def __init__(self, shape: tuple[int, ...], rng: np.random.Generator):
+        _, height, width, channels = _channels_last(np.empty((0, *shape))).shape
+        convolutions: list[Convolution] = []
+        while len(convolutions) < 2 or min(height, width) > 12:
+            stride = 4 if min(height, width) >= 48 else 2
+            filters = 32 if convolutions else 16
+            convolutions.append(Convolution(channels, filters, stride, rng))
+            height, width, channels = height // stride - 1, width // stride - 1, filters
+        self.convolutions = tuple(convolutions)
+        self.dense = Dense(height * width * channels, CAMERA_WIDTH, rng, gain=math.sqrt(2))
+
+    def __call__(self, image: Float[Array, "rows *shape"]) -> Float[Array, "rows features"]:
+        x = _channels_last(image) - 0.5
+        for convolution in self.convolutions:
+            x = jax.nn.leaky_relu(convolution(x))
+        # Normalised, so that thousands of inputs moving in step cannot swamp the next layer.
+        return jnp.tanh(standardize(self.dense(x.reshape(len(x), -1))))
+
+
+def _channels_last(images: Any) -> Any:
+    if images.ndim == 3:
+        return images[..., None]
+    return images.transpose(0, 2, 3, 1) if images.shape[1] < images.shape[3] else images
+
+
+class StandardTrunk(eqx.Module):
+    """A Camera for each image, side by side with all the vectors."""
+
+    cameras: tuple[Camera | None, ...]
+    sensors: tuple[Sensor, ...] = eqx.field(static=True)
+    width: int = eqx.field(static=True)
+
+    def __init__(self, layout: Layout, rng: np.random.Generator):
+        self.sensors = tuple(map(Sensor.of, layout.leaves))
+        self.cameras = tuple(Camera(s.shape, rng) if s.is_image else None for s in self.sensors)
+        self.width = sum(CAMERA_WIDTH if s.is_image else math.prod(s.shape) for s in self.sensors)
+
+    def __call__(self, obs: Tree) -> Float[Array, "rows width"]:
+        features = []
+        for x, sensor, camera in zip(tree.leaves(obs), self.sensors, self.cameras, strict=True):
+            flat = (len(x), math.prod(sensor.shape))
+            features.append(sensor(x).reshape(flat) if camera is None else camera(sensor(x)))
+        return jnp.concatenate(features, axis=1)
+
+
+class UserTrunk(eqx.Module):
+    """A user's Equinox module, which maps one observation, as floats, to a vector."""
+
+    module: Any
+    """Its arrays alone, so that a learner's state holds nothing else."""
+    rest: Callable[[], Any] = eqx.field(static=True)
+    """All that is not an array, behind a function, since it may be unhashable."""
+    sensors: tuple[Sensor, ...] = eqx.field(static=True)
+    width: int = eqx.field(static=True)
+
+    def __init__(
+        self, layout: Layout, rng: np.random.Generator, trunk: Any, options: Mapping[str, Any]
+    ):
+        name = registry.name_of(trunk)
+        module = _instantiate(registry.resolve("trunk", trunk), name, layout.space, rng, options)
+        self.module, rest = eqx.partition(eqx.nn.inference_mode(module), eqx.is_array)
+        self.rest = lambda: rest
+        self.sensors = tuple(map(Sensor.of, layout.leaves))
+        example = layout.join([jax.ShapeDtypeStruct(s.shape, jnp.float32) for s in self.sensors])
+        try:
+            out = jax.eval_shape(lambda obs: eqx.combine(self.module, rest)(obs), example)
+            (self.width,) = out.shape
+        except Exception as error:
+            shapes = layout.join([list(sensor.shape) for sensor in self.sensors])
+            raise InputError(
+                f"The trunk {name} must map one observation of shape {shapes} to one vector, "
+                f"but calling it failed ({describe(error)})."
+            ) from error
+
+    def __call__(self, obs: Tree) -> Float[Array, "rows width"]:
+        floats = [sensor(x) for x, sensor in zip(tree.leaves(obs), self.sensors, strict=True)]
+        features: Array = jax.vmap(eqx.combine(self.module, self.rest()))(tree.rebuild(obs, floats))
+        return features
+
+
+def _instantiate(
+    trunk: Any, name: str, space: Space, rng: np.random.Generator, options: Mapping[str, Any]
+) -> Any:
+    if isinstance(trunk, eqx.Module):
+        if options:
+            raise InputError(
+                f"The trunk {name} is already built, so it cannot take trunk.options. "
+                "Name its class instead, or leave the options out."
+            )
+        return trunk
+    key = jax.random.key(int(rng.integers(2**31)))
+    try:
+        inspect.signature(trunk).bind(space, key=key, **options)
+        module = trunk(space, key=key, **options)
+    except Exception as error:
+        raise InputError(
+            f"Cannot make the trunk {name} ({describe(error)}). It is called as "
+            "trunk(observation_space, key=key, **options): check it and trunk.options."
+        ) from error
+    if not isinstance(module, eqx.Module):
+        raise InputError(f"The trunk {name} gave a {type(module).__name__}, not an equinox.Module.")
+    return module

@@ -1,0 +1,1 @@
+"""What Learners and the other parts must offer, and the mechanisms that they share."""

@@ -1,0 +1,187 @@
+"""Checkpoints: arrays in safetensors, all else in JSON, and no code.
+
+checkpoints/step-000010000/checkpoint.json      progress, and how to rebuild the policy
+                           policy.safetensors
+                           state.safetensors    all that training needs; in the last one only
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import numpy as np
+import safetensors.numpy
+
+from tutelage.core import fields, files, registry, spaces
+from tutelage.core.actions import ActionCodec
+from tutelage.core.conform import Layout
+from tutelage.core.errors import InputError, describe, suggest
+from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.layers import Layers
+from tutelage.nets.normalizer import Statistics
+from tutelage.nets.policy import Trained
+from tutelage.run.settings import FORMAT_VERSION, check_version
+
+T = TypeVar("T")
+
+FOLDER = "checkpoints"
+NAME = re.compile(r"step-[0-9]{9,}")
+
+
+def name_at(steps: int) -> str:
+    return f"step-{steps:09d}"
+
+
+def save(folder: Path, trained: Trained, record: Mapping[str, Any], state: Any = None) -> None:
+    """Write one checkpoint. Its JSON, which makes it count, comes last."""
+
+    def write(into: Path) -> None:
+        _write_arrays(into / "policy.safetensors", _policy_arrays(trained))
+        if state is not None:
+            _write_arrays(into / "state.safetensors", state)
+        whole = {"format": FORMAT_VERSION, **record, "policy": _describe(trained)}
+        with files.staged(into / "checkpoint.json") as partial:
+            partial.write_text(json.dumps(whole, indent=1, allow_nan=False), encoding="utf-8")
+
+    if folder.exists():
+        write(folder)
+    else:
+        with files.staged(folder) as partial:
+            write(partial)
+
+
+def prune(run: Path, last: str, best: str) -> None:
+    for entry in (run / FOLDER).iterdir():
+        ours = NAME.fullmatch(entry.name) or entry.name.startswith(files.PARTIAL)
+        if ours and entry.name not in (last, best):
+            files.remove(entry)
+    if best != last:
+        files.remove(run / FOLDER / best / "state.safetensors")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    record: dict[str, Any]
+
+    @classmethod
+    def find(cls, run: Path, which: str = "last") -> "Checkpoint":
+        if which not in ("last", "best"):
+            raise InputError(
+                f"There is no checkpoint '{which}'. {suggest(which, ['last', 'best'])}"
+            )
+        if not (run / FOLDER).is_dir():
+            raise InputError(
+                f"{run} is not a run: it has no folder `{FOLDER}`. "
+                "Give the folder that `tutelage train` wrote."
+            )
+        folders = [entry for entry in (run / FOLDER).iterdir() if NAME.fullmatch(entry.name)]
+        for folder in sorted(folders, key=lambda entry: int(entry.name[5:]), reverse=True):
+            last = cls._open(folder)
+            if "resume" in last.record:
+                with reading(folder):
+                    best = run / FOLDER / name_at(last.record["resume"]["best_steps"])
+                return last if which == "last" else cls._open(best)
+        raise InputError(f"{run} holds no finished checkpoint. Train it again.")
+
+    @classmethod
+    def _open(cls, folder: Path) -> "Checkpoint":
+        with reading(folder):
+            record = json.loads((folder / "checkpoint.json").read_bytes())
+            version = record["format"]
+        check_version(version, folder)
+        return cls(folder, record)
+
+    def policy(self, trunk: Any = None) -> Trained:
+        """Rebuild the policy. A user's trunk is never imported by the name that the file gives."""
+        with reading(self.folder):
+            stored = self.record["policy"]
+            used, options = stored["trunk"], dict(stored["trunk_options"])
+            codec = ActionCodec(
+                spaces.from_json(stored["action_space"]),
+                np.array(stored["action_centre"], float),
+                np.array(stored["action_scale"], float),
+            )
+            layout = Layout(spaces.from_json(stored["observation_space"]), "observation")
+            layers = fields.build(Layers, stored["layers"])
+        if used is not None and trunk is None:
+            raise InputError(
+                f"This policy has a trunk of its owner's, {used}. Loading a run imports nothing by "
+                "itself, so name the trunk again: --trunk module:attribute, or trunk=... in Python."
+            )
+        if used is None and trunk is not None:
+            raise InputError("This policy has the standard trunk. Leave the trunk out to load it.")
+        blueprint = Blueprint(
+            layout, codec, trunk, {} if isinstance(trunk, eqx.Module) else options
+        )
+        blank = Trained(
+            blueprint, Statistics.empty(layout), blueprint.actor(layers, np.random.default_rng(0))
+        )
+        return Trained(blueprint, **self._read_arrays("policy", _policy_arrays(blank)))
+
+    def state(self, like: T) -> T:
+        return self._read_arrays("state", like)
+
+    def _read_arrays(self, name: str, like: T) -> T:
+        with reading(self.folder):
+            stored = safetensors.numpy.load_file(self.folder / f"{name}.safetensors")
+        wanted = _named(like)
+        for key in [*wanted, *stored]:
+            had, needs = (side[key].shape if key in side else "absent" for side in (stored, wanted))
+            if had != needs:
+                raise InputError(
+                    f"{self.folder} does not fit these networks: {key} is {had} there and {needs} "
+                    "here. Use the trunk and the sizes that it was trained with."
+                )
+        arrays = [stored[key].astype(leaf.dtype) for key, leaf in wanted.items()]
+        restored: T = jax.tree.unflatten(jax.tree.structure(like), arrays)
+        return restored
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    """Turn whatever a damaged checkpoint causes into one message."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error).rstrip(".") if isinstance(error, InputError) else describe(error)
+        raise InputError(
+            f"The checkpoint {folder} is damaged ({cause}). Copy the run again, whole."
+        ) from None
+
+
+def _describe(trained: Trained) -> dict[str, Any]:
+    blueprint = trained.blueprint
+    return {
+        "observation_space": spaces.to_json(blueprint.observations.space),
+        "action_space": spaces.to_json(blueprint.actions.space),
+        "action_centre": blueprint.actions.centre.tolist(),
+        "action_scale": blueprint.actions.scale.tolist(),
+        "layers": fields.dump(trained.actor.body.layers),
+        "trunk": None if blueprint.trunk is None else registry.name_of(blueprint.trunk),
+        "trunk_options": fields.dump(blueprint.trunk_options),
+    }
+
+
+def _policy_arrays(trained: Trained) -> dict[str, Any]:
+    return {"statistics": trained.statistics, "actor": trained.actor}
+
+
+def _named(arrays: Any) -> dict[str, Any]:
+    flat = jax.tree.leaves_with_path(arrays)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in flat}
+
+
+def _write_arrays(path: Path, arrays: Any) -> None:
+    named = {key: np.asarray(leaf, order="C") for key, leaf in _named(arrays).items()}
+    with files.staged(path) as partial:
+        partial.touch()
+        mode = partial.stat().st_mode  # The user's usual one; safetensors would leave 0600.
+        safetensors.numpy.save_file(named, partial)
+        partial.chmod(mode)

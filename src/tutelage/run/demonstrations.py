@@ -1,0 +1,128 @@
+"""The recordings of a run: opened, fitted to its spaces, and laid out for sampling."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from tutelage.core.batch import Batch
+from tutelage.core.episode import Episode
+from tutelage.data.dataset import Dataset, join
+from tutelage.data.sources import Context, Stream, open_source
+from tutelage.data.table import has_masks, to_table
+from tutelage.nets.blueprint import Blueprint
+from tutelage.run.settings import DataSettings
+
+MIN_EPISODES_TO_HOLD_OUT = 10
+
+
+class Recordings:
+    """All of the sources that end, and the beginning of those that do not."""
+
+    def __init__(self, settings: DataSettings, seed: int) -> None:
+        self.settings, self.seed = settings, seed
+        self.streams: list[Stream] = []
+        whole: list[Dataset] = []
+        begun: list[Dataset] = []
+        for entry in settings.each():
+            opened = open_source(entry.source, Context(entry.options, seed=seed))
+            if isinstance(opened, Dataset):
+                whole.append(opened)
+                continue
+            gathered = opened.gather(settings.shuffle_buffer)
+            (whole if opened.ended else begun).append(gathered)
+            self.streams += [] if opened.ended else [opened]
+        self.dataset = join(whole + begun)
+        self.whole_episodes = sum(map(len, whole))
+
+    def split(self, hold_out: bool) -> tuple[list[Episode], list[Episode]]:
+        """Episodes to train on, in order, and episodes to hold out. A stream's are never held."""
+        held: set[int] = set()
+        if hold_out and self.settings.held_out and self.whole_episodes >= MIN_EPISODES_TO_HOLD_OUT:
+            count = round(self.settings.held_out * self.whole_episodes)
+            count = min(max(count, 2), self.whole_episodes - 1)
+            rng = np.random.default_rng([self.seed, 2])
+            held = set(rng.choice(self.whole_episodes, count, replace=False).tolist())
+        kept = [episode for i, episode in enumerate(self.dataset) if i not in held]
+        return kept, [self.dataset[i] for i in sorted(held)]
+
+
+class Demonstrations:
+    """One table of steps on the device. Rows that came from streams are a shuffle buffer."""
+
+    def __init__(
+        self, recordings: Recordings, blueprint: Blueprint, normalized: bool, hold_out: bool
+    ) -> None:
+        self._recordings, self._blueprint, self._normalized = recordings, blueprint, normalized
+        self._masked = has_masks(recordings.dataset)
+        kept, held = recordings.split(hold_out)
+        self.held_out = self._tabulate(held) if held else None
+        self._held_episodes = len(held)
+        self.host = self._tabulate(kept)
+        self.rows = len(self.host.action.discrete)
+        self.table: Batch = jax.device_put(self.host)
+        self._fixed_rows = sum(map(len, kept[: recordings.whole_episodes - len(held)]))
+        self._turned = 0
+
+    def summary(self) -> str:
+        dataset = self._recordings.dataset
+        text = f"Read {len(dataset):,} episodes, {dataset.steps:,} steps ({dataset.format})."
+        if self._held_episodes:
+            text += f" Holding out {self._held_episodes:,} episodes."
+        if self._recordings.streams:
+            text += " More will flow through a shuffle buffer."
+        return text
+
+    def fingerprint(self) -> str:
+        """Tells whether the rows that never change are the same as in an earlier process."""
+        digest = hashlib.sha256()
+        for column in jax.tree.leaves(self.host):
+            digest.update(column[: self._fixed_rows].ravel().data)
+        return digest.hexdigest()
+
+    def turn_over(self, updates: int) -> None:
+        """Bring the shuffle buffer to where it should be after so many updates in all."""
+        streams = self._recordings.streams
+        if not streams or updates <= self._turned:
+            return
+        room = self.rows - self._fixed_rows
+        wanted = min(room, (updates - self._turned) * self._recordings.settings.turnover)
+        episodes: list[Episode] = []
+        while wanted > 0:
+            episodes += [next(stream) for stream in streams]
+            wanted -= sum(map(len, episodes[-len(streams) :]))
+        fresh, count = self._tabulate(episodes), sum(map(len, episodes))
+        rng = np.random.default_rng([self._recordings.seed, 3, updates])
+        chosen = rng.choice(count, min(count, room), replace=False)
+        slots = self._fixed_rows + rng.choice(room, len(chosen), replace=False)
+        for column, rows in zip(*map(jax.tree.leaves, (self.host, fresh)), strict=True):
+            column[slots] = rows[chosen]
+        self.table, self._turned = jax.device_put(self.host), updates
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The shuffle buffer, and how far each stream has been read."""
+        if not self._recordings.streams:
+            return {}
+        return {
+            "buffer": jax.tree.map(lambda column: column[self._fixed_rows :], self.host),
+            "taken": np.array([stream.taken for stream in self._recordings.streams]),
+            "turned": np.array(self._turned),
+        }
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        if not state:
+            return
+        for stream, taken in zip(self._recordings.streams, state["taken"], strict=True):
+            while stream.taken < taken:
+                next(stream)
+        for column, rows in zip(*map(jax.tree.leaves, (self.host, state["buffer"])), strict=True):
+            column[self._fixed_rows :] = rows
+        self.table, self._turned = jax.device_put(self.host), int(state["turned"])
+
+    def _tabulate(self, episodes: Sequence[Episode]) -> Batch:
+        observations, actions = self._blueprint.observations, self._blueprint.actions
+        return to_table(episodes, observations, actions, self._normalized, self._masked)

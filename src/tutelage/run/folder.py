@@ -1,0 +1,119 @@
+"""The run folder: config.yaml, metrics.jsonl and checkpoints, written by one process at a time."""
+
+import dataclasses
+import importlib.metadata
+import json
+import math
+import os
+import platform
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from tutelage.core import fields, files
+from tutelage.core.errors import InputError
+from tutelage.data.dataset import Dataset
+from tutelage.data.formats import parquet_writer
+from tutelage.data.sources import is_path
+from tutelage.run import checkpoints
+from tutelage.run.config_text import to_yaml
+from tutelage.run.settings import CONFIG, FORMAT_VERSION, Settings, SourceSettings
+
+METRICS = "metrics.jsonl"
+COPY = "given-data"
+"""How the copies of Datasets that came from memory are named, so that the run can resume."""
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        files.make_folder(self.path)
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(
+                f"Another process is training in {self.path}. Stop it, or choose another folder."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.path} ({error.strerror}). Use a folder that you may change."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def clear(self) -> None:
+        """Remove an earlier run's log and checkpoints, and nothing that is not ours."""
+        files.remove(self.path / METRICS)
+        for entry in (self.path / checkpoints.FOLDER).glob("step-*"):
+            if checkpoints.NAME.fullmatch(entry.name):
+                files.remove(entry)
+
+    def write_config(self, settings: Settings) -> None:
+        entries = [self._lasting(entry, n) for n, entry in enumerate(settings.data.each())]
+        sources = [entry if entry.options else entry.source for entry in entries]
+        data = dataclasses.replace(settings.data, sources=sources, options={})
+        values = fields.dump(dataclasses.replace(settings, data=data))
+        del values["out"]
+        versions = {"python": platform.python_version()} | {
+            package: importlib.metadata.version(package)
+            for package in ("tutelage", "jax", "equinox", "optax", "gymnasium", "numpy")
+        }
+        text = to_yaml({"format": FORMAT_VERSION, **values, "versions": versions})
+        with files.staged(self.path / CONFIG) as partial:
+            partial.write_text(text, encoding="utf-8")
+
+    def log(self, line: Mapping[str, float]) -> None:
+        strict = {key: value if math.isfinite(value) else None for key, value in line.items()}
+        with (self.path / METRICS).open("ab") as file:
+            file.write(json.dumps(strict).encode() + b"\n")
+
+    def log_size(self) -> int:
+        return (self.path / METRICS).stat().st_size if (self.path / METRICS).exists() else 0
+
+    def cut_log(self, size: int) -> None:
+        """Forget what was logged after the checkpoint from which the run goes on."""
+        with (self.path / METRICS).open("ab") as file:
+            file.truncate(min(size, self.log_size()))
+
+    def _lasting(self, entry: SourceSettings, number: int) -> SourceSettings:
+        """A source as it can be found again, from any working folder."""
+        source, here = entry.source, self.path.absolute()
+        if isinstance(source, Dataset):
+            copy = here / f"{COPY}-{number}"
+            parquet_writer.write(
+                source,
+                copy,
+                observation_space=source.observation_space,
+                action_space=source.action_space,
+                action_units=source.action_units,
+                env_id=source.env_id,
+                force=True,
+            )
+            return SourceSettings(copy.name)
+        if is_path(source):
+            source = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111
+            source = source.name if source.parent == here and source.exists() else source
+        return SourceSettings(source, _absolute(entry.options))
+
+
+def _absolute(option: Any) -> Any:
+    """Options with their paths made absolute: text with a slash or a suffix that names files."""
+    if isinstance(option, Mapping):
+        return {key: _absolute(value) for key, value in option.items()}
+    if isinstance(option, list | tuple):
+        return [_absolute(value) for value in option]
+    if isinstance(option, str) and re.search(r"[\\/]|\.\w+$", option):
+        fixed = re.split(r"[^\\/]*[*?]", option)[0]
+        if os.path.exists(fixed or "."):  # noqa: PTH110
+            option = Path(option)
+    return option.absolute() if isinstance(option, Path) else option

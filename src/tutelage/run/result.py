@@ -1,0 +1,55 @@
+"""What a finished run hands back."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tutelage.judge.rollouts import Evaluation
+
+_REASONS = {"steps": "", "time": " (the time was up)", "return": " (the return was reached)"}
+
+
+@dataclass(frozen=True)
+class Run:
+    """It can stand wherever a path to a run is expected. Printing it gives the closing summary."""
+
+    path: Path
+    updates: int
+    env_steps: int
+    seconds: float
+    stopped: str = "steps"
+    """The rule that ended it: `steps`, `time` or `return`."""
+    evaluation: Evaluation | None = None
+    """Of the last checkpoint."""
+    demonstration_return: float | None = None
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """The last value that was logged of each."""
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def unchanged(cls, path: Path, record: Mapping[str, Any]) -> "Run":
+        return cls(path, record["updates"], record["env_steps"], record["seconds"])
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    def __str__(self) -> str:
+        played = f" and {self.env_steps:,} environment steps" if self.env_steps else ""
+        rows = {}
+        if self.evaluation is not None:
+            rows["Policy's return"] = str(self.evaluation)
+        if self.demonstration_return is not None:
+            rows["Demonstrations' return"] = f"{self.demonstration_return:.5g}"
+        if "held_out/loss" in self.metrics:
+            rows["Held-out loss"] = f"{self.metrics['held_out/loss']:.3g}"
+        if "held_out/accuracy" in self.metrics:
+            rows["Held-out accuracy"] = (
+                f"{self.metrics['held_out/accuracy']:.1%} (always guessing the commonest action: "
+                f"{self.metrics['held_out/commonest_accuracy']:.1%})"
+            )
+        rows["Saved in"] = str(self.path)
+        heading = f"Made {self.updates:,} updates{played} in {self.seconds:.1f} s"
+        lines = [f"  {name:<24}{text}" for name, text in rows.items()]
+        return "\n".join([f"{heading}{_REASONS[self.stopped]}.", *lines])

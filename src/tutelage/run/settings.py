@@ -1,0 +1,173 @@
+"""Every setting of a run. Files, flags and Python keywords all end here."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from tutelage.core import registry
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError
+from tutelage.core.fields import Count, Natural, Positive, build
+from tutelage.data.dataset import ActionUnits, Dataset
+from tutelage.envs.make import EnvSettings
+from tutelage.run.config_text import read_yaml
+
+CONFIG = "config.yaml"
+
+FORMAT_VERSION = 1
+"""Of run folders: their configuration, their log and their checkpoints."""
+
+Bound = float | list[float]
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    source: Any
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    sources: list[Any] = field(default_factory=list)
+    """Each is a path or a Source, or a mapping of `source` and its own `options`."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """For every source."""
+    held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.1
+    """The share of episodes kept out of training, where there are at least 10."""
+    shuffle_buffer: Count = 100_000
+    """The steps held from a Source that goes on for longer than that."""
+    turnover: Count = 16
+    """The steps of the shuffle buffer that are replaced for each update."""
+
+    def each(self) -> list[SourceSettings]:
+        mappings = [s if isinstance(s, Mapping) else {"source": s} for s in self.sources]
+        entries = [build(SourceSettings, mapping, "data.sources.") for mapping in mappings]
+        return [SourceSettings(entry.source, self.options | entry.options) for entry in entries]
+
+
+@dataclass(frozen=True)
+class TrunkSettings:
+    name: Any = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class EvaluationSettings:
+    every: Natural | None = None
+    """Steps between evaluations, besides the one at the end; 0 for none at all."""
+    episodes: Annotated[int, Meta(ge=1, le=10**7)] = 10
+    envs: Annotated[int, Meta(ge=1, le=1024)] = 10
+    """The most copies of the environment that play side by side. It does not change results."""
+
+    @property
+    def copies(self) -> int:
+        return 1 if self.every == 0 else min(self.envs, self.episodes)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None leaves a value to be chosen from the spaces and the size of the data."""
+
+    algo: Any = None
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    steps: Count | None = None
+    stop_at_return: float | None = None
+    stop_after_seconds: Positive | None = None
+    data: DataSettings = field(default_factory=DataSettings)
+    action_units: ActionUnits | None = None
+    action_bounds: tuple[Bound, Bound] | None = None
+    env: EnvSettings = field(default_factory=EnvSettings)
+    trunk: TrunkSettings = field(default_factory=TrunkSettings)
+    learner: dict[str, Any] = field(default_factory=dict)
+    evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
+    log_every: Count | None = None
+    checkpoint_seconds: Positive = 60.0
+    out: Any = None
+
+
+def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay settings over one another, later ones winning. Keys may be dotted."""
+    combined: dict[str, Any] = {}
+    for layer in layers:
+        for dotted, value in layer.items():
+            section, *path = str(dotted).split(".")
+            for key in reversed(path):
+                value = {key: value}
+            combined = _merged(combined, {section: _spelt_out(section, value)})
+    return combined
+
+
+def to_settings(values: Mapping[str, Any]) -> Settings:
+    _check_nothing_unnamed(values, "")
+    return build(Settings, values)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """A configuration file. Its paths start from its own folder where they exist there."""
+    values = read_yaml(path)
+    check_version(values.pop("format", FORMAT_VERSION), path)
+    values.pop("versions", None)
+    values = combine(values)
+
+    def anchored(source: Any) -> Any:
+        if isinstance(source, Mapping) and "source" in source:
+            return {**source, "source": anchored(source["source"])}
+        if isinstance(source, str) and source and os.path.exists(path.parent / source):  # noqa: PTH110
+            return str(path.parent / source)
+        return source
+
+    if isinstance(sources := values.get("data", {}).get("sources"), list):
+        values["data"]["sources"] = list(map(anchored, sources))
+    return values
+
+
+def check_version(version: Any, path: Path) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version!r}, and this Tutelage reads format {FORMAT_VERSION}. "
+            "Upgrade Tutelage to open it."
+        )
+
+
+def _spelt_out(section: str, value: Any) -> Any:
+    """`env: Hopper-v4` is short for `env: {id: Hopper-v4}`, and so on."""
+    if section == "data":
+        if value is None:
+            return {"sources": []}
+        if not isinstance(value, Mapping):
+            value = {"sources": value}
+        value = {"sources" if key == "source" else key: item for key, item in value.items()}
+        sources = value.get("sources", [])
+        if not isinstance(sources, list | tuple):
+            value["sources"] = [sources]
+        elif any(isinstance(source, Episode) for source in sources):
+            value["sources"] = [Dataset(sources)]
+        return value
+    main_key = {"env": "id", "trunk": "name"}.get(section)
+    if main_key and not isinstance(value, Mapping):
+        return {main_key: value}
+    return {} if value is None and section in ("learner", "evaluation") else value
+
+
+def _merged(base: Any, over: Any) -> Any:
+    if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
+        return over
+    return {**base, **{key: _merged(base.get(key), value) for key, value in over.items()}}
+
+
+def _check_nothing_unnamed(value: Any, key: str) -> None:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            _check_nothing_unnamed(item, f"{key}.{name}" if key else name)
+    elif isinstance(value, list):
+        for item in value:
+            _check_nothing_unnamed(item, key)
+    elif isinstance(value, str) and value.startswith(registry.UNNAMED):
+        raise InputError(
+            f"The setting '{key}' was {value}, a Python object that a file cannot hold. Pass it "
+            f"again from Python, or name it: --set {key}=module:attribute."
+        )

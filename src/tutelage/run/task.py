@@ -1,0 +1,110 @@
+"""The spaces and action units of a run, from its environment, its settings or its data."""
+
+import numpy as np
+
+from tutelage.core import spaces, tree
+from tutelage.core.actions import ActionCodec, with_bounds
+from tutelage.core.conform import Layout
+from tutelage.core.errors import InputError
+from tutelage.data.dataset import ActionUnits, Dataset
+from tutelage.data.fit import action_warnings, check_fit
+from tutelage.envs.stepper import Stepper
+from tutelage.maths.statistics import Moments
+from tutelage.nets.blueprint import Blueprint
+from tutelage.run.display import Display
+from tutelage.run.settings import Settings
+
+
+def choose_blueprint(
+    settings: Settings, dataset: Dataset, stepper: Stepper | None, display: Display
+) -> Blueprint:
+    if stepper is None:
+        observations = Layout(dataset.observation_space, "observation")
+        codec, origin = ActionCodec(dataset.action_space), "the file"
+    else:
+        observations, codec, origin = stepper.observations, stepper.actions, stepper.name
+    check_fit(dataset, observations, codec, origin)
+    logged = codec.separate(tree.concatenate([e.actions for e in dataset])).continuous
+
+    if settings.action_bounds is not None:
+        codec, origin = _rebounded(codec, *_stated_bounds(settings, codec)), "action_bounds"
+    elif stepper is None and not codec.bounded.all():
+        low, high, origin = logged.min(axis=0), logged.max(axis=0), "the data's range"
+        if settings.action_units == "normalized":
+            low, high, origin = -np.ones_like(low), np.ones_like(high), "--action-units"
+            display.warn(
+                "The actions are normalised, but their real bounds are unknown, so the policy "
+                "will act in [-1, 1]. Pass --env or --set action_bounds=[LOW,HIGH] for real units."
+            )
+        codec = _rebounded(codec, *np.where(codec.bounded, (codec.low, codec.high), (low, high)))
+    if not codec.bounded.all():
+        moments = Moments.empty((codec.dimensions,)).add(logged)
+        codec = ActionCodec(codec.space, moments.mean, moments.scale)
+    if stepper is None or settings.action_bounds is not None:
+        remedy = " Set action_bounds to change them." if origin == "the data's range" else ""
+        kind = "Action bounds" if codec.dimensions else "Actions"
+        display.note(f"{kind}, from {origin}: {spaces.summary(codec.space)}.{remedy}")
+    return Blueprint(observations, codec, settings.trunk.name, settings.trunk.options)
+
+
+def check_units(
+    units: ActionUnits | None, dataset: Dataset, codec: ActionCodec, display: Display
+) -> bool:
+    """Whether the logged actions are normalised. Warns where they look otherwise."""
+    units = units or dataset.action_units
+    if units == "normalized":
+        if not (codec.dimensions and codec.bounded.all()):
+            raise InputError(
+                f"--action-units normalized maps [-1, 1] to the bounds of continuous actions, but "
+                f"{spaces.summary(codec.space)} has none. Leave it out, or set action_bounds."
+            )
+        stated = ActionCodec(dataset.action_space)
+        if dataset.action_units == "env" and not np.allclose(np.abs([stated.low, stated.high]), 1):
+            raise InputError(
+                f"{dataset.name} says that its actions are in the environment's units, so "
+                "--action-units normalized would scale them twice. Leave it out."
+            )
+    for warning in action_warnings(dataset, codec, units):
+        display.warn(warning)
+    return units == "normalized"
+
+
+def check_playable(blueprint: Blueprint, stepper: Stepper) -> None:
+    """Refuse an environment whose observations or actions have another form than a policy's."""
+
+    def form(layout: Layout) -> tree.Tree:
+        return layout.join([[n for n in leaf.shape or () if n != 1] for leaf in layout.leaves])
+
+    mine, theirs = blueprint.actions, stepper.actions
+    fits = (
+        form(blueprint.observations) == form(stepper.observations)
+        and form(mine.layout) == form(theirs.layout)
+        and len(mine.branches) == len(theirs.branches)
+        and np.all(mine.starts >= theirs.starts)
+        and np.all(mine.starts + mine.branches <= theirs.starts + theirs.branches)
+    )
+    if not fits:
+        raise InputError(
+            f"The policy does not fit {stepper.name}.\n"
+            f"  The policy has observations {spaces.summary(blueprint.observations.space)} "
+            f"and actions {spaces.summary(mine.space)}.\n"
+            f"  {stepper.name} has observations {spaces.summary(stepper.observations.space)} "
+            f"and actions {spaces.summary(theirs.space)}.\n"
+            "Use the environment, and the wrappers, that it was trained for."
+        )
+
+
+def _stated_bounds(settings: Settings, codec: ActionCodec) -> list[np.ndarray]:
+    ends = [np.array(end, float) for end in settings.action_bounds or ()]
+    if codec.dimensions and all(end.size in (1, codec.dimensions) for end in ends):
+        low, high = (np.broadcast_to(end, codec.dimensions) for end in ends)
+        if np.isfinite([low, high]).all() and (low <= high).all():
+            return [low, high]
+    raise InputError(
+        f"action_bounds must be [LOW, HIGH] with LOW below HIGH, each one number or one for each "
+        f"of the {codec.dimensions} continuous dimensions of {spaces.summary(codec.space)}."
+    )
+
+
+def _rebounded(codec: ActionCodec, low: np.ndarray, high: np.ndarray) -> ActionCodec:
+    return ActionCodec(with_bounds(codec.space, low, high))
