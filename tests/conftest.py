@@ -1,11 +1,15 @@
+import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 
 ROOT = Path(__file__).parent.parent
 
@@ -18,3 +22,32 @@ def samples():
         reason = "No sample recordings: point TUTELAGE_SAMPLES at their folder."
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     return folder.resolve()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_compile_cache(tmp_path_factory):
+    """Tests share compiled programs with one another, but not with the user's runs."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["PYTHONPATH"] = str(ROOT / "tests")
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def cli(here, capfd):
+    """Run the command line in this process."""
+    from tutelage.cli.main import run
+
+    def call(*arguments):
+        capfd.readouterr()
+        status = run([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        values = json.loads(out) if "--json" in arguments else None
+        return SimpleNamespace(status=status, out=out, err=err, json=values)
+
+    return call

@@ -122,7 +122,7 @@ class Stream:
         source = self._source() if inspect.isclass(self._source) else self._source
         if not callable(source):
             raise InputError(
-                f"{self.name} is a {type(source).__name__}. A Source is a path, a Dataset, or a "
+                f"it is a {type(source).__name__}. A Source is a path, a Dataset, or a "
                 "function that takes a context and yields Episodes."
             )
         seed = self._context.seed + self._passes

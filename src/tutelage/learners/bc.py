@@ -38,7 +38,7 @@ class BC:
     learning_rate: Positive = 3e-3
     anneal_updates: Count = 3000
     """After t updates the rate is learning_rate / (1 + t / anneal_updates)."""
-    weight_decay: Weight = 0.0
+    weight_decay: Weight = 0.03
     hidden: Hidden = (64, 64)
     activation: Activation = "tanh"
     layer_norm: bool = False

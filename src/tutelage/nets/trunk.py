@@ -18,7 +18,7 @@ from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError, describe
 from tutelage.core.spaces import Space, choices, is_image
 from tutelage.core.tree import Tree
-from tutelage.nets.layers import Convolution, Dense, standardize
+from tutelage.nets.layers import Convolution, Dense
 
 CAMERA_WIDTH = 128
 
@@ -71,14 +71,17 @@ class Camera(eqx.Module):
             convolutions.append(Convolution(channels, filters, stride, rng))
             height, width, channels = height // stride - 1, width // stride - 1, filters
         self.convolutions = tuple(convolutions)
-        self.dense = Dense(height * width * channels, CAMERA_WIDTH, rng, gain=math.sqrt(2))
+        self.dense = Dense(height * width * channels + 1, CAMERA_WIDTH, rng, gain=math.sqrt(2))
 
     def __call__(self, image: Float[Array, "rows *shape"]) -> Float[Array, "rows features"]:
-        x = _channels_last(image) - 0.5
+        # A bright background would swamp small objects, so brightness takes a path of its own.
+        x = _channels_last(image)
+        brightness = x.mean(axis=(1, 2, 3))
+        x = x - brightness[:, None, None, None]
         for convolution in self.convolutions:
             x = jax.nn.leaky_relu(convolution(x))
-        # Normalised, so that thousands of inputs moving in step cannot swamp the next layer.
-        return jnp.tanh(standardize(self.dense(x.reshape(len(x), -1))))
+        x = jnp.concatenate([x.reshape(len(x), -1), 10 * brightness[:, None] - 5], axis=1)
+        return jax.nn.leaky_relu(self.dense(x))
 
 
 def _channels_last(images: Any) -> Any:
