@@ -49,6 +49,23 @@ class Layers:
     layer_norm: bool = False
 
 
+@jax.custom_vjp
+def _product(x: Float[Array, "rows i"], weight: Float[Array, "i o"]) -> Float[Array, "rows o"]:
+    return x @ weight
+
+
+def _product_gradient(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    """XLA's fast CPU kernel cannot read a transposed left factor, so the narrower factor is
+    transposed in memory first. The barriers keep the compiler from undoing that."""
+    (x, weight), copied = saved, jax.lax.optimization_barrier
+    if x.shape[1] <= gradient.shape[1]:
+        return gradient @ weight.T, copied(x.T) @ gradient
+    return gradient @ weight.T, copied(copied(gradient.T) @ x).T
+
+
+_product.defvjp(lambda x, weight: (x @ weight, (x, weight)), _product_gradient)
+
+
 class Dense(eqx.Module):
     weight: Float[Array, "inputs outputs"]
     bias: Float[Array, " outputs"]
@@ -64,7 +81,7 @@ class Dense(eqx.Module):
         self.bias = parameter(np.zeros(outputs))
 
     def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows outputs"]:
-        return x @ self.weight + self.bias[None]
+        return _product(x, self.weight) + self.bias[None]
 
 
 class LayerNorm(eqx.Module):

@@ -1,0 +1,28 @@
+"""Each peer in a virtual environment of its own, since their pins conflict with ours."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+SAMPLES = Path(os.environ.get("TUTELAGE_SAMPLES", HERE.parent.parent / "shared" / "data")).resolve()
+
+TORCH = "torch==2.13.0"
+REQUIREMENTS = {
+    "imitation": [TORCH, "imitation==1.0.1"],
+    "d3rlpy": [TORCH, "d3rlpy==2.8.1"],
+}
+
+
+def python_of(library):
+    """The interpreter for a library, whose environment is built on first use."""
+    if library == "tutelage":
+        return Path(sys.executable)
+    folder = HERE / ".peers" / library
+    python, stamp, wanted = folder / "bin" / "python", folder / "installed", REQUIREMENTS[library]
+    if not stamp.exists() or stamp.read_text().split() != wanted:
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *wanted], check=True)
+        stamp.write_text(" ".join(wanted))
+    return python
