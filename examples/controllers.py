@@ -1,0 +1,7 @@
+"""Scripted controllers, to record with `tutelage record --policy examples.controllers:NAME`."""
+
+
+def balance(observation):
+    """CartPole: push the cart under the pole, and lean towards the middle of the track."""
+    position, speed, angle, spin = observation
+    return int(0.03 * position + 0.1 * speed + angle + 0.5 * spin > 0)

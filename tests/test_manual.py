@@ -1,0 +1,51 @@
+"""The manual's examples and the programs in examples/ run as they are written."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import tutelage
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(python|console|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PROGRAMS = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples" / "controllers.py"})
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name)
+def test_a_page_runs_from_top_to_bottom(page, cli, here):
+    shutil.copytree(ROOT / "examples", here / "examples")
+    names = {"__name__": "__main__"}
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(code, names)
+        elif language == "yaml":
+            (here / "config.yaml").write_text(code)
+            assert cli("train", "config.yaml", "--steps", 10).status == 0
+        else:
+            for line in re.findall(r"^\$ tutelage (.*)", code, re.MULTILINE):
+                result = cli(*shlex.split(line))
+                assert result.status == 0, result.err
+
+
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.name)
+def test_an_example_runs_and_its_own_checks_hold(program, here, monkeypatch):
+    monkeypatch.syspath_prepend(program.parent)
+    assert isinstance(runpy.run_path(str(program), run_name="__main__")["run"], tutelage.Run)
+
+
+def test_every_public_name_exists_and_is_in_the_reference():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    for name in tutelage.__all__:
+        assert getattr(tutelage, name).__doc__
+        assert f"`{name}`" in reference
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
