@@ -5,3 +5,9 @@ def balance(observation):
     """CartPole: push the cart under the pole, and lean towards the middle of the track."""
     position, speed, angle, spin = observation
     return int(0.03 * position + 0.1 * speed + angle + 0.5 * spin > 0)
+
+
+def rock(observation):
+    """MountainCar: push the way that the car is rolling. From rest, start towards the far slope."""
+    position, speed = observation
+    return 2 if speed > 0 or (speed == 0 and position < -0.5) else 0

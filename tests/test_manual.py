@@ -16,7 +16,9 @@ BLOCK = re.compile(r"^```(python|console|yaml)\n(.*?)^```", re.MULTILINE | re.DO
 PROGRAMS = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples" / "controllers.py"})
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
+)
 def test_a_page_runs_from_top_to_bottom(page, cli, here):
     shutil.copytree(ROOT / "examples", here / "examples")
     names = {"__name__": "__main__"}

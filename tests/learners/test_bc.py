@@ -105,7 +105,7 @@ def test_a_logged_action_that_its_mask_forbids_is_reported_and_harmless():
     data = Dataset.from_arrays(OBS, [0] * 12, action_masks=[[False, True]] * 12)
     run = tutelage.train(data=data, steps=10)
     assert "In 12 of 12 steps the mask forbids" in run.warnings[0]
-    assert run.metrics["cloning/loss"] < 1
+    assert run.metrics["policy/loss"] < 1
 
 
 def test_constant_columns_do_no_harm():
@@ -152,7 +152,7 @@ def test_episodes_are_held_out_only_when_there_are_enough():
         tutelage.Episode(rng.normal(size=(10, 8)), rng.integers(2, size=10)) for _ in range(20)
     ]
     metrics = tutelage.train(data=noise, steps=1000).metrics
-    assert metrics["cloning/accuracy"] > 0.95 > 0.8 > metrics["held_out/accuracy"]
+    assert metrics["policy/accuracy"] > 0.95 > 0.8 > metrics["held_out/accuracy"]
 
 
 def test_the_learning_rate_is_annealed():

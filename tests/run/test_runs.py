@@ -64,7 +64,7 @@ class Cliff(eqx.Module):
 
 
 def test_a_nan_stops_the_run_and_the_checkpoint_is_finite():
-    with pytest.raises(RunError, match=r"At update \d+, cloning/loss.*became NaN"):
+    with pytest.raises(RunError, match=r"At update \d+, policy/loss.*became NaN"):
         tutelage.train(data=toys.linear(), trunk=Cliff(jnp.ones(2)), out="run")
     assert all(np.isfinite(array).all() for array in toys.arrays("run").values())
 

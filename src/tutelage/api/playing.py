@@ -67,13 +67,13 @@ def compare(
     from tutelage.run.checkpoints import Checkpoint
 
     checked, display = partial_settings(settings, data=data, action_units=action_units), Display()
-    blueprint, statistics, actor = Checkpoint.find(Path(run), checkpoint).policy(trunk)
+    blueprint, statistics, networks = Checkpoint.find(Path(run), checkpoint).policy(trunk)
     dataset = read_all(checked.data, checked.data.shuffle_buffer, seed=0)
     check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
     normalized = task.check_units(checked.action_units, dataset, blueprint.actions, display)
     masked = has_masks(dataset)
     table = to_table(dataset, blueprint.observations, blueprint.actions, normalized, masked)
-    measures = Agreement(table)(statistics.normalizer(), actor)
+    measures = Agreement(table)(statistics.normalizer(), networks.actor)
     counts = {"episodes": len(dataset), "steps": dataset.steps}
     return {**counts, **measures, "warnings": display.warnings}
 
@@ -122,7 +122,7 @@ def record(
             folder,
             observation_space=stepper.observations.space,
             action_space=stepper.actions.space,
-            env_id=None if stepper.name.startswith(registry.UNNAMED) else stepper.name,
+            env_id=stepper.id,
             force=force,
         )
     if stopped:

@@ -28,7 +28,9 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object on standard 
 Force = Annotated[bool, Option("--force", help="Replace what an earlier command wrote to --out.")]
 Env = Annotated[str | None, _option("ID", "A Gymnasium id, or module:Id.", "--env")]
 Sets = Annotated[list[str] | None, _option("KEY=VALUE", "Any setting; may be repeated.", "--set")]
-Steps = Annotated[int | None, _option("N", "The run's total of steps.")]
+Steps = Annotated[
+    int | None, _option("N", "The run's total of environment steps, or for bc of updates.")
+]
 Units = Annotated[str | None, _option("env|normalized", "The units of the logged actions.")]
 Trunk = Annotated[str | None, _option("NAME", "Your own trunk, as module:attribute.")]
 Which = Annotated[str, Option(metavar="last|best", help="Which of the run's checkpoints.")]
@@ -82,9 +84,10 @@ def inspect(
 @app.command()
 def train(
     config: Annotated[Path | None, Argument(metavar="[CONFIG.yaml]", help="Settings.")] = None,
-    algo: Annotated[str | None, _option("NAME", "The method, such as bc.")] = None,
+    algo: Annotated[str | None, _option("NAME", "bc, pg, ppo, ddpg, td3, sac or dqn.")] = None,
     data: Data = None,
     env: Env = None,
+    init: Annotated[Path | None, _option("RUN", "Start from this run's policy.")] = None,
     trunk: Trunk = None,
     steps: Steps = None,
     stop_at_return: Annotated[
@@ -105,6 +108,7 @@ def train(
         algo=algo,
         data=data or None,
         env=env,
+        init=init,
         trunk=trunk,
         steps=steps,
         stop_at_return=stop_at_return,

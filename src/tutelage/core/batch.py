@@ -22,3 +22,17 @@ class Batch(NamedTuple):
     action: Action
     mask: Any = None
     """Bool[rows, choices], true for allowed; None where nothing is ever forbidden."""
+
+    # From an environment.
+    reward: Any = None
+    next_obs: Tree = None
+    """At an episode's end, its real final observation."""
+    next_mask: Any = None
+    terminated: Any = None
+    truncated: Any = None
+
+    # In rollouts.
+    log_prob: Any = None
+    """Of the action as it was sampled, before any clipping."""
+    advantage: Any = None
+    value_target: Any = None

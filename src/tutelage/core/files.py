@@ -32,6 +32,12 @@ def staged(target: Path) -> Iterator[Path]:
         remove(partial)
 
 
+def as_path(value: object) -> Path:
+    """A setting as a path. YAML may have taken a name such as 2024 for a number."""
+    text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - leaves an unknown ~name alone
+
+
 def make_folder(path: Path) -> None:
     try:
         path.mkdir(parents=True, exist_ok=True)

@@ -10,14 +10,30 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from tutelage.core.errors import InputError, describe, suggest
 
-Kind: TypeAlias = Literal["source", "trunk", "learner"]
+Kind: TypeAlias = Literal["source", "trunk", "learner", "loss", "explorer"]
 
 UNNAMED = "<object"
 """How a run's configuration starts the name of something that only Python can pass again."""
 
 _BUILT_IN: dict[str, dict[str, str]] = {
     "source": {"files": "tutelage.data.sources:FileSource"},
-    "learner": {"bc": "tutelage.learners.bc:BC"},
+    "learner": {
+        "bc": "tutelage.learners.bc:BC",
+        "pg": "tutelage.learners.pg:PG",
+        "ppo": "tutelage.learners.ppo:PPO",
+        "ddpg": "tutelage.learners.td3:DDPG",
+        "td3": "tutelage.learners.td3:TD3",
+        "sac": "tutelage.learners.sac:SAC",
+        "dqn": "tutelage.learners.dqn:DQN",
+    },
+    "loss": {"cloning": "tutelage.losses.cloning:Cloning"},
+    "explorer": {
+        "sample": "tutelage.explore.sample:Sample",
+        "gaussian": "tutelage.explore.action_noise:Gaussian",
+        "ou": "tutelage.explore.action_noise:OrnsteinUhlenbeck",
+        "epsilon": "tutelage.explore.epsilon:EpsilonGreedy",
+        "parameter": "tutelage.explore.parameter_noise:ParameterNoise",
+    },
 }
 _registered: dict[str, dict[str, Any]] = defaultdict(dict)
 

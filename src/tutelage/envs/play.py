@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from tutelage.core import tree
 from tutelage.core.episode import Episode
@@ -24,6 +24,7 @@ class Turn(NamedTuple):
     view: View
     actions: Tree
     outcome: Outcome
+    log_probs: Float[np.ndarray, " envs"] | None = None
 
 
 def turns(
@@ -73,6 +74,10 @@ class Scribe:
         ended = outcome.real & (outcome.terminated | outcome.truncated)
         return [self._close(int(env)) for env in np.flatnonzero(ended)]
 
+    def cut_short(self) -> list[Episode]:
+        """The unfinished episodes, as truncated ones."""
+        return [self._close(env) for env, turns in enumerate(self._turns) if turns]
+
     def _close(self, env: int) -> Episode:
         turns, self._turns[env] = self._turns[env], []
         last = turns[-1].outcome
@@ -80,11 +85,13 @@ class Scribe:
         masks = None
         if known := [view.mask for view in views if view.mask is not None]:
             masks = np.array([known[0] | True if v.mask is None else v.mask for v in views])
+        log_probs = np.array([np.nan if t.log_probs is None else t.log_probs[env] for t in turns])
         return Episode(
             tree.stack([view.obs for view in views]),
             tree.stack([tree.take(turn.actions, env) for turn in turns]),
             np.array([turn.outcome.reward[env] for turn in turns]),
             last.terminated[env],
-            last.truncated[env],
+            last.truncated[env] or not last.terminated[env],
             masks,
+            log_probs if np.isfinite(log_probs).all() else None,
         )

@@ -8,6 +8,7 @@ from jaxtyping import Bool
 
 from tutelage.core.episode import check_finite
 from tutelage.core.errors import InputError, RunError, describe
+from tutelage.core.registry import UNNAMED
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import Copies, Vector
 from tutelage.envs.make import EnvSettings, make_env
@@ -32,13 +33,20 @@ class Stepper:
             self._backend = Copies([first, *others])
         self.count, viewer = self._backend.count, self._backend.viewer
         self.observations, self.actions = viewer.observations, viewer.actions
+        self.id = None if self.name.startswith(UNNAMED) else self.name
+        self._open = True
         self._all = np.ones(self.count, bool)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._backend.close()
+        self.close()
+
+    def close(self) -> None:
+        if self._open:
+            self._open = False
+            self._backend.close()
 
     def reset(self, seed: int) -> None:
         try:

@@ -40,7 +40,7 @@ class Evaluation:
 
 def roll_out(stepper: Stepper, player: Player, episodes: int, seed: int) -> Evaluation:
     returns, lengths = np.zeros(episodes), np.zeros(episodes, int)
-    for numbers, (_, _, outcome) in turns(stepper, player, episodes, seed):
+    for numbers, (_, _, outcome, _) in turns(stepper, player, episodes, seed):
         returns[numbers[outcome.real]] += outcome.reward[outcome.real]
         lengths[numbers[outcome.real]] += 1
     return Evaluation(tuple(returns.tolist()), tuple(lengths.tolist()))

@@ -1,4 +1,4 @@
-"""Behaviour cloning (Pomerleau, 1989): supervised learning of the demonstrated action.
+"""Behaviour cloning: supervised learning of the demonstrated action.
 
 The learning rate is annealed by the number of updates made, not by the share of the run that is
 over, and the policy is an average of recent weights (Shamir and Zhang, 2013). So a run is good
@@ -6,28 +6,27 @@ wherever it stops, and one that is extended equals one that was planned longer.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from tutelage.core.batch import Batch
 from tutelage.core.fields import Count, Positive, Size, Weight
 from tutelage.maths.losses import Objective, imitation
 from tutelage.nets.actor import Actor
-from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.parts.interfaces import Metrics, Tick
-from tutelage.parts.optimize import adam, begin, descend, follow
+from tutelage.nets.policy import Networks
+from tutelage.parts.optimize import Adam, Metrics, follow
+from tutelage.parts.setup import Setup
+from tutelage.parts.tick import Learning, Tick
 
 RECENCY = 20
 """The average reaches back over about one part in this many of the updates made."""
 
 
 class BCState(NamedTuple):
-    actor: Actor
+    learning: Learning
     average: Actor
-    moments: Any
 
 
 @dataclass(frozen=True)
@@ -43,29 +42,23 @@ class BC:
     activation: Activation = "tanh"
     layer_norm: bool = False
 
-    def init(self, blueprint: Blueprint, rng: np.random.Generator) -> BCState:
-        actor = blueprint.actor(Layers(self.hidden, self.activation, self.layer_norm), rng)
-        return BCState(actor, actor, begin(self._optimizer, actor))
+    def init(self, setup: Setup) -> BCState:
+        learning = setup.learning(Layers(self.hidden, self.activation, self.layer_norm))
+        return BCState(learning, learning.actor)
 
     def update(self, state: BCState, batch: Batch, tick: Tick) -> tuple[BCState, Metrics]:
         def loss(actor: Actor) -> tuple[Array, Metrics]:
             means = {name: rows.mean() for name, rows in self.score(actor, batch).items()}
-            return means["loss"], {f"cloning/{name}": mean for name, mean in means.items()}
+            return means["loss"], {f"policy/{name}": mean for name, mean in means.items()}
 
-        actor, moments, metrics = descend(self._optimizer, loss, state.actor, state.moments)
-        average = follow(state.average, actor, RECENCY / (RECENCY + tick.updates))
-        metrics["learning_rate"] = self._rate(tick.updates)
-        return BCState(actor, average, moments), metrics
+        rate = self.learning_rate / (1 + tick.updates / self.anneal_updates)
+        learning, metrics = tick.improve(Adam(rate, self.weight_decay), loss, state.learning, batch)
+        average = follow(state.average, learning.actor, RECENCY / (RECENCY + tick.updates))
+        return BCState(learning, average), metrics | {"learning_rate": rate}
 
     def score(self, actor: Actor, batch: Batch) -> dict[str, Float[Array, " rows"]]:
+        """The loss of each row, with other measures. Held-out episodes are judged by it too."""
         return imitation(actor(batch.obs, batch.mask), batch.action, self.objective)
 
-    def actor(self, state: BCState) -> Actor:
-        return state.average
-
-    def _rate(self, updates: Int[Array, ""]) -> Float[Array, ""]:
-        return self.learning_rate / (1 + updates / self.anneal_updates)
-
-    @property
-    def _optimizer(self) -> Any:
-        return adam(self._rate, self.weight_decay)
+    def networks(self, state: BCState) -> Networks:
+        return Networks(state.average)

@@ -13,6 +13,7 @@ from tutelage.core.batch import Action
 FORBIDDEN = -1e30
 """The logit of a forbidden choice. It is finite, so that 0 × log 0 gives 0 and not NaN."""
 
+_EDGE = 0.9999
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 
 
@@ -43,22 +44,29 @@ def chosen(
 
 
 def gaussian_log_prob(
-    noise: Float[Array, "rows dims"], log_std: Float[Array, "rows dims"]
+    noise: Float[Array, "rows dims"], log_std: Float[Array, "*#shape"]
 ) -> Float[Array, " rows"]:
     """The log-density at `noise` standard deviations from the mean."""
     return jnp.sum(-0.5 * noise**2 - log_std - _LOG_ROOT_TAU, axis=-1)
+
+
+def log_tanh_slope(raw: Float[Array, "rows dims"]) -> Float[Array, " rows"]:
+    """Σ log(1 − tanh² u), in a form that stays exact where tanh u rounds to ±1."""
+    return jnp.sum(2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw)), axis=-1)
 
 
 class Distribution(eqx.Module):
     """Its mode is tanh(location) on bounded dimensions, and the location itself on others.
 
     All learners agree on the mode, so a policy from one acts the same when another takes it over.
+    They differ in the noise, which is added after the tanh or, if `squashed`, before it.
     """
 
     location: Float[Array, "rows dims"]
     log_std: Float[Array, "rows dims"]
     logits: Float[Array, "rows branches widest"]
     bounded: tuple[bool, ...] = eqx.field(static=True)
+    squashed: bool = eqx.field(static=True, default=False)
 
     @property
     def centre(self) -> Float[Array, "rows dims"]:
@@ -75,21 +83,32 @@ class Distribution(eqx.Module):
 
     def sample(self, key: PRNGKeyArray) -> tuple[Action, Float[Array, " rows"]]:
         """An action, not yet clipped, with its log-probability."""
-        noise_key, choice_key = jax.random.split(key)
+        mixed = self.location.size and self.logits.size
+        noise_key, choice_key = jax.random.split(key) if mixed else (key, key)
         noise = jax.random.normal(noise_key, self.location.shape, self.location.dtype)
         choice = jax.random.categorical(choice_key, self.logits)
-        action = Action(self.centre + jnp.exp(self.log_std) * noise, choice)
-        return action, self.log_prob(action)
+        log_prob = gaussian_log_prob(noise, self.log_std) + self.discrete_log_prob(choice)
+        if not self.squashed:
+            return Action(self.centre + jnp.exp(self.log_std) * noise, choice), log_prob
+        raw = self.location + jnp.exp(self.log_std) * noise
+        return Action(jnp.tanh(raw), choice), log_prob - log_tanh_slope(raw)
 
     def log_prob(self, action: Action) -> Float[Array, " rows"]:
         return self.continuous_log_prob(action.continuous) + self.discrete_log_prob(action.discrete)
 
     def continuous_log_prob(self, value: Float[Array, "rows dims"]) -> Float[Array, " rows"]:
-        return gaussian_log_prob((value - self.centre) * jnp.exp(-self.log_std), self.log_std)
+        precision = jnp.exp(-self.log_std)
+        if not self.squashed:
+            return gaussian_log_prob((value - self.centre) * precision, self.log_std)
+        raw = jnp.arctanh(jnp.clip(value, -_EDGE, _EDGE))
+        return gaussian_log_prob((raw - self.location) * precision, self.log_std) - log_tanh_slope(
+            raw
+        )
 
     def discrete_log_prob(self, choice: Int[Array, "rows branches"]) -> Float[Array, " rows"]:
         return chosen(self.log_probs, choice).sum(axis=-1)
 
     def entropy(self) -> Float[Array, " rows"]:
+        """Of the distribution before any squashing."""
         gaussian = jnp.sum(self.log_std + 0.5 + _LOG_ROOT_TAU, axis=-1)
         return gaussian - jnp.sum(jnp.exp(self.log_probs) * self.log_probs, axis=(-2, -1))

@@ -9,8 +9,9 @@ import numpy as np
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.nets.actor import Actor
+from tutelage.nets.critics import Critics
 from tutelage.nets.layers import Layers
-from tutelage.nets.trunk import StandardTrunk, UserTrunk
+from tutelage.nets.trunk import StandardTrunk, Trunk, UserTrunk
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,19 @@ class Blueprint:
     trunk: Any = None
     """A user's trunk, as an object or a name; None for the standard one."""
     trunk_options: Mapping[str, Any] = field(default_factory=dict)
+    shared: bool = False
+    """Whether actor and critics have one trunk between them."""
 
     def actor(self, layers: Layers, rng: np.random.Generator) -> Actor:
         return Actor(self._trunk(rng), layers, self.actions, rng)
 
-    def _trunk(self, rng: np.random.Generator) -> StandardTrunk | UserTrunk:
+    def critics(
+        self, actor: Actor, layers: Layers, count: int, of_actions: bool, rng: np.random.Generator
+    ) -> Critics:
+        trunk = actor.trunk if self.shared else self._trunk(rng)
+        return Critics(trunk, self.shared, of_actions * self.actions.dimensions, layers, count, rng)
+
+    def _trunk(self, rng: np.random.Generator) -> Trunk:
         if self.trunk is None:
             return StandardTrunk(self.observations, rng)
         return UserTrunk(self.observations, rng, self.trunk, self.trunk_options)

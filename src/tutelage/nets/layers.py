@@ -57,7 +57,8 @@ def _product(x: Float[Array, "rows i"], weight: Float[Array, "i o"]) -> Float[Ar
 def _product_gradient(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     """XLA's fast CPU kernel cannot read a transposed left factor, so the narrower factor is
     transposed in memory first. The barriers keep the compiler from undoing that."""
-    (x, weight), copied = saved, jax.lax.optimization_barrier
+    x, weight = saved
+    copied: Callable[[Array], Array] = jax.lax.optimization_barrier
     if x.shape[1] <= gradient.shape[1]:
         return gradient @ weight.T, copied(x.T) @ gradient
     return gradient @ weight.T, copied(copied(gradient.T) @ x).T

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from tutelage.core import tree
 from tutelage.core.conform import Layout
-from tutelage.core.spaces import is_image
+from tutelage.core.spaces import Space, is_image
 from tutelage.core.tree import Tree
 from tutelage.maths.statistics import Moments
 
@@ -36,12 +36,12 @@ class Statistics(NamedTuple):
     moments: tuple[Moments | None, ...]
 
     @classmethod
-    def empty(cls, layout: Layout) -> "Statistics":
+    def empty(cls, layout: Layout, off: bool = False) -> "Statistics":
+        def is_vector(space: Space) -> bool:
+            return isinstance(space, spaces.Box) and not is_image(space) and not off
+
         return cls(
-            tuple(
-                Moments.empty(s.shape) if isinstance(s, spaces.Box) and not is_image(s) else None
-                for s in layout.leaves
-            )
+            tuple(Moments.empty(s.shape or ()) if is_vector(s) else None for s in layout.leaves)
         )
 
     def add(self, obs: Tree) -> "Statistics":

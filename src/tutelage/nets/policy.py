@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from tutelage.core import tree
 from tutelage.core.batch import Action
@@ -16,7 +17,16 @@ from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
-from tutelage.nets.normalizer import Statistics
+from tutelage.nets.critics import Critics
+from tutelage.nets.normalizer import Normalizer, Statistics
+
+
+class Networks(NamedTuple):
+    actor: Actor
+    critics: Critics | None = None
+    """Of states with actions."""
+    scores_are_q: bool = False
+    """Whether the actor is its own critic."""
 
 
 class Trained(NamedTuple):
@@ -24,7 +34,7 @@ class Trained(NamedTuple):
 
     blueprint: Blueprint
     statistics: Statistics
-    actor: Actor
+    networks: Networks
 
 
 class Greedy:
@@ -33,7 +43,9 @@ class Greedy:
     def __init__(self, trained: Trained) -> None:
         self._layout, self._codec = trained.blueprint.observations, trained.blueprint.actions
         # Flattening the modules at every call would cost more than running the network.
-        weights, structure = jax.tree.flatten((trained.statistics.normalizer(), trained.actor))
+        weights, structure = jax.tree.flatten(
+            (trained.statistics.normalizer(), trained.networks.actor)
+        )
         self._weights, self._compiled = jax.device_put(weights), _compile_greedy(structure)
 
     def __call__(self, obs: Tree, mask: Bool[np.ndarray, "rows choices"] | None) -> Tree:
@@ -48,7 +60,8 @@ class Policy:
     """A trained policy, ready to act. `tutelage.load` gives one."""
 
     def __init__(self, trained: Trained) -> None:
-        self._blueprint, self._greedy = trained.blueprint, Greedy(trained)
+        self._trained, self._blueprint = trained, trained.blueprint
+        self._greedy = Greedy(trained)
 
     @property
     def observation_space(self) -> Space:
@@ -63,10 +76,7 @@ class Policy:
 
     def act(self, observation: Tree, action_mask: Any = None) -> Tree:
         """The best action for one observation, among those that the mask leaves true."""
-        layout, codec = self._blueprint.observations, self._blueprint.actions
-        obs = layout.join(layout.split_one(observation))
-        check_finite(obs, "observation", lambda _: "Cannot act", "Check where it comes from.")
-        mask = None
+        obs, codec, mask = self._one_row(observation), self._blueprint.actions, None
         if action_mask is not None:
             mask = codec.flatten_mask(action_mask)[None]
             if codec.dead_ends(mask)[0]:
@@ -75,6 +85,30 @@ class Policy:
                     "true means allowed."
                 )
         return tree.take(self._greedy(obs, mask), 0)
+
+    def q_values(self, observation: Tree, action: Tree) -> Float[np.ndarray, " critics"]:
+        """Each critic's estimate of the discounted return after an action."""
+        _, statistics, networks = self._trained
+        if networks.critics is None and not networks.scores_are_q:
+            raise InputError("This policy has no Q-values. Those of ddpg, td3, sac and dqn do.")
+        codec = self._blueprint.actions
+        inner = codec.encode(codec.layout.join(codec.layout.split_one(action)))
+        values = _q_values(statistics.normalizer(), networks, self._one_row(observation), inner)
+        return np.asarray(values).ravel()
+
+    def _one_row(self, observation: Tree) -> Tree:
+        layout = self._blueprint.observations
+        leaves = layout.split_one(observation)
+        remedy = "Check where it comes from."
+        check_finite(layout.join(leaves), "observation", lambda _: "The policy's input", remedy)
+        return layout.for_network(leaves)
+
+
+@eqx.filter_jit
+def _q_values(normalizer: Normalizer, networks: Networks, obs: Tree, action: Action) -> jax.Array:
+    if networks.critics is None:
+        return networks.actor.q_values(normalizer(obs), action.discrete)
+    return networks.critics(normalizer(obs), action.continuous)
 
 
 @functools.lru_cache(maxsize=16)

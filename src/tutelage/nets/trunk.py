@@ -2,9 +2,9 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import equinox as eqx
 import jax
@@ -18,6 +18,7 @@ from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError, describe
 from tutelage.core.spaces import Space, choices, is_image
 from tutelage.core.tree import Tree
+from tutelage.nets.foreign import Foreign
 from tutelage.nets.layers import Convolution, Dense
 
 CAMERA_WIDTH = 128
@@ -113,10 +114,7 @@ class StandardTrunk(eqx.Module):
 class UserTrunk(eqx.Module):
     """A user's Equinox module, which maps one observation, as floats, to a vector."""
 
-    module: Any
-    """Its arrays alone, so that a learner's state holds nothing else."""
-    rest: Callable[[], Any] = eqx.field(static=True)
-    """All that is not an array, behind a function, since it may be unhashable."""
+    module: Foreign
     sensors: tuple[Sensor, ...] = eqx.field(static=True)
     width: int = eqx.field(static=True)
 
@@ -125,12 +123,11 @@ class UserTrunk(eqx.Module):
     ):
         name = registry.name_of(trunk)
         module = _instantiate(registry.resolve("trunk", trunk), name, layout.space, rng, options)
-        self.module, rest = eqx.partition(eqx.nn.inference_mode(module), eqx.is_array)
-        self.rest = lambda: rest
+        self.module = Foreign(module)
         self.sensors = tuple(map(Sensor.of, layout.leaves))
         example = layout.join([jax.ShapeDtypeStruct(s.shape, jnp.float32) for s in self.sensors])
         try:
-            out = jax.eval_shape(lambda obs: eqx.combine(self.module, rest)(obs), example)
+            out = jax.eval_shape(lambda obs: self.module.whole()(obs), example)
             (self.width,) = out.shape
         except Exception as error:
             shapes = layout.join([list(sensor.shape) for sensor in self.sensors])
@@ -141,8 +138,11 @@ class UserTrunk(eqx.Module):
 
     def __call__(self, obs: Tree) -> Float[Array, "rows width"]:
         floats = [sensor(x) for x, sensor in zip(tree.leaves(obs), self.sensors, strict=True)]
-        features: Array = jax.vmap(eqx.combine(self.module, self.rest()))(tree.rebuild(obs, floats))
+        features: Array = jax.vmap(self.module.whole())(tree.rebuild(obs, floats))
         return features
+
+
+Trunk: TypeAlias = StandardTrunk | UserTrunk
 
 
 def _instantiate(

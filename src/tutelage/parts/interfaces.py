@@ -1,44 +1,97 @@
-"""What the parts of a run offer one another.
+"""What Learners and Explorers offer to the drivers.
 
 A part is an immutable object whose fields are its settings. All that changes lives in a state,
 a pytree of arrays, which its pure methods take and return.
 """
 
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, runtime_checkable
 
-import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from tutelage.core.batch import Batch
+from tutelage.core.batch import Action, Batch
+from tutelage.core.fields import Count, Fraction, Natural, Positive, Size
+from tutelage.core.tree import Tree
 from tutelage.nets.actor import Actor
-from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.policy import Networks
+from tutelage.parts.optimize import Metrics
+from tutelage.parts.setup import Setup
+from tutelage.parts.tick import Tick
 
-Metrics: TypeAlias = dict[str, Array]
 State = TypeVar("State")
 
 
-@dataclass(frozen=True)
-class Tick:
-    """What one update knows besides its batch."""
-
-    key: PRNGKeyArray
-    updates: Int[Array, ""]
-    """How many came before this one."""
-
-
+@runtime_checkable
 class Learner(Protocol[State]):
-    """A way to improve an Actor from batches."""
+    """A way to improve an Actor from batches. Unless it is one of the two kinds below, they are
+    batches of demonstrations."""
 
     @property
     def batch_size(self) -> int: ...
 
-    def init(self, blueprint: Blueprint, rng: np.random.Generator) -> State: ...
+    def init(self, setup: Setup) -> State: ...
 
     def update(self, state: State, batch: Batch, tick: Tick) -> tuple[State, Metrics]: ...
 
-    def actor(self, state: State) -> Actor:
-        """The one to evaluate and to ship."""
+    def networks(self, state: State) -> Networks:
+        """Those to act with and to ship. They must be a part of the state, not computed."""
 
-    def score(self, actor: Actor, batch: Batch) -> dict[str, Float[Array, " rows"]]:
-        """The `loss`, and any other measures, of rows that were held out."""
+
+@dataclass(frozen=True)
+class FromRollouts:
+    """The settings of a Learner that uses each rollout for a few updates, and then drops it."""
+
+    default_envs: ClassVar[int] = 8
+
+    rollout_steps: Count = 128
+    """For each environment."""
+    epochs: Size = 1
+    batch_size: Size = 256
+    discount: Fraction = 0.99
+
+    def prepare(self, state: Any, rollout: Batch, envs: int) -> tuple[Any, Array, Array | None]:
+        """The new state, and each row's advantage and value target. Rows are in order of time,
+        and within one time in order of environment."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class FromReplay:
+    """The settings of a Learner that draws its batches from all that was played."""
+
+    default_envs: ClassVar[int] = 4
+
+    batch_size: Size = 128
+    buffer_size: Count | None = None
+    """The steps kept. None: a million, or as many as fit in 1 GiB."""
+    warmup_steps: Natural = 1000
+    """Played before the first update: at random, unless the policy comes from another run."""
+    updates_per_step: Positive = 1.0
+    discount: Fraction = 0.99
+
+
+class Moment(NamedTuple):
+    """What an Explorer knows when it acts."""
+
+    obs: Tree
+    """Standardised."""
+    mask: Bool[Array, "envs choices"] | None
+    fresh: Bool[Array, " envs"]
+    """Which episodes have just begun."""
+    steps: Float[Array, ""]
+    key: PRNGKeyArray
+
+
+@runtime_checkable
+class Explorer(Protocol[State]):
+    """A way to turn an Actor into behaviour. The Actor itself is never changed."""
+
+    def init(self, actor: Actor, envs: int) -> State: ...
+
+    def act(
+        self, state: State, actor: Actor, now: Moment
+    ) -> tuple[State, Action, Float[Array, " envs"] | None]:
+        """An action, not yet clipped, and its log-probability if it has one."""
+
+    def adapt(self, state: State, actor: Actor, now: Moment) -> tuple[State, Metrics]:
+        """Called every few steps, with a batch from replay as the observations."""

@@ -1,42 +1,77 @@
 """Gradient steps and slow copies, for any pytree."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, ArrayLike, Float
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, ArrayLike, Bool, Float
 
-from tutelage.parts.interfaces import Metrics
-
-Net = TypeVar("Net")
-
-
-def adam(learning_rate: Any, weight_decay: float = 0.0) -> Any:
-    """Adam on all parameters as one flat vector, which compiles and runs faster on a CPU."""
-    return optax.flatten(optax.adamw(learning_rate, weight_decay=weight_decay))
+T = TypeVar("T")
 
 
-def begin(optimizer: Any, net: Any) -> Any:
-    """An optimiser's first state. All of ours start from zeros, which need no compiling."""
-    shapes = jax.eval_shape(optimizer.init, eqx.filter(net, eqx.is_inexact_array))
-    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+class Occasional(NamedTuple):
+    """A metric that not every update measures."""
+
+    value: Array
+    measured: Bool[Array, ""]
 
 
-def descend(
-    optimizer: Any, loss: Callable[[Net], tuple[Float[Array, ""], Metrics]], net: Net, moments: Any
-) -> tuple[Net, Any, Metrics]:
-    """One step down the gradient of `loss`."""
-    gradients, metrics = eqx.filter_grad(loss, has_aux=True)(net)
-    updates, moments = optimizer.update(gradients, moments, eqx.filter(net, eqx.is_inexact_array))
-    return eqx.apply_updates(net, updates), moments, metrics
+Metrics: TypeAlias = dict[str, Any]
+"""Scalars or Occasionals, by name."""
 
 
-def follow(slow: Net, fast: Net, rate: ArrayLike) -> Net:
+@dataclass(frozen=True)
+class Adam:
+    """AdamW on all parameters as one flat vector, which compiles and runs faster on a CPU."""
+
+    rate: ArrayLike
+    weight_decay: float = 0.0
+    max_gradient_norm: float | None = None
+
+    @staticmethod
+    def begin(net: Any) -> Any:
+        size = sum(leaf.size for leaf in jax.tree.leaves(net) if eqx.is_inexact_array(leaf))
+        return optax.ScaleByAdamState(np.zeros((), np.int32), *np.zeros((2, size), np.float32))
+
+    def descend(
+        self, loss: Callable[[T], tuple[Float[Array, ""], Metrics]], net: T, moments: Any
+    ) -> tuple[T, Any, Metrics]:
+        """One step down the gradient of `loss`."""
+        gradients, metrics = eqx.filter_grad(loss, has_aux=True)(net)
+        gradient, unravel = ravel_pytree(gradients)
+        if self.max_gradient_norm is not None:
+            gradient *= jnp.minimum(1, self.max_gradient_norm / (jnp.linalg.norm(gradient) + 1e-6))
+        direction, moments = optax.scale_by_adam().update(gradient, moments)
+
+        def move(weight: Array, step: Array | None) -> Array:
+            if step is None:
+                return weight
+            return weight - self.rate * (
+                step + self.weight_decay * weight if self.weight_decay else step
+            )
+
+        return jax.tree.map(move, net, unravel(direction)), moments, metrics
+
+
+def follow(slow: T, fast: T, rate: ArrayLike) -> T:
     """Move a slow copy a share of the way towards its original (Polyak averaging)."""
-    moved: Net = jax.tree.map(
+    moved: T = jax.tree.map(
         lambda s, f: s + rate * (f - s) if eqx.is_inexact_array(s) else f, slow, fast
     )
     return moved
+
+
+def when(
+    condition: Bool[Array, ""], work: Callable[[T], tuple[T, Metrics]], state: T
+) -> tuple[T, Metrics]:
+    """Do work only if a condition holds. Its metrics count only then."""
+    work = jax.jit(work)  # So that it is traced once, for its shapes and for the branch.
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(work, state)[1])
+    state, metrics = jax.lax.cond(condition, work, lambda same: (same, blank), state)
+    return state, {name: Occasional(value, condition) for name, value in metrics.items()}

@@ -23,9 +23,10 @@ from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError, describe, suggest
 from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.critics import Ensemble
 from tutelage.nets.layers import Layers
 from tutelage.nets.normalizer import Statistics
-from tutelage.nets.policy import Trained
+from tutelage.nets.policy import Networks, Trained
 from tutelage.run.settings import FORMAT_VERSION, check_version
 
 T = TypeVar("T")
@@ -109,7 +110,6 @@ class Checkpoint:
                 np.array(stored["action_scale"], float),
             )
             layout = Layout(spaces.from_json(stored["observation_space"]), "observation")
-            layers = fields.build(Layers, stored["layers"])
         if used is not None and trunk is None:
             raise InputError(
                 f"This policy has a trunk of its owner's, {used}. Loading a run imports nothing by "
@@ -120,10 +120,23 @@ class Checkpoint:
         blueprint = Blueprint(
             layout, codec, trunk, {} if isinstance(trunk, eqx.Module) else options
         )
-        blank = Trained(
-            blueprint, Statistics.empty(layout), blueprint.actor(layers, np.random.default_rng(0))
+        rng = np.random.default_rng(0)
+        with reading(self.folder):
+            layers, squashed = fields.build(Layers, stored["layers"]), bool(stored["squashed"])
+            statistics = Statistics.empty(layout, off=not stored["standardized"])
+            valued, scores_are_q = stored["critics"], bool(stored["scores_are_q"])
+            ensemble = valued and (
+                fields.build(Layers, valued["layers"]),
+                fields.convert(valued["count"], Ensemble, "count"),
+            )
+        actor = blueprint.actor(layers, rng).with_squashed_noise(squashed, rng)
+        critics = (
+            blueprint.critics(actor, ensemble[0], ensemble[1], True, rng) if ensemble else None
         )
-        return Trained(blueprint, **self._read_arrays("policy", _policy_arrays(blank)))
+        blank = Trained(blueprint, statistics, Networks(actor, critics))
+        found = self._read_arrays("policy", _policy_arrays(blank))
+        networks = Networks(found["actor"], found["critics"], scores_are_q)
+        return Trained(blueprint, found["statistics"], networks)
 
     def state(self, like: T) -> T:
         return self._read_arrays("state", like)
@@ -134,12 +147,13 @@ class Checkpoint:
         wanted = _named(like)
         for key in [*wanted, *stored]:
             had, needs = (side[key].shape if key in side else "absent" for side in (stored, wanted))
-            if had != needs:
+            any_length = key.startswith("replay.rows") and had[1:] == needs[1:]
+            if had != needs and not any_length:
                 raise InputError(
                     f"{self.folder} does not fit these networks: {key} is {had} there and {needs} "
                     "here. Use the trunk and the sizes that it was trained with."
                 )
-        arrays = [stored[key].astype(leaf.dtype) for key, leaf in wanted.items()]
+        arrays = [stored[key].astype(leaf.dtype, copy=False) for key, leaf in wanted.items()]
         restored: T = jax.tree.unflatten(jax.tree.structure(like), arrays)
         return restored
 
@@ -157,20 +171,26 @@ def reading(folder: Path) -> Iterator[None]:
 
 
 def _describe(trained: Trained) -> dict[str, Any]:
-    blueprint = trained.blueprint
+    blueprint, statistics, (actor, critics, scores_are_q) = trained
     return {
         "observation_space": spaces.to_json(blueprint.observations.space),
         "action_space": spaces.to_json(blueprint.actions.space),
         "action_centre": blueprint.actions.centre.tolist(),
         "action_scale": blueprint.actions.scale.tolist(),
-        "layers": fields.dump(trained.actor.body.layers),
+        "standardized": any(moments is not None for moments in statistics.moments),
+        "layers": fields.dump(actor.body.layers),
+        "squashed": actor.spread is not None,
+        "critics": critics
+        and {"layers": fields.dump(critics.bodies[0].layers), "count": len(critics.bodies)},
+        "scores_are_q": scores_are_q,
         "trunk": None if blueprint.trunk is None else registry.name_of(blueprint.trunk),
         "trunk_options": fields.dump(blueprint.trunk_options),
     }
 
 
 def _policy_arrays(trained: Trained) -> dict[str, Any]:
-    return {"statistics": trained.statistics, "actor": trained.actor}
+    actor, critics, _ = trained.networks
+    return {"statistics": trained.statistics, "actor": actor, "critics": critics}
 
 
 def _named(arrays: Any) -> dict[str, Any]:

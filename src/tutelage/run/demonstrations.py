@@ -17,6 +17,12 @@ from tutelage.run.settings import DataSettings
 
 MIN_EPISODES_TO_HOLD_OUT = 10
 
+BLOCK = 250
+"""Updates between changes to a shuffle buffer."""
+
+OWN = "data"
+"""The name of the run's own data, beside that of its losses."""
+
 
 class Recordings:
     """All of the sources that end, and the beginning of those that do not."""
@@ -126,3 +132,25 @@ class Demonstrations:
     def _tabulate(self, episodes: Sequence[Episode]) -> Batch:
         observations, actions = self._blueprint.observations, self._blueprint.actions
         return to_table(episodes, observations, actions, self._normalized, self._masked)
+
+
+class Library(dict[str, Demonstrations]):
+    """All the Demonstrations of a run, by name."""
+
+    def tables(self, updates: int) -> dict[str, Batch]:
+        """As they are after so many updates."""
+        for demonstrations in self.values():
+            demonstrations.turn_over(updates - updates % BLOCK)
+        return {name: demonstrations.table for name, demonstrations in self.items()}
+
+    def fingerprint(self) -> str:
+        return " ".join(self[name].fingerprint() for name in sorted(self))
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {name: demonstrations.state for name, demonstrations in self.items()}
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        for name, demonstrations in self.items():
+            demonstrations.state = state[name]

@@ -19,9 +19,9 @@ from tutelage.core.errors import InputError
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats import parquet_writer
 from tutelage.data.sources import is_path
-from tutelage.run import checkpoints
+from tutelage.run import checkpoints, experience
 from tutelage.run.config_text import to_yaml
-from tutelage.run.settings import CONFIG, FORMAT_VERSION, Settings, SourceSettings
+from tutelage.run.settings import CONFIG, FORMAT_VERSION, DataSettings, Settings, SourceSettings
 
 METRICS = "metrics.jsonl"
 COPY = "given-data"
@@ -52,17 +52,25 @@ class RunFolder:
             lock.release()
 
     def clear(self) -> None:
-        """Remove an earlier run's log and checkpoints, and nothing that is not ours."""
+        """Remove an earlier run's log, checkpoints and experience, and nothing that is not ours."""
         files.remove(self.path / METRICS)
-        for entry in (self.path / checkpoints.FOLDER).glob("step-*"):
-            if checkpoints.NAME.fullmatch(entry.name):
-                files.remove(entry)
+        for folder, ours in (
+            (checkpoints.FOLDER, checkpoints.NAME),
+            (experience.FOLDER, experience.PART),
+        ):
+            for entry in (self.path / folder).glob("*"):
+                if ours.fullmatch(entry.name):
+                    files.remove(entry)
 
     def write_config(self, settings: Settings) -> None:
-        entries = [self._lasting(entry, n) for n, entry in enumerate(settings.data.each())]
-        sources = [entry if entry.options else entry.source for entry in entries]
-        data = dataclasses.replace(settings.data, sources=sources, options={})
-        values = fields.dump(dataclasses.replace(settings, data=data))
+        losses = {
+            name: entry | {"data": self._lasting_data(entry["data"], f"{COPY}-{name}")}
+            if isinstance(entry.get("data"), DataSettings)
+            else entry
+            for name, entry in settings.losses.items()
+        }
+        data = self._lasting_data(settings.data, COPY)
+        values = fields.dump(dataclasses.replace(settings, data=data, losses=losses))
         del values["out"]
         versions = {"python": platform.python_version()} | {
             package: importlib.metadata.version(package)
@@ -85,11 +93,16 @@ class RunFolder:
         with (self.path / METRICS).open("ab") as file:
             file.truncate(min(size, self.log_size()))
 
-    def _lasting(self, entry: SourceSettings, number: int) -> SourceSettings:
+    def _lasting_data(self, data: DataSettings, name: str) -> DataSettings:
+        entries = [self._lasting(entry, f"{name}-{n}") for n, entry in enumerate(data.each())]
+        sources = [entry if entry.options else entry.source for entry in entries]
+        return dataclasses.replace(data, sources=sources, options={})
+
+    def _lasting(self, entry: SourceSettings, name: str) -> SourceSettings:
         """A source as it can be found again, from any working folder."""
         source, here = entry.source, self.path.absolute()
         if isinstance(source, Dataset):
-            copy = here / f"{COPY}-{number}"
+            copy = here / name
             parquet_writer.write(
                 source,
                 copy,
@@ -101,7 +114,7 @@ class RunFolder:
             )
             return SourceSettings(copy.name)
         if is_path(source):
-            source = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111
+            source = files.as_path(source).absolute()
             source = source.name if source.parent == here and source.exists() else source
         return SourceSettings(source, _absolute(entry.options))
 

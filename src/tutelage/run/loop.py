@@ -13,6 +13,7 @@ from tutelage.nets.policy import Trained
 from tutelage.run import checkpoints
 from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.display import Display
+from tutelage.run.experience import Experience
 from tutelage.run.folder import RunFolder
 from tutelage.run.interrupts import Interrupts
 from tutelage.run.settings import Settings
@@ -34,8 +35,12 @@ class Driver(Protocol):
     @property
     def env_steps(self) -> int: ...
 
-    state: dict[str, Any]
-    """All that changes, as one tree of arrays."""
+    @property
+    def state(self) -> dict[str, Any]:
+        """All that changes, as one tree of arrays."""
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None: ...
 
     def advance(self, until: int) -> None:
         """Work until `steps` is at least `until`. After a failure the state is still sound."""
@@ -55,10 +60,12 @@ class Loop:
         folder: RunFolder,
         evaluator: Evaluator | None,
         display: Display,
-        fingerprint: str | None,
+        fingerprint: str,
+        experience: Experience | None,
     ) -> None:
         self._driver, self._settings, self._folder = driver, settings, folder
         self._evaluator, self._display, self._fingerprint = evaluator, display, fingerprint
+        self._experience = experience
         self.metrics: dict[str, float] = {}
         """The latest value of each."""
         self.evaluation: Evaluation | None = None
@@ -93,7 +100,7 @@ class Loop:
             finally:
                 if not interrupts.forced:
                     with interrupts.held():
-                        self._save()
+                        self._save(final=True)
 
     def _train(self, interrupts: Interrupts) -> Stop:
         driver, settings = self._driver, self._settings
@@ -127,7 +134,7 @@ class Loop:
                 target = settings.stop_at_return
                 if target is not None and line.get("eval/return_mean", -math.inf) >= target:
                     return "return"
-            self._display.advance(driver.steps, _headline(self.metrics))
+            self._display.advance(driver.steps, _headline(self.metrics, settings))
             if stop:
                 return stop
 
@@ -154,7 +161,7 @@ class Loop:
         counts = {"updates": self._driver.updates, "env_steps": self._driver.env_steps}
         return {"seconds": round(self.seconds, 3), **counts}
 
-    def _save(self) -> None:
+    def _save(self, final: bool = False) -> None:
         steps, root = self._driver.steps, self._folder.path / checkpoints.FOLDER
         best_steps = steps if self._best_score is None else self._best_steps
         last, best = checkpoints.name_at(steps), checkpoints.name_at(best_steps)
@@ -177,10 +184,13 @@ class Loop:
                 f"Cannot save to {root} ({error}). Make room there, then resume."
             ) from error
         self._unsaved_best = None
+        if self._experience is not None:
+            self._experience.write(final)
 
 
-def _headline(metrics: dict[str, float]) -> dict[str, float]:
-    """The metrics worth a place beside the progress bar, returns first."""
+def _headline(metrics: dict[str, float], settings: Settings) -> dict[str, float]:
+    """The metrics worth a place beside the progress bar: returns, side losses, other losses."""
     shown = [name for name in metrics if name.endswith("return_mean")]
+    shown += [name for name in metrics if name.partition("/")[0] in settings.losses]
     shown += [name for name in metrics if name.endswith("loss")]
     return {name: metrics[name] for name in shown}

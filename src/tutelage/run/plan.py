@@ -7,22 +7,71 @@ from typing import Any
 
 from tutelage.core import fields, registry, spaces
 from tutelage.core.errors import InputError
+from tutelage.envs.stepper import Stepper
+from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
-from tutelage.parts.interfaces import Learner
+from tutelage.parts.interfaces import Explorer, FromReplay, FromRollouts, Learner
 from tutelage.run.display import Display
 from tutelage.run.settings import Settings
 
 LOG_LINES = 50
 EVALUATIONS = 10
+ENV_STEPS = 100_000
 
 
-def choose_algo(settings: Settings, display: Display) -> Settings:
-    if not settings.data.sources:
-        raise InputError("There is nothing to learn from. Give recordings with --data.")
+def plays(learner: object) -> bool:
+    return isinstance(learner, FromRollouts | FromReplay)
+
+
+def choose_algo(settings: Settings, stepper: Stepper | None, display: Display) -> Any:
     if settings.algo is not None:
-        return settings
-    display.note("No --algo was given. Choosing bc, since there are demonstrations to clone.")
-    return dataclasses.replace(settings, algo="bc")
+        return settings.algo
+    if settings.data.sources:
+        algo, reason = "bc", "there are demonstrations to clone"
+    elif stepper is None:
+        raise InputError("There is nothing to learn from. Give --data, --env or both.")
+    elif stepper.actions.branches or not stepper.actions.bounded.all():
+        algo, reason = "ppo", "there is only an environment, and it takes any kind of action"
+    else:
+        algo, reason = "sac", "there is only an environment, and its actions are continuous"
+    display.note(f"No --algo was given. Choosing {algo}, since {reason}.")
+    return algo
+
+
+def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
+    """Its actor has the layers of the one that it starts from, or those that its explorer needs."""
+    part, options = registry.resolve("learner", settings.algo), dict(settings.learner)
+    known = field_names(part)
+    if start is not None:
+        for name, value in fields.dump(start.body.layers).items():
+            if name in known and fields.dump(options.setdefault(name, value)) != value:
+                raise InputError(
+                    f"learner.{name} is {options[name]}, but the policy to start from has {value}. "
+                    "Leave the setting out."
+                )
+    explorer = registry.resolve("explorer", settings.explore.get("name"))
+    if getattr(explorer, "wants_layer_norm", False) and "layer_norm" in known:
+        options.setdefault("layer_norm", True)
+    learner = make_part("learner", part, options, "learner.")
+    if not isinstance(learner, Learner):
+        raise InputError(f"{registry.name_of(settings.algo)} is not a learner. Check --algo.")
+    _check_roles(settings, learner)
+    return learner
+
+
+def make_explorer(settings: Settings, learner: Any) -> tuple[Explorer[Any], dict[str, Any]]:
+    """The explorer, and its settings in full."""
+    options = dict(settings.explore)
+    name = options.pop("name", None) or getattr(learner, "explorer", "sample")
+    if isinstance(learner, FromRollouts) and name != "sample":
+        raise InputError(
+            f"{registry.name_of(settings.algo)} learns from its own samples, so it takes no other "
+            "explorer. Leave `explore` out, or use --algo ddpg, td3, sac or dqn."
+        )
+    explorer = make_part("explorer", name, options, "explore.")
+    if not isinstance(explorer, Explorer):
+        raise InputError(f"{registry.name_of(name)} is not an explorer. Check `explore`.")
+    return explorer, {"name": name, **settings_of(explorer, name, options)}
 
 
 def make_part(kind: registry.Kind, part: Any, options: Mapping[str, Any], prefix: str) -> Any:
@@ -31,48 +80,73 @@ def make_part(kind: registry.Kind, part: Any, options: Mapping[str, Any], prefix
     if dataclasses.is_dataclass(part):
         if isinstance(part, type):
             return fields.build(part, options, prefix)
-        given = {f.name: getattr(part, f.name) for f in dataclasses.fields(part) if f.init}
+        given = {name: getattr(part, name) for name in field_names(part)}
         return fields.build(type(part), given | dict(options), prefix) if options else part
     if options:
         raise InputError(
-            f"{registry.name_of(part)} has no setting '{prefix}{next(iter(options))}'. "
-            "Make it a dataclass, whose fields become its settings."
+            f"There is no setting '{prefix}{next(iter(options))}'. Make {registry.name_of(part)} "
+            "a dataclass, and its fields become its settings."
         )
-    return part() if inspect.isclass(part) else part
+    try:
+        return part() if inspect.isclass(part) else part
+    except TypeError as error:
+        raise InputError(f"Cannot make the {kind} ({error}). Pass an instance.") from error
 
 
-def settings_of(part: Any) -> dict[str, Any]:
-    return fields.dump_fields(part) if dataclasses.is_dataclass(part) else {}
+def field_names(part: Any) -> list[str]:
+    return (
+        [f.name for f in dataclasses.fields(part) if f.init]
+        if dataclasses.is_dataclass(part)
+        else []
+    )
+
+
+def settings_of(part: Any, named: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """What to write down of a part. An instance must be passed again, and then brings its own."""
+    if isinstance(named, str | type) and dataclasses.is_dataclass(part):
+        return {name: getattr(part, name) for name in field_names(part)}
+    return dict(options)
 
 
 def has_images(blueprint: Blueprint) -> bool:
     return any(map(spaces.is_image, blueprint.observations.leaves))
 
 
-def complete(
-    settings: Settings, learner: Learner[Any], blueprint: Blueprint, rows: int
-) -> Settings:
-    """Fill in what was left to be chosen."""
-    steps = settings.steps or _default_updates(rows, learner.batch_size, has_images(blueprint))
-    every = settings.evaluation.every
+def default_updates(rows: int, batch_size: int, images: bool) -> int:
+    """Thirty passes over the data, within limits. An update on images costs hundreds of others."""
+    passes = 100 * round(30 * rows / batch_size / 100)
+    return min(max(passes, 300 if images else 10_000), 200_000)
+
+
+def with_schedule(settings: Settings, steps: int, playing: bool) -> Settings:
+    """Settle when to log and to evaluate."""
+    every, target = settings.evaluation.every, settings.stop_at_return
     if settings.env.id is None:
-        if every or settings.stop_at_return is not None:
+        if every or target is not None:
             asked = "evaluation.every" if every else "--stop-at-return"
             raise InputError(f"{asked} needs an environment to play in. Pass --env.")
     elif every is None:
-        every = steps if settings.stop_at_return is None else max(1, steps // EVALUATIONS)
-    elif every == 0 and settings.stop_at_return is not None:
+        every = max(1, steps // EVALUATIONS) if playing or target is not None else steps
+    elif every == 0 and target is not None:
         raise InputError("--stop-at-return needs evaluations. Set evaluation.every above 0.")
     return dataclasses.replace(
         settings,
         steps=steps,
-        learner=settings_of(learner),
         evaluation=dataclasses.replace(settings.evaluation, every=every),
         log_every=settings.log_every or max(1, steps // LOG_LINES),
     )
 
 
-def _default_updates(rows: int, batch_size: int, images: bool) -> int:
-    """Thirty passes over the data, within limits. An update on images costs hundreds of others."""
-    passes = 100 * round(30 * rows / batch_size / 100)
-    return min(max(passes, 300 if images else 10_000), 200_000)
+def _check_roles(settings: Settings, learner: Learner[Any]) -> None:
+    name = registry.name_of(settings.algo)
+    if plays(learner):
+        if settings.env.id is None:
+            raise InputError(f"{name} learns by playing. Pass --env, or use --algo bc.")
+        return
+    if not settings.data.sources:
+        raise InputError(f"{name} learns from recordings. Give them with --data.")
+    for key in ("explore", "envs", "record"):
+        if getattr(settings, key):
+            raise InputError(f"{name} does not play, so '{key}' would do nothing. Leave it out.")
+    if settings.statistics == "running":
+        raise InputError(f"{name} does not play, so its statistics cannot run. Leave them out.")

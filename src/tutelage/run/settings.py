@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -53,6 +53,8 @@ class DataSettings:
 class TrunkSettings:
     name: Any = None
     options: dict[str, Any] = field(default_factory=dict)
+    shared: bool = False
+    """Whether actor and critics have one trunk between them, or one each."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Settings:
     """None leaves a value to be chosen from the spaces and the size of the data."""
 
     algo: Any = None
+    init: Any = None
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     steps: Count | None = None
     stop_at_return: float | None = None
@@ -83,6 +86,11 @@ class Settings:
     env: EnvSettings = field(default_factory=EnvSettings)
     trunk: TrunkSettings = field(default_factory=TrunkSettings)
     learner: dict[str, Any] = field(default_factory=dict)
+    losses: dict[str, Any] = field(default_factory=dict)
+    explore: dict[str, Any] = field(default_factory=dict)
+    envs: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    statistics: Literal["running", "fixed", "none"] | None = None
+    record: bool = False
     evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
     log_every: Count | None = None
     checkpoint_seconds: Positive = 60.0
@@ -120,8 +128,12 @@ def read_config(path: Path) -> dict[str, Any]:
             return str(path.parent / source)
         return source
 
-    if isinstance(sources := values.get("data", {}).get("sources"), list):
-        values["data"]["sources"] = list(map(anchored, sources))
+    losses = values.get("losses")
+    for owner in [values, *(losses.values() if isinstance(losses, dict) else ())]:
+        if isinstance(sources := owner.get("data", {}).get("sources"), list):
+            owner["data"]["sources"] = list(map(anchored, sources))
+    if "init" in values:
+        values["init"] = anchored(values["init"])
     return values
 
 
@@ -147,10 +159,18 @@ def _spelt_out(section: str, value: Any) -> Any:
         elif any(isinstance(source, Episode) for source in sources):
             value["sources"] = [Dataset(sources)]
         return value
-    main_key = {"env": "id", "trunk": "name"}.get(section)
+    main_key = {"env": "id", "trunk": "name", "explore": "name"}.get(section)
     if main_key and not isinstance(value, Mapping):
         return {main_key: value}
-    return {} if value is None and section in ("learner", "evaluation") else value
+    if section == "losses" and isinstance(value, Mapping):
+        return {name: _spelt_out_loss(entry) for name, entry in value.items()}
+    return {} if value is None and section in ("learner", "losses", "evaluation") else value
+
+
+def _spelt_out_loss(entry: Any) -> dict[str, Any]:
+    if not isinstance(entry, Mapping):
+        return {} if entry is None else {"name": entry}
+    return {key: _spelt_out("data", v) if key == "data" else v for key, v in entry.items()}
 
 
 def _merged(base: Any, over: Any) -> Any:

@@ -1,5 +1,7 @@
 """The spaces and action units of a run, from its environment, its settings or its data."""
 
+import dataclasses
+
 import numpy as np
 
 from tutelage.core import spaces, tree
@@ -16,15 +18,19 @@ from tutelage.run.settings import Settings
 
 
 def choose_blueprint(
-    settings: Settings, dataset: Dataset, stepper: Stepper | None, display: Display
+    settings: Settings, dataset: Dataset | None, stepper: Stepper | None, display: Display
 ) -> Blueprint:
-    if stepper is None:
-        observations = Layout(dataset.observation_space, "observation")
-        codec, origin = ActionCodec(dataset.action_space), "the file"
-    else:
+    """There is a dataset, an environment, or both."""
+    if stepper is not None:
         observations, codec, origin = stepper.observations, stepper.actions, stepper.name
-    check_fit(dataset, observations, codec, origin)
-    logged = codec.separate(tree.concatenate([e.actions for e in dataset])).continuous
+    else:
+        assert dataset is not None
+        observations = Layout(dataset.observation_space, "observation")
+        codec, origin = ActionCodec(dataset.action_space), "the data"
+    logged = np.zeros((0, codec.dimensions))
+    if dataset is not None:
+        check_fit(dataset, observations, codec, origin)
+        logged = codec.separate(tree.concatenate([e.actions for e in dataset])).continuous
 
     if settings.action_bounds is not None:
         codec, origin = _rebounded(codec, *_stated_bounds(settings, codec)), "action_bounds"
@@ -44,7 +50,33 @@ def choose_blueprint(
         remedy = " Set action_bounds to change them." if origin == "the data's range" else ""
         kind = "Action bounds" if codec.dimensions else "Actions"
         display.note(f"{kind}, from {origin}: {spaces.summary(codec.space)}.{remedy}")
-    return Blueprint(observations, codec, settings.trunk.name, settings.trunk.options)
+    trunk = settings.trunk
+    return Blueprint(observations, codec, trunk.name, trunk.options, trunk.shared)
+
+
+def adopt_blueprint(
+    settings: Settings, earlier: Blueprint, stepper: Stepper | None, playing: bool, display: Display
+) -> Blueprint:
+    """An earlier policy keeps its spaces and bounds, since its weights mean nothing in others."""
+    mine = earlier.actions
+    if settings.action_bounds is not None and not np.allclose(
+        _stated_bounds(settings, mine), [mine.low, mine.high]
+    ):
+        raise InputError(
+            f"The earlier policy acts in {spaces.summary(mine.space)}. Leave action_bounds out."
+        )
+    if stepper is not None:
+        check_playable(earlier, stepper)
+        theirs = stepper.actions
+        if playing and mine.space != theirs.space and settings.action_bounds is None:
+            difference = (
+                f"The earlier policy acts in {spaces.summary(mine.space)}, and {stepper.name} "
+                f"in {spaces.summary(theirs.space)}. To use the whole of that, train it with --env."
+            )
+            if mine.branches != theirs.branches:
+                raise InputError(difference)
+            display.warn(difference)
+    return dataclasses.replace(earlier, shared=settings.trunk.shared)
 
 
 def check_units(

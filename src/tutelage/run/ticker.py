@@ -1,6 +1,6 @@
 """The compiled path: many updates in one call, on rows that are already on the device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,7 +12,11 @@ from jaxtyping import Array, Float, Int, UInt32
 from tutelage.core.batch import Batch
 from tutelage.core.errors import RunError
 from tutelage.nets.normalizer import Normalizer
-from tutelage.parts.interfaces import Learner, Metrics, Tick
+from tutelage.nets.policy import Networks
+from tutelage.parts.interfaces import Learner
+from tutelage.parts.optimize import Metrics, Occasional
+from tutelage.parts.side_losses import SideLoss
+from tutelage.parts.tick import Tick, draw
 
 
 class Draws(NamedTuple):
@@ -26,6 +30,14 @@ class Draws(NamedTuple):
         return cls(rows.astype(np.int32), rng.integers(2**32, size=(len(rows), 2), dtype=np.uint32))
 
 
+class Material(NamedTuple):
+    """What updates read."""
+
+    table: Batch
+    demos: Mapping[str, Batch]
+    normalizer: Normalizer
+
+
 class Ticker:
     """Holds a learner's state and applies updates to it. How they are grouped into calls makes
     no difference to the result.
@@ -34,13 +46,24 @@ class Ticker:
     trunk may hold, are many times slower inside a loop.
     """
 
-    def __init__(self, learner: Learner[Any], state: Any, looped: bool) -> None:
+    def __init__(
+        self,
+        learner: Learner[Any],
+        state: Any,
+        losses: tuple[SideLoss, ...],
+        total: int,
+        looped: bool,
+    ) -> None:
         self.updates = 0
-        self._learner, self._looped = learner, looped
+        self._learner, self._losses, self._total, self._looped = learner, losses, total, looped
         self._structure = jax.tree.structure(state)
         self.state = state
+        numbered = jax.tree.unflatten(self._structure, range(len(self._leaves)))
+        self._actor_places, self.actor_structure = jax.tree.flatten(
+            learner.networks(numbered).actor
+        )
         self._names: list[str] = []
-        self._sums, self._counted = np.zeros(()), 0
+        self._totals = np.zeros((2, 1))
         self._burst = jax.jit(self._trace_burst)
 
     @property
@@ -52,18 +75,26 @@ class Ticker:
         # Kept flat: taking modules apart for every call would cost more than a small update.
         self._leaves = jax.device_put(jax.tree.leaves(state))
 
-    def run(self, table: Batch, normalizer: Normalizer, draws: Draws, span: range) -> None:
+    @property
+    def networks(self) -> Networks:
+        return self._learner.networks(self.state)
+
+    @property
+    def actor_leaves(self) -> list[Array]:
+        return [self._leaves[place] for place in self._actor_places]
+
+    def run(self, material: Material, draws: Draws, span: range, env_steps: int = 0) -> None:
         """Make the updates that `span` picks from the draws."""
         for start in span[:1] if self._looped else span:
             stop = span.stop if self._looped else start + 1
-            clock = np.array([start, stop, self.updates - start], np.int32)
-            self._leaves, report = self._burst(self._leaves, table, normalizer, draws, clock)
-            count, *sums = np.asarray(report, np.float64)
-            self.updates += int(count)
-            if not np.isfinite(sums).all():
-                names = [n for n, v in zip(self._names, sums, strict=True) if not np.isfinite(v)]
-                raise self._diverged(" and ".join(names[:3]))
-            self._sums, self._counted = self._sums + sums, self._counted + int(count)
+            clock = np.array([start, stop, self.updates - start, env_steps, self._total], np.int32)
+            self._leaves, report = self._burst(self._leaves, material, draws, clock)
+            totals = np.asarray(report, np.float64)
+            self.updates += int(totals[1].max())
+            if not (finite := np.isfinite(totals[0])).all():
+                names = [name for name, sound in zip(self._names, finite, strict=True) if not sound]
+                raise self._diverged(" and ".join(sorted(names, key=lambda n: "loss" not in n)[:3]))
+            self._totals = self._totals + totals
 
     @contextmanager
     def undone_on_failure(self) -> Iterator[None]:
@@ -79,11 +110,9 @@ class Ticker:
 
     def take_metrics(self) -> dict[str, float]:
         """The mean of each metric since this was last called."""
-        if not self._counted:
-            return {}
-        means = dict(zip(self._names, (self._sums / self._counted).tolist(), strict=True))
-        self._sums, self._counted = np.zeros(()), 0
-        return means
+        (sums, counts), self._totals = self._totals.tolist(), np.zeros((2, 1))
+        measured = zip(self._names, sums, counts, strict=False)
+        return {name: total / count for name, total, count in measured if count}
 
     def _diverged(self, what: str) -> RunError:
         return RunError(
@@ -92,41 +121,43 @@ class Ticker:
         )
 
     def _trace_burst(
-        self,
-        leaves: list[Array],
-        table: Batch,
-        normalizer: Normalizer,
-        draws: Any,
-        clock: Int[Array, " 3"],
-    ) -> tuple[list[Array], Float[Array, " 1+metrics"]]:
-        start, stop, updates_before = clock
+        self, leaves: list[Array], material: Material, draws: Any, clock: Int[Array, " 5"]
+    ) -> tuple[list[Array], Float[Array, "2 metrics"]]:
+        start, stop, updates_before, env_steps, total = clock
+        table, demos, normalizer = material
 
         @jax.jit  # So that it is traced once, though called both for its shapes and in the loop.
         def tick(leaves: list[Array], i: Int[Array, ""]) -> tuple[list[Array], Array]:
-            batch = jax.tree.map(lambda c: c.at[draws.rows[i]].get(mode="promise_in_bounds"), table)
+            key, updates = jax.random.wrap_key_data(draws.keys[i]), updates_before + i
+            steps = jnp.where(env_steps > 0, env_steps, updates).astype(jnp.float32)
+            progress = jnp.minimum(steps / total, 1)
             state, metrics = self._learner.update(
                 jax.tree.unflatten(self._structure, leaves),
-                batch._replace(obs=normalizer(batch.obs)),
-                Tick(jax.random.wrap_key_data(draws.keys[i]), updates_before + i),
+                draw(table, draws.rows[i], normalizer),
+                Tick(key, updates, steps, progress, self._losses, demos, normalizer),
             )
             return jax.tree.leaves(state), self._pack(metrics)
 
         if not self._looped:
-            leaves, sums = tick(leaves, start)
-            return leaves, jnp.append(1.0, sums)
+            packed: tuple[list[Array], Array] = tick(leaves, start)
+            return packed
 
         def step(carry: Any) -> Any:
-            leaves, i, sums = carry
+            leaves, i, totals = carry
             leaves, metrics = tick(leaves, i)
-            return leaves, i + 1, sums + metrics
+            return leaves, i + 1, totals + metrics
 
-        leaves, end, sums = jax.lax.while_loop(
+        leaves, _, totals = jax.lax.while_loop(
             lambda carry: (carry[1] < stop) & jnp.isfinite(carry[2]).all(),
             step,
             (leaves, start, jnp.zeros_like(jax.eval_shape(tick, leaves, start)[1])),
         )
-        return leaves, jnp.append(end - start, sums)
+        return leaves, totals
 
-    def _pack(self, metrics: Metrics) -> Float[Array, " metrics"]:
+    def _pack(self, metrics: Metrics) -> Float[Array, "2 metrics"]:
+        """Each metric's value, above a 1 if this update measured it. Some metric always is."""
         self._names = list(metrics)
-        return jnp.array([jnp.mean(value) for value in metrics.values()], jnp.float32)
+        pairs = [m if isinstance(m, Occasional) else (m, True) for m in metrics.values()]
+        return jnp.array(
+            [[jnp.mean(value) for value, _ in pairs], [n for _, n in pairs]], jnp.float32
+        )

@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from tutelage.core.errors import InputError, suggest
+from tutelage.core.files import as_path
 from tutelage.data.dataset import Dataset, join
 
 FORMATS = {
@@ -33,7 +34,7 @@ def find_files(path: str | os.PathLike[str]) -> list[Path]:
     text = os.fspath(path)
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", text):
         raise InputError(f"{text} is a URL. Download it first, and give the path of the copy.")
-    literal = Path(os.path.expanduser(text))  # noqa: PTH111 - leaves an unknown ~name alone
+    literal = as_path(text)
     matches = [literal] if text and os.path.exists(literal) else _matches(literal)  # noqa: PTH110
     if not matches:
         raise InputError(f"No file matches '{text}'. Check the path; it starts from {Path.cwd()}.")

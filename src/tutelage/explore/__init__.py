@@ -1,0 +1,1 @@
+"""Ways to turn a policy into behaviour, one a module."""

@@ -1,0 +1,78 @@
+"""Deep Q-learning (Mnih et al., 2015) with double Q targets (van Hasselt et al., 2016).
+
+The Actor's scores are the Q-values. With several branches, an action's value is the mean of its
+branches' scores, so the best action is the best of each branch.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float
+
+from tutelage.core import spaces
+from tutelage.core.batch import Batch
+from tutelage.core.errors import InputError
+from tutelage.core.fields import Fraction, Positive
+from tutelage.maths.returns import td_target
+from tutelage.nets.actor import Actor
+from tutelage.nets.layers import Activation, Hidden, Layers
+from tutelage.nets.policy import Networks
+from tutelage.parts.interfaces import FromReplay
+from tutelage.parts.optimize import Adam, Metrics, follow
+from tutelage.parts.setup import Setup
+from tutelage.parts.tick import Learning, Tick
+
+
+class DQNState(NamedTuple):
+    learning: Learning
+    target: Actor
+
+
+def double_q_value(online: Actor, target: Actor, batch: Batch) -> Float[Array, " rows"]:
+    """Q̄(s′, argmax Q(s′, ·)), where only allowed actions may be the best."""
+    best = online(batch.next_obs, batch.next_mask).mode().discrete
+    return target.q_values(batch.next_obs, best)
+
+
+@dataclass(frozen=True)
+class DQN(FromReplay):
+    explorer: ClassVar[str] = "epsilon"
+
+    updates_per_step: Positive = 0.5
+    learning_rate: Positive = 1e-3
+    anneal: bool = True
+    """Whether the rate falls linearly to 0 over the run."""
+    target_rate: Fraction = 0.01
+    """How far the target network follows at each update (τ)."""
+    max_gradient_norm: Positive = 10.0
+    hidden: Hidden = (64, 64)
+    activation: Activation = "relu"
+    layer_norm: bool = True
+
+    def init(self, setup: Setup) -> DQNState:
+        if (codec := setup.blueprint.actions).dimensions:
+            raise InputError(
+                f"DQN takes discrete actions only, and these are {spaces.summary(codec.space)}. "
+                f"Use --algo {'ppo' if codec.branches else 'sac, td3 or ppo'}."
+            )
+        learning = setup.learning(Layers(self.hidden, self.activation, self.layer_norm))
+        return DQNState(learning, learning.actor)
+
+    def update(self, state: DQNState, batch: Batch, tick: Tick) -> tuple[DQNState, Metrics]:
+        next_value = double_q_value(state.learning.actor, state.target, batch)
+        target = td_target(batch.reward, batch.terminated, next_value, self.discount)
+
+        def loss(actor: Actor) -> tuple[Array, Metrics]:
+            q = actor.q_values(batch.obs, batch.action.discrete)
+            value = jnp.mean(optax.huber_loss(q, target))
+            return value, {"critic/loss": value, "critic/value_mean": q.mean()}
+
+        rate = self.learning_rate * (1 - self.anneal * tick.progress)
+        adam = Adam(rate, max_gradient_norm=self.max_gradient_norm)
+        learning, metrics = tick.improve(adam, loss, state.learning, batch)
+        return DQNState(learning, follow(state.target, learning.actor, self.target_rate)), metrics
+
+    def networks(self, state: DQNState) -> Networks:
+        return Networks(state.learning.actor, scores_are_q=True)

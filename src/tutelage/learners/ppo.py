@@ -1,0 +1,128 @@
+"""Proximal policy optimisation (Schulman et al., 2017), with the clipped objective and GAE.
+
+The critic learns standardised returns, so that its settings hold at any scale of reward, and has
+an optimiser of its own, so that its loss needs no weight.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from tutelage.core.batch import Batch
+from tutelage.core.fields import Fraction, Positive, Size, Weight
+from tutelage.core.tree import Tree
+from tutelage.maths.returns import generalized_advantages, standardized
+from tutelage.nets.actor import Actor
+from tutelage.nets.layers import Activation, Hidden, Layers
+from tutelage.nets.policy import Networks
+from tutelage.parts.interfaces import FromRollouts
+from tutelage.parts.optimize import Adam, Metrics
+from tutelage.parts.setup import Setup
+from tutelage.parts.tick import Learning, Tick
+from tutelage.parts.valuing import Valuing
+
+MEMORY = 20
+"""About how many rollouts the scale of returns remembers."""
+
+
+class ReturnScale(NamedTuple):
+    rollouts: Float[Array, ""]
+    mean: Float[Array, ""]
+    variance: Float[Array, ""]
+
+    @property
+    def spread(self) -> Float[Array, ""]:
+        return jnp.sqrt(self.variance) + 1e-3 * jnp.abs(self.mean) + 1e-6
+
+    def after(self, returns: Float[Array, " rows"]) -> "ReturnScale":
+        share = jnp.maximum(1 / (self.rollouts + 1), 1 / MEMORY)
+        shift = returns.mean() - self.mean
+        variance = (1 - share) * (self.variance + share * shift**2) + share * returns.var()
+        return ReturnScale(self.rollouts + 1, self.mean + share * shift, variance)
+
+
+class PPOState(NamedTuple):
+    learning: Learning
+    valuing: Valuing
+    scale: ReturnScale
+
+
+def clipped_objective(
+    ratio: Float[Array, " rows"], advantage: Float[Array, " rows"], clip: float
+) -> Float[Array, " rows"]:
+    """min(ρÂ, clip(ρ, 1 − ε, 1 + ε) Â)."""
+    return jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
+
+
+@dataclass(frozen=True)
+class PPO(FromRollouts):
+    epochs: Size = 10
+    learning_rate: Positive = 1e-3
+    anneal: bool = True
+    """Whether the rate falls linearly to 0 over the run."""
+    gae_lambda: Fraction = 0.95
+    clip: Positive = 0.2
+    entropy_weight: Weight = 0.0
+    max_gradient_norm: Positive = 0.5
+    hidden: Hidden = (64, 64)
+    activation: Activation = "tanh"
+    layer_norm: bool = False
+    critic_hidden: Hidden | None = None
+    """None: as the actor's."""
+    critic_activation: Activation = "tanh"
+    critic_layer_norm: bool = False
+
+    def init(self, setup: Setup) -> PPOState:
+        learning = setup.learning(Layers(self.hidden, self.activation, self.layer_norm))
+        hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
+        layers = Layers(hidden, self.critic_activation, self.critic_layer_norm)
+        critic = setup.critics(learning.actor, layers, count=1, of_actions=False)
+        return PPOState(learning, Valuing.begin(critic), ReturnScale(*np.zeros(3, np.float32)))
+
+    def prepare(self, state: PPOState, rollout: Batch, envs: int) -> tuple[PPOState, Array, Array]:
+        def value_of(obs: Tree) -> Float[Array, " rows"]:
+            return state.scale.mean + state.scale.spread * state.valuing.critics(obs)[0]
+
+        value = value_of(rollout.obs)
+        columns = (
+            rollout.reward,
+            value,
+            value_of(rollout.next_obs),
+            rollout.terminated,
+            rollout.truncated,
+        )
+        reward, now, then, terminated, truncated = (column.reshape(-1, envs) for column in columns)
+        advantage = generalized_advantages(
+            reward, now, then, terminated, truncated, self.discount, self.gae_lambda
+        ).ravel()
+        scale = state.scale.after(value + advantage)
+        target = (value + advantage - scale.mean) / scale.spread
+        return state._replace(scale=scale), standardized(advantage), target
+
+    def update(self, state: PPOState, batch: Batch, tick: Tick) -> tuple[PPOState, Metrics]:
+        def loss(actor: Actor) -> tuple[Array, Metrics]:
+            policy = actor(batch.obs, batch.mask)
+            log_ratio = jnp.minimum(policy.log_prob(batch.action) - batch.log_prob, 20)
+            ratio, entropy = jnp.exp(log_ratio), policy.entropy().mean()
+            value = -clipped_objective(ratio, batch.advantage, self.clip).mean()
+            value -= self.entropy_weight * entropy
+            return value, {
+                "policy/loss": value,
+                "policy/entropy": entropy,
+                "policy/kl": jnp.mean(ratio - 1 - log_ratio),
+                "policy/clipped": jnp.mean(jnp.abs(ratio - 1) > self.clip),
+            }
+
+        rate = self.learning_rate * (1 - self.anneal * tick.progress)
+        adam = Adam(rate, max_gradient_norm=self.max_gradient_norm)
+        learning, metrics = tick.improve(adam, loss, state.learning, batch)
+        valuing, more = state.valuing.take_trunk(learning).regress(
+            adam, batch.obs, None, batch.value_target
+        )
+        return PPOState(valuing.lend_trunk(learning), valuing, state.scale), metrics | more
+
+    def networks(self, state: PPOState) -> Networks:
+        return Networks(state.learning.actor)

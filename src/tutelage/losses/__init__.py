@@ -1,0 +1,1 @@
+"""Terms that can join any learner, one a module."""

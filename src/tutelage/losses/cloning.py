@@ -1,0 +1,23 @@
+"""Cloning as a side loss, on a fresh batch of demonstrations at every update."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from jaxtyping import Array, Float
+
+from tutelage.maths.losses import Objective, imitation
+from tutelage.parts.optimize import Metrics
+from tutelage.parts.side_losses import LossInput
+
+
+@dataclass(frozen=True)
+class Cloning:
+    joint_weight: ClassVar[float] = 10.0
+    """The default weight beside a learner's own loss."""
+
+    objective: Objective = "squared_error"
+
+    def __call__(self, given: LossInput) -> tuple[Float[Array, ""], Metrics]:
+        demos = given.demos
+        measures = imitation(given.actor(demos.obs, demos.mask), demos.action, self.objective)
+        return measures.pop("loss").mean(), measures

@@ -1,0 +1,39 @@
+"""The settings and first state that the off-policy learners of continuous actions share."""
+
+from dataclasses import dataclass
+
+from tutelage.core.fields import Fraction, Positive
+from tutelage.nets.critics import Ensemble
+from tutelage.nets.layers import Activation, Hidden, Layers
+from tutelage.parts.interfaces import FromReplay
+from tutelage.parts.setup import Setup
+from tutelage.parts.tick import Learning
+from tutelage.parts.valuing import Valuing
+
+
+@dataclass(frozen=True)
+class ActorCritic(FromReplay):
+    discount: Fraction = 0.98
+    learning_rate: Positive = 1e-3
+    critic_learning_rate: Positive | None = None
+    """None: as the actor's."""
+    target_rate: Fraction = 0.01
+    """How far the target networks follow at each of their updates (τ)."""
+    hidden: Hidden = (64, 64)
+    activation: Activation = "relu"
+    layer_norm: bool = False
+    critics: Ensemble = 2
+    critic_hidden: Hidden | None = None
+    """None: as the actor's."""
+    critic_activation: Activation = "relu"
+    critic_layer_norm: bool = False
+
+
+def begin(settings: ActorCritic, setup: Setup, squashed: bool) -> tuple[Learning, Valuing]:
+    setup.require_bounded_continuous(type(settings).__name__)
+    layers = Layers(settings.hidden, settings.activation, settings.layer_norm)
+    learning = setup.learning(layers, squashed)
+    hidden = settings.hidden if settings.critic_hidden is None else settings.critic_hidden
+    layers = Layers(hidden, settings.critic_activation, settings.critic_layer_norm)
+    critics = setup.critics(learning.actor, layers, settings.critics, of_actions=True)
+    return learning, Valuing.begin(critics)

@@ -1,0 +1,67 @@
+"""What a Learner builds its first state from."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from tutelage.core import spaces
+from tutelage.core.errors import InputError, describe
+from tutelage.nets.actor import Actor
+from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.critics import Critics
+from tutelage.nets.foreign import Foreign
+from tutelage.nets.layers import Layers
+from tutelage.parts.side_losses import SideLoss
+from tutelage.parts.tick import Learning
+
+
+@dataclass(frozen=True)
+class Setup:
+    blueprint: Blueprint
+    rng: np.random.Generator
+    losses: tuple[SideLoss, ...] = ()
+    start: Actor | None = None
+    """Another run's Actor, to go on from."""
+
+    def learning(self, layers: Layers, squashed: bool = False) -> Learning:
+        actor = self.blueprint.actor(layers, self.rng) if self.start is None else self.start
+        actor = actor.with_squashed_noise(squashed, self.rng)
+        owned = {
+            loss.name: own_parameters(loss, self.blueprint, actor, self.rng) for loss in self.losses
+        }
+        return Learning.begin(actor, owned, self.losses)
+
+    def critics(self, actor: Actor, layers: Layers, count: int, of_actions: bool) -> Critics:
+        return self.blueprint.critics(actor, layers, count, of_actions, self.rng)
+
+    def require_bounded_continuous(self, learner: str) -> None:
+        codec = self.blueprint.actions
+        if codec.branches:
+            other = "ppo" if codec.dimensions else "dqn or ppo"
+            raise InputError(
+                f"{learner} takes continuous actions only, and these are "
+                f"{spaces.summary(codec.space)}. Use --algo {other}."
+            )
+        if not codec.bounded.all():
+            raise InputError(
+                f"{learner} squashes actions into their bounds, but dimension "
+                f"{codec.bounded.argmin()} of {spaces.summary(codec.space)} lacks one. "
+                "Set action_bounds=[LOW,HIGH], or use --algo ppo."
+            )
+
+
+def own_parameters(
+    loss: SideLoss, blueprint: Blueprint, actor: Actor, rng: np.random.Generator
+) -> Foreign:
+    if not hasattr(loss.part, "init"):
+        return Foreign(None)
+    # From a generator of its own, so that adding a Loss changes no other first weight.
+    key = jax.random.key(int(rng.spawn(1)[0].integers(2**31)))
+    try:
+        return Foreign(loss.part.init(blueprint.observations.space, actor.feature_width, key))
+    except Exception as error:
+        raise InputError(
+            f"The loss '{loss.name}' failed to start ({describe(error)}). "
+            "It is called as init(observation_space, feature_width, key)."
+        ) from error

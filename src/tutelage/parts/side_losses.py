@@ -1,0 +1,101 @@
+"""Losses that join a learner's own: what one sees, and how it is weighed."""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from tutelage.core.batch import Batch
+from tutelage.core.errors import InputError, describe
+from tutelage.core.fields import Natural, Positive, Size, Weight
+from tutelage.maths.schedules import fade
+from tutelage.nets.actor import Actor
+from tutelage.parts.optimize import Metrics
+
+
+class LossInput:
+    """What a Loss is called with. Observations in it are standardised, and actions are in the
+    policy's units, as `continuous` and `discrete` columns."""
+
+    def __init__(
+        self,
+        loss: Float[Array, ""],
+        batch: Batch,
+        actor: Actor,
+        params: Any,
+        key: Array,
+        draw_demos: Callable[[], Batch],
+    ) -> None:
+        self.loss = loss
+        """The learner's own loss on the batch."""
+        self.batch = batch
+        self.actor = actor
+        """Maps (obs, mask) to a distribution with `mode`, `sample`, `log_prob` and `entropy`."""
+        self.params = params
+        """What the Loss's `init` returned, as trained so far."""
+        self.key = key
+        self._draw_demos = draw_demos
+
+    @cached_property
+    def demos(self) -> Batch:
+        """A fresh batch of demonstrations: `obs`, `action` and `mask`."""
+        return self._draw_demos()
+
+    @cached_property
+    def features(self) -> Float[Array, "rows features"]:
+        """The trunk's features of the batch."""
+        return self.actor.features(self.batch.obs)
+
+
+@dataclass(frozen=True)
+class Joining:
+    """The settings that every Loss has."""
+
+    weight: Weight = 1.0
+    mode: Literal["joint", "separate"] = "joint"
+    """Added to the learner's loss, or a step of its own with its own Adam."""
+    learning_rate: Positive = 3e-4
+    """Of a separate step."""
+    fade_steps: Natural = 0
+    """The weight, or a separate step's rate, falls linearly to 0 over these. 0: it stays."""
+    batch_size: Size = 128
+    """Of demonstrations."""
+
+
+@dataclass(frozen=True)
+class SideLoss:
+    name: str
+    part: Any
+    """Maps a LossInput to a scalar, or to a scalar and a dict of metrics."""
+    joining: Joining
+    demos: str
+    """The name of its table of demonstrations."""
+
+    @property
+    def replaces(self) -> bool:
+        return bool(getattr(self.part, "replaces_loss", False))
+
+    def strength(self, steps: Array) -> Float[Array, ""]:
+        return fade(steps, self.joining.fade_steps, final=0.0)
+
+    def __call__(self, given: LossInput) -> tuple[Float[Array, ""], Metrics]:
+        try:
+            result = self.part(given)
+            value, metrics = result if isinstance(result, tuple) else (result, {})
+            if jnp.shape(value) != ():
+                raise TypeError(f"it gave the shape {jnp.shape(value)}; take a mean")
+            named = {"loss": value, **metrics}
+            return value, {f"{self.name}/{key}": jnp.mean(item) for key, item in named.items()}
+        except InputError:
+            raise
+        except Exception as error:
+            line = traceback.extract_tb(error.__traceback__)[1:2]
+            where = "".join(f" at {frame.filename}:{frame.lineno}" for frame in line)
+            raise InputError(
+                f"The loss '{self.name}' failed{where} ({describe(error)}). It must give one "
+                "number, or a number and a dict of metrics, using JAX operations only."
+            ) from error

@@ -1,0 +1,111 @@
+"""One update, as a Learner sees it. `Tick.improve` is where side losses join any learner."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from tutelage.core.batch import Batch
+from tutelage.core.errors import InputError
+from tutelage.nets.actor import Actor
+from tutelage.nets.foreign import Foreign
+from tutelage.nets.normalizer import Normalizer
+from tutelage.parts.optimize import Adam, Metrics
+from tutelage.parts.side_losses import LossInput, SideLoss
+
+ActorLoss: TypeAlias = Callable[[Actor], tuple[Float[Array, ""], Metrics]]
+
+
+class Learning(NamedTuple):
+    """An Actor in training, with what its side losses own."""
+
+    actor: Actor
+    owned: dict[str, Foreign]
+    moments: Any
+    separate_moments: dict[str, Any]
+
+    @classmethod
+    def begin(
+        cls, actor: Actor, owned: dict[str, Foreign], losses: tuple[SideLoss, ...]
+    ) -> "Learning":
+        apart = [loss.name for loss in losses if loss.joining.mode == "separate"]
+        both = actor, owned
+        return cls(actor, owned, Adam.begin(both), {name: Adam.begin(both) for name in apart})
+
+
+def draw(table: Batch, rows: Int[Array, " rows"], normalizer: Normalizer) -> Batch:
+    """Rows of a table, standardised."""
+    batch = jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), table)
+    return standardize(batch, normalizer)
+
+
+def standardize(batch: Batch, normalizer: Normalizer) -> Batch:
+    next_obs = None if batch.next_obs is None else normalizer(batch.next_obs)
+    return batch._replace(obs=normalizer(batch.obs), next_obs=next_obs)
+
+
+@dataclass(frozen=True)
+class Tick:
+    key: PRNGKeyArray
+    updates: Int[Array, ""]
+    """How many came before this one."""
+    steps: Float[Array, ""]
+    """The run's steps so far: those of the environment, if it plays."""
+    progress: Float[Array, ""]
+    """The share of the run's steps that were made."""
+    losses: tuple[SideLoss, ...]
+    demos: Mapping[str, Batch]
+    normalizer: Normalizer
+
+    def improve(
+        self, adam: Adam, own_loss: ActorLoss, learning: Learning, batch: Batch
+    ) -> tuple[Learning, Metrics]:
+        """One step on the learner's loss with the joint losses, then one for each separate loss."""
+        joint = [loss for loss in self.losses if loss.joining.mode == "joint"]
+
+        def total(both: tuple[Actor, dict[str, Foreign]]) -> tuple[Array, Metrics]:
+            own, metrics = own_loss(both[0])
+            summed = 0 * own if any(loss.replaces for loss in joint) else own
+            for loss in joint:
+                value, more = loss(self._input(loss, own, batch, *both))
+                summed += loss.joining.weight * loss.strength(self.steps) * value
+                metrics = metrics | more
+            return summed, metrics
+
+        both, moments, metrics = adam.descend(
+            total, (learning.actor, learning.owned), learning.moments
+        )
+        separate_moments = {}
+        for loss in (loss for loss in self.losses if loss.joining.mode == "separate"):
+
+            def alone(both: Any, loss: SideLoss = loss) -> tuple[Array, Metrics]:
+                return loss(self._input(loss, own_loss(both[0])[0], batch, *both))
+
+            # Adam is blind to a loss's scale, so here the weight multiplies the rate.
+            rate = loss.joining.learning_rate * loss.joining.weight * loss.strength(self.steps)
+            before = learning.separate_moments[loss.name]
+            both, separate_moments[loss.name], more = Adam(rate).descend(alone, both, before)
+            metrics = metrics | more | {f"{loss.name}/learning_rate": rate}
+        return Learning(*both, moments, separate_moments), metrics
+
+    def _input(
+        self, loss: SideLoss, own: Array, batch: Batch, actor: Actor, owned: dict[str, Foreign]
+    ) -> LossInput:
+        number = sorted(other.name for other in self.losses).index(loss.name)
+        key, demos_key = jax.random.split(jax.random.fold_in(self.key, 1000 + number))
+
+        def draw_demos() -> Batch:
+            if loss.demos not in self.demos:
+                raise InputError(
+                    f"The loss '{loss.name}' needs demonstrations. Give them with --data, or with "
+                    f"--set losses.{loss.name}.data=PATH."
+                )
+            table = self.demos[loss.demos]
+            rows = jax.random.randint(
+                demos_key, (loss.joining.batch_size,), 0, len(table.action.discrete)
+            )
+            return draw(table, rows, self.normalizer)
+
+        return LossInput(own, batch, actor, owned[loss.name].whole(), key, draw_demos)

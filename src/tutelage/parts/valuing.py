@@ -1,0 +1,62 @@
+"""Critics in training, and their share in the actor's trunk."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from tutelage.core.tree import Tree
+from tutelage.maths.losses import squared_error
+from tutelage.nets.critics import Critics
+from tutelage.parts.optimize import Adam, Metrics
+from tutelage.parts.tick import Learning
+
+
+class Valuing(NamedTuple):
+    """A shared trunk is held twice. Whichever side steps next takes the other's copy first."""
+
+    critics: Critics
+    moments: Any
+
+    @classmethod
+    def begin(cls, critics: Critics) -> "Valuing":
+        return cls(critics, Adam.begin(critics))
+
+    def regress(
+        self,
+        adam: Adam,
+        obs: Tree,
+        action: Float[Array, "rows dims"] | None,
+        target: Float[Array, " rows"],
+    ) -> tuple["Valuing", Metrics]:
+        """One step of every critic towards a fixed target."""
+
+        def loss(critics: Critics) -> tuple[Array, Metrics]:
+            values = critics(obs, action)
+            error = jax.vmap(squared_error, (0, None))(values, target).mean()
+            return error, {"critic/loss": error, "critic/value_mean": values.mean()}
+
+        critics, moments, metrics = adam.descend(loss, self.critics, self.moments)
+        return Valuing(critics, moments), metrics
+
+    def lend_trunk(self, learning: Learning) -> Learning:
+        if not self.critics.shared:
+            return learning
+        lent: Learning = eqx.tree_at(lambda to: to.actor.trunk, learning, self.critics.trunk)
+        return lent
+
+    def take_trunk(self, learning: Learning) -> "Valuing":
+        if not self.critics.shared:
+            return self
+        taken: Valuing = eqx.tree_at(lambda to: to.critics.trunk, self, learning.actor.trunk)
+        return taken
+
+
+def cautious(values: Float[Array, "critics rows"], key: PRNGKeyArray) -> Float[Array, " rows"]:
+    """The lower of two critics (Fujimoto et al., 2018). From a larger ensemble, whose minimum
+    would be too low, two are drawn at random (Chen et al., 2021)."""
+    if len(values) > 2:
+        values = values[jax.random.choice(key, len(values), (2,), replace=False)]
+    return jnp.min(values, axis=0)

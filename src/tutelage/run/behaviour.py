@@ -1,0 +1,111 @@
+"""An Explorer and its state, compiled for acting on a few environments at a time."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+from tutelage.core.batch import Action, Batch
+from tutelage.core.errors import RunError
+from tutelage.envs.views import View
+from tutelage.nets.normalizer import Normalizer
+from tutelage.parts.interfaces import Explorer, Moment
+from tutelage.parts.tick import draw
+from tutelage.run.ticker import Ticker
+
+
+class Behaviour:
+    """Always acts with the ticker's latest actor."""
+
+    def __init__(self, explorer: Explorer[Any], ticker: Ticker, envs: int) -> None:
+        self._explorer, self._ticker = explorer, ticker
+        actor = ticker.networks.actor
+        state = explorer.init(actor, envs)
+        self._structure, self._dimensions = jax.tree.structure(state), len(actor.bounded)
+        self.state = state
+        self._act, self._adapt = jax.jit(self._trace_act), jax.jit(self._trace_adapt)
+
+    @property
+    def state(self) -> Any:
+        return jax.tree.unflatten(self._structure, self._leaves)
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        self._leaves = jax.device_put(jax.tree.leaves(state))
+
+    def act(
+        self,
+        view: View,
+        fresh: Bool[np.ndarray, " envs"],
+        normalizer: Normalizer,
+        steps: int,
+        rng: np.random.Generator,
+    ) -> tuple[Action, Float[np.ndarray, " envs"]]:
+        """Actions, not yet clipped, and their log-probabilities: NaN where there are none."""
+        control = _control(steps, rng, fresh)
+        self._leaves, out = self._act(
+            self._leaves, self._ticker.actor_leaves, normalizer, view, control
+        )
+        packed, width = np.asarray(out), self._dimensions
+        if not np.isfinite(packed[:, :width]).all():
+            raise RunError(
+                f"At step {steps}, the policy's action became NaN or infinite. Lower "
+                "learner.learning_rate, and check any trunk of your own."
+            )
+        return Action(packed[:, :width], packed[:, width:-1].astype(np.int32)), packed[:, -1]
+
+    def adapt(
+        self,
+        table: Batch,
+        rows: Int[np.ndarray, " rows"],
+        normalizer: Normalizer,
+        steps: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Array]:
+        control = _control(steps, rng, np.zeros(len(rows), bool))
+        weights = self._ticker.actor_leaves
+        self._leaves, metrics = self._adapt(self._leaves, weights, normalizer, table, rows, control)
+        return dict(metrics)
+
+    def _trace_act(
+        self, leaves: Any, weights: Any, normalizer: Normalizer, view: View, control: Array
+    ) -> Any:
+        now = _moment(normalizer(view.obs), view.mask, control)
+        state, action, log_prob = self._explorer.act(*self._unpack(leaves, weights), now)
+        log_prob = jnp.full(len(now.fresh), jnp.nan) if log_prob is None else log_prob
+        return jax.tree.leaves(state), jnp.concatenate([*action, log_prob[:, None]], axis=1)
+
+    def _trace_adapt(
+        self,
+        leaves: Any,
+        weights: Any,
+        normalizer: Normalizer,
+        table: Batch,
+        rows: Array,
+        control: Array,
+    ) -> Any:
+        batch = draw(table, rows, normalizer)
+        now = _moment(batch.obs, batch.mask, control)
+        state, metrics = self._explorer.adapt(*self._unpack(leaves, weights), now)
+        return jax.tree.leaves(state), metrics
+
+    def _unpack(self, leaves: Any, weights: Any) -> tuple[Any, Any]:
+        actor = jax.tree.unflatten(self._ticker.actor_structure, weights)
+        return jax.tree.unflatten(self._structure, leaves), actor
+
+
+def _control(
+    steps: int, rng: np.random.Generator, fresh: np.ndarray
+) -> UInt32[np.ndarray, " 3+envs"]:
+    """A key, the step and the flags in one array, since each array handed over costs time."""
+    control = np.empty(3 + len(fresh), np.uint32)
+    control[0], control[1] = divmod(int(rng.bit_generator.random_raw()), 2**32)
+    control[2], control[3:] = steps, fresh
+    return control
+
+
+def _moment(obs: Any, mask: Any, control: Array) -> Moment:
+    key = jax.random.wrap_key_data(control[:2])
+    return Moment(obs, mask, control[3:] > 0, control[2].astype(jnp.float32), key)

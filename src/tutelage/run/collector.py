@@ -1,0 +1,116 @@
+"""Playing for a learner: one step of every environment becomes rows of a Batch."""
+
+import math
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from tutelage.core.batch import Action, Batch
+from tutelage.envs.play import Turn
+from tutelage.envs.players import random_actions
+from tutelage.envs.stepper import Stepper
+from tutelage.envs.views import View
+from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.normalizer import Normalizer
+from tutelage.run.behaviour import Behaviour
+from tutelage.run.experience import Experience
+
+PLAY_SEED = 250_000
+"""Added to the run's seed, so that training does not replay the starts of a recording."""
+
+
+class Collector:
+    def __init__(
+        self,
+        stepper: Stepper,
+        blueprint: Blueprint,
+        behaviour: Behaviour,
+        experience: Experience | None,
+        total: int,
+    ) -> None:
+        self.steps, self.envs = 0, stepper.count
+        self._stepper, self._behaviour, self._experience = stepper, behaviour, experience
+        self._layout, self._codec, self._total = blueprint.observations, blueprint.actions, total
+        self._other_bounds = self._codec.space != stepper.actions.space
+        self._free = np.ones((self.envs, sum(self._codec.branches)), bool)
+        self._finished: list[tuple[float, int]] = []
+
+    def begin(self, seed: int) -> None:
+        """Start new episodes, with randomness that depends on how far the run has come."""
+        self._rng = np.random.default_rng([seed, 5, self.steps])
+        self._stepper.reset(PLAY_SEED + seed + 1009 * self.steps)
+        self._fresh = np.ones(self.envs, bool)
+        self._returns, self._lengths = np.zeros(self.envs), np.zeros(self.envs, int)
+
+    def step(
+        self, normalizer: Normalizer, at_random: bool
+    ) -> tuple[Batch, Bool[np.ndarray, " envs"]]:
+        """A row for each environment, and which of them are real steps."""
+        shown = self._stepper.view
+        view = self._for_network(shown)
+        if at_random:
+            action = random_actions(self._codec, view, self._rng)
+            log_prob = self._uniform_log_prob(view)
+        else:
+            action, log_prob = self._behaviour.act(
+                view, self._fresh, normalizer, self.steps, self._rng
+            )
+            self._fresh = np.zeros(self.envs, bool)
+
+        played = self._codec.decode(action)
+        if self._other_bounds:
+            played = self._stepper.actions.assemble(self._stepper.actions.separate(played))
+        left = self._total - self.steps
+        outcome = self._stepper.step(
+            played, None if left >= self.envs else np.arange(self.envs) < left
+        )
+        self.steps += int(np.count_nonzero(outcome.real))
+        if self._experience is not None:
+            # A density shrinks as its axis is stretched into the environment's units.
+            stretch = np.log(
+                self._codec.scale, where=self._codec.scale > 0, out=0 * self._codec.scale
+            )
+            self._experience.add(Turn(shown, played, outcome, log_prob - stretch.sum()), self.steps)
+
+        self._returns += outcome.reward * outcome.real
+        self._lengths += outcome.real
+        for env in (outcome.terminated | outcome.truncated).nonzero()[0]:
+            self._finished.append((self._returns[env], self._lengths[env]))
+            self._returns[env], self._lengths[env], self._fresh[env] = 0, 0, True
+
+        after = self._for_network(outcome.view)
+        reward, ends = outcome.reward.astype(np.float32), (outcome.terminated, outcome.truncated)
+        rows = Batch(view.obs, action, view.mask, reward, after.obs, after.mask, *ends, log_prob)
+        return rows, outcome.real
+
+    def take_metrics(self) -> dict[str, float]:
+        finished, self._finished = self._finished, []
+        if not finished:
+            return {}
+        returns, lengths = np.mean(finished, axis=0).tolist()
+        return {"train/return_mean": returns, "train/length_mean": lengths}
+
+    def _for_network(self, view: View) -> View:
+        """Choices always come with a mask, since an environment may give one only now and then."""
+        obs = self._layout.for_network(self._layout.split(view.obs))
+        return View(obs, self._free if view.mask is None and self._codec.branches else view.mask)
+
+    def _uniform_log_prob(self, view: View) -> Float[np.ndarray, " envs"]:
+        log_prob = np.full(self.envs, -math.log(2) * self._codec.dimensions, np.float32)
+        if view.mask is not None:
+            choices = np.add.reduceat(view.mask.astype(int), self._codec.offsets, axis=1)
+            log_prob -= np.log(choices).sum(axis=1)
+        return log_prob
+
+
+def blank_rows(blueprint: Blueprint, rows: int) -> Batch:
+    """Zeros with the shapes and types of a Collector's rows."""
+    layout, codec = blueprint.observations, blueprint.actions
+    obs = layout.for_network([np.zeros((rows, *(s.shape or ())), s.dtype) for s in layout.leaves])
+    action = Action(
+        np.zeros((rows, codec.dimensions), np.float32),
+        np.zeros((rows, len(codec.branches)), np.int32),
+    )
+    mask = np.ones((rows, sum(codec.branches)), bool) if codec.branches else None
+    number, flag = np.zeros(rows, np.float32), np.zeros(rows, bool)
+    return Batch(obs, action, mask, number, obs, mask, flag, flag, number)

@@ -1,0 +1,126 @@
+"""The two ways from played steps to updates: through rollouts, and through replay."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Bool
+
+from tutelage.core.batch import Batch
+from tutelage.nets.normalizer import Normalizer
+from tutelage.parts.interfaces import FromReplay, FromRollouts
+from tutelage.parts.tick import standardize
+from tutelage.run.behaviour import Behaviour
+from tutelage.run.replay import Replay
+from tutelage.run.ticker import Draws, Material, Ticker
+
+ADAPT_EVERY = 50
+"""Steps between the explorer's adaptations."""
+
+STATISTICS_EVERY = 256
+"""Steps between changes of the observation statistics, for a learner from replay."""
+
+Supply = Callable[[Batch], Material]
+
+
+class RolloutFeed:
+    """Gathers so many steps of each environment, then passes over them in shuffled batches."""
+
+    warmup_steps = 0
+
+    def __init__(self, learner: FromRollouts, ticker: Ticker, envs: int) -> None:
+        self._learner, self._ticker, self._envs = learner, ticker, envs
+        self._rows: list[Batch] = []
+        self._real: list[Bool[np.ndarray, " envs"]] = []
+        self.state: dict[str, Any] = {}
+
+        @jax.jit
+        def prepare(state: Any, rollout: Batch, normalizer: Normalizer) -> Any:
+            state, advantage, target = learner.prepare(
+                state, standardize(rollout, normalizer), envs
+            )
+            return state, rollout._replace(advantage=advantage, value_target=target)
+
+        self._prepare = prepare
+
+    def take(
+        self, rows: Batch, real: np.ndarray, steps: int, supply: Supply, rng: np.random.Generator
+    ) -> bool:
+        """Whether the statistics may change now. They must not within a rollout, or the policy
+        that is scored would not be the one that played."""
+        length = self._learner.rollout_steps
+        self._rows.append(rows)
+        self._real.append(real)
+        if len(self._rows) < length or np.sum(self._real, axis=0).min() < length:
+            return False
+        # Each environment's first real steps, in order; a few more may have been played.
+        times = np.argsort(~np.array(self._real), axis=0, kind="stable")[:length]
+        places = (times * self._envs + np.arange(self._envs)).ravel()
+        rollout = jax.tree.map(lambda *columns: np.concatenate(columns)[places], *self._rows)
+        self._rows, self._real = [], []
+
+        material = supply(rollout)
+        self._ticker.state, table = self._prepare(self._ticker.state, rollout, material.normalizer)
+        size = min(self._learner.batch_size, len(places))
+        shape = (math.ceil(len(places) / size), size)  # The last batch is filled from the first.
+        epochs = [
+            np.resize(rng.permutation(len(places)), shape) for _ in range(self._learner.epochs)
+        ]
+        draws = Draws.of(np.concatenate(epochs), rng)
+        self._ticker.run(material._replace(table=table), draws, range(len(draws.rows)), steps)
+        return True
+
+    def take_metrics(self) -> dict[str, float]:
+        return {}
+
+
+class ReplayFeed:
+    """Stores every step, and after the warm-up makes a burst of updates for each."""
+
+    def __init__(
+        self, learner: FromReplay, ticker: Ticker, behaviour: Behaviour, replay: Replay, envs: int
+    ) -> None:
+        self._learner, self._ticker, self._behaviour = learner, ticker, behaviour
+        self._replay, self.warmup_steps = replay, learner.warmup_steps
+        self._longest_burst = math.ceil(envs * learner.updates_per_step) + 1
+        self._explored: dict[str, list[Any]] = defaultdict(list)
+
+    def take(
+        self, rows: Batch, real: np.ndarray, steps: int, supply: Supply, rng: np.random.Generator
+    ) -> bool:
+        """Whether the statistics may change now."""
+        learner, replay = self._learner, self._replay
+        clipped = rows.action._replace(continuous=rows.action.continuous.clip(-1, 1))
+        replay.add(rows._replace(action=clipped, log_prob=None), real)
+        before = steps - int(np.count_nonzero(real))
+        if steps > learner.warmup_steps:
+            material = supply(replay.table)
+            drawn = rng.integers(replay.size, size=(self._longest_burst, learner.batch_size))
+            draws = Draws.of(drawn, rng)
+            self._ticker.run(material, draws, range(self._due(steps) - self._due(before)), steps)
+            if steps // ADAPT_EVERY > before // ADAPT_EVERY:
+                found = self._behaviour.adapt(
+                    replay.table, draws.rows[0], material.normalizer, steps, rng
+                )
+                for name, value in found.items():
+                    self._explored[name].append(float(value))
+        warm = before < learner.warmup_steps <= steps
+        return warm or steps // STATISTICS_EVERY > before // STATISTICS_EVERY
+
+    def take_metrics(self) -> dict[str, float]:
+        explored, self._explored = self._explored, defaultdict(list)
+        return {name: float(np.mean(values)) for name, values in explored.items()}
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self._replay.state
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self._replay.state = state
+
+    def _due(self, steps: int) -> int:
+        return int(max(0, steps - self._learner.warmup_steps) * self._learner.updates_per_step)

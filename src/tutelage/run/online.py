@@ -1,0 +1,92 @@
+"""The driver that learns by playing Gymnasium environments."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from tutelage.core import tree
+from tutelage.core.batch import Batch
+from tutelage.core.tree import Tree
+from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.normalizer import Statistics
+from tutelage.nets.policy import Trained
+from tutelage.run.behaviour import Behaviour
+from tutelage.run.collector import Collector
+from tutelage.run.demonstrations import Library
+from tutelage.run.feeds import ReplayFeed, RolloutFeed
+from tutelage.run.ticker import Material, Ticker
+
+
+@dataclass
+class OnlineDriver:
+    """A step is one step of one environment. On resuming, episodes start again, and so does an
+    unfinished rollout; all else carries on."""
+
+    ticker: Ticker
+    blueprint: Blueprint
+    statistics: Statistics
+    library: Library
+    seed: int
+    behaviour: Behaviour
+    collector: Collector
+    feed: RolloutFeed | ReplayFeed
+    running_statistics: bool
+    random_warmup: bool
+    _begun: bool = False
+    _unseen: list[Tree] = field(default_factory=list)
+    """Observations that the statistics do not count yet."""
+
+    @property
+    def updates(self) -> int:
+        return self.ticker.updates
+
+    @property
+    def steps(self) -> int:
+        return self.collector.steps
+
+    env_steps = steps
+
+    def advance(self, until: int) -> None:
+        if not self._begun:
+            self.collector.begin(self.seed)
+            self._rng, self._begun = np.random.default_rng([self.seed, 6, self.steps]), True
+            self._normalizer = jax.device_put(self.statistics.normalizer())
+        with self.ticker.undone_on_failure():
+            while self.steps < until:
+                at_random = self.random_warmup and self.steps < self.feed.warmup_steps
+                rows, real = self.collector.step(self._normalizer, at_random)
+                may_change = self.feed.take(rows, real, self.steps, self._supply, self._rng)
+                if self.running_statistics:
+                    self._unseen.append(rows.obs if real.all() else tree.take(rows.obs, real))
+                    if may_change:
+                        self.statistics = self.statistics.add(tree.concatenate(self._unseen))
+                        self._normalizer = jax.device_put(self.statistics.normalizer())
+                        self._unseen = []
+
+    def take_metrics(self) -> dict[str, float]:
+        return self.collector.take_metrics() | self.ticker.take_metrics() | self.feed.take_metrics()
+
+    def trained(self) -> Trained:
+        return Trained(self.blueprint, self.statistics, self.ticker.networks)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {
+            "learner": self.ticker.state,
+            "updates": np.array(self.updates),
+            "env_steps": np.array(self.steps),
+            "explorer": self.behaviour.state,
+            "replay": self.feed.state,
+            "demonstrations": self.library.state,
+        }
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self.ticker.state, self.ticker.updates = state["learner"], int(state["updates"])
+        self.collector.steps, self.behaviour.state = int(state["env_steps"]), state["explorer"]
+        self.feed.state, self.library.state = state["replay"], state["demonstrations"]
+
+    def _supply(self, table: Batch) -> Material:
+        return Material(table, self.library.tables(self.updates), self._normalizer)
