@@ -7,14 +7,13 @@ branches' scores, so the best action is the best of each branch.
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float
 
 from tutelage.core import spaces
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
 from tutelage.core.fields import Fraction, Positive
+from tutelage.maths.losses import squared_error
 from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
@@ -39,8 +38,9 @@ def double_q_value(online: Actor, target: Actor, batch: Batch) -> Float[Array, "
 @dataclass(frozen=True)
 class DQN(FromReplay):
     explorer: ClassVar[str] = "epsilon"
+    default_envs: ClassVar[int] = 8
 
-    updates_per_step: Positive = 0.5
+    updates_per_step: Positive = 0.25
     learning_rate: Positive = 1e-3
     anneal: bool = True
     """Whether the rate falls linearly to 0 over the run."""
@@ -66,7 +66,8 @@ class DQN(FromReplay):
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
             q = actor.q_values(batch.obs, batch.action.discrete)
-            value = jnp.mean(optax.huber_loss(q, target))
+            # Not Huber's loss, which makes light of the rare large errors at an episode's end.
+            value = squared_error(q, target).mean()
             return value, {"critic/loss": value, "critic/value_mean": q.mean()}
 
         rate = self.learning_rate * (1 - self.anneal * tick.progress)

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from tutelage.core.batch import Action
 
@@ -15,6 +15,11 @@ FORBIDDEN = -1e30
 
 _EDGE = 0.9999
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
+
+
+def key_from(words: UInt32[Array, " 2"]) -> PRNGKeyArray:
+    """On a CPU, Philox compiles and runs several times faster than JAX's default generator."""
+    return jax.random.wrap_key_data(words, impl="philox4x32")
 
 
 def by_branch(
@@ -52,7 +57,8 @@ def gaussian_log_prob(
 
 def log_tanh_slope(raw: Float[Array, "rows dims"]) -> Float[Array, " rows"]:
     """Σ log(1 − tanh² u), in a form that stays exact where tanh u rounds to ±1."""
-    return jnp.sum(2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw)), axis=-1)
+    size = jnp.abs(raw)
+    return jnp.sum(2 * (math.log(2) - size - jnp.log(1 + jnp.exp(-2 * size))), axis=-1)
 
 
 class Distribution(eqx.Module):

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 from tutelage.core.batch import Action, Batch
 from tutelage.core.errors import RunError
 from tutelage.envs.views import View
+from tutelage.maths.distributions import key_from
 from tutelage.nets.normalizer import Normalizer
 from tutelage.parts.interfaces import Explorer, Moment
 from tutelage.parts.tick import draw
@@ -107,5 +108,5 @@ def _control(
 
 
 def _moment(obs: Any, mask: Any, control: Array) -> Moment:
-    key = jax.random.wrap_key_data(control[:2])
+    key = key_from(control[:2])
     return Moment(obs, mask, control[3:] > 0, control[2].astype(jnp.float32), key)

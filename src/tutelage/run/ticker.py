@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from tutelage.core.batch import Batch
 from tutelage.core.errors import RunError
+from tutelage.maths.distributions import key_from
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.policy import Networks
 from tutelage.parts.interfaces import Learner
@@ -128,7 +129,7 @@ class Ticker:
 
         @jax.jit  # So that it is traced once, though called both for its shapes and in the loop.
         def tick(leaves: list[Array], i: Int[Array, ""]) -> tuple[list[Array], Array]:
-            key, updates = jax.random.wrap_key_data(draws.keys[i]), updates_before + i
+            key, updates = key_from(draws.keys[i]), updates_before + i
             steps = jnp.where(env_steps > 0, env_steps, updates).astype(jnp.float32)
             progress = jnp.minimum(steps / total, 1)
             state, metrics = self._learner.update(
