@@ -12,6 +12,10 @@ import safetensors.numpy
 from gymnasium import spaces
 
 import tutelage
+from tutelage.core.actions import ActionCodec
+from tutelage.core.conform import Layout
+from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.layers import Layers
 
 
 class Counter(gymnasium.Env):
@@ -167,3 +171,47 @@ def same_arrays(one, other, name="state"):
 
 def log(run):
     return [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
+
+
+class Bandit(gymnasium.Env):
+    """One step. It shows −1 or 1, and pays for an action that matches: for continuous actions
+    half of it, and for choices the first or the second."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, discrete=False, pays=1.0):
+        self.action_space = spaces.Discrete(2) if discrete else spaces.Box(-1, 1, (1,))
+        self.pays = pays
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shown = self.np_random.choice([-1, 1], 1).astype(np.float32)
+        return self.shown, {}
+
+    def step(self, action):
+        if isinstance(self.action_space, spaces.Discrete):
+            reward = float(action == (self.shown[0] > 0))
+        else:
+            reward = -float((action[0] - self.shown[0] / 2) ** 2)
+        return self.shown, self.pays * reward, True, False, {}
+
+
+gymnasium.register("Bandit-v0", Bandit)
+
+ONLINE = ["pg", "ppo", "ddpg", "td3", "sac", "dqn"]
+
+
+def brisk(algo, **more):
+    """Settings under which a learner soon makes many small updates."""
+    ours = {"rollout_steps": 8} if algo in ("pg", "ppo") else {"warmup_steps": 100}
+    ours |= {"hidden": [16], "batch_size": 32, "learning_rate": 0.01}
+    return {"algo": algo, "learner": ours | more, "evaluation": {"every": 0}}
+
+
+def blueprint(observations, actions):
+    return Blueprint(Layout(observations, "observation"), ActionCodec(actions))
+
+
+def actor(actions, layer_norm=False):
+    plan = blueprint(spaces.Box(-1, 1, (2,)), actions)
+    return plan.actor(Layers((8,), "relu", layer_norm), np.random.default_rng(0))

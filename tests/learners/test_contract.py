@@ -1,22 +1,97 @@
 """Every learner, on every space that it claims: update, save, load, act, resume."""
 
+import functools
+
+import jax
+import numpy as np
 import pytest
 import toys
+from gymnasium import spaces
 
 import tutelage
+from tutelage import InputError
+
+CONTINUOUS, DISCRETE = (
+    ["vectors", "matrices", "scalars", "images"],
+    ["discrete", "branches", "binary"],
+)
+CLAIMS = {
+    "bc": list(toys.SPACES),
+    "pg": list(toys.SPACES),
+    "ppo": list(toys.SPACES),
+    "ddpg": CONTINUOUS,
+    "td3": CONTINUOUS,
+    "sac": CONTINUOUS,
+    "dqn": [*DISCRETE, "pictures"],
+}
+SPACES = toys.SPACES | {"pictures": (toys.SPACES["images"][0], spaces.MultiDiscrete([2, 3]))}
+
+pytestmark = pytest.mark.usefixtures("here")
 
 
-@pytest.mark.parametrize("name", toys.SPACES)
-def test_cloning_takes_every_space(name, here):
-    observations, actions = toys.SPACES[name]
+def small(algo, **more):
+    if algo == "bc":
+        return {"algo": algo, "learner": {"batch_size": 4}, "steps": 3}
+    length = (
+        {"rollout_steps": 6, "epochs": 1}
+        if algo in ("pg", "ppo")
+        else {"warmup_steps": 8, "buffer_size": 12}
+    )
+    return toys.brisk(algo, batch_size=4, **length, **more) | {"envs": 2, "steps": 16}
 
-    def env():
-        return toys.Sampler(observations, actions)
 
+@pytest.mark.parametrize(("algo", "name"), [(a, n) for a, names in CLAIMS.items() for n in names])
+def test_a_learner_takes_the_spaces_that_it_claims(algo, name):
+    observations, actions = SPACES[name]
+    env = functools.partial(toys.Sampler, observations, actions)
     tutelage.record(env=env, policy="random", episodes=3, out="demos")
-    run = tutelage.train(data="demos", env=env, steps=3, settings={"learner.batch_size": 4})
-    assert run.evaluation.return_mean == 5
-    assert tutelage.resume(run, steps=5, settings={"env": env}).updates == 5
+    run = tutelage.train(small(algo), data="demos", env=env)
+    assert tutelage.resume(run, steps=32, settings={"env": env}).updates > run.updates > 0
     policy = tutelage.load(run)
     assert (policy.observation_space, policy.action_space) == (observations, actions)
-    assert actions.contains(policy.act(observations.sample()))
+    assert tutelage.evaluate(run, env=env, episodes=1).returns == (5,)  # It checks every action.
+    jax.clear_caches()
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("algo", ["ppo", "td3", "sac"])
+def test_a_trunk_is_shared_or_separate_and_critics_have_their_own_layers(algo, shared):
+    config = small(algo, critic_hidden=[7, 5], critic_activation="elu", critic_layer_norm=True)
+    run = tutelage.train(config, env="Pendulum-v1", trunk={"name": "toys:Trunk", "shared": shared})
+    state, weight = toys.arrays(run), "trunk.module.arrays.mlp.layers.0.weight"
+    actors, critics = (
+        state[f"learner.learning.actor.{weight}"],
+        state[f"learner.valuing.critics.{weight}"],
+    )
+    assert (actors == critics).all() == shared
+    assert state["learner.valuing.critics.bodies.0.linear.1.weight"].shape == (7, 5)
+    assert state["learner.valuing.critics.bodies.0.norms.1.gain"].shape == (5,)
+    assert tutelage.load(run, trunk=toys.Trunk).act([1, 0, 0]).shape == (1,)
+
+
+UNBOUNDED = spaces.Box(-1, np.array([1, np.inf], "f"))
+
+
+@pytest.mark.parametrize(
+    ("config", "actions", "message"),
+    [
+        ({"algo": "sac"}, spaces.Discrete(2), "continuous actions only.*dqn or ppo"),
+        ({"algo": "td3"}, SPACES["mixed"][1], "Use --algo ppo"),
+        ({"algo": "dqn"}, spaces.Box(-1, 1), "discrete actions only.*sac"),
+        ({"algo": "sac"}, UNBOUNDED, "dimension 1 of"),
+        ({"algo": "ddpg"}, UNBOUNDED, "dimension 1 of"),
+        ({"algo": "ppo", "explore": "ou"}, spaces.Box(-1, 1), "own samples"),
+        ({"algo": "dqn", "explore": "gaussian"}, spaces.Discrete(2), "explore=epsilon"),
+        ({"algo": "td3", "explore": "epsilon"}, spaces.Box(-1, 1), "explore=gaussian"),
+        ({"algo": "bc"}, spaces.Discrete(2), "--data"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_what_would(config, actions, message, here):
+    with pytest.raises(InputError, match=message):
+        tutelage.train(config, env=lambda: toys.Counter(actions))
+    assert not any(here.iterdir())
+
+
+def test_ppo_takes_actions_without_bounds():
+    run = tutelage.train(small("ppo"), env=lambda: toys.Counter(UNBOUNDED))
+    assert UNBOUNDED.contains(tutelage.load(run).act([0.0]))
