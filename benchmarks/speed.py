@@ -12,10 +12,12 @@ import statistics
 import subprocess
 import tempfile
 
-from peers import HERE, REQUIREMENTS, SAMPLES, TORCH, python_of
+from contestants.online import ONLINE
+from peers import HERE, SAMPLES, python_of
 
 WORKS = {
     "cloning": ("updates", ["imitation", "d3rlpy"]),
+    **dict.fromkeys(ONLINE, ("steps", ["sb3", "sbx"])),
 }
 
 
@@ -35,7 +37,7 @@ def race(work, repeats):
     rates = {}
     for _ in range(repeats):
         for library in ["tutelage", *peers]:
-            on_torch = TORCH in REQUIREMENTS.get(library, ())
+            on_torch = library not in ("tutelage", "sbx")
             for threads in (1, os.cpu_count()) if on_torch else (None,):
                 runs = rates.setdefault(library, {}).setdefault(threads, [])
                 runs.append(measure(library, work, threads))

@@ -3,21 +3,41 @@
 import json
 import sys
 
+from online import EPOCHS, ONLINE, WARMUP
+
 import tutelage
 
-work, samples = sys.argv[1:]
+name, samples = sys.argv[1:]
 
-CONFIGS = {
-    "cloning": {
+
+def cloning():
+    return {
         "algo": "bc",
         "data": f"{samples}/mujoco/hopper_demos.npz",
         "steps": 60_000,
         "action_bounds": [-1, 1],
         "learner": {"hidden": [64, 64], "batch_size": 64},
-    },
-}
+    }
 
-run = tutelage.train(CONFIGS[work], quiet=True)
+
+def playing(work):
+    learner = {"hidden": [work.width] * 2, "batch_size": work.batch}
+    if work.algo == "ppo":
+        learner |= {"rollout_steps": work.rollout, "epochs": EPOCHS}
+    else:
+        learner |= {"warmup_steps": WARMUP, "updates_per_step": 1}
+    return {
+        "algo": work.algo,
+        "env": work.env,
+        "envs": work.envs,
+        "learner": learner,
+        "steps": work.untimed + 3 * work.timed,
+        "log_every": work.untimed,
+        "evaluation": {"every": 0},
+    }
+
+
+run = tutelage.train(cloning() if name == "cloning" else playing(ONLINE[name]), quiet=True)
 first, *_, last = map(json.loads, (run.path / "metrics.jsonl").read_text().splitlines())
 count = "env_steps" if run.env_steps else "updates"
 print((last[count] - first[count]) / (last["seconds"] - first["seconds"]))

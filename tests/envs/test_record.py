@@ -107,3 +107,20 @@ def test_what_cannot_be_played_is_refused(env, policy, message, here):
     with pytest.raises(InputError, match=message):
         tutelage.record(env=env, policy=policy, episodes=1, out="demos")
     assert not any(here.iterdir())
+
+
+def test_an_environment_without_a_time_limit_gets_one():
+    settings = {"env.default_time_limit": 30}
+    assert tutelage.evaluate(
+        lambda obs: 0, env="CliffWalking-v1", episodes=1, settings=settings
+    ).lengths == (30,)
+    assert tutelage.evaluate(
+        "random", env="Pendulum-v1", episodes=1, settings=settings
+    ).lengths == (200,)
+
+
+@pytest.mark.parametrize("settings", [{}, {"envs": 1, "evaluation.envs": 1}])
+def test_one_environment_cannot_stand_for_several(settings, here):
+    env = toys.Counter()
+    with pytest.raises(InputError, match="same environment twice"):
+        tutelage.train(algo="pg", env=lambda: env, settings=settings)

@@ -83,6 +83,8 @@ def test_unbounded_actions_are_learnt_at_any_scale():
 def test_discrete_spaces_keep_their_start():
     policy = clone(Dataset.from_arrays(np.array([-1, 0] * 4), [5, 7] * 4))
     assert (policy.act(-1), policy.act(0)) == (5, 7)
+    with pytest.raises(InputError, match="holds 99"):
+        policy.act(99)
 
 
 def test_each_branch_is_learnt_apart():

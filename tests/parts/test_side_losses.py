@@ -26,7 +26,7 @@ def always(action):
 def test_cloning_teaches_every_learner_where_nothing_pays(algo, mode):
     action = 1 if algo == "dqn" else [0.5]
     env = functools.partial(toys.Bandit, discrete=algo == "dqn", pays=0.0)
-    losses = {"cloning": {"mode": mode, "learning_rate": 0.03}}
+    losses = {"cloning": {"mode": mode} | ({} if mode == "joint" else {"learning_rate": 0.03})}
     config = toys.brisk(algo, learning_rate=0.01 if mode == "joint" else 0.001)
     run = tutelage.train(
         config, env=env, data=always(action), losses=losses, steps=3000 if algo == "pg" else 800
@@ -64,7 +64,7 @@ def test_a_separate_rate_falls_to_zero_once_across_a_resume():
     run = tutelage.train(config, env=UNPAID, data=always([0.5]), losses=losses, steps=128)
     tutelage.resume(run, steps=320)
     rates = [line["cloning/learning_rate"] for line in toys.log(run)]
-    assert rates == pytest.approx([7.5e-4, 5e-4, 2.5e-4, 0, 0])
+    assert rates == pytest.approx([1e-3, 7.5e-4, 5e-4, 2.5e-4, 0])
 
 
 @pytest.mark.parametrize("replaces", [False, True])
@@ -129,6 +129,8 @@ def test_a_nan_in_a_loss_is_named_and_the_checkpoint_is_finite():
     ("losses", "message"),
     [
         ({"cloning": {}}, "needs demonstrations"),
+        ({"cloning": 0}, "is a section"),
+        ({"cloning": {"learning_rate": 1}}, "mode=separate"),
         ({"clonig": {}}, "Did you mean 'cloning'"),
         ({"cloning": {"wieght": 1}}, "Did you mean 'weight'"),
         ({"mine": lambda given: given.batch.reward}, r"shape \(32,\); take a mean"),

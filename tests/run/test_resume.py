@@ -12,6 +12,7 @@ import toys
 import tutelage
 from tutelage import InputError
 from tutelage.run import checkpoints
+from tutelage.run.config_text import read_yaml
 from tutelage.run.folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -130,3 +131,18 @@ tutelage.resume("run", steps=100)
     tutelage.resume(run)
     assert [line["updates"] for line in toys.log(run)] == list(range(1, 101))
     assert [path.name for path in (run.path / checkpoints.FOLDER).iterdir()] == ["step-000000100"]
+
+
+def test_a_live_source_resumes_with_its_buffer_and_its_options_untouched():
+    seen = []
+
+    def live(context):
+        seen.append(context.options)
+        while True:
+            yield toys.linear_episode(np.random.default_rng(0), steps=7 * len(seen))
+
+    options = {"pattern": "*.json", "query": "select * from logs.demos"}
+    run = tutelage.train(data={"source": live, "options": options, "shuffle_buffer": 30}, steps=5)
+    tutelage.resume(run, steps=300, settings={"data": {"source": live, "options": options}})
+    assert len(toys.arrays(run)["demonstrations.data.buffer.obs"]) == 35
+    assert read_yaml(run.path / "config.yaml")["data"]["sources"][0]["options"] == options

@@ -1,3 +1,4 @@
+import functools
 import json
 import pickle
 import subprocess
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import toys
+from gymnasium import spaces
 
 import tutelage
 from tutelage import InputError, RunError
@@ -118,3 +120,31 @@ def test_a_policy_is_not_played_in_an_environment_of_another_shape():
         tutelage.evaluate(run, env="Pendulum-v1")
     with pytest.raises(InputError, match="Pass --env"):
         tutelage.evaluate(run)
+
+
+@pytest.mark.parametrize(
+    "reads", [{"data": "run/experience"}, {"init": "run", "data": toys.linear()}]
+)
+def test_force_never_clears_what_the_new_run_reads(reads):
+    env = functools.partial(toys.Sampler, spaces.Box(-1, 1, (2,)), spaces.Box(-2, 2))
+    tutelage.train(toys.brisk("pg") | {"record": True}, env=env, steps=10, out="run")
+    with pytest.raises(InputError, match="Choose another --out"):
+        tutelage.train(reads, steps=1, out="run", force=True)
+    assert tutelage.read("run/experience").steps == 10
+
+
+def test_a_run_is_recorded_and_compared_as_it_was_trained():
+    data = tutelage.Dataset.from_arrays(np.zeros((5, 3)), np.full((5, 1), 0.5))
+    env = {"id": "Pendulum-v1", "kwargs": {"max_episode_steps": 7}}
+    run = tutelage.train(data=data, env=env, action_units="normalized", steps=200)
+    assert tutelage.record(env="Pendulum-v1", policy=run, episodes=1, out="demos").lengths == (7,)
+    assert tutelage.compare(run, data)["squared_error"] < 1e-3
+
+
+def test_a_tilde_means_the_home_folder_everywhere(here, monkeypatch):
+    monkeypatch.setenv("HOME", str(here / "home"))
+    tutelage.record(env="CartPole-v1", policy="random", episodes=1, out="~/demos")
+    tutelage.train(data="~/demos", steps=1, out="~/run")
+    tutelage.resume("~/run", steps=2)
+    assert tutelage.evaluate("~/run", env="CartPole-v1", episodes=1).episodes == 1
+    assert [path.name for path in here.iterdir()] == ["home"]

@@ -40,6 +40,9 @@ def test_later_layers_win_key_by_key():
         ({"algo": "cloning"}, "no learner named 'cloning'"),
         ({"action_bounds": [1, -1]}, "LOW below HIGH"),
         ({"stop_at_return": 1}, "needs an environment"),
+        ({"trunk.options.width": 3}, "Name it with --trunk"),
+        ({"trunk": {"name": "toys:Trunk", "options": {"act": abs}}}, "already built"),
+        ({"explore": "ou"}, "does not play"),
         ({"data": None}, "--data"),
     ],
 )

@@ -39,12 +39,9 @@ def evaluate(
     A run is played greedily, and in the environment that it was trained with unless `env` is
     given. The default seed is not that of `record`, so that the episodes are new ones.
     """
-    trained, stored = _trained(policy, checkpoint, trunk), {}
-    if trained is not None:
-        stored = read_config(Path(policy) / CONFIG)
-        # The same environment keeps its keywords and wrappers; another starts from none.
-        env = stored.get("env") if env is None or env == stored.get("env", {}).get("id") else env
-    envs = 1 if trained is None else stored.get("evaluation", {}).get("envs", 1)
+    trained = _trained(policy, checkpoint, trunk)
+    stored = {} if trained is None else _config(policy)
+    env, envs = _as_trained(env, stored), stored.get("evaluation", {}).get("envs", 1)
     evaluation = {"episodes": episodes, "envs": envs}
     checked = partial_settings(settings, env=env, evaluation=evaluation, seed=seed)
     with _stepper(checked, checked.evaluation.copies) as stepper:
@@ -61,16 +58,20 @@ def compare(
     trunk: Any = None,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """How closely a run's policy follows the actions of a log. It needs no environment."""
+    """How closely a run's policy follows the actions of a log. It needs no environment.
+
+    Where neither `action_units` nor the log states its units, they are those of the run's data.
+    """
     from tutelage.judge.agreement import Agreement
     from tutelage.run import task
     from tutelage.run.checkpoints import Checkpoint
 
     checked, display = partial_settings(settings, data=data, action_units=action_units), Display()
-    blueprint, statistics, networks = Checkpoint.find(Path(run), checkpoint).policy(trunk)
+    blueprint, statistics, networks = Checkpoint.find(files.as_path(run), checkpoint).policy(trunk)
     dataset = read_all(checked.data, checked.data.shuffle_buffer, seed=0)
     check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
-    normalized = task.check_units(checked.action_units, dataset, blueprint.actions, display)
+    units = checked.action_units or dataset.action_units or _config(run).get("action_units")
+    normalized = task.check_units(units, dataset, blueprint.actions, display)
     masked = has_masks(dataset)
     table = to_table(dataset, blueprint.observations, blueprint.actions, normalized, masked)
     measures = Agreement(table)(statistics.normalizer(), networks.actor)
@@ -95,10 +96,12 @@ def record(
 
     If it is interrupted or fails, the episodes that were finished are kept.
     """
-    checked, folder = partial_settings(settings, env=env, seed=seed), Path(out)
+    folder = files.as_path(out)
     episodes, display = fields.convert(episodes, fields.Count, "episodes"), Display(quiet)
     files.check_free(folder, force)
     trained = _trained(policy, checkpoint, trunk)
+    env = _as_trained(env, {} if trained is None else _config(policy))
+    checked = partial_settings(settings, env=env, seed=seed)
     with _stepper(checked, 1) as stepper, display.progress(0, episodes):
         player = _player(policy, trained, stepper, checked.seed)
         scores: list[tuple[float, int]] = []
@@ -130,6 +133,16 @@ def record(
     return Evaluation(*zip(*scores, strict=True))
 
 
+def _config(run: PathLike) -> dict[str, Any]:
+    return read_config(files.as_path(run) / CONFIG)
+
+
+def _as_trained(env: Any, config: Mapping[str, Any]) -> Any:
+    """A run's own environment keeps its keywords and wrappers; another starts from none."""
+    stored = config.get("env", {})
+    return stored if env is None or env == stored.get("id") else env
+
+
 def _stepper(settings: Settings, copies: int) -> Stepper:
     if settings.env.id is None:
         raise InputError("There is no environment to play in. Pass --env, or --data for a log.")
@@ -143,9 +156,13 @@ def _trained(policy: Any, checkpoint: str, trunk: Any) -> "Trained | None":
     named = isinstance(policy, str) and (policy == "random" or registry.is_import_path(policy))
     if named and not Path(policy, CONFIG).is_file():
         return None
+    if not files.as_path(policy).is_dir():
+        raise InputError(
+            f"There is no folder {policy}. A policy is a run folder, a module:function or `random`."
+        )
     from tutelage.run.checkpoints import Checkpoint
 
-    return Checkpoint.find(Path(policy), checkpoint).policy(trunk)
+    return Checkpoint.find(files.as_path(policy), checkpoint).policy(trunk)
 
 
 def _player(policy: Any, trained: "Trained | None", stepper: Stepper, seed: int) -> Player:

@@ -1,6 +1,5 @@
 """A first run that needs no file: record a scripted controller, clone it, and compare."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,10 @@ def quickstart(
     out: PathLike | None = None, *, force: bool = False, quiet: bool = False
 ) -> dict[str, Any]:
     """Returns the folders that it wrote, and each player's mean return on the same new episodes."""
-    folder, display = files.unused("quickstart") if out is None else Path(out), Display(quiet)
+    folder, display = (
+        files.unused("quickstart") if out is None else files.as_path(out),
+        Display(quiet),
+    )
     files.check_free(folder, force)
     demos, run = folder / "demos", folder / "run"
     display.note(f"Recording {EPISODES} episodes of a scripted controller in {ENV}.")

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tutelage.api.keywords import PathLike, given
+from tutelage.core.files import as_path
 from tutelage.run.display import Display
 from tutelage.run.result import Run
 from tutelage.run.settings import combine, read_config, to_settings
@@ -39,7 +39,7 @@ def train(
     whose keys may be dotted as in {"learner.batch_size": 64}, overrides them. On Ctrl-C the run
     is saved before KeyboardInterrupt is raised.
     """
-    base = read_config(Path(config)) if isinstance(config, str | os.PathLike) else config
+    base = read_config(as_path(config)) if isinstance(config, str | os.PathLike) else config
     keywords = given(
         algo=algo,
         data=data,
@@ -74,7 +74,7 @@ def resume(
     """
     from tutelage.run import session
 
-    return session.resume(Path(run), {**given(steps=steps), **(settings or {})}, Display(quiet))
+    return session.resume(as_path(run), {**given(steps=steps), **(settings or {})}, Display(quiet))
 
 
 def load(run: PathLike, checkpoint: str = "last", *, trunk: Any = None) -> "Policy":
@@ -85,4 +85,4 @@ def load(run: PathLike, checkpoint: str = "last", *, trunk: Any = None) -> "Poli
     from tutelage.nets.policy import Policy
     from tutelage.run.checkpoints import Checkpoint
 
-    return Policy(Checkpoint.find(Path(run), checkpoint).policy(trunk))
+    return Policy(Checkpoint.find(as_path(run), checkpoint).policy(trunk))

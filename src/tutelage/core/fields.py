@@ -64,7 +64,8 @@ def convert(value: Any, hint: Any, name: str) -> Any:
 
 def dump(value: Any) -> Any:
     """Settings as plain lists, dicts, numbers and text."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type) and not callable(value):
+    is_part = callable(value) or hasattr(value, "init")
+    if dataclasses.is_dataclass(value) and not is_part:
         return dump_fields(value)
     if isinstance(value, Mapping):
         return {key: dump(item) for key, item in value.items()}

@@ -8,6 +8,7 @@ import gymnasium
 
 from tutelage.core import registry
 from tutelage.core.errors import InputError, describe
+from tutelage.core.fields import Count
 
 Env = gymnasium.Env[Any, Any]
 VectorEnv = gymnasium.vector.VectorEnv[Any, Any, Any]
@@ -20,6 +21,8 @@ class EnvSettings:
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[Any] = field(default_factory=list)
     """Innermost first. Each is a name, or a mapping of `name` and the wrapper's own keywords."""
+    default_time_limit: Count = 10_000
+    """For an environment without a TimeLimit, in which a greedy policy could play for ever."""
 
     @property
     def name(self) -> str:
@@ -51,7 +54,15 @@ def make_env(settings: EnvSettings) -> Env | VectorEnv:
         ) from error
     if not isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv):
         raise InputError(f"{settings.name} gave a {type(env).__name__}, not a gymnasium.Env.")
+    if isinstance(env, gymnasium.Env) and not _has_time_limit(env):
+        return gymnasium.wrappers.TimeLimit(env, settings.default_time_limit)
     return env
+
+
+def _has_time_limit(env: Env) -> bool:
+    while isinstance(env, gymnasium.Wrapper) and not isinstance(env, gymnasium.wrappers.TimeLimit):
+        env = env.env
+    return isinstance(env, gymnasium.wrappers.TimeLimit)
 
 
 def _bare(settings: EnvSettings) -> Any:

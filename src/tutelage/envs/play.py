@@ -8,14 +8,10 @@ from jaxtyping import Float, Int
 
 from tutelage.core import tree
 from tutelage.core.episode import Episode
-from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
 from tutelage.envs.players import Player
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import Outcome, View
-
-MAX_EPISODE_STEPS = 100_000
-"""An environment that goes on for longer is taken to have no time limit."""
 
 
 class Turn(NamedTuple):
@@ -34,7 +30,7 @@ def turns(
 
     Every environment plays a fixed share of the episodes, so short ones are not favoured.
     """
-    numbers, lengths = np.arange(stepper.count), np.zeros(stepper.count, int)
+    numbers = np.arange(stepper.count)
     stepper.reset(seed)
     player.reset()
     while (active := numbers < episodes).any():
@@ -44,14 +40,9 @@ def turns(
         outcome = stepper.step(actions, active)
         yield numbers, Turn(view, actions, outcome)
         ended = outcome.real & (outcome.terminated | outcome.truncated)
-        numbers, lengths = numbers + stepper.count * ended, (lengths + outcome.real) * ~ended
+        numbers = numbers + stepper.count * ended
         if ended.any():
             player.reset()
-        if lengths.max() >= MAX_EPISODE_STEPS:
-            raise InputError(
-                f"An episode of {stepper.name} has not ended after {MAX_EPISODE_STEPS:,} steps. "
-                "Give it a time limit: --set env.kwargs.max_episode_steps=1000."
-            )
 
 
 def play(stepper: Stepper, player: Player, episodes: int, seed: int) -> Iterator[Episode]:

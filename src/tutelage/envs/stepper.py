@@ -24,13 +24,15 @@ class Stepper:
 
     def __init__(self, settings: EnvSettings, count: int = 1) -> None:
         self.name, self.steps = settings.name, 0
-        first = make_env(settings)
+        self._first = first = make_env(settings)
         self._backend: Copies | Vector
         if isinstance(first, gymnasium.vector.VectorEnv):
             self._backend = Vector(first)
         else:
             others: list[Any] = [make_env(settings) for _ in range(count - 1)]
             self._backend = Copies([first, *others])
+            for other in others[:1]:
+                self._check_distinct(other)
         self.count, viewer = self._backend.count, self._backend.viewer
         self.observations, self.actions = viewer.observations, viewer.actions
         self.id = None if self.name.startswith(UNNAMED) else self.name
@@ -47,6 +49,17 @@ class Stepper:
         if self._open:
             self._open = False
             self._backend.close()
+
+    def check_apart(self, other: "Stepper") -> None:
+        self._check_distinct(other._first)
+
+    def _check_distinct(self, env: Any) -> None:
+        if env.unwrapped is self._first.unwrapped:
+            raise InputError(
+                f"{self.name} gave the same environment twice. It must make a new one each time. "
+                "If only one may exist, set envs=1 and evaluation.every=0 to learn by playing, "
+                "or evaluation.envs=1 otherwise."
+            )
 
     def reset(self, seed: int) -> None:
         try:

@@ -52,6 +52,5 @@ class OrnsteinUhlenbeck:
 class Gaussian(OrnsteinUhlenbeck):
     """The same, but forgetting all of its past at every step."""
 
-    sigma: Positive = 0.1
     theta: Fraction = field(default=1.0, init=False)
-    fade_steps: Natural = 0
+    final_scale: Positive = 1.0

@@ -51,7 +51,9 @@ class Greedy:
     def __call__(self, obs: Tree, mask: Bool[np.ndarray, "rows choices"] | None) -> Tree:
         if mask is not None:
             self._codec.check_mask_width(mask.shape[1])
-        obs = self._layout.for_network(self._layout.split(obs))
+        leaves = self._layout.split(obs)
+        self._layout.check_choices(leaves)
+        obs = self._layout.for_network(leaves)
         packed, width = np.asarray(self._compiled(self._weights, obs, mask)), self._codec.dimensions
         return self._codec.decode(Action(packed[:, :width], packed[:, width:].astype(int)))
 
@@ -99,6 +101,7 @@ class Policy:
     def _one_row(self, observation: Tree) -> Tree:
         layout = self._blueprint.observations
         leaves = layout.split_one(observation)
+        layout.check_choices(leaves)
         remedy = "Check where it comes from."
         check_finite(layout.join(leaves), "observation", lambda _: "The policy's input", remedy)
         return layout.for_network(leaves)

@@ -64,8 +64,9 @@ class FromReplay:
     batch_size: Size = 128
     buffer_size: Count | None = None
     """The steps kept. None: a million, or as many as fit in 1 GiB."""
-    warmup_steps: Natural = 1000
-    """Played before the first update: at random, unless the policy comes from another run."""
+    warmup_steps: Natural | None = None
+    """Played before the first update: at random, unless the policy comes from another run.
+    None: a tenth of the run, but from 500 to 5000."""
     updates_per_step: Positive = 1.0
     discount: Fraction = 0.99
 

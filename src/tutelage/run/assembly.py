@@ -200,6 +200,8 @@ class Assembly:
         stepper = self.stack.enter_context(
             Stepper(settings.env, settings.envs or learner.default_envs)
         )
+        if self.judged_in is not None and settings.evaluation.every:
+            stepper.check_apart(self.judged_in)
         explorer, explore = plan.make_explorer(settings, learner)
         self._settle(envs=stepper.count, explore=explore)
         behaviour = Behaviour(explorer, ticker, stepper.count)
@@ -213,11 +215,13 @@ class Assembly:
         if isinstance(learner, FromReplay):
             row = blank_rows(blueprint, 1)._replace(log_prob=None)
             capacity = learner.buffer_size or default_capacity(row)
-            if "buffer_size" in settings.learner:
-                self._settle(learner=settings.learner | {"buffer_size": capacity})
-            feed = ReplayFeed(
-                learner, ticker, behaviour, Replay(row, min(capacity, steps)), stepper.count
-            )
+            warmup = learner.warmup_steps
+            warmup = min(max(steps // 10, 500), 5000) if warmup is None else warmup
+            chosen = {"buffer_size": capacity, "warmup_steps": warmup}
+            self._settle(learner=settings.learner | chosen)
+            learner = dataclasses.replace(learner, buffer_size=capacity, warmup_steps=warmup)
+            replay = Replay(row, min(capacity, steps))
+            feed = ReplayFeed(learner, ticker, behaviour, replay, stepper.count)
         else:
             feed = RolloutFeed(learner, ticker, stepper.count)
         return OnlineDriver(

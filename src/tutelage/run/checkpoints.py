@@ -33,6 +33,8 @@ T = TypeVar("T")
 
 FOLDER = "checkpoints"
 NAME = re.compile(r"step-[0-9]{9,}")
+ANY_LENGTH = re.compile(r"replay\.rows\.|demonstrations\.[^.]+\.buffer\.")
+"""The arrays whose number of rows is not known before they are read."""
 
 
 def name_at(steps: int) -> str:
@@ -147,7 +149,7 @@ class Checkpoint:
         wanted = _named(like)
         for key in [*wanted, *stored]:
             had, needs = (side[key].shape if key in side else "absent" for side in (stored, wanted))
-            any_length = key.startswith("replay.rows") and had[1:] == needs[1:]
+            any_length = ANY_LENGTH.match(key) and had[1:] == needs[1:]
             if had != needs and not any_length:
                 raise InputError(
                     f"{self.folder} does not fit these networks: {key} is {had} there and {needs} "

@@ -67,10 +67,13 @@ class Demonstrations:
         self.held_out = self._tabulate(held) if held else None
         self._held_episodes = len(held)
         self.host = self._tabulate(kept)
-        self.rows = len(self.host.action.discrete)
         self.table: Batch = jax.device_put(self.host)
         self._fixed_rows = sum(map(len, kept[: recordings.whole_episodes - len(held)]))
         self._turned = 0
+
+    @property
+    def rows(self) -> int:
+        return len(self.host.action.discrete)
 
     def summary(self) -> str:
         dataset = self._recordings.dataset
@@ -125,8 +128,11 @@ class Demonstrations:
         for stream, taken in zip(self._recordings.streams, state["taken"], strict=True):
             while stream.taken < taken:
                 next(stream)
-        for column, rows in zip(*map(jax.tree.leaves, (self.host, state["buffer"])), strict=True):
-            column[self._fixed_rows :] = rows
+        self.host = jax.tree.map(
+            lambda column, rows: np.concatenate([column[: self._fixed_rows], rows]),
+            self.host,
+            state["buffer"],
+        )
         self.table, self._turned = jax.device_put(self.host), int(state["turned"])
 
     def _tabulate(self, episodes: Sequence[Episode]) -> Batch:

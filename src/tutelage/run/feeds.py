@@ -70,7 +70,8 @@ class RolloutFeed:
             np.resize(rng.permutation(len(places)), shape) for _ in range(self._learner.epochs)
         ]
         draws = Draws.of(np.concatenate(epochs), rng)
-        self._ticker.run(material._replace(table=table), draws, range(len(draws.rows)), steps)
+        began = steps - len(places)  # Or an annealed rate would be 0 for the last rollout.
+        self._ticker.run(material._replace(table=table), draws, range(len(draws.rows)), began)
         return True
 
     def take_metrics(self) -> dict[str, float]:
@@ -84,7 +85,7 @@ class ReplayFeed:
         self, learner: FromReplay, ticker: Ticker, behaviour: Behaviour, replay: Replay, envs: int
     ) -> None:
         self._learner, self._ticker, self._behaviour = learner, ticker, behaviour
-        self._replay, self.warmup_steps = replay, learner.warmup_steps
+        self._replay, self.warmup_steps = replay, learner.warmup_steps or 0
         self._longest_burst = math.ceil(envs * learner.updates_per_step) + 1
         self._explored: dict[str, list[Any]] = defaultdict(list)
 
@@ -96,7 +97,7 @@ class ReplayFeed:
         clipped = rows.action._replace(continuous=rows.action.continuous.clip(-1, 1))
         replay.add(rows._replace(action=clipped, log_prob=None), real)
         before = steps - int(np.count_nonzero(real))
-        if steps > learner.warmup_steps:
+        if steps > self.warmup_steps:
             material = supply(replay.table)
             drawn = rng.integers(replay.size, size=(self._longest_burst, learner.batch_size))
             draws = Draws.of(drawn, rng)
@@ -107,7 +108,7 @@ class ReplayFeed:
                 )
                 for name, value in found.items():
                     self._explored[name].append(float(value))
-        warm = before < learner.warmup_steps <= steps
+        warm = before < self.warmup_steps <= steps
         return warm or steps // STATISTICS_EVERY > before // STATISTICS_EVERY
 
     def take_metrics(self) -> dict[str, float]:
@@ -123,4 +124,4 @@ class ReplayFeed:
         self._replay.state = state
 
     def _due(self, steps: int) -> int:
-        return int(max(0, steps - self._learner.warmup_steps) * self._learner.updates_per_step)
+        return int(max(0, steps - self.warmup_steps) * self._learner.updates_per_step)

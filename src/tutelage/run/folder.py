@@ -51,6 +51,21 @@ class RunFolder:
         finally:
             lock.release()
 
+    def check_inputs_survive(self, settings: Settings) -> None:
+        """Refuse to replace a run from which the new one reads."""
+        own = [entry.get("data") for entry in settings.losses.values()]
+        entries = [entry for data in (settings.data, *own) if data for entry in data.each()]
+        paths = [files.as_path(e.source).resolve() for e in entries if is_path(e.source)]
+        here = self.path.resolve()
+        played = any(
+            path.is_relative_to(here / experience.FOLDER) or path == here for path in paths
+        )
+        started = settings.init is not None and files.as_path(settings.init).resolve() == here
+        if started or (played and (here / experience.FOLDER).exists()):
+            raise InputError(
+                f"This run reads from {self.path}, which --force would clear. Choose another --out."
+            )
+
     def clear(self) -> None:
         """Remove an earlier run's log, checkpoints and experience, and nothing that is not ours."""
         files.remove(self.path / METRICS)
@@ -119,14 +134,15 @@ class RunFolder:
         return SourceSettings(source, _absolute(entry.options))
 
 
-def _absolute(option: Any) -> Any:
-    """Options with their paths made absolute: text with a slash or a suffix that names files."""
+def _absolute(option: Any, named_path: bool = False) -> Any:
+    """Options with their paths made absolute: Path objects, the option `path`, and text with a
+    slash or a suffix that names something that exists. Other text may be anything."""
     if isinstance(option, Mapping):
-        return {key: _absolute(value) for key, value in option.items()}
+        return {key: _absolute(value, key == "path") for key, value in option.items()}
     if isinstance(option, list | tuple):
-        return [_absolute(value) for value in option]
-    if isinstance(option, str) and re.search(r"[\\/]|\.\w+$", option):
-        fixed = re.split(r"[^\\/]*[*?]", option)[0]
-        if os.path.exists(fixed or "."):  # noqa: PTH110
+        return [_absolute(value, named_path) for value in option]
+    if isinstance(option, str) and (named_path or re.search(r"[\\/]|\.\w+$", option)):
+        folder_of_glob = re.split(r"[^\\/]*[*?]", option)[0] or ("." if named_path else "")
+        if os.path.exists(folder_of_glob):  # noqa: PTH110
             option = Path(option)
     return option.absolute() if isinstance(option, Path) else option

@@ -1,5 +1,6 @@
 """Letting Ctrl-C through only where the run can be saved."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ class Interrupts:
     def _receive(self, *_: object) -> None:
         if self._holding and not self._pending:
             self._pending = True
+            os.write(2, b"\nStopping. Ctrl-C again gives up all since the last checkpoint.\n")
             return
         self.forced = self._holding
         raise KeyboardInterrupt

@@ -33,13 +33,15 @@ class PlannedLoss:
     action_units: ActionUnits | None
 
 
-def plan_loss(name: str, entry: Any) -> PlannedLoss:
+def plan_loss(name: str, entry: Mapping[str, Any]) -> PlannedLoss:
     """A part's own fields win over the settings that all losses have."""
     prefix = f"losses.{name}."
     if name in TAKEN or not str(name).replace("-", "_").isidentifier():
         raise InputError(f"'{name}' cannot name a loss. Choose another word.")
-    options = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
-    named = options.pop("name", None) or name
+    options = dict(entry)
+    named = options.pop("name", name)
+    if isinstance(named, int | float | None):
+        raise InputError(f"'{prefix[:-1]}' is a section. Set one of its keys, as {prefix}weight.")
     found = registry.resolve("loss", named)
     own, common = field_names(found), [*field_names(Joining), "data", "action_units"]
     for key in options:
@@ -55,6 +57,12 @@ def plan_loss(name: str, entry: Any) -> PlannedLoss:
     if ours.get("mode") != "separate":
         ours.setdefault("weight", getattr(found, "joint_weight", 1.0))
     joining, part = fields.build(Joining, ours, prefix), make_part("loss", found, options, prefix)
+    if joining.mode == "joint" and joining.learning_rate != Joining.learning_rate:
+        raise InputError(
+            f"{prefix}learning_rate is that of a separate step. Set {prefix}mode=separate."
+        )
+    if joining.mode == "separate" and getattr(part, "replaces_loss", False):
+        raise InputError(f"The loss '{name}' replaces the learner's, so its mode must be joint.")
     if not callable(part):
         raise InputError(f"The loss '{name}' cannot be called. Give a function, or add __call__.")
 

@@ -65,7 +65,7 @@ class Loop:
     ) -> None:
         self._driver, self._settings, self._folder = driver, settings, folder
         self._evaluator, self._display, self._fingerprint = evaluator, display, fingerprint
-        self._experience = experience
+        self._experience, self.saved_steps = experience, 0
         self.metrics: dict[str, float] = {}
         """The latest value of each."""
         self.evaluation: Evaluation | None = None
@@ -183,7 +183,7 @@ class Loop:
             raise RunError(
                 f"Cannot save to {root} ({error}). Make room there, then resume."
             ) from error
-        self._unsaved_best = None
+        self._unsaved_best, self.saved_steps = None, steps
         if self._experience is not None:
             self._experience.write(final)
 

@@ -39,6 +39,7 @@ def start(settings: Settings, force: bool, display: Display) -> Run:
         assembly = Assembly(settings, display, stack)
         driver = assembly.build()
         folder = RunFolder(files.as_path(assembly.settings.out))
+        folder.check_inputs_survive(assembly.settings)
         stack.enter_context(folder.locked())
         folder.clear()
         folder.cut_log(0)
@@ -66,7 +67,9 @@ def resume(path: Path, changes: Mapping[str, Any], display: Display) -> Run:
             return Run.unchanged(path, checkpoint.record)
         assembly = Assembly(settings, display, stack, checkpoint)
         driver = assembly.build()
-        if not changes.keys() & {"data", "losses"} and assembly.library.fingerprint() != data:
+        owners = [changes, *changes.get("losses", {}).values()]
+        named_again = any(owner.get("data", {}).keys() - {"turnover"} for owner in owners)
+        if not named_again and assembly.library.fingerprint() != data:
             raise InputError(
                 f"The data of {path} has changed since it was trained. Restore it, or accept the "
                 "change by naming the data again: --set data=PATH."
@@ -91,7 +94,8 @@ def _train(assembly: Assembly, driver: Driver, folder: RunFolder) -> Run:
     try:
         stopped = loop.run()
     except KeyboardInterrupt:
-        display.note(f"Interrupted. To go on: tutelage resume {files.quoted(folder.path)}")
+        command = f"tutelage resume {files.quoted(folder.path)}"
+        display.note(f"Interrupted. To go on from step {loop.saved_steps:,}: {command}")
         raise
     if driver.updates == 0:
         display.warn("The run ended before its first update. Give it more --steps.")

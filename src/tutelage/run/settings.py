@@ -1,5 +1,6 @@
 """Every setting of a run. Files, flags and Python keywords all end here."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -55,6 +56,17 @@ class TrunkSettings:
     options: dict[str, Any] = field(default_factory=dict)
     shared: bool = False
     """Whether actor and critics have one trunk between them, or one each."""
+
+    def __post_init__(self) -> None:
+        try:
+            json.dumps(self.options, allow_nan=False)
+        except (TypeError, ValueError):
+            raise InputError(
+                "trunk.options are saved with the policy, so they must be numbers, text, lists "
+                "and dicts. For anything else, pass a trunk that is already built."
+            ) from None
+        if self.options and self.name is None:
+            raise InputError("trunk.options are for a trunk of your own. Name it with --trunk.")
 
 
 @dataclass(frozen=True)

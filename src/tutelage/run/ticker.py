@@ -84,8 +84,9 @@ class Ticker:
     def actor_leaves(self) -> list[Array]:
         return [self._leaves[place] for place in self._actor_places]
 
-    def run(self, material: Material, draws: Draws, span: range, env_steps: int = 0) -> None:
-        """Make the updates that `span` picks from the draws."""
+    def run(self, material: Material, draws: Draws, span: range, env_steps: int = -1) -> None:
+        """Make the updates that `span` picks from the draws. Schedules follow `env_steps` if it
+        is given, and otherwise the count of updates."""
         for start in span[:1] if self._looped else span:
             stop = span.stop if self._looped else start + 1
             clock = np.array([start, stop, self.updates - start, env_steps, self._total], np.int32)
@@ -130,7 +131,7 @@ class Ticker:
         @jax.jit  # So that it is traced once, though called both for its shapes and in the loop.
         def tick(leaves: list[Array], i: Int[Array, ""]) -> tuple[list[Array], Array]:
             key, updates = key_from(draws.keys[i]), updates_before + i
-            steps = jnp.where(env_steps > 0, env_steps, updates).astype(jnp.float32)
+            steps = jnp.where(env_steps >= 0, env_steps, updates).astype(jnp.float32)
             progress = jnp.minimum(steps / total, 1)
             state, metrics = self._learner.update(
                 jax.tree.unflatten(self._structure, leaves),
