@@ -45,7 +45,7 @@ def scripted_cars(context):
 
 
 LOG = str(SAMPLES / "rllib_json" / "cartpole_large.json")
-WANDERING = {"name": "ou", "sigma": 0.3, "theta": 0.01}
+WANDERING = {"name": "ou", "sigma": 0.15, "theta": 0.02}
 CASES = {
     "cartpole-ppo": Case("CartPole-v1", 100_000, 475, {"algo": "ppo"}),
     "cartpole-dqn": Case("CartPole-v1", 100_000, 475, {"algo": "dqn"}),
@@ -55,8 +55,8 @@ CASES = {
     "pendulum-ddpg-gaussian": pendulum("ddpg", explore="gaussian"),
     "pendulum-ddpg-ou": pendulum("ddpg", explore="ou"),
     "pendulum-ddpg-parameter": pendulum("ddpg", explore="parameter"),
-    "car-ddpg-ou": Case(
-        "MountainCarContinuous-v0", 40_000, 90, {"algo": "ddpg", "explore": WANDERING}
+    "car-td3-ou": Case(
+        "MountainCarContinuous-v0", 40_000, 90, {"algo": "td3", "explore": WANDERING}
     ),
     "cheetah-sac": Case("HalfCheetah-v4", 150_000, 4000, {"algo": "sac"}, seeds=3, episodes=10),
     "cheetah-td3": Case("HalfCheetah-v4", 150_000, 4000, {"algo": "td3"}, seeds=3, episodes=10),

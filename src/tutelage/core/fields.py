@@ -64,7 +64,7 @@ def convert(value: Any, hint: Any, name: str) -> Any:
 
 def dump(value: Any) -> Any:
     """Settings as plain lists, dicts, numbers and text."""
-    is_part = callable(value) or hasattr(value, "init")
+    is_part = callable(value) or callable(getattr(value, "init", None))
     if dataclasses.is_dataclass(value) and not is_part:
         return dump_fields(value)
     if isinstance(value, Mapping):
