@@ -1,7 +1,7 @@
 """Deep Q-learning (Mnih et al., 2015) with double Q targets (van Hasselt et al., 2016).
 
-The Actor's scores are the Q-values. With several branches, an action's value is the mean of its
-branches' scores, so the best action is the best of each branch.
+The Actor is its own critic, with its scores as advantages over a baseline. With several branches,
+an action's advantage is the mean of theirs, so the best action is the best of each branch.
 """
 
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class DQN(FromReplay):
     learning_rate: Positive = 1e-3
     anneal: bool = True
     """Whether the rate falls linearly to 0 over the run."""
-    target_rate: Fraction = 0.01
+    target_rate: Fraction = 0.03
     """How far the target network follows at each update (τ)."""
     max_gradient_norm: Positive = 10.0
     hidden: Hidden = (64, 64)
@@ -57,7 +57,9 @@ class DQN(FromReplay):
                 f"DQN takes discrete actions only, and these are {spaces.summary(codec.space)}. "
                 f"Use --algo {'ppo' if codec.branches else 'sac, td3 or ppo'}."
             )
-        learning = setup.learning(Layers(self.hidden, self.activation, self.layer_norm))
+        learning = setup.learning(
+            Layers(self.hidden, self.activation, self.layer_norm), valued=True
+        )
         return DQNState(learning, learning.actor)
 
     def update(self, state: DQNState, batch: Batch, tick: Tick) -> tuple[DQNState, Metrics]:
@@ -76,4 +78,4 @@ class DQN(FromReplay):
         return DQNState(learning, follow(state.target, learning.actor, self.target_rate)), metrics
 
     def networks(self, state: DQNState) -> Networks:
-        return Networks(state.learning.actor, scores_are_q=True)
+        return Networks(state.learning.actor)

@@ -13,6 +13,10 @@ from tutelage.nets.trunk import Trunk, UserTrunk
 
 LOG_STD_RANGE = (-5.0, 2.0)
 
+BASELINE_GAIN = 10.0
+"""Values are far larger than the differences between actions. With this gain the baseline takes
+up most of each error, and leaves those differences undisturbed."""
+
 
 class Actor(eqx.Module):
     """Maps standardised observations, and masks if any, to a distribution over actions."""
@@ -24,6 +28,8 @@ class Actor(eqx.Module):
     log_std: Float[Array, " dims"]
     spread: Dense | None
     """For squashed noise, whose size depends on the state: what is added to `log_std`."""
+    baseline: Dense | None
+    """For an actor that is its own critic: the state's value, to which its scores add."""
     bounded: tuple[bool, ...] = eqx.field(static=True)
     branches: tuple[int, ...] = eqx.field(static=True)
 
@@ -39,7 +45,7 @@ class Actor(eqx.Module):
         # Small, so that a new policy starts central and undecided.
         self.head = Dense(self.body.width, codec.dimensions + sum(codec.branches), rng, gain=0.01)
         self.log_std = parameter(np.full(codec.dimensions, -0.5))
-        self.spread = None
+        self.spread = self.baseline = None
         self.bounded, self.branches = tuple(codec.bounded.tolist()), codec.branches
 
     def __call__(self, obs: Tree, mask: Bool[Array, "rows choices"] | None = None) -> Distribution:
@@ -65,13 +71,25 @@ class Actor(eqx.Module):
         return self.trunk.width if isinstance(self.trunk, UserTrunk) else self.body.width
 
     def q_values(self, obs: Tree, choice: Int[Array, "rows branches"]) -> Float[Array, " rows"]:
-        """Reading the scores as values: their mean over the branches."""
-        return chosen(self(obs).logits, choice).mean(axis=-1)
+        """V(s) + A(s, a) − mean A(s, ·) (Wang et al., 2016), averaged over the branches."""
+        assert self.baseline is not None
+        hidden = self.body(self.trunk(obs))
+        scores = self.head(hidden)
+        advantage = chosen(by_branch(scores, self.branches), choice).mean(axis=1) - scores.mean(
+            axis=1
+        )
+        return BASELINE_GAIN * self.baseline(hidden)[:, 0] + advantage
 
-    def with_squashed_noise(self, squashed: bool, rng: np.random.Generator) -> "Actor":
-        """The same greedy policy, with the kind of noise that a learner needs."""
-        if squashed == (self.spread is not None):
-            return self
-        spread = Dense(self.body.width, len(self.bounded), rng, gain=0.01) if squashed else None
-        changed: Actor = eqx.tree_at(lambda a: a.spread, self, spread, is_leaf=lambda x: x is None)
-        return changed
+    def fitted_with(self, spread: bool, baseline: bool, rng: np.random.Generator) -> "Actor":
+        """The same greedy policy, with just the further outputs that a learner needs."""
+
+        def output(wanted: bool, present: Dense | None, width: int) -> Dense | None:
+            if not wanted:
+                return None
+            return present or Dense(self.body.width, width, rng, gain=0.01)
+
+        outputs = output(spread, self.spread, len(self.bounded)), output(baseline, self.baseline, 1)
+        fitted: Actor = eqx.tree_at(
+            lambda actor: (actor.spread, actor.baseline), self, outputs, is_leaf=lambda x: x is None
+        )
+        return fitted

@@ -25,8 +25,6 @@ class Networks(NamedTuple):
     actor: Actor
     critics: Critics | None = None
     """Of states with actions."""
-    scores_are_q: bool = False
-    """Whether the actor is its own critic."""
 
 
 class Trained(NamedTuple):
@@ -91,7 +89,7 @@ class Policy:
     def q_values(self, observation: Tree, action: Tree) -> Float[np.ndarray, " critics"]:
         """Each critic's estimate of the discounted return after an action."""
         _, statistics, networks = self._trained
-        if networks.critics is None and not networks.scores_are_q:
+        if networks.critics is None and networks.actor.baseline is None:
             raise InputError("This policy has no Q-values. Those of ddpg, td3, sac and dqn do.")
         codec = self._blueprint.actions
         inner = codec.encode(codec.layout.join(codec.layout.split_one(action)))

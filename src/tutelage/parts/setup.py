@@ -24,9 +24,9 @@ class Setup:
     start: Actor | None = None
     """Another run's Actor, to go on from."""
 
-    def learning(self, layers: Layers, squashed: bool = False) -> Learning:
+    def learning(self, layers: Layers, squashed: bool = False, valued: bool = False) -> Learning:
         actor = self.blueprint.actor(layers, self.rng) if self.start is None else self.start
-        actor = actor.with_squashed_noise(squashed, self.rng)
+        actor = actor.fitted_with(squashed, valued, self.rng)
         owned = {
             loss.name: own_parameters(loss, self.blueprint, actor, self.rng) for loss in self.losses
         }

@@ -126,18 +126,18 @@ class Checkpoint:
         with reading(self.folder):
             layers, squashed = fields.build(Layers, stored["layers"]), bool(stored["squashed"])
             statistics = Statistics.empty(layout, off=not stored["standardized"])
-            valued, scores_are_q = stored["critics"], bool(stored["scores_are_q"])
+            valued, baseline = stored["critics"], bool(stored["baseline"])
             ensemble = valued and (
                 fields.build(Layers, valued["layers"]),
                 fields.convert(valued["count"], Ensemble, "count"),
             )
-        actor = blueprint.actor(layers, rng).with_squashed_noise(squashed, rng)
+        actor = blueprint.actor(layers, rng).fitted_with(squashed, baseline, rng)
         critics = (
             blueprint.critics(actor, ensemble[0], ensemble[1], True, rng) if ensemble else None
         )
         blank = Trained(blueprint, statistics, Networks(actor, critics))
         found = self._read_arrays("policy", _policy_arrays(blank))
-        networks = Networks(found["actor"], found["critics"], scores_are_q)
+        networks = Networks(found["actor"], found["critics"])
         return Trained(blueprint, found["statistics"], networks)
 
     def state(self, like: T) -> T:
@@ -173,7 +173,7 @@ def reading(folder: Path) -> Iterator[None]:
 
 
 def _describe(trained: Trained) -> dict[str, Any]:
-    blueprint, statistics, (actor, critics, scores_are_q) = trained
+    blueprint, statistics, (actor, critics) = trained
     return {
         "observation_space": spaces.to_json(blueprint.observations.space),
         "action_space": spaces.to_json(blueprint.actions.space),
@@ -184,14 +184,14 @@ def _describe(trained: Trained) -> dict[str, Any]:
         "squashed": actor.spread is not None,
         "critics": critics
         and {"layers": fields.dump(critics.bodies[0].layers), "count": len(critics.bodies)},
-        "scores_are_q": scores_are_q,
+        "baseline": actor.baseline is not None,
         "trunk": None if blueprint.trunk is None else registry.name_of(blueprint.trunk),
         "trunk_options": fields.dump(blueprint.trunk_options),
     }
 
 
 def _policy_arrays(trained: Trained) -> dict[str, Any]:
-    actor, critics, _ = trained.networks
+    actor, critics = trained.networks
     return {"statistics": trained.statistics, "actor": actor, "critics": critics}
 
 
