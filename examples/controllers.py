@@ -8,6 +8,6 @@ def balance(observation):
 
 
 def rock(observation):
-    """MountainCar: push the way that the car is rolling. From rest, start towards the far slope."""
+    """MountainCar: push the way that the car is rolling, and from rest towards the valley."""
     position, speed = observation
-    return 2 if speed > 0 or (speed == 0 and position < -0.5) else 0
+    return 2 if speed > 0.005 * (position + 0.5) else 0

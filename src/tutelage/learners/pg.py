@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from tutelage.core.batch import Batch
-from tutelage.core.fields import Positive, Size, Weight
+from tutelage.core.fields import Count, Positive, Size, Weight
 from tutelage.maths.returns import rewards_to_go, standardized
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
@@ -19,8 +19,11 @@ from tutelage.parts.tick import Learning, Tick
 
 @dataclass(frozen=True)
 class PG(FromRollouts):
-    batch_size: Size = 1024
-    learning_rate: Positive = 3e-3
+    """Each step of a rollout is used once, in one of many small batches."""
+
+    rollout_steps: Count = 64
+    batch_size: Size = 16
+    learning_rate: Positive = 1e-3
     anneal: bool = True
     """Whether the rate falls linearly to 0 over the run."""
     entropy_weight: Weight = 0.0

@@ -62,7 +62,7 @@ class Joining:
     """Of a separate step."""
     fade_steps: Natural = 0
     """The weight, or a separate step's rate, falls linearly to 0 over these. 0: it stays."""
-    batch_size: Size = 128
+    batch_size: Size = 512
     """Of demonstrations."""
 
 

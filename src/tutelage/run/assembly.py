@@ -11,7 +11,7 @@ import numpy as np
 from tutelage.core import files, registry
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
-from tutelage.data.dataset import Dataset
+from tutelage.data.dataset import ActionUnits, Dataset
 from tutelage.data.fit import check_fit
 from tutelage.envs.stepper import Stepper
 from tutelage.losses.cloning import Cloning
@@ -60,14 +60,33 @@ class Assembly:
         earlier = self._earlier_policy()
         learner = plan.make_learner(self.settings, earlier and earlier.networks.actor)
         self._settle(learner=plan.settings_of(learner, self.settings.algo, settings.learner))
-        losses = [plan_loss(name, entry) for name, entry in settings.losses.items()]
 
-        blueprint = self._read_data(learner, losses, earlier)
+        playing, self.library = plan.plays(learner), Library()
+        own = Recordings(settings.data, settings.seed) if settings.data.sources else None
+        self.dataset = own and own.dataset
+        if earlier is None:
+            blueprint = task.choose_blueprint(
+                self.settings, self.dataset, self.judged_in, self.display
+            )
+        else:
+            blueprint = task.adopt_blueprint(
+                self.settings, earlier.blueprint, self.judged_in, playing, self.display
+            )
+        if own is not None:
+            self._shelve(OWN, own, settings.action_units, blueprint, hold_out=not playing)
+
+        images = plan.has_images(blueprint)
+        losses = [plan_loss(name, entry, images) for name, entry in settings.losses.items()]
+        for planned in losses:
+            if planned.data is not None:
+                recordings, units = Recordings(planned.data, settings.seed), planned.action_units
+                self._shelve(
+                    planned.loss.name, recordings, units or settings.action_units, blueprint
+                )
         state, losses = self._first_state(learner, losses, blueprint, earlier)
         self._settle(losses={planned.loss.name: planned.settings for planned in losses})
         statistics = self._first_statistics(learner, losses, blueprint, earlier)
 
-        playing, images = plan.plays(learner), plan.has_images(blueprint)
         steps = settings.steps or (
             plan.ENV_STEPS
             if playing
@@ -98,35 +117,21 @@ class Assembly:
         )
         return earlier
 
-    def _read_data(
-        self, learner: Learner[Any], losses: list[PlannedLoss], earlier: Trained | None
-    ) -> Blueprint:
-        """Fill the library, and settle the spaces, which may come from it."""
-        settings, playing = self.settings, plan.plays(learner)
-        wanted = [(OWN, settings.data, settings.action_units)] if settings.data.sources else []
-        wanted += [
-            (p.loss.name, p.data, p.action_units or settings.action_units) for p in losses if p.data
-        ]
-        opened = {name: Recordings(data, settings.seed) for name, data, _ in wanted}
-        self.dataset = opened[OWN].dataset if OWN in opened else None
-        if earlier is None:
-            blueprint = task.choose_blueprint(settings, self.dataset, self.judged_in, self.display)
-        else:
-            blueprint = task.adopt_blueprint(
-                settings, earlier.blueprint, self.judged_in, playing, self.display
-            )
-
-        self.library = Library()
-        for name, _, units in wanted:
-            dataset = opened[name].dataset
-            for warning in dataset.warnings:
-                self.display.warn(warning)
-            check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
-            normalized = task.check_units(units, dataset, blueprint.actions, self.display)
-            hold_out = name == OWN and not playing
-            self.library[name] = Demonstrations(opened[name], blueprint, normalized, hold_out)
-            self.display.note(self.library[name].summary())
-        return blueprint
+    def _shelve(
+        self,
+        name: str,
+        recordings: Recordings,
+        units: ActionUnits | None,
+        blueprint: Blueprint,
+        hold_out: bool = False,
+    ) -> None:
+        dataset = recordings.dataset
+        for warning in dataset.warnings:
+            self.display.warn(warning)
+        check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
+        normalized = task.check_units(units, dataset, blueprint.actions, self.display)
+        self.library[name] = Demonstrations(recordings, blueprint, normalized, hold_out)
+        self.display.note(self.library[name].summary())
 
     def _first_state(
         self,
@@ -157,7 +162,10 @@ class Assembly:
                 "The data joins as a cloning loss; see the settings losses.cloning.*."
             )
             return self._first_state(
-                learner, [*losses, plan_loss("cloning", {})], blueprint, earlier
+                learner,
+                [*losses, plan_loss("cloning", {}, plan.has_images(blueprint))],
+                blueprint,
+                earlier,
             )
         return state, losses
 

@@ -20,6 +20,8 @@ from tutelage.run.demonstrations import OWN
 from tutelage.run.plan import field_names, make_part, settings_of
 from tutelage.run.settings import DataSettings, combine
 
+IMAGE_BATCH = 64
+
 TAKEN = ("policy", "critic", "eval", "train", "explore", "held_out", OWN)
 """Names under which other things are logged or kept."""
 
@@ -33,7 +35,7 @@ class PlannedLoss:
     action_units: ActionUnits | None
 
 
-def plan_loss(name: str, entry: Mapping[str, Any]) -> PlannedLoss:
+def plan_loss(name: str, entry: Mapping[str, Any], images: bool) -> PlannedLoss:
     """A part's own fields win over the settings that all losses have."""
     prefix = f"losses.{name}."
     if name in TAKEN or not str(name).replace("-", "_").isidentifier():
@@ -54,6 +56,8 @@ def plan_loss(name: str, entry: Mapping[str, Any]) -> PlannedLoss:
     data, units = ours.pop("data", None), ours.pop("action_units", None)
     if data is not None:
         data = fields.build(DataSettings, combine({"data": data})["data"], prefix + "data.")
+    if images:
+        ours.setdefault("batch_size", IMAGE_BATCH)
     if ours.get("mode") != "separate":
         ours.setdefault("weight", getattr(found, "joint_weight", 1.0))
     joining, part = fields.build(Joining, ours, prefix), make_part("loss", found, options, prefix)
