@@ -49,7 +49,7 @@ WANDERING = {"name": "ou", "sigma": 0.15, "theta": 0.02}
 CASES = {
     "cartpole-ppo": Case("CartPole-v1", 100_000, 475, {"algo": "ppo"}),
     "cartpole-dqn": Case("CartPole-v1", 100_000, 475, {"algo": "dqn"}),
-    "cartpole-pg": Case("CartPole-v1", 500_000, 475, {"algo": "pg"}, every=20_000),
+    "cartpole-pg": Case("CartPole-v1", 100_000, 475, {"algo": "pg"}),
     "pendulum-sac": pendulum("sac"),
     "pendulum-td3": pendulum("td3"),
     "pendulum-ddpg-gaussian": pendulum("ddpg", explore="gaussian"),

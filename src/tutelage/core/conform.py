@@ -18,10 +18,13 @@ class Layout:
         self.space, self.name = space, name
         self.parts = unfold(space)
         self.leaves: list[Space] = tree.leaves(self.parts)
+        self._images = list(map(is_image, self.leaves))
         self.labels = [tree.label(name, place) for place, _ in tree.walk(self.parts)]
 
     def split(self, values: Tree) -> list[np.ndarray]:
         """The leaves of many values, each shaped (rows, *shape). Axes of size 1 may differ."""
+        if self.parts is self.space:
+            return [self._shaped(values, 0)]
         picked = pick(self.parts, values, self.name)
         return [self._shaped(leaf, number) for number, leaf in enumerate(picked)]
 
@@ -47,11 +50,11 @@ class Layout:
     def for_network(self, leaves: list[np.ndarray]) -> Tree:
         """Observations in the types that networks take: bytes, 32-bit integers and floats."""
         cast = []
-        for values, space, label in zip(leaves, self.leaves, self.labels, strict=True):
-            if not isinstance(space, spaces.Box | spaces.MultiBinary):
+        for number, (values, space) in enumerate(zip(leaves, self.leaves, strict=True)):
+            if self._images[number]:
+                cast.append(_pixels(values, space, self.labels[number]))
+            elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
                 cast.append(values.astype(np.int32, copy=False))
-            elif is_image(space):
-                cast.append(_pixels(values, space, label))
             else:
                 cast.append(values.astype(np.float32, copy=False))
         return self.join(cast)

@@ -112,9 +112,9 @@ def check_finite(
     remedy: str = "Correct the value or leave that episode out.",
 ) -> None:
     """Refuse NaN, infinity and what overflows float32. `where` puts a row's place into words."""
-    for place, leaf in tree.walk(values):
-        if leaf is None or leaf.dtype.kind != "f" or leaf.size == 0:
-            continue
+    for place, leaf in [((), values)] if isinstance(values, np.ndarray) else tree.walk(values):
+        if leaf is None or leaf.dtype.kind != "f" or float(np.vdot(leaf, leaf)) < FLOAT32_MAX:
+            continue  # One quick sum of squares clears nearly all arrays.
         if float(leaf.min()) >= -FLOAT32_MAX and float(leaf.max()) <= FLOAT32_MAX:
             continue
         row, *column = np.argwhere(~(np.abs(leaf) <= np.float64(FLOAT32_MAX)))[0].tolist()

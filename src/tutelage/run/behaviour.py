@@ -14,6 +14,7 @@ from tutelage.maths.distributions import key_from
 from tutelage.nets.normalizer import Normalizer
 from tutelage.parts.interfaces import Explorer, Moment
 from tutelage.parts.tick import draw
+from tutelage.run.flat import Flat
 from tutelage.run.ticker import Ticker
 
 
@@ -23,18 +24,8 @@ class Behaviour:
     def __init__(self, explorer: Explorer[Any], ticker: Ticker, envs: int) -> None:
         self._explorer, self._ticker = explorer, ticker
         actor = ticker.networks.actor
-        state = explorer.init(actor, envs)
-        self._structure, self._dimensions = jax.tree.structure(state), len(actor.bounded)
-        self.state = state
+        self.state, self._dimensions = Flat(explorer.init(actor, envs)), len(actor.bounded)
         self._act, self._adapt = jax.jit(self._trace_act), jax.jit(self._trace_adapt)
-
-    @property
-    def state(self) -> Any:
-        return jax.tree.unflatten(self._structure, self._leaves)
-
-    @state.setter
-    def state(self, state: Any) -> None:
-        self._leaves = jax.device_put(jax.tree.leaves(state))
 
     def act(
         self,
@@ -46,8 +37,8 @@ class Behaviour:
     ) -> tuple[Action, Float[np.ndarray, " envs"]]:
         """Actions, not yet clipped, and their log-probabilities: NaN where there are none."""
         control = _control(steps, rng, fresh)
-        self._leaves, out = self._act(
-            self._leaves, self._ticker.actor_leaves, normalizer, view, control
+        self.state.leaves, out = self._act(
+            self.state.leaves, self._ticker.actor_leaves, normalizer, view, control
         )
         packed, width = np.asarray(out), self._dimensions
         if not np.isfinite(packed[:, :width]).all():
@@ -67,7 +58,9 @@ class Behaviour:
     ) -> dict[str, Array]:
         control = _control(steps, rng, np.zeros(len(rows), bool))
         weights = self._ticker.actor_leaves
-        self._leaves, metrics = self._adapt(self._leaves, weights, normalizer, table, rows, control)
+        self.state.leaves, metrics = self._adapt(
+            self.state.leaves, weights, normalizer, table, rows, control
+        )
         return dict(metrics)
 
     def _trace_act(
@@ -94,7 +87,7 @@ class Behaviour:
 
     def _unpack(self, leaves: Any, weights: Any) -> tuple[Any, Any]:
         actor = jax.tree.unflatten(self._ticker.actor_structure, weights)
-        return jax.tree.unflatten(self._structure, leaves), actor
+        return self.state.around(leaves), actor
 
 
 def _control(

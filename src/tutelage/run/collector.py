@@ -33,6 +33,7 @@ class Collector:
         self._layout, self._codec, self._total = blueprint.observations, blueprint.actions, total
         self._other_bounds = self._codec.space != stepper.actions.space
         self._free = np.ones((self.envs, sum(self._codec.branches)), bool)
+        self._last: tuple[Any, Any] = None, None
         self._finished: list[tuple[float, int]] = []
 
     def begin(self, seed: int) -> None:
@@ -47,7 +48,7 @@ class Collector:
     ) -> tuple[Batch, Bool[np.ndarray, " envs"]]:
         """A row for each environment, and which of them are real steps."""
         shown = self._stepper.view
-        view = self._for_network(shown)
+        view = self._last[1] if self._last[0] is shown else self._for_network(shown)
         if at_random:
             action = random_actions(self._codec, view, self._rng)
             log_prob = self._uniform_log_prob(view)
@@ -79,6 +80,7 @@ class Collector:
             self._returns[env], self._lengths[env], self._fresh[env] = 0, 0, True
 
         after = self._for_network(outcome.view)
+        self._last = outcome.view, after  # Unless an episode ended, it is the next view too.
         reward, ends = outcome.reward.astype(np.float32), (outcome.terminated, outcome.truncated)
         rows = Batch(view.obs, action, view.mask, reward, after.obs, after.mask, *ends, log_prob)
         return rows, outcome.real

@@ -38,11 +38,11 @@ class RolloutFeed:
         self.state: dict[str, Any] = {}
 
         @jax.jit
-        def prepare(state: Any, rollout: Batch, normalizer: Normalizer) -> Any:
-            state, advantage, target = learner.prepare(
-                state, standardize(rollout, normalizer), envs
-            )
-            return state, rollout._replace(advantage=advantage, value_target=target)
+        def prepare(leaves: Any, rollout: Batch, normalizer: Normalizer) -> Any:
+            before, seen = ticker.state.around(leaves), standardize(rollout, normalizer)
+            state, advantage, target = learner.prepare(before, seen, envs)
+            table = rollout._replace(advantage=advantage, value_target=target)
+            return jax.tree.leaves(state), table
 
         self._prepare = prepare
 
@@ -63,7 +63,8 @@ class RolloutFeed:
         self._rows, self._real = [], []
 
         material = supply(rollout)
-        self._ticker.state, table = self._prepare(self._ticker.state, rollout, material.normalizer)
+        state = self._ticker.state
+        state.leaves, table = self._prepare(state.leaves, rollout, material.normalizer)
         size = min(self._learner.batch_size, len(places))
         shape = (math.ceil(len(places) / size), size)  # The last batch is filled from the first.
         epochs = [

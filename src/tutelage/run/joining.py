@@ -12,12 +12,15 @@ from tutelage.core import fields, registry
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError, suggest
 from tutelage.data.dataset import ActionUnits
-from tutelage.nets.normalizer import Normalizer
-from tutelage.parts.interfaces import Learner
+from tutelage.losses.cloning import Cloning
+from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.normalizer import Statistics
+from tutelage.parts.interfaces import FromRollouts, Learner
 from tutelage.parts.side_losses import Joining, SideLoss
 from tutelage.parts.tick import Tick
+from tutelage.run.collector import blank_rows
 from tutelage.run.demonstrations import OWN
-from tutelage.run.plan import field_names, make_part, settings_of
+from tutelage.run.plan import field_names, make_part, plays, settings_of
 from tutelage.run.settings import DataSettings, combine
 
 IMAGE_BATCH = 64
@@ -82,16 +85,18 @@ def plan_loss(name: str, entry: Mapping[str, Any], images: bool) -> PlannedLoss:
     )
 
 
-def rehearse(
+def tables_read(
     learner: Learner[Any],
     state: Any,
     losses: tuple[SideLoss, ...],
-    batch: Batch,
+    blueprint: Blueprint,
     tables: Mapping[str, Batch],
-    normalizer: Normalizer,
 ) -> set[str]:
-    """Trace one update, so that a loss that cannot work is refused before anything is written.
-    Gives the names of the tables that were read."""
+    """Which demonstrations the losses use. Of a user's loss only a rehearsal can tell, which
+    also refuses one that cannot work before anything is written."""
+    if all(isinstance(loss.part, Cloning) and loss.demos in tables for loss in losses):
+        return {loss.demos for loss in losses}
+    normalizer = Statistics.empty(blueprint.observations).normalizer()
     read: set[str] = set()
 
     class Watched(dict[str, Batch]):
@@ -104,5 +109,18 @@ def rehearse(
         tick = Tick(jax.random.key(0), count, share, share, losses, Watched(tables), normalizer)
         return learner.update(state, batch, tick)
 
-    jax.eval_shape(update, state, batch, tables)
+    jax.eval_shape(update, state, _batch_shapes(learner, blueprint), tables)
     return read
+
+
+def _batch_shapes(learner: Learner[Any], blueprint: Blueprint) -> Any:
+    row = blank_rows(blueprint, 1)
+    if isinstance(learner, FromRollouts):
+        row = row._replace(advantage=row.reward, value_target=row.reward)
+    else:
+        row = (
+            row._replace(log_prob=None) if plays(learner) else Batch(row.obs, row.action, row.mask)
+        )
+    return jax.tree.map(
+        lambda leaf: jax.ShapeDtypeStruct((learner.batch_size, *leaf.shape[1:]), leaf.dtype), row
+    )

@@ -67,12 +67,13 @@ class OfflineDriver:
     @property
     def state(self) -> dict[str, Any]:
         return {
-            "learner": self._ticker.state,
+            "learner": self._ticker.state.get(),
             "updates": np.array(self.updates),
             "demonstrations": self._library.state,
         }
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
-        self._ticker.state, self._ticker.updates = state["learner"], int(state["updates"])
+        self._ticker.state.put(state["learner"])
+        self._ticker.updates = int(state["updates"])
         self._library.state = state["demonstrations"]

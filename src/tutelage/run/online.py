@@ -74,18 +74,19 @@ class OnlineDriver:
     @property
     def state(self) -> dict[str, Any]:
         return {
-            "learner": self.ticker.state,
+            "learner": self.ticker.state.get(),
             "updates": np.array(self.updates),
             "env_steps": np.array(self.steps),
-            "explorer": self.behaviour.state,
+            "explorer": self.behaviour.state.get(),
             "replay": self.feed.state,
             "demonstrations": self.library.state,
         }
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
-        self.ticker.state, self.ticker.updates = state["learner"], int(state["updates"])
-        self.collector.steps, self.behaviour.state = int(state["env_steps"]), state["explorer"]
+        self.ticker.state.put(state["learner"])
+        self.behaviour.state.put(state["explorer"])
+        self.ticker.updates, self.collector.steps = int(state["updates"]), int(state["env_steps"])
         self.feed.state, self.library.state = state["replay"], state["demonstrations"]
 
     def _supply(self, table: Batch) -> Material:

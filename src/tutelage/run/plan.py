@@ -118,6 +118,10 @@ def default_updates(rows: int, batch_size: int, images: bool) -> int:
     return min(max(passes, 300 if images else 10_000), 200_000)
 
 
+def default_warmup(steps: int) -> int:
+    return min(max(steps // 10, 500), 5000)
+
+
 def with_schedule(settings: Settings, steps: int, playing: bool) -> Settings:
     """Settle when to log and to evaluate."""
     every, target = settings.evaluation.every, settings.stop_at_return

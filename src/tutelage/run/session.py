@@ -16,7 +16,7 @@ from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.compile_cache import use_compile_cache
 from tutelage.run.display import Display
 from tutelage.run.folder import RunFolder
-from tutelage.run.loop import Driver, Loop
+from tutelage.run.loop import Loop
 from tutelage.run.result import Run
 from tutelage.run.settings import CONFIG, Settings, combine, read_config, to_settings
 
@@ -36,14 +36,13 @@ def start(settings: Settings, force: bool, display: Display) -> Run:
         files.check_free(files.as_path(settings.out), force)
     use_compile_cache()
     with ExitStack() as stack:
-        assembly = Assembly(settings, display, stack)
-        driver = assembly.build()
+        assembly = Assembly(settings, display, stack, resumed=None)
         folder = RunFolder(files.as_path(assembly.settings.out))
         folder.check_inputs_survive(assembly.settings)
         stack.enter_context(folder.locked())
         folder.clear()
         folder.cut_log(0)
-        return _train(assembly, driver, folder)
+        return _train(assembly, folder)
 
 
 def resume(path: Path, changes: Mapping[str, Any], display: Display) -> Run:
@@ -66,7 +65,6 @@ def resume(path: Path, changes: Mapping[str, Any], display: Display) -> Run:
             display.note(f"{path} has made its {done:,} steps. Give a larger --steps to go on.")
             return Run.unchanged(path, checkpoint.record)
         assembly = Assembly(settings, display, stack, checkpoint)
-        driver = assembly.build()
         owners = [changes, *changes.get("losses", {}).values()]
         named_again = any(owner.get("data", {}).keys() - {"turnover"} for owner in owners)
         if not named_again and assembly.library.fingerprint() != data:
@@ -74,11 +72,12 @@ def resume(path: Path, changes: Mapping[str, Any], display: Display) -> Run:
                 f"The data of {path} has changed since it was trained. Restore it, or accept the "
                 "change by naming the data again: --set data=PATH."
             )
-        return _train(assembly, driver, folder)
+        return _train(assembly, folder)
 
 
-def _train(assembly: Assembly, driver: Driver, folder: RunFolder) -> Run:
+def _train(assembly: Assembly, folder: RunFolder) -> Run:
     settings, display, stepper = assembly.settings, assembly.display, assembly.judged_in
+    driver = assembly.driver
 
     def evaluate(trained: Trained) -> Evaluation:
         assert stepper is not None

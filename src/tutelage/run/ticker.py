@@ -18,6 +18,7 @@ from tutelage.parts.interfaces import Learner
 from tutelage.parts.optimize import Metrics, Occasional
 from tutelage.parts.side_losses import SideLoss
 from tutelage.parts.tick import Tick, draw
+from tutelage.run.flat import Flat
 
 
 class Draws(NamedTuple):
@@ -57,9 +58,8 @@ class Ticker:
     ) -> None:
         self.updates = 0
         self._learner, self._losses, self._total, self._looped = learner, losses, total, looped
-        self._structure = jax.tree.structure(state)
-        self.state = state
-        numbered = jax.tree.unflatten(self._structure, range(len(self._leaves)))
+        self.state = Flat(state)
+        numbered = self.state.around(range(len(self.state.leaves)))
         self._actor_places, self.actor_structure = jax.tree.flatten(
             learner.networks(numbered).actor
         )
@@ -68,21 +68,12 @@ class Ticker:
         self._burst = jax.jit(self._trace_burst)
 
     @property
-    def state(self) -> Any:
-        return jax.tree.unflatten(self._structure, self._leaves)
-
-    @state.setter
-    def state(self, state: Any) -> None:
-        # Kept flat: taking modules apart for every call would cost more than a small update.
-        self._leaves = jax.device_put(jax.tree.leaves(state))
-
-    @property
     def networks(self) -> Networks:
-        return self._learner.networks(self.state)
+        return self._learner.networks(self.state.get())
 
     @property
     def actor_leaves(self) -> list[Array]:
-        return [self._leaves[place] for place in self._actor_places]
+        return [self.state.leaves[place] for place in self._actor_places]
 
     def run(self, material: Material, draws: Draws, span: range, env_steps: int = -1) -> None:
         """Make the updates that `span` picks from the draws. Schedules follow `env_steps` if it
@@ -90,7 +81,7 @@ class Ticker:
         for start in span[:1] if self._looped else span:
             stop = span.stop if self._looped else start + 1
             clock = np.array([start, stop, self.updates - start, env_steps, self._total], np.int32)
-            self._leaves, report = self._burst(self._leaves, material, draws, clock)
+            self.state.leaves, report = self._burst(self.state.leaves, material, draws, clock)
             totals = np.asarray(report, np.float64)
             self.updates += int(totals[1].max())
             if not (finite := np.isfinite(totals[0])).all():
@@ -101,13 +92,13 @@ class Ticker:
     @contextmanager
     def undone_on_failure(self) -> Iterator[None]:
         """Keep the updates made within only if all went well and the state is finite."""
-        before = self._leaves, self.updates
+        before = self.state.leaves, self.updates
         try:
             yield
-            if not all(np.isfinite(np.asarray(leaf)).all() for leaf in self._leaves):
+            if not all(np.isfinite(np.asarray(leaf)).all() for leaf in self.state.leaves):
                 raise self._diverged("the weights")
         except BaseException:
-            self._leaves, self.updates = before
+            self.state.leaves, self.updates = before
             raise
 
     def take_metrics(self) -> dict[str, float]:
@@ -134,7 +125,7 @@ class Ticker:
             steps = jnp.where(env_steps >= 0, env_steps, updates).astype(jnp.float32)
             progress = jnp.minimum(steps / total, 1)
             state, metrics = self._learner.update(
-                jax.tree.unflatten(self._structure, leaves),
+                self.state.around(leaves),
                 draw(table, draws.rows[i], normalizer),
                 Tick(key, updates, steps, progress, self._losses, demos, normalizer),
             )
