@@ -26,7 +26,14 @@ CLAIMS = {
 }
 SPACES = toys.SPACES | {"pictures": (toys.SPACES["images"][0], spaces.MultiDiscrete([2, 3]))}
 
-pytestmark = pytest.mark.usefixtures("here")
+
+@pytest.fixture(autouse=True)
+def _quick_compiling(here):
+    """These runs make a few updates each, so compiling is all that they cost."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+    jax.clear_caches()
 
 
 def small(algo, **more):
@@ -50,7 +57,6 @@ def test_a_learner_takes_the_spaces_that_it_claims(algo, name):
     policy = tutelage.load(run)
     assert (policy.observation_space, policy.action_space) == (observations, actions)
     assert tutelage.evaluate(run, env=env, episodes=1).returns == (5,)  # It checks every action.
-    jax.clear_caches()
 
 
 @pytest.mark.parametrize("shared", [True, False])

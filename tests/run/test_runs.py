@@ -3,7 +3,6 @@ import json
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import equinox as eqx
 import jax
@@ -20,8 +19,6 @@ from tutelage.core.conform import Layout
 from tutelage.data.table import to_table
 
 pytestmark = pytest.mark.usefixtures("here")
-
-STORED = Path(__file__).parent.parent / "stored"
 
 
 def test_both_checkpoints_act_alike_in_a_new_process():

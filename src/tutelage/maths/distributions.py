@@ -19,7 +19,8 @@ _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 
 def key_from(words: UInt32[Array, " 2"]) -> PRNGKeyArray:
     """On a CPU, Philox compiles and runs several times faster than JAX's default generator."""
-    return jax.random.wrap_key_data(words, impl="philox4x32")
+    key: PRNGKeyArray = jax.random.wrap_key_data(words, impl="philox4x32")
+    return key
 
 
 def by_branch(

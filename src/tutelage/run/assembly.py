@@ -57,7 +57,7 @@ class Assembly:
         self._playing = plan.plays(self._learner)
 
         own = Recordings(settings.data, settings.seed) if settings.data.sources else None
-        self.dataset = own and own.dataset
+        self.dataset = None if own is None else own.dataset
         self._blueprint = self._choose_blueprint()
         self._images = plan.has_images(self._blueprint)
         if own is not None:

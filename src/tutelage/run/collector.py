@@ -1,6 +1,7 @@
 """Playing for a learner: one step of every environment becomes rows of a Batch."""
 
 import math
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float

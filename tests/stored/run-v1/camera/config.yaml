@@ -1,0 +1,54 @@
+format: 1
+algo: bc
+init: null
+seed: 0
+steps: 5
+stop_at_return: null
+stop_after_seconds: null
+data:
+  sources:
+  - given-data-0
+  options: {}
+  held_out: 0.1
+  shuffle_buffer: 100000
+  turnover: 16
+action_units: null
+action_bounds: null
+env:
+  id: null
+  kwargs: {}
+  wrappers: []
+  default_time_limit: 10000
+trunk:
+  name: null
+  options: {}
+  shared: false
+learner:
+  objective: squared_error
+  batch_size: 2
+  learning_rate: 0.003
+  anneal_updates: 3000
+  weight_decay: 0.03
+  hidden:
+  - 4
+  activation: tanh
+  layer_norm: false
+losses: {}
+explore: {}
+envs: null
+statistics: fixed
+record: false
+evaluation:
+  every: null
+  episodes: 10
+  envs: 10
+log_every: 1000
+checkpoint_seconds: 60.0
+versions:
+  python: 3.11.7
+  tutelage: 0.1.0
+  jax: 0.10.2
+  equinox: 0.13.8
+  optax: 0.2.9
+  gymnasium: 1.4.0
+  numpy: 2.4.6

@@ -1,0 +1,64 @@
+format: 1
+algo: sac
+init: null
+seed: 0
+steps: 16
+stop_at_return: null
+stop_after_seconds: null
+data:
+  sources: []
+  options: {}
+  held_out: 0.1
+  shuffle_buffer: 100000
+  turnover: 16
+action_units: null
+action_bounds: null
+env:
+  id: Pendulum-v1
+  kwargs: {}
+  wrappers: []
+  default_time_limit: 10000
+trunk:
+  name: null
+  options: {}
+  shared: false
+learner:
+  batch_size: 4
+  buffer_size: 1000000
+  warmup_steps: 8
+  updates_per_step: 1.0
+  discount: 0.98
+  learning_rate: 0.01
+  critic_learning_rate: null
+  target_rate: 0.01
+  hidden:
+  - 4
+  activation: relu
+  layer_norm: false
+  critics: 2
+  critic_hidden: null
+  critic_activation: relu
+  critic_layer_norm: false
+  temperature: 0.2
+  learn_temperature: true
+  target_entropy: null
+losses: {}
+explore:
+  name: sample
+envs: 2
+statistics: running
+record: false
+evaluation:
+  every: 0
+  episodes: 10
+  envs: 10
+log_every: 1000
+checkpoint_seconds: 60.0
+versions:
+  python: 3.11.7
+  tutelage: 0.1.0
+  jax: 0.10.2
+  equinox: 0.13.8
+  optax: 0.2.9
+  gymnasium: 1.4.0
+  numpy: 2.4.6
