@@ -34,7 +34,7 @@ class Case(NamedTuple):
 
 
 def pendulum(algo, **more):
-    return Case("Pendulum-v1", 20_000, -200, {"algo": algo, **more}, episodes=100, every=2000)
+    return Case("Pendulum-v1", 10_000, -200, {"algo": algo, **more}, episodes=100, every=2000)
 
 
 def scripted_cars(context):
@@ -56,7 +56,7 @@ CASES = {
     "pendulum-ddpg-ou": pendulum("ddpg", explore="ou"),
     "pendulum-ddpg-parameter": pendulum("ddpg", explore="parameter"),
     "car-td3-ou": Case(
-        "MountainCarContinuous-v0", 40_000, 90, {"algo": "td3", "explore": WANDERING}
+        "MountainCarContinuous-v0", 30_000, 90, {"algo": "td3", "explore": WANDERING}
     ),
     "cheetah-sac": Case("HalfCheetah-v4", 150_000, 4000, {"algo": "sac"}, seeds=3, episodes=10),
     "cheetah-td3": Case("HalfCheetah-v4", 150_000, 4000, {"algo": "td3"}, seeds=3, episodes=10),

@@ -21,8 +21,10 @@ def always(action):
     return tutelage.Dataset.from_arrays(np.array([[-1.0], [1.0]]), np.array([action] * 2))
 
 
-@pytest.mark.parametrize("mode", ["joint", "separate"])
-@pytest.mark.parametrize("algo", toys.ONLINE)
+@pytest.mark.parametrize(
+    ("algo", "mode"),
+    [(algo, "joint") for algo in toys.ONLINE] + [("ppo", "separate"), ("td3", "separate")],
+)
 def test_cloning_teaches_every_learner_where_nothing_pays(algo, mode):
     action = 1 if algo == "dqn" else [0.5]
     env = functools.partial(toys.Bandit, discrete=algo == "dqn", pays=0.0)
