@@ -43,7 +43,7 @@ class DQN(FromReplay):
     updates_per_step: Positive = 0.25
     learning_rate: Positive = 1e-3
     anneal: bool = True
-    """Whether the rate falls linearly to 0 over the run."""
+    """Whether the rate falls linearly over the run: to a tenth, so it can still follow the data."""
     target_rate: Fraction = 0.03
     """How far the target network follows at each update (τ)."""
     max_gradient_norm: Positive = 10.0
@@ -72,7 +72,7 @@ class DQN(FromReplay):
             value = squared_error(q, target).mean()
             return value, {"critic/loss": value, "critic/value_mean": q.mean()}
 
-        rate = self.learning_rate * (1 - self.anneal * tick.progress)
+        rate = self.learning_rate * (1 - 0.9 * self.anneal * tick.progress)
         adam = Adam(rate, max_gradient_norm=self.max_gradient_norm)
         learning, metrics = tick.improve(adam, loss, state.learning, batch)
         return DQNState(learning, follow(state.target, learning.actor, self.target_rate)), metrics

@@ -13,7 +13,6 @@ from tutelage.parts.valuing import Valuing
 
 @dataclass(frozen=True)
 class ActorCritic(FromReplay):
-    discount: Fraction = 0.98
     learning_rate: Positive = 1e-3
     critic_learning_rate: Positive | None = None
     """None: as the actor's."""

@@ -68,7 +68,7 @@ class FromReplay:
     """Played before the first update: at random, unless the policy comes from another run.
     None: a tenth of the run, but from 500 to 5000."""
     updates_per_step: Positive = 1.0
-    discount: Fraction = 0.99
+    discount: Fraction = 0.98
 
 
 class Moment(NamedTuple):
