@@ -56,7 +56,7 @@ CASES = {
     "pendulum-ddpg-ou": pendulum("ddpg", explore="ou"),
     "pendulum-ddpg-parameter": pendulum("ddpg", explore="parameter"),
     "car-td3-ou": Case(
-        "MountainCarContinuous-v0", 30_000, 90, {"algo": "td3", "explore": WANDERING}
+        "MountainCarContinuous-v0", 40_000, 90, {"algo": "td3", "explore": WANDERING}
     ),
     "cheetah-sac": Case("HalfCheetah-v4", 150_000, 4000, {"algo": "sac"}, seeds=3, episodes=10),
     "cheetah-td3": Case("HalfCheetah-v4", 150_000, 4000, {"algo": "td3"}, seeds=3, episodes=10),
