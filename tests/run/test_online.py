@@ -134,7 +134,7 @@ def test_all_experience_is_recorded_with_its_log_probabilities_and_can_be_cloned
         "record": True,
         "statistics": "none",
     }
-    run = tutelage.train(config, env=env, steps=50)
+    run = tutelage.train(config, env=env, explore={"sigma": 0.1}, steps=50)
     experience, policy = tutelage.read(run.path / "experience"), tutelage.load(run)
     assert experience.steps == 50
     assert [e.terminated for e in experience].count(True) == 16

@@ -23,6 +23,11 @@ from tutelage.nets.layers import Convolution, Dense
 
 CAMERA_WIDTH = 128
 
+PACE = 0.1
+"""A Camera's dense layer is stored this much too large and scaled down in use, which slows its
+learning by the same factor. Its thousands of inputs move in step, and at the rate that suits
+vectors they would saturate the layers after it."""
+
 
 @dataclass(frozen=True)
 class Sensor:
@@ -72,7 +77,9 @@ class Camera(eqx.Module):
             convolutions.append(Convolution(channels, filters, stride, rng))
             height, width, channels = height // stride - 1, width // stride - 1, filters
         self.convolutions = tuple(convolutions)
-        self.dense = Dense(height * width * channels + 1, CAMERA_WIDTH, rng, gain=math.sqrt(2))
+        self.dense = Dense(
+            height * width * channels + 1, CAMERA_WIDTH, rng, gain=math.sqrt(2) / PACE
+        )
 
     def __call__(self, image: Float[Array, "rows *shape"]) -> Float[Array, "rows features"]:
         # A bright background would swamp small objects, so brightness takes a path of its own.
@@ -82,7 +89,7 @@ class Camera(eqx.Module):
         for convolution in self.convolutions:
             x = jax.nn.leaky_relu(convolution(x))
         x = jnp.concatenate([x.reshape(len(x), -1), 10 * brightness[:, None] - 5], axis=1)
-        return jax.nn.leaky_relu(self.dense(x))
+        return jax.nn.leaky_relu(PACE * self.dense(x))
 
 
 def _channels_last(images: Any) -> Any:
