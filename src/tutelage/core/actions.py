@@ -38,6 +38,9 @@ class ActionCodec:
         self.starts = np.concatenate([np.zeros(0, np.int64), *(start for start, _ in others)])
         self.branches = tuple(int(n) for _, counts in others for n in counts)
         self.offsets = np.cumsum((0, *self.branches))[:-1]
+        self._one_vector = (
+            isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype.kind == "f"
+        )
         if self.dimensions + len(self.branches) == 0:
             raise InputError(f"The action space {space} is empty, so there is nothing to learn.")
 
@@ -67,8 +70,10 @@ class ActionCodec:
 
     def decode(self, action: Action) -> Tree:
         """Rows of the policy's actions as the environment takes them."""
-        continuous = self.centre + self.scale * np.asarray(action.continuous)
-        return self.assemble(Action(continuous, np.asarray(action.discrete) + self.starts))
+        continuous = self.centre + self.scale * action.continuous
+        if self._one_vector:  # The usual case, at a third of the cost.
+            return np.minimum(np.maximum(continuous, self.low), self.high).astype(self.space.dtype)
+        return self.assemble(Action(continuous, action.discrete + self.starts))
 
     def assemble(self, action: Action) -> Tree:
         """The reverse of `separate`, clipped to the bounds."""

@@ -21,6 +21,7 @@ class Copies:
 
     def __init__(self, envs: list[Env]) -> None:
         self._envs, self.count = envs, len(envs)
+        self._none = np.zeros(self.count, bool)
         self.viewer = Viewer(envs[0].observation_space, envs[0].action_space)
 
     def reset(self, seed: int) -> View:
@@ -33,13 +34,14 @@ class Copies:
 
     def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> tuple[Outcome, View]:
         actions = tree.apply(np.copy, actions)
-        reward, terminated, truncated = np.zeros(self.count), *np.zeros((2, self.count), bool)
-        ended = []
+        reward, ended = np.zeros(self.count), []
+        terminated = truncated = self._none
         for i in active.nonzero()[0].tolist():
             self._obs[i], paid, done, cut, info = self._envs[i].step(tree.take(actions, i))
             reward[i] = paid.item() if isinstance(paid, np.ndarray) else paid
             self._masks[i] = info.get("action_mask")
             if done or cut:
+                terminated, truncated = terminated.copy(), truncated.copy()
                 terminated[i], truncated[i] = bool(done), bool(cut)
                 ended.append(i)
         view = self.viewer.gather(self._obs, self._masks)

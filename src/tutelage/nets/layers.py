@@ -18,6 +18,7 @@ from tutelage.core.errors import InputError
 from tutelage.core.fields import Size
 
 MAX_WEIGHTS = 2**27
+NORM_FLOOR = 1e-5
 
 Hidden: TypeAlias = Annotated[tuple[Size, ...], Meta(max_length=32)]
 Activation: TypeAlias = Literal["relu", "tanh", "elu", "silu"]
@@ -37,7 +38,7 @@ def parameter(values: np.ndarray) -> Array:
 
 def standardize(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
     centred = x - x.mean(axis=-1, keepdims=True)
-    return centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=-1, keepdims=True) + 1e-5)
+    return centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=-1, keepdims=True) + NORM_FLOOR)
 
 
 @dataclass(frozen=True)

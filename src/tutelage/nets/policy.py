@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from tutelage.core import tree
 from tutelage.core.batch import Action
@@ -15,6 +15,7 @@ from tutelage.core.episode import check_finite
 from tutelage.core.errors import InputError
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
+from tutelage.nets import plain
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.critics import Critics
@@ -40,20 +41,16 @@ class Greedy:
 
     def __init__(self, trained: Trained) -> None:
         self._layout, self._codec = trained.blueprint.observations, trained.blueprint.actions
-        # Flattening the modules at every call would cost more than running the network.
-        weights, structure = jax.tree.flatten(
-            (trained.statistics.normalizer(), trained.networks.actor)
-        )
-        self._weights, self._compiled = jax.device_put(weights), _compile_greedy(structure)
+        normalizer, actor = trained.statistics.normalizer(), trained.networks.actor
+        fast = plain.PlainActor(actor, normalizer).mode if plain.suits(actor) else None
+        self._mode = fast or _compiled_mode(actor, normalizer)
 
-    def __call__(self, obs: Tree, mask: Bool[np.ndarray, "rows choices"] | None) -> Tree:
+    def __call__(self, obs: Tree, mask: plain.Mask) -> Tree:
         if mask is not None:
             self._codec.check_mask_width(mask.shape[1])
         leaves = self._layout.split(obs)
         self._layout.check_choices(leaves)
-        obs = self._layout.for_network(leaves)
-        packed, width = np.asarray(self._compiled(self._weights, obs, mask)), self._codec.dimensions
-        return self._codec.decode(Action(packed[:, :width], packed[:, width:].astype(int)))
+        return self._codec.decode(self._mode(self._layout.for_network(leaves), mask))
 
 
 class Policy:
@@ -110,6 +107,18 @@ def _q_values(normalizer: Normalizer, networks: Networks, obs: Tree, action: Act
     if networks.critics is None:
         return networks.actor.q_values(normalizer(obs), action.discrete)
     return networks.critics(normalizer(obs), action.continuous)
+
+
+def _compiled_mode(actor: Actor, normalizer: Normalizer) -> Callable[[Tree, plain.Mask], Action]:
+    # Flattening the modules at every call would cost more than running the network.
+    weights, structure = jax.tree.flatten(jax.device_put((normalizer, actor)))
+    compiled, width = _compile_greedy(structure), len(actor.bounded)
+
+    def mode(obs: Tree, mask: plain.Mask) -> Action:
+        packed = np.asarray(compiled(weights, obs, mask))
+        return Action(packed[:, :width], packed[:, width:].astype(int))
+
+    return mode
 
 
 @functools.lru_cache(maxsize=16)

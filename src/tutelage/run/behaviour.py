@@ -1,5 +1,6 @@
 """An Explorer and its state, compiled for acting on a few environments at a time."""
 
+import math
 from typing import Any
 
 import jax
@@ -10,7 +11,9 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 from tutelage.core.batch import Action, Batch
 from tutelage.core.errors import RunError
 from tutelage.envs.views import View
+from tutelage.explore.sample import Sample
 from tutelage.maths.distributions import key_from
+from tutelage.nets import plain
 from tutelage.nets.normalizer import Normalizer
 from tutelage.parts.interfaces import Explorer, Moment
 from tutelage.parts.tick import draw
@@ -26,6 +29,8 @@ class Behaviour:
         actor = ticker.networks.actor
         self.state, self._dimensions = Flat(explorer.init(actor, envs)), len(actor.bounded)
         self._act, self._adapt = jax.jit(self._trace_act), jax.jit(self._trace_adapt)
+        self._in_numpy = type(explorer) is Sample and actor.spread is None and plain.suits(actor)
+        self._copied: tuple[object, object] = None, None
 
     def act(
         self,
@@ -36,17 +41,22 @@ class Behaviour:
         rng: np.random.Generator,
     ) -> tuple[Action, Float[np.ndarray, " envs"]]:
         """Actions, not yet clipped, and their log-probabilities: NaN where there are none."""
-        control = _control(steps, rng, fresh)
-        self.state.leaves, out = self._act(
-            self.state.leaves, self._ticker.actor_leaves, normalizer, view, control
-        )
-        packed, width = np.asarray(out), self._dimensions
-        if not np.isfinite(packed[:, :width]).all():
+        if self._in_numpy:
+            action, log_prob = self._plain_actor(normalizer).sample(view.obs, view.mask, rng)
+        else:
+            control, width = _control(steps, rng, fresh), self._dimensions
+            self.state.leaves, out = self._act(
+                self.state.leaves, self._ticker.actor_leaves, normalizer, view, control
+            )
+            packed = np.asarray(out)
+            action = Action(packed[:, :width], packed[:, width:-1].astype(np.int32))
+            log_prob = packed[:, -1]
+        if not math.isfinite(np.vdot(action.continuous, action.continuous)):
             raise RunError(
                 f"At step {steps}, the policy's action became NaN or infinite. Lower "
                 "learner.learning_rate, and check any trunk of your own."
             )
-        return Action(packed[:, :width], packed[:, width:-1].astype(np.int32)), packed[:, -1]
+        return action, log_prob
 
     def adapt(
         self,
@@ -62,6 +72,13 @@ class Behaviour:
             self.state.leaves, weights, normalizer, table, rows, control
         )
         return dict(metrics)
+
+    def _plain_actor(self, normalizer: Normalizer) -> plain.PlainActor:
+        leaves = self._ticker.state.leaves
+        if self._copied[0] is not leaves or self._copied[1] is not normalizer:
+            self._plain = plain.PlainActor(self._ticker.networks.actor, normalizer)
+            self._copied = leaves, normalizer
+        return self._plain
 
     def _trace_act(
         self, leaves: Any, weights: Any, normalizer: Normalizer, view: View, control: Array

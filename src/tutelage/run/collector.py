@@ -10,7 +10,7 @@ from tutelage.core.batch import Action, Batch
 from tutelage.envs.play import Turn
 from tutelage.envs.players import random_actions
 from tutelage.envs.stepper import Stepper
-from tutelage.envs.views import View
+from tutelage.envs.views import Outcome, View
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Normalizer
 from tutelage.run.behaviour import Behaviour
@@ -34,6 +34,7 @@ class Collector:
         self._layout, self._codec, self._total = blueprint.observations, blueprint.actions, total
         self._other_bounds = self._codec.space != stepper.actions.space
         self._free = np.ones((self.envs, sum(self._codec.branches)), bool)
+        self._none = np.zeros(self.envs, bool)
         self._last: tuple[Any, Any] = None, None
         self._finished: list[tuple[float, int]] = []
 
@@ -42,7 +43,7 @@ class Collector:
         self._rng = np.random.default_rng([seed, 5, self.steps])
         self._stepper.reset(PLAY_SEED + seed + 1009 * self.steps)
         self._fresh = np.ones(self.envs, bool)
-        self._returns, self._lengths = np.zeros(self.envs), np.zeros(self.envs, int)
+        self._returns, self._lengths = [0.0] * self.envs, [0] * self.envs
 
     def step(
         self, normalizer: Normalizer, at_random: bool
@@ -57,7 +58,7 @@ class Collector:
             action, log_prob = self._behaviour.act(
                 view, self._fresh, normalizer, self.steps, self._rng
             )
-            self._fresh = np.zeros(self.envs, bool)
+            self._fresh = self._none
 
         played = self._codec.decode(action)
         if self._other_bounds:
@@ -66,19 +67,13 @@ class Collector:
         outcome = self._stepper.step(
             played, None if left >= self.envs else np.arange(self.envs) < left
         )
-        self.steps += int(np.count_nonzero(outcome.real))
+        self._tally(outcome)
         if self._experience is not None:
             # A density shrinks as its axis is stretched into the environment's units.
             stretch = np.log(
                 self._codec.scale, where=self._codec.scale > 0, out=0 * self._codec.scale
             )
             self._experience.add(Turn(shown, played, outcome, log_prob - stretch.sum()), self.steps)
-
-        self._returns += outcome.reward * outcome.real
-        self._lengths += outcome.real
-        for env in (outcome.terminated | outcome.truncated).nonzero()[0]:
-            self._finished.append((self._returns[env], self._lengths[env]))
-            self._returns[env], self._lengths[env], self._fresh[env] = 0, 0, True
 
         after = self._for_network(outcome.view)
         self._last = outcome.view, after  # Unless an episode ended, it is the next view too.
@@ -92,6 +87,20 @@ class Collector:
             return {}
         returns, lengths = np.mean(finished, axis=0).tolist()
         return {"train/return_mean": returns, "train/length_mean": lengths}
+
+    def _tally(self, outcome: Outcome) -> None:
+        """In plain Python, which for a few environments is faster than NumPy."""
+        columns = outcome.real, outcome.reward, outcome.terminated, outcome.truncated
+        rows = zip(*[column.tolist() for column in columns], strict=True)
+        for env, (real, reward, terminated, truncated) in enumerate(rows):
+            if real:
+                self.steps += 1
+                self._returns[env] += reward
+                self._lengths[env] += 1
+            if terminated or truncated:
+                self._finished.append((self._returns[env], self._lengths[env]))
+                self._returns[env], self._lengths[env] = 0.0, 0
+                self._fresh = self._fresh | (np.arange(self.envs) == env)
 
     def _for_network(self, view: View) -> View:
         """Choices always come with a mask, since an environment may give one only now and then."""
