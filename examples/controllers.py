@@ -11,3 +11,8 @@ def rock(observation):
     """MountainCar: push the way that the car is rolling, and from rest towards the valley."""
     position, speed = observation
     return 2 if speed > 0.005 * (position + 0.5) else 0
+
+
+def pump(observation):
+    """Acrobot: push the elbow against the swing of the upper arm, which feeds it energy."""
+    return 0 if observation[4] - 0.25 * observation[5] > 0 else 2

@@ -39,6 +39,17 @@ def here(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def quick_compiling():
+    """For runs that make a few updates each, so that compiling is all that they cost."""
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+    jax.clear_caches()
+
+
+@pytest.fixture
 def cli(here, capfd):
     """Run the command line in this process."""
     from tutelage.cli.main import run

@@ -208,6 +208,18 @@ def brisk(algo, **more):
     return {"algo": algo, "learner": ours | more, "evaluation": {"every": 0}}
 
 
+def small(algo, **more):
+    """Settings for a run of a few updates."""
+    if algo == "bc":
+        return {"algo": algo, "learner": {"batch_size": 4}, "steps": 3}
+    length = (
+        {"rollout_steps": 6, "epochs": 1}
+        if algo in ("pg", "ppo")
+        else {"warmup_steps": 8, "buffer_size": 12}
+    )
+    return brisk(algo, batch_size=4, **length, **more) | {"envs": 2, "steps": 16}
+
+
 def blueprint(observations, actions):
     return Blueprint(Layout(observations, "observation"), ActionCodec(actions))
 

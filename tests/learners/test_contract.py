@@ -2,7 +2,6 @@
 
 import functools
 
-import jax
 import numpy as np
 import pytest
 import toys
@@ -27,24 +26,7 @@ CLAIMS = {
 SPACES = toys.SPACES | {"pictures": (toys.SPACES["images"][0], spaces.MultiDiscrete([2, 3]))}
 
 
-@pytest.fixture(autouse=True)
-def _quick_compiling(here):
-    """These runs make a few updates each, so compiling is all that they cost."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-    jax.clear_caches()
-
-
-def small(algo, **more):
-    if algo == "bc":
-        return {"algo": algo, "learner": {"batch_size": 4}, "steps": 3}
-    length = (
-        {"rollout_steps": 6, "epochs": 1}
-        if algo in ("pg", "ppo")
-        else {"warmup_steps": 8, "buffer_size": 12}
-    )
-    return toys.brisk(algo, batch_size=4, **length, **more) | {"envs": 2, "steps": 16}
+pytestmark = pytest.mark.usefixtures("here", "quick_compiling")
 
 
 @pytest.mark.parametrize(("algo", "name"), [(a, n) for a, names in CLAIMS.items() for n in names])
@@ -52,7 +34,7 @@ def test_a_learner_takes_the_spaces_that_it_claims(algo, name):
     observations, actions = SPACES[name]
     env = functools.partial(toys.Sampler, observations, actions)
     tutelage.record(env=env, policy="random", episodes=3, out="demos")
-    run = tutelage.train(small(algo), data="demos", env=env)
+    run = tutelage.train(toys.small(algo), data="demos", env=env)
     assert run.updates > 0
     if name in ("mixed", "matrices", "branches"):  # Each resume compiles all over again.
         assert tutelage.resume(run, steps=32, settings={"env": env}).updates > run.updates
@@ -64,7 +46,7 @@ def test_a_learner_takes_the_spaces_that_it_claims(algo, name):
 @pytest.mark.parametrize("shared", [True, False])
 @pytest.mark.parametrize("algo", ["ppo", "td3", "sac"])
 def test_a_trunk_is_shared_or_separate_and_critics_have_their_own_layers(algo, shared):
-    config = small(algo, critic_hidden=[7, 5], critic_activation="elu", critic_layer_norm=True)
+    config = toys.small(algo, critic_hidden=[7, 5], critic_activation="elu", critic_layer_norm=True)
     run = tutelage.train(config, env="Pendulum-v1", trunk={"name": "toys:Trunk", "shared": shared})
     state, weight = toys.arrays(run), "trunk.module.arrays.mlp.layers.0.weight"
     actors, critics = (
@@ -101,5 +83,5 @@ def test_what_cannot_work_is_refused_with_what_would(config, actions, message, h
 
 
 def test_ppo_takes_actions_without_bounds():
-    run = tutelage.train(small("ppo"), env=lambda: toys.Counter(UNBOUNDED))
+    run = tutelage.train(toys.small("ppo"), env=lambda: toys.Counter(UNBOUNDED))
     assert UNBOUNDED.contains(tutelage.load(run).act([0.0]))

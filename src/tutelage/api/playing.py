@@ -69,6 +69,8 @@ def compare(
     checked, display = partial_settings(settings, data=data, action_units=action_units), Display()
     blueprint, statistics, networks = Checkpoint.find(files.as_path(run), checkpoint).policy(trunk)
     dataset = read_all(checked.data, checked.data.shuffle_buffer, seed=0)
+    if dataset.action_space is None:
+        raise InputError(f"{dataset.name} holds no actions to compare with. Use --env instead.")
     check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
     units = checked.action_units or dataset.action_units or _config(run).get("action_units")
     normalized = task.check_units(units, dataset, blueprint.actions, display)

@@ -38,12 +38,12 @@ def inspect(
     warnings, units = list(dataset.warnings), checked.action_units or dataset.action_units
     stepper = None if checked.env.id is None else Stepper(checked.env)
     try:
-        if stepper is None:
-            warnings += action_warnings(dataset, ActionCodec(dataset.action_space), units)
-        else:
+        if stepper is not None:
             with stepper:
                 check_fit(dataset, stepper.observations, stepper.actions, stepper.name)
                 warnings += action_warnings(dataset, stepper.actions, units)
+        elif dataset.action_space is not None:
+            warnings += action_warnings(dataset, ActionCodec(dataset.action_space), units)
     except InputError as misfit:
         warnings.append(str(misfit))
     return {

@@ -1,8 +1,11 @@
 """Steps in the form that networks take. The leaves are NumPy or JAX arrays."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tutelage.core.tree import Tree
+
+Need: TypeAlias = Literal["terminated", "next_obs", "reward", "next_action", "return_to_go"]
+"""A column that a part asks of recordings, beyond `obs`, `action` and `mask`."""
 
 
 class Action(NamedTuple):
@@ -23,7 +26,7 @@ class Batch(NamedTuple):
     mask: Any = None
     """Bool[rows, choices], true for allowed; None where nothing is ever forbidden."""
 
-    # From an environment.
+    # From an environment, or from a log.
     reward: Any = None
     next_obs: Tree = None
     """At an episode's end, its real final observation."""
@@ -36,3 +39,12 @@ class Batch(NamedTuple):
     """Of the action as it was sampled, before any clipping."""
     advantage: Any = None
     value_target: Any = None
+
+    # From replay.
+    span: Any = None
+    """The steps from `obs` to `next_obs`, whose discounted sum `reward` is. None: one."""
+
+    # From a log.
+    next_action: Action | None = None
+    """The one that was logged. An episode's last step repeats its own."""
+    return_to_go: Any = None

@@ -1,7 +1,7 @@
 """An Episode: the unit in which behaviour is recorded, read and written."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ class Episode:
 
     observations: Tree
     """T + 1 of them, or T where the final one was not kept."""
-    actions: Tree
-    """Action t answered observation t."""
+    actions: Tree = None
+    """Action t answered observation t. None where only the states were recorded."""
     rewards: Float[np.ndarray, " steps"] | None = None
     terminated: bool = False
     """The task itself ended, so nothing would have followed."""
@@ -34,14 +34,21 @@ class Episode:
     """True for each allowed choice, all branches side by side; one row for each observation."""
     log_probs: Float[np.ndarray, " steps"] | None = None
     """The log-probability that the recorded behaviour gave each action."""
+    _steps: int = field(init=False)
 
     def __post_init__(self) -> None:
         def put(name: str, value: Any) -> None:
             object.__setattr__(self, name, value)
 
         put("observations", as_arrays(self.observations, "observations"))
-        put("actions", as_arrays(self.actions, "actions"))
-        steps, seen = count_rows(self.actions, "actions"), count_rows(self.observations)
+        seen = count_rows(self.observations)
+        if self.actions is not None:
+            put("actions", as_arrays(self.actions, "actions"))
+            steps = count_rows(self.actions, "actions")
+        else:
+            paid = self.rewards is not None and np.size(self.rewards) == seen
+            steps = seen if paid else max(seen - 1, 0)
+        put("_steps", steps)
         if steps == 0:
             raise InputError("An episode has no steps. Leave empty episodes out.")
         if seen not in (steps, steps + 1):
@@ -59,7 +66,7 @@ class Episode:
             put("action_masks", _as_masks(self.action_masks, steps, seen))
 
     def __len__(self) -> int:
-        return len(tree.leaves(self.actions)[0])
+        return self._steps
 
     def __repr__(self) -> str:
         end = "terminated" if self.terminated else "truncated" if self.truncated else "unfinished"

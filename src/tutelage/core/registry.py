@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from tutelage.core.errors import InputError, describe, suggest
 
-Kind: TypeAlias = Literal["source", "trunk", "learner", "loss", "explorer"]
+Kind: TypeAlias = Literal["source", "trunk", "learner", "loss", "reward", "explorer"]
 
 UNNAMED = "<object"
 """How a run's configuration starts the name of something that only Python can pass again."""
@@ -27,6 +27,11 @@ _BUILT_IN: dict[str, dict[str, str]] = {
         "dqn": "tutelage.learners.dqn:DQN",
     },
     "loss": {"cloning": "tutelage.losses.cloning:Cloning"},
+    "reward": {
+        "gail": "tutelage.rewards.gail:GAIL",
+        "vail": "tutelage.rewards.vail:VAIL",
+        "airl": "tutelage.rewards.airl:AIRL",
+    },
     "explorer": {
         "sample": "tutelage.explore.sample:Sample",
         "gaussian": "tutelage.explore.action_noise:Gaussian",
@@ -53,6 +58,10 @@ def register(kind: Kind, name: str, part: Any) -> None:
 def names(kind: Kind) -> list[str]:
     plugins = importlib.metadata.entry_points(group=f"tutelage.{kind}").names
     return [*_BUILT_IN.get(kind, {}), *_registered[kind], *plugins]
+
+
+def is_ours(kind: Kind, name: object) -> bool:
+    return isinstance(name, str) and name in _BUILT_IN.get(kind, {})
 
 
 def is_import_path(text: str) -> bool:

@@ -80,8 +80,10 @@ def is_image(space: Space) -> bool:
     return isinstance(space, spaces.Box) and is_image_shape(space.shape, space.dtype)
 
 
-def summary(space: Space) -> str:
+def summary(space: Space | None) -> str:
     """A space in one short line."""
+    if space is None:
+        return "not recorded"
 
     def brief(part: Tree) -> str:
         if isinstance(part, dict):

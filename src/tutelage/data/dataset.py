@@ -52,7 +52,7 @@ class Dataset(Sequence[Episode]):
     def from_arrays(
         cls,
         observations: Tree,
-        actions: Tree,
+        actions: Tree = None,
         rewards: Any = None,
         terminated: Any = None,
         truncated: Any = None,
@@ -84,7 +84,10 @@ class Dataset(Sequence[Episode]):
         return infer.observation_space(self) if stated is None else stated
 
     @cached_property
-    def action_space(self) -> Space:
+    def action_space(self) -> Space | None:
+        """None where no actions were recorded."""
+        if self[0].actions is None:
+            return None
         stated = self._stated["action_space"]
         return infer.action_space(self) if stated is None else stated
 
@@ -123,6 +126,13 @@ def facts(dataset: Dataset) -> dict[str, Any]:
     return dataset._stated | {key: getattr(dataset, key) for key in named}
 
 
+def without_actions(episodes: Iterable[Episode]) -> Iterator[Episode]:
+    """An episode of which a lone state would be left is dropped."""
+    for e in episodes:
+        if e.rewards is not None or e.has_final_observation or len(e) > 1:
+            yield Episode(e.observations, None, e.rewards, e.terminated, e.truncated)
+
+
 def join(datasets: Sequence[Dataset]) -> Dataset:
     """Several Datasets as one, which keeps the facts on which they all agree."""
     if len(datasets) == 1:
@@ -146,7 +156,8 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
 
 
 def _is_continuous(dataset: Dataset) -> bool:
-    return any(leaf.dtype.kind == "f" for leaf in tree.leaves(dataset[0].actions))
+    actions = dataset[0].actions
+    return actions is not None and any(leaf.dtype.kind == "f" for leaf in tree.leaves(actions))
 
 
 def check_episode(episode: object, first: Episode, name: str) -> None:
@@ -159,6 +170,10 @@ def check_episode(episode: object, first: Episode, name: str) -> None:
 
 
 def _check_shapes(episode: Episode, other: Episode, name: str, other_name: str) -> None:
+    if (episode.actions is None) != (other.actions is None):
+        raise InputError(
+            f"Only one of {name} and {other_name} has actions. Use recordings of one kind."
+        )
     for field in ("observations", "actions", "action_masks"):
         values = getattr(episode, field), getattr(other, field)
         if any(value is None for value in values):

@@ -21,7 +21,8 @@ def check_fit(dataset: Dataset, observations: Layout, actions: ActionCodec, othe
             leaves = observations.split(episode.observations)
             observations.check_choices(leaves)
             observations.for_network(leaves)
-            actions.separate(episode.actions)
+            if episode.actions is not None:
+                actions.separate(episode.actions)
     except InputError as error:
         raise InputError(
             f"{dataset.name} does not fit {other}: {error}\n"
@@ -35,6 +36,8 @@ def check_fit(dataset: Dataset, observations: Layout, actions: ActionCodec, othe
 
 def action_warnings(dataset: Dataset, actions: ActionCodec, units: ActionUnits | None) -> list[str]:
     """`units` is None where neither the user nor the file has stated them."""
+    if dataset.action_space is None:
+        return []
     normalized = units == "normalized"
     logged = tree.concatenate([episode.actions for episode in dataset])
     values, warnings = actions.separate(logged).continuous, []

@@ -32,8 +32,9 @@ def cut_episodes(
     Without `next_observations` no episode has a final observation: the following row belongs
     to another episode. `where` puts a row's place into words for errors.
     """
-    observations, actions = as_arrays(observations, "observations"), as_arrays(actions, "actions")
-    rows = count_rows(actions, "actions")
+    observations = as_arrays(observations, "observations")
+    actions = None if actions is None else as_arrays(actions, "actions")
+    rows = count_rows(observations) if actions is None else count_rows(actions, "actions")
     if (seen := count_rows(observations)) != rows:
         raise InputError(
             f"There are {seen} observations for {rows} actions. Give one of each a row."
@@ -71,6 +72,9 @@ def cut_episodes(
         kept = tree.take(observations, steps)
         if next_observations is not None:
             kept = tree.concatenate([kept, tree.take(next_observations, slice(last, last + 1))])
+        elif last == start and actions is None and rewards is None:
+            start = last + 1
+            continue  # A lone state is no step.
         episodes.append(
             Episode(
                 kept,

@@ -1,16 +1,58 @@
 """From Episodes as recorded to rows as networks take them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float, Int
 
 from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
-from tutelage.core.batch import Action, Batch
+from tutelage.core.batch import Action, Batch, Need
 from tutelage.core.conform import Layout
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
+
+TAIL = 10
+"""Where an episode is cut, the mean of its last so many rewards is taken to go on."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which rows and columns a table's readers want."""
+
+    needs: frozenset[Need] = frozenset()
+    thin: int = 1
+    """Every so many steps of each episode are kept, and the step that terminates it."""
+    discount: float = 1.0
+
+    def kept(self, episodes: Sequence[Episode]) -> Bool[np.ndarray, " steps"]:
+        steps = _Steps(episodes)
+        kept = (steps.number % self.thin == 0) | steps.terminated
+        if "next_obs" in self.needs:
+            kept &= steps.followed | steps.terminated
+        return np.asarray(kept)
+
+
+EVERY_STEP = Selection()
+
+
+class _Steps:
+    """Where each step of some episodes stands, and where its observations are among theirs."""
+
+    def __init__(self, episodes: Sequence[Episode]) -> None:
+        facts = [(len(e), e.has_final_observation, e.terminated) for e in episodes]
+        lengths, finals, ends = np.array(facts, int).reshape(-1, 3).T
+
+        def each(values: np.ndarray) -> Int[np.ndarray, " steps"]:
+            return np.repeat(values, lengths)
+
+        self.number = np.arange(lengths.sum()) - each(lengths.cumsum() - lengths)
+        self.last = self.number == each(lengths - 1)
+        self.terminated = self.last & each(ends > 0)
+        self.followed = ~self.last | each(finals > 0)
+        self.seen = np.arange(lengths.sum()) + each(finals.cumsum() - finals)
+        self.next_seen = self.seen + self.followed
 
 
 def to_table(
@@ -19,13 +61,68 @@ def to_table(
     actions: ActionCodec,
     normalized: bool,
     masked: bool,
+    selection: Selection = EVERY_STEP,
 ) -> Batch:
-    """Every step as a row: actions clipped and scaled, images still bytes."""
-    seen = tree.concatenate([tree.take(e.observations, slice(len(e))) for e in episodes])
-    leaves = observations.split(seen)
-    action = actions.encode(tree.concatenate([e.actions for e in episodes]), normalized)
+    """Steps as rows: actions clipped and scaled, or of width 0 if absent; images still bytes."""
+    steps, rows, needs = _Steps(episodes), selection.kept(episodes).nonzero()[0], selection.needs
+    seen = observations.for_network(
+        observations.split(tree.concatenate([e.observations for e in episodes]))
+    )
+    if episodes[0].actions is None:
+        none = np.zeros((len(steps.number), 0), np.float32)
+        action, masked = Action(none, none.astype(np.int32)), False
+    else:
+        action = actions.encode(tree.concatenate([e.actions for e in episodes]), normalized)
+
+    def actions_at(places: np.ndarray) -> Action:
+        return Action(action.continuous[places], action.discrete[places])
+
     mask = allow_taken(masks_of(episodes, actions), action, actions) if masked else None
-    return Batch(observations.for_network(leaves), action, mask)
+    table = Batch(tree.take(seen, steps.seen[rows]), actions_at(rows), tree.take(mask, rows))
+    if needs:
+        ended = steps.terminated[rows]
+        table = table._replace(terminated=ended, truncated=steps.last[rows] & ~ended)
+    if "next_obs" in needs:
+        next_mask = _next_masks(episodes, actions)[steps.next_seen[rows]] if masked else None
+        table = table._replace(next_obs=tree.take(seen, steps.next_seen[rows]), next_mask=next_mask)
+    if "next_action" in needs:
+        table = table._replace(next_action=actions_at(rows + ~steps.last[rows]))
+    if "reward" in needs:
+        rewards = np.concatenate([_rewards(e) for e in episodes])
+        table = table._replace(reward=rewards[rows].astype(np.float32))
+    if "return_to_go" in needs:
+        returns = np.concatenate([_returns_to_go(e, selection.discount) for e in episodes])
+        table = table._replace(return_to_go=returns[rows].astype(np.float32))
+    return table
+
+
+def _rewards(episode: Episode) -> Float[np.ndarray, " steps"]:
+    if episode.rewards is None:
+        raise InputError("An episode has no rewards. Log them, or clone instead: --algo bc.")
+    return episode.rewards
+
+
+def _returns_to_go(episode: Episode, discount: float) -> Float[np.ndarray, " steps"]:
+    rewards, goes_on = _rewards(episode), not episode.terminated and discount < 1
+    later = float(rewards[-TAIL:].mean()) / (1 - discount) if goes_on else 0.0
+    return np.array([later := r + discount * later for r in rewards[::-1].tolist()])[::-1]
+
+
+def _next_masks(
+    episodes: Sequence[Episode], actions: ActionCodec
+) -> Bool[np.ndarray, "observations choices"]:
+    """The mask of every observation. A final one may forbid all, and then counts as none."""
+    free = np.ones(sum(actions.branches), bool)
+    masks = np.concatenate(
+        [
+            np.tile(free, (len(e) + e.has_final_observation, 1))
+            if e.action_masks is None
+            else e.action_masks
+            for e in episodes
+        ]
+    )
+    masks[actions.dead_ends(masks)] = True
+    return masks
 
 
 def has_masks(episodes: Sequence[Episode]) -> bool:

@@ -18,7 +18,7 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
 from tutelage.nets.policy import Networks
-from tutelage.parts.interfaces import FromReplay
+from tutelage.parts.interfaces import FromReplay, Lookahead
 from tutelage.parts.optimize import Adam, Metrics, follow
 from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Learning, Tick
@@ -41,15 +41,17 @@ class DQN(FromReplay):
     default_envs: ClassVar[int] = 8
 
     updates_per_step: Positive = 0.25
+    discount: Fraction = 0.99
+    n_steps: Lookahead = 5
     learning_rate: Positive = 1e-3
     anneal: bool = True
-    """Whether the rate falls linearly over the run: to a tenth, so it can still follow the data."""
+    """Whether the rate falls linearly to 0 over the run."""
     target_rate: Fraction = 0.03
     """How far the target network follows at each update (τ)."""
     max_gradient_norm: Positive = 10.0
     hidden: Hidden = (64, 64)
     activation: Activation = "relu"
-    layer_norm: bool = True
+    layer_norm: bool = False
 
     def init(self, setup: Setup) -> DQNState:
         if (codec := setup.blueprint.actions).dimensions:
@@ -64,7 +66,7 @@ class DQN(FromReplay):
 
     def update(self, state: DQNState, batch: Batch, tick: Tick) -> tuple[DQNState, Metrics]:
         next_value = double_q_value(state.learning.actor, state.target, batch)
-        target = td_target(batch.reward, batch.terminated, next_value, self.discount)
+        target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
             q = actor.q_values(batch.obs, batch.action.discrete)
@@ -72,7 +74,7 @@ class DQN(FromReplay):
             value = squared_error(q, target).mean()
             return value, {"critic/loss": value, "critic/value_mean": q.mean()}
 
-        rate = self.learning_rate * (1 - 0.9 * self.anneal * tick.progress)
+        rate = self.learning_rate * (1 - self.anneal * tick.progress)
         adam = Adam(rate, max_gradient_norm=self.max_gradient_norm)
         learning, metrics = tick.improve(adam, loss, state.learning, batch)
         return DQNState(learning, follow(state.target, learning.actor, self.target_rate)), metrics

@@ -14,7 +14,7 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.nets.policy import Networks
-from tutelage.parts.actor_critic import ActorCritic, begin
+from tutelage.parts.actor_critic import ActorCritic, begin, optimizers
 from tutelage.parts.optimize import Adam, Metrics, follow
 from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Learning, Tick
@@ -52,9 +52,11 @@ class SAC(ActorCritic):
         next_action, next_log_prob = state.learning.actor(batch.next_obs).sample(next_key)
         next_q = cautious(state.target_critics(batch.next_obs, next_action.continuous), pair_key)
         next_value = next_q - alpha * next_log_prob
-        target = td_target(batch.reward, batch.terminated, next_value, self.discount)
-        adam = Adam(self.critic_learning_rate or self.learning_rate)
-        valuing, metrics = state.valuing.regress(adam, batch.obs, batch.action.continuous, target)
+        target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
+        adam, critic_adam = optimizers(self, tick)
+        valuing, metrics = state.valuing.regress(
+            critic_adam, batch.obs, batch.action.continuous, target
+        )
 
         def actor_loss(actor: Actor) -> tuple[Array, Metrics]:
             action, log_prob = actor(batch.obs).sample(action_key)
@@ -63,7 +65,6 @@ class SAC(ActorCritic):
             value = jnp.mean(alpha * log_prob - q)
             return value, {"policy/loss": value, "policy/entropy": -log_prob.mean()}
 
-        adam = Adam(self.learning_rate)
         learning, more = tick.improve(adam, actor_loss, valuing.lend_trunk(state.learning), batch)
         valuing = valuing.take_trunk(learning)
 

@@ -14,8 +14,8 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics, Ensemble
 from tutelage.nets.policy import Networks
-from tutelage.parts.actor_critic import ActorCritic, begin
-from tutelage.parts.optimize import Adam, Metrics, follow, when
+from tutelage.parts.actor_critic import ActorCritic, begin, optimizers
+from tutelage.parts.optimize import Metrics, follow, when
 from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Learning, Tick
 from tutelage.parts.valuing import Valuing, cautious
@@ -56,8 +56,8 @@ class TD3(ActorCritic):
         next_action = state.target_actor(batch.next_obs).centre
         next_action = smoothed(next_action, self.target_noise, self.target_noise_clip, noise_key)
         next_value = cautious(state.target_critics(batch.next_obs, next_action), pair_key)
-        target = td_target(batch.reward, batch.terminated, next_value, self.discount)
-        adam = Adam(self.critic_learning_rate or self.learning_rate)
+        target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
+        _, adam = optimizers(self, tick)
         valuing, metrics = state.valuing.regress(adam, batch.obs, batch.action.continuous, target)
         state = state._replace(learning=valuing.lend_trunk(state.learning), valuing=valuing)
 
@@ -73,7 +73,8 @@ class TD3(ActorCritic):
             value = -state.valuing.critics(batch.obs, actor(batch.obs).centre, first=1).mean()
             return value, {"policy/loss": value}
 
-        learning, metrics = tick.improve(Adam(self.learning_rate), loss, state.learning, batch)
+        adam, _ = optimizers(self, tick)
+        learning, metrics = tick.improve(adam, loss, state.learning, batch)
         valuing = state.valuing.take_trunk(learning)
         target_actor = follow(state.target_actor, learning.actor, self.target_rate)
         target_critics = follow(state.target_critics, valuing.critics, self.target_rate)

@@ -10,9 +10,11 @@ def td_target(
     terminated: Bool[Array, "*rows"],
     next_value: Float[Array, "*rows"],
     discount: float,
+    span: Float[Array, "*rows"] | None = None,
 ) -> Float[Array, "*rows"]:
-    """r + γ (1 − terminated) V(s′)."""
-    return reward + discount * jnp.where(terminated, 0.0, next_value.reshape(reward.shape))
+    """r + γⁿ (1 − terminated) V(s′), where s′ comes n = `span` steps later."""
+    later = jnp.where(terminated, 0.0, next_value.reshape(reward.shape))
+    return reward + (discount if span is None else discount**span) * later
 
 
 def discounted_sums(

@@ -111,10 +111,16 @@ class StandardTrunk(eqx.Module):
         self.width = sum(CAMERA_WIDTH if s.is_image else math.prod(s.shape) for s in self.sensors)
 
     def __call__(self, obs: Tree) -> Float[Array, "rows width"]:
-        features = []
-        for x, sensor, camera in zip(tree.leaves(obs), self.sensors, self.cameras, strict=True):
-            flat = (len(x), math.prod(sensor.shape))
-            features.append(sensor(x).reshape(flat) if camera is None else camera(sensor(x)))
+        return self.encode(self.sense(obs))
+
+    def sense(self, obs: Tree) -> list[Float[Array, "rows *shape"]]:
+        return [sensor(x) for x, sensor in zip(tree.leaves(obs), self.sensors, strict=True)]
+
+    def encode(self, sensed: list[Float[Array, "rows *shape"]]) -> Float[Array, "rows width"]:
+        features = [
+            x.reshape(len(x), math.prod(x.shape[1:])) if camera is None else camera(x)
+            for x, camera in zip(sensed, self.cameras, strict=True)
+        ]
         return jnp.concatenate(features, axis=1)
 
 

@@ -5,9 +5,19 @@ a pytree of arrays, which its pure methods take and return.
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    NamedTuple,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    runtime_checkable,
+)
 
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from msgspec import Meta
 
 from tutelage.core.batch import Action, Batch
 from tutelage.core.fields import Count, Fraction, Natural, Positive, Size
@@ -19,6 +29,7 @@ from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Tick
 
 State = TypeVar("State")
+Lookahead: TypeAlias = Annotated[int, Meta(ge=1, le=100)]
 
 
 @runtime_checkable
@@ -69,6 +80,8 @@ class FromReplay:
     None: a tenth of the run, but from 500 to 5000."""
     updates_per_step: Positive = 1.0
     discount: Fraction = 0.98
+    n_steps: Lookahead = 1
+    """The steps whose real rewards a target adds up, before it trusts a critic."""
 
 
 class Moment(NamedTuple):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tutelage.core.batch import Batch
@@ -37,8 +38,30 @@ class Learning(NamedTuple):
 
 def draw(table: Batch, rows: Int[Array, " rows"], normalizer: Normalizer) -> Batch:
     """Rows of a table, standardised."""
-    batch = jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), table)
-    return standardize(batch, normalizer)
+    return standardize(gather(table, rows), normalizer)
+
+
+def gather(table: Batch, rows: Int[Array, " rows"]) -> Batch:
+    batch: Batch = jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), table)
+    return batch
+
+
+def fold(table: Batch, chains: Int[Array, "n rows"], rewards: Array, discount: float) -> Batch:
+    """Each chain of rows as one long step. A chain that is over repeats its last row."""
+    counts = jnp.concatenate([jnp.ones_like(chains[:1], bool), chains[1:] != chains[:-1]])
+    weights = counts * discount ** jnp.arange(len(chains))[:, None]
+    first = gather(table, chains[0])
+    return gather(table, chains[-1])._replace(
+        obs=first.obs,
+        action=first.action,
+        mask=first.mask,
+        reward=(weights * rewards.reshape(chains.shape)).sum(axis=0),
+        span=counts.sum(axis=0, dtype=jnp.float32),
+    )
+
+
+def at_random(table: Batch, count: int, key: PRNGKeyArray) -> Batch:
+    return gather(table, jax.random.randint(key, (count,), 0, len(table.action.discrete)))
 
 
 def standardize(batch: Batch, normalizer: Normalizer) -> Batch:
@@ -102,10 +125,7 @@ class Tick:
                     f"The loss '{loss.name}' needs demonstrations. Give them with --data, or with "
                     f"--set losses.{loss.name}.data=PATH."
                 )
-            table = self.demos[loss.demos]
-            rows = jax.random.randint(
-                demos_key, (loss.joining.batch_size,), 0, len(table.action.discrete)
-            )
-            return draw(table, rows, self.normalizer)
+            demos = at_random(self.demos[loss.demos], loss.joining.batch_size, demos_key)
+            return standardize(demos, self.normalizer)
 
         return LossInput(own, batch, actor, owned[loss.name].whole(), key, draw_demos)

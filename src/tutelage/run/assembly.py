@@ -2,33 +2,32 @@
 
 import dataclasses
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tutelage.core import files, registry
+from tutelage.core.batch import Need
 from tutelage.core.errors import InputError
-from tutelage.data.dataset import ActionUnits
+from tutelage.data.dataset import ActionUnits, Dataset
 from tutelage.data.fit import check_fit
+from tutelage.data.table import Selection
 from tutelage.envs.stepper import Stepper
+from tutelage.losses.cloning import Cloning
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.policy import Trained
-from tutelage.parts.interfaces import FromReplay
 from tutelage.parts.setup import Setup
-from tutelage.run import plan, task
-from tutelage.run.behaviour import Behaviour
+from tutelage.run import first_clone, health, online_parts, plan, presets, task
 from tutelage.run.checkpoints import Checkpoint
-from tutelage.run.collector import Collector, blank_rows
 from tutelage.run.demonstrations import OWN, Demonstrations, Library, Recordings
 from tutelage.run.display import Display
 from tutelage.run.experience import Experience
-from tutelage.run.feeds import ReplayFeed, RolloutFeed
 from tutelage.run.joining import PlannedLoss, plan_loss, tables_read
 from tutelage.run.loop import Driver
 from tutelage.run.offline import OfflineDriver
-from tutelage.run.online import OnlineDriver
-from tutelage.run.replay import Replay, default_capacity
+from tutelage.run.paying import Payroll
 from tutelage.run.settings import Settings
 from tutelage.run.ticker import Ticker
 
@@ -50,23 +49,37 @@ class Assembly:
 
         algo = plan.choose_algo(settings, self.judged_in, display)
         self._settle(algo=algo, out=settings.out or files.unused(registry.name_of(algo)))
+        self.settings = presets.expand(self.settings, self.judged_in, lambda: self._own, display)
         self._earlier = self._earlier_policy()
         self._start = self._earlier and self._earlier.networks.actor
         self._learner = plan.make_learner(self.settings, self._start)
-        self._settle(learner=plan.settings_of(self._learner, algo, settings.learner))
+        self._settle(
+            learner=plan.settings_of(self._learner, self.settings.algo, self.settings.learner)
+        )
         self._playing = plan.plays(self._learner)
-
-        own = Recordings(settings.data, settings.seed) if settings.data.sources else None
-        self.dataset = None if own is None else own.dataset
         self._blueprint = self._choose_blueprint()
         self._images = plan.has_images(self._blueprint)
-        if own is not None:
-            self._shelve(OWN, own, settings.action_units)
 
-        self._losses = [self._join(name, entry) for name, entry in settings.losses.items()]
+        self._payroll = Payroll(self.settings, self._learner, self._own, resumed is not None)
+        self._shelve_for_learner_and_rewards()
+        self._losses = [self._join(name, entry) for name, entry in self.settings.losses.items()]
         state = self._first_state()
-        self._settle(losses={planned.loss.name: planned.settings for planned in self._losses})
+        losses = {planned.loss.name: planned.settings for planned in self._losses}
+        self._settle(losses=losses, rewards=self._payroll.written())
         self.driver = self._make_driver(state, self._first_statistics())
+        self.watches: list[health.Watch] = [
+            health.LastingWin(term.name, self.settings.steps or 0)
+            for term in self._payroll.rewards.terms
+        ]
+
+    @cached_property
+    def _own(self) -> Recordings | None:
+        data = self.settings.data
+        return Recordings(data, self.settings.seed) if data.sources else None
+
+    @property
+    def dataset(self) -> Dataset | None:
+        return None if self._own is None else self._own.dataset
 
     def _settle(self, **values: Any) -> None:
         self.settings = dataclasses.replace(self.settings, **values)
@@ -91,38 +104,65 @@ class Assembly:
 
     def _choose_blueprint(self) -> Blueprint:
         settings, stepper, display = self.settings, self.judged_in, self.display
+        if self._own is not None and (settings.clone_updates or not self._playing):
+            self._own.require_actions(registry.name_of(settings.algo))
         if self._earlier is None:
             return task.choose_blueprint(settings, self.dataset, stepper, display)
         earlier = self._earlier.blueprint
+        if self.dataset is not None:
+            check_fit(self.dataset, earlier.observations, earlier.actions, "the policy")
         return task.adopt_blueprint(settings, earlier, stepper, self._playing, display)
 
-    def _shelve(self, name: str, recordings: Recordings, units: ActionUnits | None) -> None:
+    def _shelve_for_learner_and_rewards(self) -> None:
+        needs: frozenset[Need] = getattr(self._learner, "needs", frozenset())
+        for planned in self._payroll.planned:
+            if planned.term.demos == OWN:
+                needs |= planned.needs
+            elif planned.recordings is not None:
+                units = planned.entry.action_units
+                self._shelve(planned.term.name, planned.recordings, units, planned.needs)
+        if self._own is not None:
+            self._shelve(OWN, self._own, None, needs)
+
+    def _shelve(
+        self, name: str, recordings: Recordings, units: ActionUnits | None, needs: frozenset[Need]
+    ) -> None:
         dataset, blueprint = recordings.dataset, self._blueprint
         for warning in dataset.warnings:
             self.display.warn(warning)
-        check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
+        if name != OWN:  # The run's own data was checked when the spaces were chosen.
+            check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
+        units = units or self.settings.action_units
         normalized = task.check_units(units, dataset, blueprint.actions, self.display)
-        hold_out = name == OWN and not self._playing
-        self.library[name] = Demonstrations(recordings, blueprint, normalized, hold_out)
+        discount = getattr(self._learner, "discount", 1.0)
+        selection = Selection(needs, recordings.settings.thin, discount)
+        hold_out = name == OWN and not self._playing and not needs
+        self.library[name] = Demonstrations(recordings, blueprint, normalized, selection, hold_out)
         self.display.note(self.library[name].summary())
 
-    def _join(self, name: str, entry: dict[str, Any]) -> PlannedLoss:
-        planned = plan_loss(name, entry, self._images)
-        if planned.data is not None:
-            units = planned.action_units or self.settings.action_units
-            self._shelve(name, Recordings(planned.data, self.settings.seed), units)
+    def _join(self, name: str, given: dict[str, Any]) -> PlannedLoss:
+        planned = plan_loss(name, given, self._images)
+        if (entry := planned.entry).data is not None:
+            recordings = Recordings(entry.data, self.settings.seed)
+            self._shelve(name, recordings, entry.action_units, frozenset())
+        if isinstance(planned.loss.part, Cloning) and entry.table in self.library:
+            self.library[entry.table].recordings.require_actions("The cloning loss")
         return planned
 
-    def _first_state(self) -> Any:
-        """Data that is given is never ignored: if no loss reads it, cloning joins them."""
+    def _setup(self) -> Setup:
         losses = tuple(planned.loss for planned in self._losses)
         rng = np.random.default_rng([self.settings.seed, 0])
-        state = self._learner.init(Setup(self._blueprint, rng, losses, self._start))
-        tables = self.library.tables(0)
-        unread = tables.keys() - tables_read(self._learner, state, losses, self._blueprint, tables)
+        return Setup(self._blueprint, rng, losses, self._start)
+
+    def _first_state(self) -> Any:
+        """Data that is given is never ignored: if nothing reads it, a cloning loss does."""
+        setup, tables = self._setup(), self.library.tables(0)
+        state = self._learner.init(setup)
+        read = tables_read(self._learner, state, setup.losses, self._blueprint, tables)
+        unread = tables.keys() - read - {term.demos for term in self._payroll.rewards.terms}
         for name in unread - {OWN}:
             raise InputError(f"The loss '{name}' never reads its `demos`. Leave its data out.")
-        if not (unread and self._playing):
+        if not (unread and self._playing) or self.settings.clone_updates:
             return state
         if "cloning" in self.settings.losses:
             raise InputError("No loss reads the data of --data. Leave it out.")
@@ -131,15 +171,16 @@ class Assembly:
         return self._first_state()
 
     def _first_statistics(self) -> Statistics:
-        usual = "running" if self._playing and self._earlier is None else "fixed"
-        kind = self.settings.statistics or usual
+        fresh = self._earlier is None and not self.settings.clone_updates
+        kind = self.settings.statistics or ("running" if self._playing and fresh else "fixed")
         self._settle(statistics=kind)
         if self._earlier is not None:
             if kind == "none" and any(self._earlier.statistics.moments):
                 raise InputError("The earlier policy needs its statistics. Leave `statistics` out.")
             return self._earlier.statistics
         weighed = {planned.loss.demos for planned in self._losses if planned.loss.joining.weight}
-        used = self.library.keys() & (weighed if self._playing else weighed | {OWN})
+        weighed |= {term.demos or "" for term in self._payroll.rewards.terms if term.weight}
+        used = self.library.keys() & (weighed if self._playing and fresh else weighed | {OWN})
         if kind == "fixed" and not used:
             raise InputError("statistics=fixed takes them from --data or --init. Give one.")
         statistics = Statistics.empty(self._blueprint.observations, off=kind == "none")
@@ -148,32 +189,26 @@ class Assembly:
         return statistics
 
     def _make_driver(self, state: Any, statistics: Statistics) -> Driver:
-        learner, blueprint, seed = self._learner, self._blueprint, self.settings.seed
+        learner, blueprint, library = self._learner, self._blueprint, self.library
         steps = self.settings.steps or plan.ENV_STEPS
         if not (self._playing or self.settings.steps):
-            steps = plan.default_updates(self.library[OWN].rows, learner.batch_size, self._images)
-        self.settings = plan.with_schedule(self.settings, steps, self._playing)
-        losses = tuple(planned.loss for planned in self._losses)
-        ticker = Ticker(learner, state, losses, steps, looped=not self._images)
-        if not self._playing:
-            return OfflineDriver(learner, ticker, blueprint, statistics, self.library, seed)
-
-        stepper = self._playing_stepper()
-        behaviour = self._behaviour(ticker, stepper.count)
-        if self.settings.record:
-            self.experience = Experience(files.as_path(self.settings.out), stepper)
-        return OnlineDriver(
-            ticker,
-            blueprint,
-            statistics,
-            self.library,
-            seed,
-            behaviour,
-            Collector(stepper, blueprint, behaviour, self.experience, steps),
-            self._feed(ticker, behaviour, stepper.count, steps),
-            running_statistics=self.settings.statistics == "running",
-            random_warmup=self.settings.init is None,
+            steps = plan.default_updates(library[OWN].rows, learner.batch_size, self._images)
+        self.settings = settings = plan.with_schedule(self.settings, steps, self._playing)
+        paid = self._payroll.rewards, self._payroll.first_states(blueprint, library)
+        stepper = self._playing_stepper() if self._playing else None
+        if settings.clone_updates and self.resumed is None:
+            actor, updates = learner.networks(state).actor, settings.clone_updates
+            self._start = first_clone.clone(
+                actor, self._setup(), statistics, library, updates, self.display
+            )
+            state = learner.init(self._setup())
+        ticker = Ticker(learner, state, self._setup().losses, steps, not self._images, *paid)
+        if stepper is None:
+            return OfflineDriver(learner, ticker, blueprint, statistics, library, settings.seed)
+        driver, self.experience, self.settings = online_parts.assemble(
+            settings, ticker, blueprint, statistics, library, stepper, self.display
         )
+        return driver
 
     def _playing_stepper(self) -> Stepper:
         assert self.judged_in is not None
@@ -183,27 +218,4 @@ class Assembly:
         stepper = self._stepper(self.settings.envs or getattr(self._learner, "default_envs", 1))
         if evaluating:
             stepper.check_apart(self.judged_in)
-        self._settle(envs=stepper.count)
         return stepper
-
-    def _behaviour(self, ticker: Ticker, envs: int) -> Behaviour:
-        explorer, written = plan.make_explorer(self.settings, self._learner)
-        self._settle(explore=written)
-        if getattr(explorer, "wants_layer_norm", False) and not ticker.networks.actor.body.norms:
-            self.display.warn("Parameter noise works poorly without learner.layer_norm=true.")
-        return Behaviour(explorer, ticker, envs)
-
-    def _feed(
-        self, ticker: Ticker, behaviour: Behaviour, envs: int, steps: int
-    ) -> RolloutFeed | ReplayFeed:
-        learner: Any = self._learner
-        if not isinstance(learner, FromReplay):
-            return RolloutFeed(learner, ticker, envs)
-        row = blank_rows(self._blueprint, 1)._replace(log_prob=None)
-        size = learner.buffer_size or default_capacity(row)
-        warmup = (
-            plan.default_warmup(steps) if learner.warmup_steps is None else learner.warmup_steps
-        )
-        self._settle(learner=self.settings.learner | {"buffer_size": size, "warmup_steps": warmup})
-        learner = dataclasses.replace(learner, warmup_steps=warmup)
-        return ReplayFeed(learner, ticker, behaviour, Replay(row, min(size, steps)), envs)

@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 FOLDER = "checkpoints"
 NAME = re.compile(r"step-[0-9]{9,}")
-ANY_LENGTH = re.compile(r"replay\.rows\.|demonstrations\.[^.]+\.buffer\.")
+ANY_LENGTH = re.compile(r"replay\.(rows\.|ahead)|demonstrations\.[^.]+\.buffer\.")
 """The arrays whose number of rows is not known before they are read."""
 
 
@@ -143,9 +143,15 @@ class Checkpoint:
     def state(self, like: T) -> T:
         return self._read_arrays("state", like)
 
-    def _read_arrays(self, name: str, like: T) -> T:
-        with reading(self.folder):
-            stored = safetensors.numpy.load_file(self.folder / f"{name}.safetensors")
+    def reward(self, name: str, like: T) -> T:
+        """The state of one learned reward."""
+        return self._read_arrays("state", like, prefix=f"rewards.{name}.")
+
+    def _read_arrays(self, name: str, like: T, prefix: str = "") -> T:
+        path = self.folder / f"{name}.safetensors"
+        with reading(self.folder), safetensors.safe_open(path, "numpy") as file:
+            keys = [key for key in list(file.keys()) if key.startswith(prefix)]
+            stored = {key.removeprefix(prefix): file.get_tensor(key) for key in keys}
         wanted = _named(like)
         for key in [*wanted, *stored]:
             had, needs = (side[key].shape if key in side else "absent" for side in (stored, wanted))
@@ -153,7 +159,7 @@ class Checkpoint:
             if had != needs and not any_length:
                 raise InputError(
                     f"{self.folder} does not fit these networks: {key} is {had} there and {needs} "
-                    "here. Use the trunk and the sizes that it was trained with."
+                    "here. Use the spaces, the trunk and the sizes that it was trained with."
                 )
         arrays = [stored[key].astype(leaf.dtype, copy=False) for key, leaf in wanted.items()]
         restored: T = jax.tree.unflatten(jax.tree.structure(like), arrays)

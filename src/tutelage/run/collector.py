@@ -78,7 +78,9 @@ class Collector:
         after = self._for_network(outcome.view)
         self._last = outcome.view, after  # Unless an episode ended, it is the next view too.
         reward, ends = outcome.reward.astype(np.float32), (outcome.terminated, outcome.truncated)
-        rows = Batch(view.obs, action, view.mask, reward, after.obs, after.mask, *ends, log_prob)
+        rows = Batch(
+            view.obs, action, view.mask, reward, after.obs, after.mask, *ends, log_prob=log_prob
+        )
         return rows, outcome.real
 
     def take_metrics(self) -> dict[str, float]:
@@ -125,4 +127,4 @@ def blank_rows(blueprint: Blueprint, rows: int) -> Batch:
     )
     mask = np.ones((rows, sum(codec.branches)), bool) if codec.branches else None
     number, flag = np.zeros(rows, np.float32), np.zeros(rows, bool)
-    return Batch(obs, action, mask, number, obs, mask, flag, flag, number)
+    return Batch(obs, action, mask, number, obs, mask, flag, flag, log_prob=number)

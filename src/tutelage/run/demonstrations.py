@@ -9,9 +9,10 @@ import numpy as np
 
 from tutelage.core.batch import Batch
 from tutelage.core.episode import Episode
-from tutelage.data.dataset import Dataset, join
+from tutelage.core.errors import InputError
+from tutelage.data.dataset import Dataset, facts, join, without_actions
 from tutelage.data.sources import Context, Stream, open_source
-from tutelage.data.table import has_masks, to_table
+from tutelage.data.table import Selection, has_masks, to_table
 from tutelage.nets.blueprint import Blueprint
 from tutelage.run.settings import DataSettings
 
@@ -40,8 +41,37 @@ class Recordings:
             gathered = opened.gather(settings.shuffle_buffer)
             (whole if opened.ended else begun).append(gathered)
             self.streams += [] if opened.ended else [opened]
+        whole, begun = ([self._as_wanted(d) for d in group] for group in (whole, begun))
         self.dataset = join(whole + begun)
         self.whole_episodes = sum(map(len, whole))
+
+    @property
+    def has_actions(self) -> bool:
+        return self.dataset[0].actions is not None
+
+    @property
+    def ending_rate(self) -> float:
+        return sum(episode.terminated for episode in self.dataset) / self.dataset.steps
+
+    def require_actions(self, reader: str) -> None:
+        if not self.has_actions:
+            raise InputError(
+                f"{reader} needs recorded actions, and {self.dataset.name} comes without. "
+                "To imitate states alone, use --algo gail with --env."
+            )
+
+    def more(self, steps: int) -> list[Episode]:
+        """At least so many further steps, from each stream in turn."""
+        episodes: list[Episode] = []
+        while steps > 0:
+            episodes += [next(stream) for stream in self.streams]
+            steps -= sum(map(len, episodes[-len(self.streams) :]))
+        return episodes if self.settings.actions else list(without_actions(episodes))
+
+    def _as_wanted(self, dataset: Dataset) -> Dataset:
+        if self.settings.actions:
+            return dataset
+        return Dataset(without_actions(dataset), **facts(dataset))
 
     def split(self, hold_out: bool) -> tuple[list[Episode], list[Episode]]:
         """Episodes to train on, in order, and episodes to hold out. A stream's are never held."""
@@ -59,16 +89,27 @@ class Demonstrations:
     """One table of steps on the device. Rows that came from streams are a shuffle buffer."""
 
     def __init__(
-        self, recordings: Recordings, blueprint: Blueprint, normalized: bool, hold_out: bool
+        self,
+        recordings: Recordings,
+        blueprint: Blueprint,
+        normalized: bool,
+        selection: Selection,
+        hold_out: bool,
     ) -> None:
-        self._recordings, self._blueprint, self._normalized = recordings, blueprint, normalized
+        self._selection = selection
+        self.recordings, self._blueprint, self._normalized = recordings, blueprint, normalized
         self._masked = has_masks(recordings.dataset)
         kept, held = recordings.split(hold_out)
         self.held_out = self._tabulate(held) if held else None
         self._held_episodes = len(held)
         self.host = self._tabulate(kept)
+        if not self.rows:
+            raise InputError(
+                f"No step of {recordings.dataset.name} comes with the observation that followed "
+                "it. Record that too, as next_observations."
+            )
         self.table: Batch = jax.device_put(self.host)
-        self._fixed_rows = sum(map(len, kept[: recordings.whole_episodes - len(held)]))
+        self._fixed_rows = int(selection.kept(kept[: recordings.whole_episodes - len(held)]).sum())
         self._turned = 0
 
     @property
@@ -76,11 +117,13 @@ class Demonstrations:
         return len(self.host.action.discrete)
 
     def summary(self) -> str:
-        dataset = self._recordings.dataset
+        dataset = self.recordings.dataset
         text = f"Read {len(dataset):,} episodes, {dataset.steps:,} steps ({dataset.format})."
+        if self._selection.thin > 1:
+            text += f" Thinned to {self.rows:,}."
         if self._held_episodes:
             text += f" Holding out {self._held_episodes:,} episodes."
-        if self._recordings.streams:
+        if self.recordings.streams:
             text += " More will flow through a shuffle buffer."
         return text
 
@@ -93,17 +136,15 @@ class Demonstrations:
 
     def turn_over(self, updates: int) -> None:
         """Bring the shuffle buffer to where it should be after so many updates in all."""
-        streams = self._recordings.streams
-        if not streams or updates <= self._turned:
+        if not self.recordings.streams or updates <= self._turned:
             return
         room = self.rows - self._fixed_rows
-        wanted = min(room, (updates - self._turned) * self._recordings.settings.turnover)
-        episodes: list[Episode] = []
-        while wanted > 0:
-            episodes += [next(stream) for stream in streams]
-            wanted -= sum(map(len, episodes[-len(streams) :]))
-        fresh, count = self._tabulate(episodes), sum(map(len, episodes))
-        rng = np.random.default_rng([self._recordings.seed, 3, updates])
+        wanted = min(room, (updates - self._turned) * self.recordings.settings.turnover)
+        if not (episodes := self.recordings.more(wanted * self._selection.thin)):
+            return
+        fresh = self._tabulate(episodes)
+        count = len(fresh.action.discrete)
+        rng = np.random.default_rng([self.recordings.seed, 3, updates])
         chosen = rng.choice(count, min(count, room), replace=False)
         slots = self._fixed_rows + rng.choice(room, len(chosen), replace=False)
         for column, rows in zip(*map(jax.tree.leaves, (self.host, fresh)), strict=True):
@@ -113,11 +154,11 @@ class Demonstrations:
     @property
     def state(self) -> dict[str, Any]:
         """The shuffle buffer, and how far each stream has been read."""
-        if not self._recordings.streams:
+        if not self.recordings.streams:
             return {}
         return {
             "buffer": jax.tree.map(lambda column: column[self._fixed_rows :], self.host),
-            "taken": np.array([stream.taken for stream in self._recordings.streams]),
+            "taken": np.array([stream.taken for stream in self.recordings.streams]),
             "turned": np.array(self._turned),
         }
 
@@ -125,7 +166,7 @@ class Demonstrations:
     def state(self, state: dict[str, Any]) -> None:
         if not state:
             return
-        for stream, taken in zip(self._recordings.streams, state["taken"], strict=True):
+        for stream, taken in zip(self.recordings.streams, state["taken"], strict=True):
             while stream.taken < taken:
                 next(stream)
         self.host = jax.tree.map(
@@ -137,15 +178,25 @@ class Demonstrations:
 
     def _tabulate(self, episodes: Sequence[Episode]) -> Batch:
         observations, actions = self._blueprint.observations, self._blueprint.actions
-        return to_table(episodes, observations, actions, self._normalized, self._masked)
+        return to_table(
+            episodes, observations, actions, self._normalized, self._masked, self._selection
+        )
 
 
 class Library(dict[str, Demonstrations]):
     """All the Demonstrations of a run, by name."""
 
+    flowing = True
+
+    def standing(self) -> "Library":
+        """The same, with shuffle buffers that stay as they are."""
+        still = Library(self)
+        still.flowing = False
+        return still
+
     def tables(self, updates: int) -> dict[str, Batch]:
         """As they are after so many updates."""
-        for demonstrations in self.values():
+        for demonstrations in self.values() if self.flowing else ():
             demonstrations.turn_over(updates - updates % BLOCK)
         return {name: demonstrations.table for name, demonstrations in self.items()}
 

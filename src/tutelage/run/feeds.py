@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Bool
 
 from tutelage.core.batch import Batch
-from tutelage.nets.normalizer import Normalizer
 from tutelage.parts.interfaces import FromReplay, FromRollouts
 from tutelage.parts.tick import standardize
 from tutelage.run.behaviour import Behaviour
@@ -26,6 +25,21 @@ STATISTICS_EVERY = 256
 Supply = Callable[[Batch], Material]
 
 
+class Means:
+    """Of the metrics that were added since they were last taken."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, list[float]] = defaultdict(list)
+
+    def add(self, metrics: Mapping[str, Any]) -> None:
+        for name, value in metrics.items():
+            self._values[name].append(float(value))
+
+    def take(self) -> dict[str, float]:
+        values, self._values = self._values, defaultdict(list)
+        return {name: float(np.mean(each)) for name, each in values.items()}
+
+
 class RolloutFeed:
     """Gathers so many steps of each environment, then passes over them in shuffled batches."""
 
@@ -37,12 +51,17 @@ class RolloutFeed:
         self._real: list[Bool[np.ndarray, " envs"]] = []
         self.state: dict[str, Any] = {}
 
+        self._paid = Means()
+
         @jax.jit
-        def prepare(leaves: Any, rollout: Batch, normalizer: Normalizer) -> Any:
-            before, seen = ticker.state.around(leaves), standardize(rollout, normalizer)
-            state, advantage, target = learner.prepare(before, seen, envs)
+        def prepare(leaves: Any, material: Material) -> Any:
+            state = ticker.state.around(leaves)
+            around = ticker.surroundings(state, material, jax.random.key(0))
+            rollout, paid = ticker.rewards.relabel(state.rewards, material.table, around)
+            seen = standardize(rollout, material.normalizer)
+            learned, advantage, target = learner.prepare(state.learner, seen, envs)
             table = rollout._replace(advantage=advantage, value_target=target)
-            return jax.tree.leaves(state), table
+            return jax.tree.leaves(state._replace(learner=learned)), table, paid
 
         self._prepare = prepare
 
@@ -64,7 +83,10 @@ class RolloutFeed:
 
         material = supply(rollout)
         state = self._ticker.state
-        state.leaves, table = self._prepare(state.leaves, rollout, material.normalizer)
+        state.leaves, table, paid = self._prepare(state.leaves, material)
+        for name in (name for name, mean in paid.items() if not math.isfinite(mean)):
+            raise self._ticker.diverged(name)
+        self._paid.add(paid)
         size = min(self._learner.batch_size, len(places))
         shape = (math.ceil(len(places) / size), size)  # The last batch is filled from the first.
         epochs = [
@@ -76,7 +98,7 @@ class RolloutFeed:
         return True
 
     def take_metrics(self) -> dict[str, float]:
-        return {}
+        return self._paid.take()
 
 
 class ReplayFeed:
@@ -88,7 +110,7 @@ class ReplayFeed:
         self._learner, self._ticker, self._behaviour = learner, ticker, behaviour
         self._replay, self.warmup_steps = replay, learner.warmup_steps or 0
         self._longest_burst = math.ceil(envs * learner.updates_per_step) + 1
-        self._explored: dict[str, list[Any]] = defaultdict(list)
+        self._explored = Means()
 
     def take(
         self, rows: Batch, real: np.ndarray, steps: int, supply: Supply, rng: np.random.Generator
@@ -101,20 +123,18 @@ class ReplayFeed:
         if steps > self.warmup_steps:
             material = supply(replay.table)
             drawn = rng.integers(replay.size, size=(self._longest_burst, learner.batch_size))
-            draws = Draws.of(drawn, rng)
+            draws = Draws.of(replay.chains(drawn, learner.n_steps), rng)
             self._ticker.run(material, draws, range(self._due(steps) - self._due(before)), steps)
             if steps // ADAPT_EVERY > before // ADAPT_EVERY:
                 found = self._behaviour.adapt(
-                    replay.table, draws.rows[0], material.normalizer, steps, rng
+                    replay.table, draws.rows[0, 0], material.normalizer, steps, rng
                 )
-                for name, value in found.items():
-                    self._explored[name].append(float(value))
+                self._explored.add(found)
         warm = before < self.warmup_steps <= steps
         return warm or steps // STATISTICS_EVERY > before // STATISTICS_EVERY
 
     def take_metrics(self) -> dict[str, float]:
-        explored, self._explored = self._explored, defaultdict(list)
-        return {name: float(np.mean(values)) for name, values in explored.items()}
+        return self._explored.take()
 
     @property
     def state(self) -> dict[str, Any]:

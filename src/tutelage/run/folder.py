@@ -21,7 +21,14 @@ from tutelage.data.formats import parquet_writer
 from tutelage.data.sources import is_path
 from tutelage.run import checkpoints, experience
 from tutelage.run.config_text import to_yaml
-from tutelage.run.settings import CONFIG, FORMAT_VERSION, DataSettings, Settings, SourceSettings
+from tutelage.run.settings import (
+    CONFIG,
+    FORMAT_VERSION,
+    DataSettings,
+    Settings,
+    SourceSettings,
+    entries_in,
+)
 
 METRICS = "metrics.jsonl"
 COPY = "given-data"
@@ -53,14 +60,16 @@ class RunFolder:
 
     def check_inputs_survive(self, settings: Settings) -> None:
         """Refuse to replace a run from which the new one reads."""
-        own = [entry.get("data") for entry in settings.losses.values()]
+        parts = entries_in(vars(settings))
+        own = [entry.get("data") for entry in parts]
         entries = [entry for data in (settings.data, *own) if data for entry in data.each()]
         paths = [files.as_path(e.source).resolve() for e in entries if is_path(e.source)]
         here = self.path.resolve()
         played = any(
             path.is_relative_to(here / experience.FOLDER) or path == here for path in paths
         )
-        started = settings.init is not None and files.as_path(settings.init).resolve() == here
+        earlier = [settings.init, *(entry.get("from") for entry in settings.rewards.values())]
+        started = any(run is not None and files.as_path(run).resolve() == here for run in earlier)
         if started or (played and (here / experience.FOLDER).exists()):
             raise InputError(
                 f"This run reads from {self.path}, which --force would clear. Choose another --out."
@@ -78,14 +87,19 @@ class RunFolder:
                     files.remove(entry)
 
     def write_config(self, settings: Settings) -> None:
-        losses = {
-            name: entry | {"data": self._lasting_data(entry["data"], f"{COPY}-{name}")}
-            if isinstance(entry.get("data"), DataSettings)
-            else entry
-            for name, entry in settings.losses.items()
-        }
+        def lasting(entries: Mapping[str, Any]) -> dict[str, Any]:
+            return {
+                name: entry | {"data": self._lasting_data(entry["data"], f"{COPY}-{name}")}
+                if isinstance(entry.get("data"), DataSettings)
+                else entry
+                for name, entry in entries.items()
+            }
+
         data = self._lasting_data(settings.data, COPY)
-        values = fields.dump(dataclasses.replace(settings, data=data, losses=losses))
+        losses, rewards = lasting(settings.losses), lasting(settings.rewards)
+        values = fields.dump(
+            dataclasses.replace(settings, data=data, losses=losses, rewards=rewards)
+        )
         del values["out"]
         versions = {"python": platform.python_version()} | {
             package: importlib.metadata.version(package)

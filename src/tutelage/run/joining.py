@@ -8,10 +8,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from tutelage.core import fields, registry
+from tutelage.core import fields
 from tutelage.core.batch import Batch
-from tutelage.core.errors import InputError, suggest
-from tutelage.data.dataset import ActionUnits
+from tutelage.core.errors import InputError
 from tutelage.losses.cloning import Cloning
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
@@ -20,50 +19,29 @@ from tutelage.parts.side_losses import Joining, SideLoss
 from tutelage.parts.tick import Tick
 from tutelage.run.collector import blank_rows
 from tutelage.run.demonstrations import OWN
-from tutelage.run.plan import field_names, make_part, plays, settings_of
-from tutelage.run.settings import DataSettings, combine
+from tutelage.run.entries import Entry
+from tutelage.run.plan import field_names, make_part, plays
 
 IMAGE_BATCH = 64
-
-TAKEN = ("policy", "critic", "eval", "train", "explore", "held_out", OWN)
-"""Names under which other things are logged or kept."""
 
 
 @dataclass(frozen=True)
 class PlannedLoss:
     loss: SideLoss
+    entry: Entry
     settings: dict[str, Any]
     """In full, to write down."""
-    data: DataSettings | None
-    action_units: ActionUnits | None
 
 
-def plan_loss(name: str, entry: Mapping[str, Any], images: bool) -> PlannedLoss:
-    """A part's own fields win over the settings that all losses have."""
-    prefix = f"losses.{name}."
-    if name in TAKEN or not str(name).replace("-", "_").isidentifier():
-        raise InputError(f"'{name}' cannot name a loss. Choose another word.")
-    options = dict(entry)
-    named = options.pop("name", name)
-    if isinstance(named, int | float | None):
-        raise InputError(f"'{prefix[:-1]}' is a section. Set one of its keys, as {prefix}weight.")
-    found = registry.resolve("loss", named)
-    own, common = field_names(found), [*field_names(Joining), "data", "action_units"]
-    for key in options:
-        if key not in (*own, *common):
-            raise InputError(
-                f"There is no setting '{prefix}{key}'. {suggest(key, [*own, *common])}"
-            )
-    ours = {key: options.pop(key) for key in common if key in options and key not in own}
-
-    data, units = ours.pop("data", None), ours.pop("action_units", None)
-    if data is not None:
-        data = fields.build(DataSettings, combine({"data": data})["data"], prefix + "data.")
+def plan_loss(name: str, given: Mapping[str, Any], images: bool) -> PlannedLoss:
+    entry = Entry.read("loss", name, given, field_names(Joining))
+    prefix, common = entry.prefix, dict(entry.common)
     if images:
-        ours.setdefault("batch_size", IMAGE_BATCH)
-    if ours.get("mode") != "separate":
-        ours.setdefault("weight", getattr(found, "joint_weight", 1.0))
-    joining, part = fields.build(Joining, ours, prefix), make_part("loss", found, options, prefix)
+        common.setdefault("batch_size", IMAGE_BATCH)
+    if common.get("mode") != "separate":
+        common.setdefault("weight", getattr(entry.found, "joint_weight", 1.0))
+    joining = fields.build(Joining, common, prefix)
+    part = make_part("loss", entry.found, entry.options, prefix)
     if joining.mode == "joint" and joining.learning_rate != Joining.learning_rate:
         raise InputError(
             f"{prefix}learning_rate is that of a separate step. Set {prefix}mode=separate."
@@ -72,17 +50,8 @@ def plan_loss(name: str, entry: Mapping[str, Any], images: bool) -> PlannedLoss:
         raise InputError(f"The loss '{name}' replaces the learner's, so its mode must be joint.")
     if not callable(part):
         raise InputError(f"The loss '{name}' cannot be called. Give a function, or add __call__.")
-
-    written = {key: value for key, value in dataclasses.asdict(joining).items() if key not in own}
-    written = {"name": named, **written, **settings_of(part, named, options)}
-    if data is not None:
-        units = (
-            None if units is None else fields.convert(units, ActionUnits, prefix + "action_units")
-        )
-        written |= {"data": data, "action_units": units}
-    return PlannedLoss(
-        SideLoss(name, part, joining, OWN if data is None else name), written, data, units
-    )
+    written = entry.written(part, dataclasses.asdict(joining))
+    return PlannedLoss(SideLoss(name, part, joining, entry.table), entry, written)
 
 
 def tables_read(
@@ -109,18 +78,14 @@ def tables_read(
         tick = Tick(jax.random.key(0), count, share, share, losses, Watched(tables), normalizer)
         return learner.update(state, batch, tick)
 
-    jax.eval_shape(update, state, _batch_shapes(learner, blueprint), tables)
-    return read
-
-
-def _batch_shapes(learner: Learner[Any], blueprint: Blueprint) -> Any:
     row = blank_rows(blueprint, 1)
     if isinstance(learner, FromRollouts):
         row = row._replace(advantage=row.reward, value_target=row.reward)
     else:
-        row = (
-            row._replace(log_prob=None) if plays(learner) else Batch(row.obs, row.action, row.mask)
-        )
-    return jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct((learner.batch_size, *leaf.shape[1:]), leaf.dtype), row
-    )
+        row = row._replace(log_prob=None) if plays(learner) else tables[OWN]
+    jax.eval_shape(update, state, shapes_of(row, learner.batch_size), tables)
+    return read
+
+
+def shapes_of(table: Batch, rows: int) -> Any:
+    return jax.tree.map(lambda c: jax.ShapeDtypeStruct((rows, *c.shape[1:]), c.dtype), table)

@@ -15,6 +15,7 @@ from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.display import Display
 from tutelage.run.experience import Experience
 from tutelage.run.folder import RunFolder
+from tutelage.run.health import Watch
 from tutelage.run.interrupts import Interrupts
 from tutelage.run.settings import Settings
 
@@ -62,7 +63,9 @@ class Loop:
         display: Display,
         fingerprint: str,
         experience: Experience | None,
+        watches: list[Watch],
     ) -> None:
+        self._watches = list(watches)
         self._driver, self._settings, self._folder = driver, settings, folder
         self._evaluator, self._display, self._fingerprint = evaluator, display, fingerprint
         self._experience, self.saved_steps = experience, 0
@@ -151,6 +154,10 @@ class Loop:
     def _log(self, line: dict[str, float]) -> None:
         self._folder.log(self._progress() | line)
         self.metrics |= line
+        for watch in list(self._watches):
+            if warning := watch(self._driver.steps, line):
+                self._display.warn(warning)
+                self._watches.remove(watch)
         if math.isfinite(value := line.get(self._criterion, math.nan)):
             score = value if self._evaluator else -value
             if self._best_score is None or score >= self._best_score:
@@ -191,6 +198,7 @@ class Loop:
 def _headline(metrics: dict[str, float], settings: Settings) -> dict[str, float]:
     """The metrics worth a place beside the progress bar: returns, side losses, other losses."""
     shown = [name for name in metrics if name.endswith("return_mean")]
+    shown += [name for name in metrics if name in [f"{r}/accuracy" for r in settings.rewards]]
     shown += [name for name in metrics if name.partition("/")[0] in settings.losses]
     shown += [name for name in metrics if name.endswith("loss")]
     return {name: metrics[name] for name in shown}

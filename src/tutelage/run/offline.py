@@ -66,14 +66,8 @@ class OfflineDriver:
 
     @property
     def state(self) -> dict[str, Any]:
-        return {
-            "learner": self._ticker.state.get(),
-            "updates": np.array(self.updates),
-            "demonstrations": self._library.state,
-        }
+        return self._ticker.saved | {"demonstrations": self._library.state}
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
-        self._ticker.state.put(state["learner"])
-        self._ticker.updates = int(state["updates"])
-        self._library.state = state["demonstrations"]
+        self._ticker.saved, self._library.state = state, state["demonstrations"]

@@ -73,9 +73,7 @@ class OnlineDriver:
 
     @property
     def state(self) -> dict[str, Any]:
-        return {
-            "learner": self.ticker.state.get(),
-            "updates": np.array(self.updates),
+        return self.ticker.saved | {
             "env_steps": np.array(self.steps),
             "explorer": self.behaviour.state.get(),
             "replay": self.feed.state,
@@ -84,9 +82,8 @@ class OnlineDriver:
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
-        self.ticker.state.put(state["learner"])
         self.behaviour.state.put(state["explorer"])
-        self.ticker.updates, self.collector.steps = int(state["updates"]), int(state["env_steps"])
+        self.ticker.saved, self.collector.steps = state, int(state["env_steps"])
         self.feed.state, self.library.state = state["replay"], state["demonstrations"]
 
     def _supply(self, table: Batch) -> Material:

@@ -146,10 +146,12 @@ def _check_roles(settings: Settings, learner: Learner[Any]) -> None:
     if plays(learner):
         if settings.env.id is None:
             raise InputError(f"{name} learns by playing. Pass --env, or use --algo bc.")
+        if settings.clone_updates and not settings.data.sources:
+            raise InputError("clone_updates needs demonstrations. Give them with --data.")
         return
     if not settings.data.sources:
         raise InputError(f"{name} learns from recordings. Give them with --data.")
-    for key in ("explore", "envs", "record"):
+    for key in ("explore", "envs", "record", "rewards", "clone_updates"):
         if getattr(settings, key):
             raise InputError(f"{name} does not play, so '{key}' would do nothing. Leave it out.")
     if settings.statistics == "running":

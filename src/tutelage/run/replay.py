@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Int
 
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
@@ -28,25 +28,44 @@ class Replay:
                 f"Replay of {capacity:,} steps needs {capacity * _bytes(row) / 2**30:,.0f} GiB. "
                 "Lower learner.buffer_size."
             )
-        self.capacity, self.size, self._cursor = capacity, 0, 0
+        self.capacity, self._added = capacity, 0
+        self._ahead = np.zeros(capacity, np.int32)
+        """How many rows further on each row's episode continues; 0 if it does not, or not yet."""
+        self._latest: dict[int, int] = {}
         self.table: Batch = jax.jit(
             lambda: jax.tree.map(lambda c: jnp.zeros((capacity, *c.shape[1:]), c.dtype), row)
         )()
 
-    def add(self, rows: Batch, real: Bool[np.ndarray, " rows"]) -> None:
-        numbers = real.cumsum()
-        count = int(numbers[-1])
-        kept = real & (numbers > count - self.capacity)
-        slots = np.where(kept, (self._cursor + numbers - 1) % self.capacity, self.capacity)
-        self.table = _put(self.table, rows, slots.astype(np.int32))
-        self._cursor = (self._cursor + count) % self.capacity
-        self.size = min(self.size + count, self.capacity)
+    @property
+    def size(self) -> int:
+        return min(self._added, self.capacity)
+
+    def add(self, rows: Batch, real: Bool[np.ndarray, " envs"]) -> None:
+        """A row from each environment, in their order."""
+        ended = (rows.terminated | rows.truncated).tolist()
+        for number, env in enumerate(real.nonzero()[0].tolist(), self._added):
+            if (gap := number - self._latest.pop(env, number)) < self.capacity:
+                self._ahead[(number - gap) % self.capacity] = gap
+            self._ahead[number % self.capacity] = 0
+            if not ended[env]:
+                self._latest[env] = number
+        self._write(rows, real)
+
+    def chains(
+        self, rows: Int[np.ndarray, "updates batch"], n: int
+    ) -> Int[np.ndarray, "updates n batch"]:
+        """Each row and the next n − 1 of its episode. Past the last that there is, that one."""
+        chains = [rows]
+        for _ in range(n - 1):
+            chains.append((chains[-1] + self._ahead[chains[-1]]) % self.capacity)
+        return np.stack(chains, axis=1) if n > 1 else rows[:, None]
 
     @property
     def state(self) -> dict[str, Any]:
         """The filled rows only. On a CPU they are views, which must not outlive an `add`."""
         rows = jax.tree.map(lambda column: np.asarray(column)[: self.size], self.table)
-        return {"rows": rows, "cursor": np.array(self._cursor)}
+        cursor = np.array(self._added % self.capacity)
+        return {"rows": rows, "ahead": self._ahead[: self.size], "cursor": cursor}
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
@@ -56,7 +75,18 @@ class Replay:
         for start in range(0, stored, 1024):
             places = np.arange(start, start + 1024)
             chunk = order[places % stored]
-            self.add(jax.tree.map(lambda c, chunk=chunk: c[chunk], state["rows"]), places < stored)
+            rows = jax.tree.map(lambda column, chunk=chunk: column[chunk], state["rows"])
+            self._write(rows, places < stored)
+        kept = np.arange(stored - self.size, stored)
+        self._ahead[kept % self.capacity] = state["ahead"][order[kept]]
+
+    def _write(self, rows: Batch, real: Bool[np.ndarray, " rows"]) -> None:
+        numbers = real.cumsum()
+        count = int(numbers[-1])
+        kept = real & (numbers > count - self.capacity)
+        slots = np.where(kept, (self._added + numbers - 1) % self.capacity, self.capacity)
+        self.table = _put(self.table, rows, slots.astype(np.int32))
+        self._added += count
 
 
 @jax.jit(donate_argnums=0)  # Without donation, every step would copy the whole table.

@@ -18,15 +18,15 @@ from tutelage.run.display import Display
 from tutelage.run.folder import RunFolder
 from tutelage.run.loop import Loop
 from tutelage.run.result import Run
-from tutelage.run.settings import CONFIG, Settings, combine, read_config, to_settings
+from tutelage.run.settings import CONFIG, Settings, combine, entries_in, read_config, to_settings
 
 EVALUATION_SEED = 500_000
 """Added to the run's seed, so that evaluation has starts of its own."""
 
 FIXED = (
-    "algo", "init", "seed", "envs", "action_units", "action_bounds", "out", "explore.name",
+    "algo", "init", "clone_updates", "seed", "envs", "action_units", "action_bounds", "out",
     "learner.hidden", "learner.activation", "learner.layer_norm", "learner.critic_activation",
-    "trunk.options", "trunk.shared",
+    "explore.name", "trunk.options", "trunk.shared",
 )  # fmt: skip
 """Settings that a run cannot change once it has begun."""
 
@@ -65,7 +65,7 @@ def resume(path: Path, changes: Mapping[str, Any], display: Display) -> Run:
             display.note(f"{path} has made its {done:,} steps. Give a larger --steps to go on.")
             return Run.unchanged(path, checkpoint.record)
         assembly = Assembly(settings, display, stack, checkpoint)
-        owners = [changes, *changes.get("losses", {}).values()]
+        owners = [changes, *entries_in(changes)]
         named_again = any(owner.get("data", {}).keys() - {"turnover"} for owner in owners)
         if not named_again and assembly.library.fingerprint() != data:
             raise InputError(
@@ -86,7 +86,16 @@ def _train(assembly: Assembly, folder: RunFolder) -> Run:
 
     evaluator = evaluate if settings.evaluation.every else None
     fingerprint = assembly.library.fingerprint()
-    loop = Loop(driver, settings, folder, evaluator, display, fingerprint, assembly.experience)
+    loop = Loop(
+        driver,
+        settings,
+        folder,
+        evaluator,
+        display,
+        fingerprint,
+        assembly.experience,
+        assembly.watches,
+    )
     if assembly.resumed is not None:
         loop.restore(assembly.resumed)
     folder.write_config(settings)

@@ -22,6 +22,9 @@ CONFIG = "config.yaml"
 FORMAT_VERSION = 1
 """Of run folders: their configuration, their log and their checkpoints."""
 
+OF_ENTRIES = ("losses", "rewards")
+"""The sections that hold parts by name, each of which may have data of its own."""
+
 Bound = float | list[float]
 
 
@@ -37,6 +40,10 @@ class DataSettings:
     """Each is a path or a Source, or a mapping of `source` and its own `options`."""
     options: dict[str, Any] = field(default_factory=dict)
     """For every source."""
+    thin: Count = 1
+    """Only every so many steps of each episode are learned from."""
+    actions: bool = True
+    """False leaves the recorded actions out."""
     held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.1
     """The share of episodes kept out of training, where there are at least 10."""
     shuffle_buffer: Count = 100_000
@@ -88,6 +95,8 @@ class Settings:
 
     algo: Any = None
     init: Any = None
+    clone_updates: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
+    """Of cloning, before a learner that plays takes its first step."""
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     steps: Count | None = None
     stop_at_return: float | None = None
@@ -99,6 +108,7 @@ class Settings:
     trunk: TrunkSettings = field(default_factory=TrunkSettings)
     learner: dict[str, Any] = field(default_factory=dict)
     losses: dict[str, Any] = field(default_factory=dict)
+    rewards: dict[str, Any] = field(default_factory=dict)
     explore: dict[str, Any] = field(default_factory=dict)
     envs: Annotated[int, Meta(ge=1, le=4096)] | None = None
     statistics: Literal["running", "fixed", "none"] | None = None
@@ -140,13 +150,20 @@ def read_config(path: Path) -> dict[str, Any]:
             return str(path.parent / source)
         return source
 
-    losses = values.get("losses")
-    for owner in [values, *(losses.values() if isinstance(losses, dict) else ())]:
+    for owner in [values, *entries_in(values)]:
         if isinstance(sources := owner.get("data", {}).get("sources"), list):
             owner["data"]["sources"] = list(map(anchored, sources))
-    if "init" in values:
-        values["init"] = anchored(values["init"])
+        for key in owner.keys() & {"init" if owner is values else "from"}:
+            owner[key] = anchored(owner[key])
     return values
+
+
+def entries_in(values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The settings of every loss and reward."""
+    sections = [values.get(section) for section in OF_ENTRIES]
+    return [
+        entry for section in sections if isinstance(section, dict) for entry in section.values()
+    ]
 
 
 def check_version(version: Any, path: Path) -> None:
@@ -174,12 +191,12 @@ def _spelt_out(section: str, value: Any) -> Any:
     main_key = {"env": "id", "trunk": "name", "explore": "name"}.get(section)
     if main_key and not isinstance(value, Mapping):
         return {main_key: value}
-    if section == "losses" and isinstance(value, Mapping):
-        return {name: _spelt_out_loss(entry) for name, entry in value.items()}
-    return {} if value is None and section in ("learner", "losses", "evaluation") else value
+    if section in OF_ENTRIES and isinstance(value, Mapping):
+        return {name: _spelt_out_entry(entry) for name, entry in value.items()}
+    return {} if value is None and section in ("learner", "evaluation", *OF_ENTRIES) else value
 
 
-def _spelt_out_loss(entry: Any) -> dict[str, Any]:
+def _spelt_out_entry(entry: Any) -> dict[str, Any]:
     if not isinstance(entry, Mapping):
         return {} if entry is None else {"name": entry}
     return {key: _spelt_out("data", v) if key == "data" else v for key, v in entry.items()}

@@ -24,13 +24,14 @@ def choose_blueprint(
     if stepper is not None:
         observations, codec, origin = stepper.observations, stepper.actions, stepper.name
     else:
-        assert dataset is not None
+        assert dataset is not None and dataset.action_space is not None
         observations = Layout(dataset.observation_space, "observation")
         codec, origin = ActionCodec(dataset.action_space), "the data"
     logged = np.zeros((0, codec.dimensions))
     if dataset is not None:
         check_fit(dataset, observations, codec, origin)
-        logged = codec.separate(tree.concatenate([e.actions for e in dataset])).continuous
+        if dataset.action_space is not None:
+            logged = codec.separate(tree.concatenate([e.actions for e in dataset])).continuous
 
     if settings.action_bounds is not None:
         codec, origin = _rebounded(codec, *_stated_bounds(settings, codec)), "action_bounds"
@@ -83,6 +84,8 @@ def check_units(
     units: ActionUnits | None, dataset: Dataset, codec: ActionCodec, display: Display
 ) -> bool:
     """Whether the logged actions are normalised. Warns where they look otherwise."""
+    if dataset.action_space is None:
+        return False
     units = units or dataset.action_units
     if units == "normalized":
         if not (codec.dimensions and codec.bounded.all()):

@@ -14,21 +14,25 @@ from tutelage.core.errors import RunError
 from tutelage.maths.distributions import key_from
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.policy import Networks
-from tutelage.parts.interfaces import Learner
+from tutelage.parts.interfaces import FromReplay, Learner
 from tutelage.parts.optimize import Metrics, Occasional
+from tutelage.parts.rewarding import Rewards, Surroundings
 from tutelage.parts.side_losses import SideLoss
-from tutelage.parts.tick import Tick, draw
+from tutelage.parts.tick import Tick, fold, gather, standardize
 from tutelage.run.flat import Flat
+
+ENV_ALONE = Rewards()
 
 
 class Draws(NamedTuple):
     """All the chance in a series of updates. NumPy draws it faster than XLA does on a CPU."""
 
-    rows: Int[np.ndarray, "updates batch"]
+    rows: Int[np.ndarray, "updates *n batch"]
+    """From replay, each row with the n − 1 that followed it."""
     keys: UInt32[np.ndarray, "updates 2"]
 
     @classmethod
-    def of(cls, rows: Int[np.ndarray, "updates batch"], rng: np.random.Generator) -> "Draws":
+    def of(cls, rows: Int[np.ndarray, "updates *n batch"], rng: np.random.Generator) -> "Draws":
         return cls(rows.astype(np.int32), rng.integers(2**32, size=(len(rows), 2), dtype=np.uint32))
 
 
@@ -40,9 +44,14 @@ class Material(NamedTuple):
     normalizer: Normalizer
 
 
+class Changing(NamedTuple):
+    learner: Any
+    rewards: dict[str, Any]
+
+
 class Ticker:
-    """Holds a learner's state and applies updates to it. How they are grouped into calls makes
-    no difference to the result.
+    """Holds the state of a learner and its rewards, and applies updates to it. How they are
+    grouped into calls makes no difference to the result.
 
     With `looped` false each update is a call of its own, since XLA's convolutions, which a user's
     trunk may hold, are many times slower inside a loop.
@@ -55,13 +64,15 @@ class Ticker:
         losses: tuple[SideLoss, ...],
         total: int,
         looped: bool,
+        rewards: Rewards = ENV_ALONE,
+        reward_states: Mapping[str, Any] | None = None,
     ) -> None:
-        self.updates = 0
-        self._learner, self._losses, self._total, self._looped = learner, losses, total, looped
-        self.state = Flat(state)
+        self.updates, self.learner, self.rewards = 0, learner, rewards
+        self._losses, self._total, self._looped = losses, total, looped
+        self.state = Flat(Changing(state, dict(reward_states or {})))
         numbered = self.state.around(range(len(self.state.leaves)))
         self._actor_places, self.actor_structure = jax.tree.flatten(
-            learner.networks(numbered).actor
+            learner.networks(numbered.learner).actor
         )
         self._names: list[str] = []
         self._totals = np.zeros((2, 1))
@@ -69,7 +80,20 @@ class Ticker:
 
     @property
     def networks(self) -> Networks:
-        return self._learner.networks(self.state.get())
+        return self.learner.networks(self.state.get().learner)
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        return {**self.state.get()._asdict(), "updates": np.array(self.updates)}
+
+    @saved.setter
+    def saved(self, saved: Mapping[str, Any]) -> None:
+        self.state.put(Changing(saved["learner"], saved["rewards"]))
+        self.updates = int(saved["updates"])
+
+    def surroundings(self, state: Changing, material: Material, key: Array) -> Surroundings:
+        actor = self.learner.networks(state.learner).actor
+        return Surroundings(key, material.demos, actor, material.normalizer)
 
     @property
     def actor_leaves(self) -> list[Array]:
@@ -86,7 +110,8 @@ class Ticker:
             self.updates += int(totals[1].max())
             if not (finite := np.isfinite(totals[0])).all():
                 names = [name for name, sound in zip(self._names, finite, strict=True) if not sound]
-                raise self._diverged(" and ".join(sorted(names, key=lambda n: "loss" not in n)[:3]))
+                names.sort(key=lambda name: ("reward" not in name, "loss" not in name))
+                raise self.diverged(" and ".join(names[:3]))
             self._totals = self._totals + totals
 
     @contextmanager
@@ -96,7 +121,7 @@ class Ticker:
         try:
             yield
             if not all(np.isfinite(np.asarray(leaf)).all() for leaf in self.state.leaves):
-                raise self._diverged("the weights")
+                raise self.diverged("the weights")
         except BaseException:
             self.state.leaves, self.updates = before
             raise
@@ -107,10 +132,10 @@ class Ticker:
         measured = zip(self._names, sums, counts, strict=False)
         return {name: total / count for name, total, count in measured if count}
 
-    def _diverged(self, what: str) -> RunError:
+    def diverged(self, what: str) -> RunError:
         return RunError(
             f"At update {self.updates}, {what} became NaN or infinite. Lower "
-            "learner.learning_rate, and check any trunk or loss of your own."
+            "learner.learning_rate, and check any trunk, loss or reward of your own."
         )
 
     def _trace_burst(
@@ -124,12 +149,21 @@ class Ticker:
             key, updates = key_from(draws.keys[i]), updates_before + i
             steps = jnp.where(env_steps >= 0, env_steps, updates).astype(jnp.float32)
             progress = jnp.minimum(steps / total, 1)
-            state, metrics = self._learner.update(
-                self.state.around(leaves),
-                draw(table, draws.rows[i], normalizer),
+            state, rows = self.state.around(leaves), draws.rows[i]
+            batch = gather(table, rows if rows.ndim == 1 else rows[0])
+            around = self.surroundings(state, material, key)
+            rewards, metrics = self.rewards.update(state.rewards, batch, around)
+            if isinstance(self.learner, FromReplay):  # A rollout is relabelled before it comes.
+                batch, paid = self.rewards.relabel(rewards, gather(table, rows.ravel()), around)
+                metrics |= paid
+                if len(rows) > 1:
+                    batch = fold(table, rows, batch.reward, self.learner.discount)
+            learned, more = self.learner.update(
+                state.learner,
+                standardize(batch, normalizer),
                 Tick(key, updates, steps, progress, self._losses, demos, normalizer),
             )
-            return jax.tree.leaves(state), self._pack(metrics)
+            return jax.tree.leaves(Changing(learned, rewards)), self._pack(more | metrics)
 
         if not self._looped:
             packed: tuple[list[Array], Array] = tick(leaves, start)

@@ -17,11 +17,11 @@ from tutelage.data.formats import archives
 from tutelage.data.formats.end_flags import end_flags
 from tutelage.data.rows import cut_episodes
 
-REQUIRED = ("observations", "actions")
+MAIN = ("observations", "actions")
 TERMINATED = ("terminals", "terminations", "terminated", "terminateds")
 TRUNCATED = ("timeouts", "truncations", "truncated", "truncateds")
 SCALARS = ("rewards", "dones", *TERMINATED, *TRUNCATED)
-KEYS = (*REQUIRED, "next_observations", *SCALARS)
+KEYS = (*MAIN, "next_observations", *SCALARS)
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -58,7 +58,7 @@ def _read_file(file: Path) -> Dataset:
         )
     episodes = cut_episodes(
         arrays["observations"],
-        arrays["actions"],
+        arrays.get("actions"),
         rewards=scalars.get("rewards"),
         terminated=terminated,
         truncated=truncated,
@@ -72,7 +72,9 @@ def _load(file: Path) -> tuple[dict[str, Shaped[np.ndarray, "..."]], list[str]]:
     """The arrays that we use, and a warning that names the others, which are never opened."""
     with archives.open_zip(file) as archive:
         entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
-        if not all(key in entries for key in REQUIRED):
+        # A misspelt key must not pass for a missing one. D4RL keeps its extras under these two.
+        others = [k for k in entries if k not in KEYS and not k.startswith(("infos", "metadata"))]
+        if "observations" not in entries or ("actions" not in entries and others):
             raise InputError(
                 f"{file} has the keys {_listed(list(entries))}, but observations and actions are "
                 "needed; rewards, terminals, timeouts and next_observations are optional. Save it "
@@ -84,10 +86,6 @@ def _load(file: Path) -> tuple[dict[str, Shaped[np.ndarray, "..."]], list[str]]:
         for key, entry in used.items():
             with archives.open_entry(file, archive, entry) as stream:
                 arrays[key] = _read_array(stream, entry, f"{file}: {key}")
-    # A misspelt key would otherwise pass for a missing one. D4RL keeps its extras under these two.
-    others = [
-        key for key in entries if key not in used and not key.startswith(("infos", "metadata"))
-    ]
     return arrays, [f"{file}: left out the unknown keys {_listed(others)}."] if others else []
 
 
@@ -116,20 +114,20 @@ def _read_array(stream: IO[bytes], entry: zipfile.ZipInfo, name: str) -> Shaped[
 
 def _check_shapes(arrays: dict[str, Shaped[np.ndarray, "..."]], file: Path) -> int:
     """The number of steps, on which all arrays must agree."""
-    for key in REQUIRED:
+    for key in arrays.keys() & MAIN:
         if arrays[key].ndim == 0 or arrays[key].size == 0:
             raise InputError(
                 f"{file} holds no steps: {key} has the shape {arrays[key].shape}. Save at least "
                 "one row of numbers."
             )
-    rows = len(arrays["actions"])
+    rows = len(arrays.get("actions", arrays["observations"]))
     observations = (rows, *arrays["observations"].shape[1:])
     for key, array in arrays.items():
         allowed = [(rows,), (rows, 1)] if key in SCALARS else [observations]
         if key != "actions" and array.shape not in allowed:
             raise InputError(
                 f"{file}: {key} has the shape {array.shape}, but {allowed[0]} is needed for {rows} "
-                "actions. Save one step a row, with the episodes one after another."
+                "steps. Save one step a row, with the episodes one after another."
             )
     return rows
 

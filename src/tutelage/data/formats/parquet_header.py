@@ -33,7 +33,7 @@ class Header(Versioned, frozen=True):
     steps: Annotated[int, msgspec.Meta(ge=1)]
     """In this shard."""
     observation_space: dict[str, Any]
-    action_space: dict[str, Any]
+    action_space: dict[str, Any] | None
     """The spaces give the columns their names and shapes, but not their dtypes."""
     action_units: Literal["env", "normalized"] | None
     env_id: str | None
@@ -41,8 +41,9 @@ class Header(Versioned, frozen=True):
     log_prob_dtype: FloatName = "float64"
     """The dtypes to restore. Both columns are float64, so that all shards have one schema."""
 
-    def spaces(self) -> tuple[Space, Space]:
-        return spaces.from_json(self.observation_space), spaces.from_json(self.action_space)
+    def spaces(self) -> tuple[Space, Space | None]:
+        actions = None if self.action_space is None else spaces.from_json(self.action_space)
+        return spaces.from_json(self.observation_space), actions
 
 
 def shard_name(number: int) -> str:

@@ -27,7 +27,7 @@ def column_names(header: Header) -> list[str]:
         *("log_prob", "action_mask", "final_action_mask"),
         *_shapes("observation", seen),
         *_shapes("final_observation", seen),
-        *_shapes("action", done),
+        *(() if done is None else _shapes("action", done)),
     ]
 
 
@@ -52,7 +52,8 @@ def to_table(episodes: Sequence[Episode], first: int) -> pa.Table:
     every = np.ones(len(step), bool)
 
     add("observation", [tree.take(e.observations, slice(len(e))) for e in episodes], every)
-    add("action", [e.actions for e in episodes], every)
+    if episodes[0].actions is not None:
+        add("action", [e.actions for e in episodes], every)
     add_numbers("reward", [e.rewards for e in episodes])
     columns["terminated"] = last & np.repeat([e.terminated for e in episodes], lengths)
     columns["truncated"] = last & np.repeat([e.truncated for e in episodes], lengths)
@@ -69,7 +70,8 @@ def from_table(table: pa.Table, header: Header) -> list[Episode]:
     rows = _Rows(table)
     seen, done = header.spaces()
     observations = rows.structured("observation", seen, with_final=True)
-    actions = rows.structured("action", done, with_final=False)
+    none = [None] * len(observations)
+    actions = none if done is None else rows.structured("action", done, with_final=False)
     rewards = rows.optional("reward", (), header.reward_dtype)
     log_probs = rows.optional("log_prob", (), header.log_prob_dtype)
     masks = rows.with_final("action_mask", (-1,), rows.optional("action_mask", (-1,), "bool"))

@@ -30,7 +30,7 @@ def write(
     folder: Path,
     *,
     observation_space: Space,
-    action_space: Space,
+    action_space: Space | None,
     action_units: ActionUnits | None = "env",
     env_id: str | None = None,
     force: bool = False,
@@ -63,10 +63,14 @@ def write(
 
 
 def _first_header(
-    observation_space: Space, action_space: Space, units: ActionUnits | None, env_id: str | None
+    observation_space: Space,
+    action_space: Space | None,
+    units: ActionUnits | None,
+    env_id: str | None,
 ) -> Header:
     """Reading the header back now refuses what could be written but never read."""
-    stored = spaces.to_json(observation_space), spaces.to_json(action_space)
+    actions = None if action_space is None else spaces.to_json(action_space)
+    stored = spaces.to_json(observation_space), actions
     header = Header(VERSION, secrets.token_hex(8), 0, False, 1, *stored, units, env_id)
     try:
         restored = msgspec.json.decode(msgspec.json.encode(header), type=Header)
@@ -82,16 +86,16 @@ def _first_header(
 
 
 def _checked(
-    episodes: Iterable[Episode], observation_space: Space, action_space: Space
+    episodes: Iterable[Episode], observation_space: Space, action_space: Space | None
 ) -> Iterator[Episode]:
     stated = {
-        name: tree.apply(lambda part: list(part.shape), spaces.unfold(space))
+        name: None if space is None else tree.apply(lambda s: list(s.shape), spaces.unfold(space))
         for name, space in (("observations", observation_space), ("actions", action_space))
     }
     for number, episode in enumerate(episodes):
         check_episode(episode, episode, f"Episode {number}")
         for name, wanted in stated.items():
-            shapes = tree.apply(lambda leaf: list(leaf.shape[1:]), getattr(episode, name))
+            shapes = tree.apply(_row_shape, getattr(episode, name))
             if shapes != wanted:
                 raise InputError(
                     f"Episode {number} has {name} of shape {shapes}, but their space has "
@@ -104,6 +108,10 @@ def _checked(
                     "Convert them to float64."
                 )
         yield episode
+
+
+def _row_shape(leaf: np.ndarray | None) -> list[int] | None:
+    return None if leaf is None else list(leaf.shape[1:])
 
 
 def _arrays(episode: Episode) -> dict[str, np.ndarray]:

@@ -1,0 +1,81 @@
+"""The equations of adversarial imitation. A logit h stands for D = sigmoid(h), the estimated
+probability that a step was demonstrated."""
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+T = TypeVar("T")
+
+Form: TypeAlias = Literal["positive", "negative", "logit"]
+
+ABSORBING_LIMIT = 6.0
+"""Of the absorbing state's logit, which would be infinite where one side never terminates."""
+
+MAX_HORIZON = 1000.0
+
+
+def reward_of(logit: Float[Array, "*rows"], form: Form) -> Float[Array, "*rows"]:
+    """−log(1 − D), log D, or their sum h."""
+    if form == "logit":
+        return logit
+    return jax.nn.softplus(logit) if form == "positive" else -jax.nn.softplus(-logit)
+
+
+def cross_entropy(
+    logits: Float[Array, " 2*rows"],
+) -> tuple[Float[Array, ""], dict[str, Float[Array, ""]]]:
+    """−mean log D over the first half, which is demonstrated, − mean log(1 − D) over the second."""
+    expert, policy = jnp.split(logits, 2)
+    loss = jax.nn.softplus(-expert).mean() + jax.nn.softplus(policy).mean()
+    return loss, {
+        "loss": loss,
+        "expert_estimate": jax.nn.sigmoid(expert).mean(),
+        "policy_estimate": jax.nn.sigmoid(policy).mean(),
+        "accuracy": ((expert > 0).mean() + (policy <= 0).mean()) / 2,
+    }
+
+
+def gradient_penalty(
+    logit: Callable[[T], Float[Array, " rows"]], both: T, key: PRNGKeyArray
+) -> Float[Array, ""]:
+    """mean (‖∇h‖ − 1)², at one random blend of each pair of rows (Gulrajani et al., 2017).
+    `both` holds demonstrated rows above as many played ones."""
+    rows = len(jax.tree.leaves(both)[0]) // 2
+    share = jax.random.uniform(key, (rows,))
+
+    def blend(leaf: Array) -> Array:
+        return leaf[rows:] + share.reshape(-1, *[1] * (leaf.ndim - 1)) * (leaf[:rows] - leaf[rows:])
+
+    slopes = jax.grad(lambda blends: logit(blends).sum())(jax.tree.map(blend, both))
+    squares = sum((s**2).sum(axis=tuple(range(1, s.ndim))) for s in jax.tree.leaves(slopes))
+    return jnp.mean((jnp.sqrt(squares + 1e-12) - 1) ** 2)  # The root has no slope at 0.
+
+
+def absorbing_logit(
+    expert_ends: Float[Array, ""], policy_ends: Float[Array, ""]
+) -> Float[Array, ""]:
+    """The best logit for the state that follows termination (Kostrikov et al., 2019).
+
+    It is one point, apart from all others, so it needs no network: it is the log of the ratio of
+    how often each side's steps lead there.
+    """
+    ratio = jnp.log(expert_ends + 1e-9) - jnp.log(policy_ends + 1e-9)
+    return jnp.clip(ratio, -ABSORBING_LIMIT, ABSORBING_LIMIT)
+
+
+def absorbed(
+    terminated: Bool[Array, " rows"], reward: Float[Array, ""], discount: float
+) -> Float[Array, " rows"]:
+    """γ r / (1 − γ): all that the absorbing state will pay, on the step that leads into it."""
+    return terminated * (discount * reward / max(1 - discount, 1 / MAX_HORIZON))
+
+
+def bottleneck_kl(
+    mean: Float[Array, "rows code"], log_std: Float[Array, " code"]
+) -> Float[Array, ""]:
+    """The mean over rows of KL(N(m, σ²) ‖ N(0, I)) = ½ Σ (σ² + m² − 1 − log σ²)."""
+    return 0.5 * (jnp.sum(jnp.expm1(2 * log_std) - 2 * log_std) + (mean**2).sum(axis=1).mean())

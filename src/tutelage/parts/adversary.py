@@ -1,0 +1,100 @@
+"""The settings and the state that GAIL, VAIL and AIRL share."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from tutelage.core.batch import Batch, Need
+from tutelage.core.errors import InputError
+from tutelage.core.fields import Positive, Size, Weight
+from tutelage.maths.adversarial import Form, absorbed, absorbing_logit, reward_of
+from tutelage.nets.discriminator import Discriminator, Inputs
+from tutelage.nets.layers import Activation, Hidden, Layers
+from tutelage.nets.normalizer import Normalizer, Statistics
+from tutelage.parts.optimize import Adam, Metrics
+from tutelage.parts.rewarding import Circumstances, RewardSetup, Scene
+
+ENDS_MEMORY = 100
+"""About how many batches the policy's rate of termination is taken from."""
+
+
+@dataclass(frozen=True)
+class Adversarial:
+    inputs: Inputs | None = None
+    """None: the most that the demonstrations hold."""
+    form: Form = "positive"
+    absorbing: bool = True
+    learning_rate: Positive | None = None
+    """None: 1e-4 beside replay, and 1e-3 beside rollouts, which make far fewer updates."""
+    gradient_penalty: Weight = 10.0
+    hidden: Hidden = (64,)
+    activation: Activation = "relu"
+    encoding_size: Size | None = None
+    """The width of a linear code between the hidden layers and the logit."""
+
+    @property
+    def needs(self) -> frozenset[Need]:
+        return frozenset(["terminated", "next_obs"] if self.inputs == "pairs" else ["terminated"])
+
+    def settled(self, given: Circumstances) -> Self:
+        most: Inputs = (
+            "actions" if given.has_actions else "pairs" if given.has_next_obs else "states"
+        )
+        if self.inputs == "actions" and not given.has_actions:
+            raise InputError("inputs=actions needs demonstrated actions. Use states or pairs.")
+        rate = self.learning_rate or (1e-3 if given.from_rollouts else 1e-4)
+        return dataclasses.replace(self, inputs=self.inputs or most, learning_rate=rate)
+
+    def network(self, setup: RewardSetup, inputs: Inputs | None = None) -> Discriminator:
+        layers, inputs = Layers(self.hidden, self.activation), inputs or self.inputs or "states"
+        return Discriminator(setup.blueprint, inputs, layers, self.encoding_size, setup.rng)
+
+
+class Contest(NamedTuple):
+    """A discriminator in training."""
+
+    net: Any
+    moments: Any
+    normalizer: Normalizer
+    """The demonstrations', for both sides. It never changes, so a saved reward needs no other."""
+    expert_ends: Any
+    policy_ends: Any
+    """The share of each side's steps that terminate."""
+
+    @classmethod
+    def begin(cls, net: Any, setup: RewardSetup) -> "Contest":
+        statistics = Statistics.empty(setup.blueprint.observations)
+        statistics = statistics if setup.demos is None else statistics.add(setup.demos.obs)
+        ends = np.array(setup.ending_rate, np.float32)
+        return cls(net, Adam.begin(net), statistics.normalizer(), ends, ends)
+
+    def step(
+        self, settings: Adversarial, loss: Callable[[Any], tuple[Array, Metrics]], played: Batch
+    ) -> tuple["Contest", Metrics]:
+        assert settings.learning_rate is not None
+        net, moments, metrics = Adam(settings.learning_rate).descend(loss, self.net, self.moments)
+        ends = self.policy_ends + (played.terminated.mean() - self.policy_ends) / ENDS_MEMORY
+        return self._replace(net=net, moments=moments, policy_ends=ends), metrics
+
+    def pay(
+        self, settings: Adversarial, logit: Float[Array, " rows"], batch: Batch, discount: float
+    ) -> Float[Array, " rows"]:
+        """Without the absorbing state an end is worth 0, so the reward's sign alone would decide
+        whether to seek it."""
+        reward = reward_of(logit, settings.form)
+        if not settings.absorbing:
+            return reward
+        afterwards = reward_of(absorbing_logit(self.expert_ends, self.policy_ends), settings.form)
+        return reward + absorbed(batch.terminated, afterwards, discount)
+
+
+def both_sides(read: Callable[[Batch], Any], played: Batch, scene: Scene) -> Any:
+    """What is read of as many demonstrated rows, above what is read of the played ones."""
+    expert = scene.demos(len(played.terminated))
+    return jax.tree.map(lambda *sides: jnp.concatenate(sides), read(expert), read(played))

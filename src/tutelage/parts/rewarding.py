@@ -1,0 +1,153 @@
+"""What a Reward offers and sees, and the weighted sum that a learner is paid."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from tutelage.core.batch import Batch, Need
+from tutelage.core.errors import InputError, describe
+from tutelage.nets.actor import Actor
+from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.normalizer import Normalizer
+from tutelage.parts.optimize import Metrics
+from tutelage.parts.tick import at_random
+
+State = TypeVar("State")
+
+
+class Circumstances(NamedTuple):
+    """What a learned Reward may choose its open settings by."""
+
+    has_actions: bool
+    has_next_obs: bool
+    from_rollouts: bool
+
+
+class RewardSetup(NamedTuple):
+    blueprint: Blueprint
+    rng: np.random.Generator
+    demos: Batch | None
+    """None where the state will be filled from an earlier run's."""
+    ending_rate: float
+    """The share of the demonstrated steps that terminate, before any thinning."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What a learned Reward sees beside a batch. All observations are raw."""
+
+    key: PRNGKeyArray
+    discount: float
+    table: Batch | None
+    actor: Actor
+    normalizer: Normalizer
+    """The actor's."""
+
+    def demos(self, count: int) -> Batch:
+        assert self.table is not None
+        return at_random(self.table, count, jax.random.fold_in(self.key, 0))
+
+    def log_prob(self, batch: Batch) -> Float[Array, " rows"]:
+        return self.actor(self.normalizer(batch.obs), batch.mask).log_prob(batch.action)
+
+
+@runtime_checkable
+class LearnedReward(Protocol[State]):
+    """Any other Reward is a function from a Batch to one number a row."""
+
+    @property
+    def needs(self) -> frozenset[Need]: ...
+
+    def settled(self, given: Circumstances) -> Self:
+        """With a value for every setting, or a refusal."""
+
+    def init(self, setup: RewardSetup) -> State: ...
+
+    def update(self, state: State, batch: Batch, scene: Scene) -> tuple[State, Metrics]: ...
+
+    def score(self, state: State, batch: Batch, scene: Scene) -> Float[Array, " rows"]: ...
+
+    def saved_score(self, state: State, batch: Batch, scene: Scene) -> Float[Array, " rows"]:
+        """What it pays in another run, where it learns no more."""
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    part: Any
+    weight: float
+    demos: str | None
+    """The name of its table of demonstrations; None if it does not learn."""
+
+    def score(self, state: Any, batch: Batch, scene: Scene) -> Float[Array, " rows"]:
+        if isinstance(self.part, LearnedReward):
+            paying = self.part.saved_score if self.demos is None else self.part.score
+            return paying(state, batch, scene)
+        return self.called(batch)
+
+    def called(self, batch: Batch) -> Float[Array, " rows"]:
+        try:
+            reward = jnp.asarray(self.part(batch), jnp.float32)
+            if reward.size not in (1, batch.reward.size):
+                raise TypeError(f"it gave the shape {reward.shape} for {batch.reward.size} rows")
+        except Exception as error:
+            raise InputError(
+                f"The reward '{self.name}' failed ({describe(error)}). It is called with a batch, "
+                "and must give one number a row, using JAX operations only."
+            ) from error
+        return jnp.broadcast_to(reward.ravel(), batch.reward.shape)
+
+
+class Surroundings(NamedTuple):
+    key: PRNGKeyArray
+    demos: Mapping[str, Batch]
+    actor: Actor
+    normalizer: Normalizer
+
+
+@dataclass(frozen=True)
+class Rewards:
+    """Rollouts and replay hold the environment's reward alone, so no learned one grows stale."""
+
+    env_weight: float = 1.0
+    terms: tuple[Term, ...] = ()
+    discount: float = 1.0
+
+    def update(
+        self, states: dict[str, Any], batch: Batch, around: Surroundings
+    ) -> tuple[dict[str, Any], Metrics]:
+        states, metrics = dict(states), dict[str, Any]()
+        for term, scene in self._scenes(around):
+            if term.demos is not None:
+                played = _as_played(batch, around.actor)
+                states[term.name], more = term.part.update(states[term.name], played, scene)
+                metrics |= {f"{term.name}/{name}": value for name, value in more.items()}
+        return states, metrics
+
+    def relabel(
+        self, states: dict[str, Any], batch: Batch, around: Surroundings
+    ) -> tuple[Batch, Metrics]:
+        total, metrics = self.env_weight * batch.reward, {}
+        for term, scene in self._scenes(around):
+            reward = term.score(states.get(term.name), _as_played(batch, around.actor), scene)
+            total += term.weight * reward
+            metrics[f"{term.name}/reward_mean"] = reward.mean()
+        return batch._replace(reward=total), metrics
+
+    def _scenes(self, around: Surroundings) -> Iterator[tuple[Term, Scene]]:
+        for number, term in enumerate(sorted(self.terms, key=lambda term: term.name)):
+            key = jax.random.fold_in(around.key, 2000 + number)
+            table = None if term.demos is None else around.demos[term.demos]
+            yield term, Scene(key, self.discount, table, around.actor, around.normalizer)
+
+
+def _as_played(batch: Batch, actor: Actor) -> Batch:
+    """A rollout keeps actions as they were sampled, which would give them away at a glance."""
+    limit = np.where(actor.bounded, 1, np.inf).astype(np.float32)[None]
+    continuous = jnp.clip(batch.action.continuous, -limit, limit)
+    return batch._replace(action=batch.action._replace(continuous=continuous))

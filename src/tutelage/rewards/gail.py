@@ -1,0 +1,38 @@
+"""Generative adversarial imitation (Ho and Ermon, 2016): a discriminator learns to tell
+demonstrated steps from played ones, and the policy is paid for those that it takes for
+demonstrated. The penalty and the absorbing state are those of Kostrikov et al. (2019)."""
+
+from dataclasses import dataclass
+
+from jaxtyping import Array, Float
+
+from tutelage.core.batch import Batch
+from tutelage.maths.adversarial import cross_entropy, gradient_penalty
+from tutelage.nets.discriminator import Discriminator
+from tutelage.parts.adversary import Adversarial, Contest, both_sides
+from tutelage.parts.optimize import Metrics
+from tutelage.parts.rewarding import RewardSetup, Scene
+
+
+@dataclass(frozen=True)
+class GAIL(Adversarial):
+    def init(self, setup: RewardSetup) -> Contest:
+        return Contest.begin(self.network(setup), setup)
+
+    def update(self, state: Contest, batch: Batch, scene: Scene) -> tuple[Contest, Metrics]:
+        both = both_sides(lambda rows: state.net.evidence(rows, state.normalizer), batch, scene)
+
+        def loss(net: Discriminator) -> tuple[Array, Metrics]:
+            value, metrics = cross_entropy(net(both))
+            if not self.gradient_penalty:
+                return value, metrics
+            penalty = gradient_penalty(net, both, scene.key)
+            return value + self.gradient_penalty * penalty, metrics | {"penalty": penalty}
+
+        return state.step(self, loss, batch)
+
+    def score(self, state: Contest, batch: Batch, scene: Scene) -> Float[Array, " rows"]:
+        logit = state.net(state.net.evidence(batch, state.normalizer))
+        return state.pay(self, logit, batch, scene.discount)
+
+    saved_score = score

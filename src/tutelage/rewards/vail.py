@@ -1,0 +1,74 @@
+"""GAIL with a variational bottleneck (Peng et al., 2019).
+
+The discriminator judges a noisy code z ~ N(m(x), σ²), which may carry only so much information
+about the step: KL(z ‖ N(0, I)) ≤ I_c on average. That keeps it from winning outright.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from tutelage.core.batch import Batch
+from tutelage.core.fields import Positive, Size
+from tutelage.maths.adversarial import bottleneck_kl, cross_entropy, gradient_penalty
+from tutelage.nets.discriminator import Discriminator
+from tutelage.nets.layers import parameter
+from tutelage.parts.adversary import Adversarial, Contest, both_sides
+from tutelage.parts.optimize import Metrics
+from tutelage.parts.rewarding import RewardSetup, Scene
+
+
+class Bottleneck(NamedTuple):
+    discriminator: Discriminator
+    log_std: Float[Array, " code"]
+
+
+class VAILState(NamedTuple):
+    contest: Contest
+    beta: Any
+    """The constraint's Lagrange multiplier."""
+
+
+@dataclass(frozen=True)
+class VAIL(Adversarial):
+    encoding_size: Size = 128
+    kl_target: Positive = 0.5
+    beta_step: Positive = 5e-4
+
+    def init(self, setup: RewardSetup) -> VAILState:
+        net = Bottleneck(self.network(setup), parameter(np.zeros(self.encoding_size)))
+        return VAILState(Contest.begin(net, setup), np.zeros((), np.float32))
+
+    def update(self, state: VAILState, batch: Batch, scene: Scene) -> tuple[VAILState, Metrics]:
+        contest, (noise_key, blend_key) = state.contest, jax.random.split(scene.key)
+        reader = contest.net.discriminator
+        both = both_sides(lambda rows: reader.evidence(rows, contest.normalizer), batch, scene)
+
+        def loss(net: Bottleneck) -> tuple[Array, Metrics]:
+            mean, head = net.discriminator.code(both), net.discriminator.head
+            # The head is linear, so the code's noise reaches the logit as one Gaussian number.
+            spread = jnp.sqrt(jnp.sum(head.weight[:, 0] ** 2 * jnp.exp(2 * net.log_std)) + 1e-12)
+            noise = spread * jax.random.normal(noise_key, (len(mean),))
+            value, metrics = cross_entropy(head(mean)[:, 0] + noise)
+            metrics["kl"] = bottleneck_kl(mean, net.log_std)
+            value += state.beta * (metrics["kl"] - self.kl_target)
+            if self.gradient_penalty:
+                metrics["penalty"] = gradient_penalty(net.discriminator, both, blend_key)
+                value += self.gradient_penalty * metrics["penalty"]
+            return value, metrics
+
+        contest, metrics = contest.step(self, loss, batch)
+        beta = jnp.maximum(0, state.beta + self.beta_step * (metrics["kl"] - self.kl_target))
+        return VAILState(contest, beta), metrics | {"beta": beta}
+
+    def score(self, state: VAILState, batch: Batch, scene: Scene) -> Float[Array, " rows"]:
+        """From the code's mean, with no noise."""
+        contest, net = state.contest, state.contest.net.discriminator
+        logit = net(net.evidence(batch, contest.normalizer))
+        return contest.pay(self, logit, batch, scene.discount)
+
+    saved_score = score

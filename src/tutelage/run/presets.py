@@ -1,0 +1,67 @@
+"""Names for --algo that stand for a combination of parts. What the user sets wins."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from tutelage.core import spaces
+from tutelage.core.errors import InputError
+from tutelage.envs.stepper import Stepper
+from tutelage.run import plan
+from tutelage.run.demonstrations import Recordings
+from tutelage.run.display import Display
+from tutelage.run.settings import Settings, combine
+
+ADVERSARIAL = ("gail", "vail", "airl")
+
+MAX_CLONE_UPDATES = 10_000
+
+OFF_POLICY = {
+    "discount": 0.99,
+    "n_steps": 3,
+    "learning_rate": 3e-4,
+    "critic_learning_rate": 1e-3,
+    "anneal": True,
+    "target_rate": 0.02,
+    "updates_per_step": 0.5,
+    "critic_layer_norm": True,
+    "warmup_steps": 1000,
+}
+
+
+def expand(
+    settings: Settings,
+    stepper: Stepper | None,
+    recordings: Callable[[], Recordings | None],
+    display: Display,
+) -> Settings:
+    """The settings with a preset spelt out, as a run's config.yaml then holds them."""
+    name = settings.algo
+    if name not in ADVERSARIAL:
+        return settings
+    if stepper is None:
+        raise InputError(f"{name} learns by playing. Pass --env, or use --algo bc.")
+    if (demos := recordings()) is None:
+        raise InputError(f"{name} imitates demonstrations. Give them with --data.")
+
+    bounded = not stepper.actions.branches and stepper.actions.bounded.all()
+    algo, learner, envs = ("td3", dict(OFF_POLICY), 8) if bounded else ("ppo", {}, None)
+    algo = "sac" if bounded and name == "airl" else algo  # It needs the policy's probabilities.
+    losses: dict[str, Any] = {}
+    clone_updates = settings.clone_updates
+    if demos.has_actions:
+        images = any(map(spaces.is_image, stepper.observations.leaves))
+        losses = {"cloning": {"batch_size": 64 if images else 128}}
+        if clone_updates is None and settings.init is None:
+            usual = plan.default_updates(demos.dataset.steps // settings.data.thin, 128, images)
+            clone_updates = min(usual, MAX_CLONE_UPDATES)
+    if bounded and (clone_updates or settings.init):
+        learner["actor_hold"] = 1000
+
+    parts = {"learner": learner, "losses": losses, "rewards": {name: {}, "env": {"weight": 0}}}
+    merged = combine(parts, {section: getattr(settings, section) for section in parts})
+    start = "a clone" if clone_updates else "scratch" if settings.init is None else settings.init
+    display.note(f"{name}: {algo} learns from the discriminator's reward, starting from {start}.")
+    return dataclasses.replace(
+        settings, algo=algo, envs=settings.envs or envs, clone_updates=clone_updates, **merged
+    )

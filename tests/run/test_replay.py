@@ -1,0 +1,59 @@
+"""Targets that add up several steps."""
+
+import jax
+import numpy as np
+import pytest
+import toys
+from gymnasium import spaces
+
+from tutelage.maths.returns import td_target
+from tutelage.parts.tick import fold
+from tutelage.run.collector import blank_rows
+from tutelage.run.replay import Replay
+
+BLUEPRINT = toys.blueprint(spaces.Box(0, 99, (1,)), spaces.Discrete(2))
+
+
+def played(capacity):
+    """One environment counts 0 to 3 and terminates, then starts at 50. The other counts from 10
+    and is cut at 12, spends a turn on its reset, and goes on from 20. Each step pays its count."""
+    replay, blank = Replay(blank_rows(BLUEPRINT, 1), capacity), blank_rows(BLUEPRINT, 2)
+    for counts in [(0, 10), (1, 11), (2, 99), (50, 20), (51, 21)]:
+        now = np.array(counts, "f")
+        rows = blank._replace(obs=now[:, None], next_obs=now[:, None] + 1, reward=now)
+        replay.add(rows._replace(terminated=now == 2, truncated=now == 11), now != 99)
+    return replay
+
+
+def targets(replay):
+    """With γ = ½, three steps, and a value of 1000 for every state."""
+    chains = replay.chains(np.arange(replay.size)[None], 3)[0]
+    batch = fold(replay.table, chains, replay.table.reward[chains.ravel()], 0.5)
+    target = td_target(batch.reward, batch.terminated, 0 * batch.reward + 1000, 0.5, batch.span)
+    rows = zip(batch.next_obs.ravel().tolist(), target.tolist(), strict=True)
+    return dict(zip(batch.obs.ravel().tolist(), rows, strict=True))
+
+
+EXPECTED = {
+    0: (3, 0 + 1 / 2 + 2 / 4),
+    10: (12, 10 + 11 / 2 + 1000 / 4),
+    1: (3, 1 + 2 / 2),
+    11: (12, 11 + 1000 / 2),
+    2: (3, 2),
+    50: (52, 50 + 51 / 2 + 1000 / 4),
+    20: (22, 20 + 21 / 2 + 1000 / 4),
+    51: (52, 51 + 1000 / 2),
+    21: (22, 21 + 1000 / 2),
+}
+
+
+@pytest.mark.parametrize("capacity", [20, 7, 1])
+def test_a_chain_stays_in_its_episode_and_its_environment(capacity):
+    assert targets(played(capacity)) == dict(list(EXPECTED.items())[-capacity:])
+
+
+@pytest.mark.parametrize(("before", "after"), [(7, 20), (20, 6)])
+def test_chains_survive_a_resume_with_another_capacity(before, after):
+    resumed = Replay(blank_rows(BLUEPRINT, 1), after)
+    resumed.state = jax.tree.map(np.copy, played(before).state)
+    assert targets(resumed) == dict(list(EXPECTED.items())[-min(before, after) :])
