@@ -47,7 +47,7 @@ def saved_reward(seed, folder):
 
 def pixels(steps, algo):
     expert = tutelage.evaluate(chase.head_for_green, env="Chase-v0", episodes=50).return_mean
-    data = scripted("Chase-v0", chase.head_for_green, 10)
+    data = scripted("Chase-v0", chase.head_for_green, 100)
     return case("Chase-v0", steps, round(0.9 * expert, 1), {"algo": algo, "data": data})
 
 
@@ -55,8 +55,8 @@ CASES = {
     "hopper": locomotion("Hopper", 100_000, 0.9),
     "cheetah": locomotion("HalfCheetah", 100_000, 0.9),
     "walker": locomotion("Walker2d", 200_000, 0.8),
-    "cheetah-vail": locomotion("HalfCheetah", 100_000, 0.9, "vail", metric="vail/kl"),
-    "cheetah-states": locomotion("HalfCheetah", 100_000, 0.8, thin=1, actions=False),
+    "cheetah-vail": locomotion("HalfCheetah", 50_000, 0.9, "vail", metric="vail/kl"),
+    "cheetah-states": locomotion("HalfCheetah", 200_000, 0.8, thin=1, actions=False),
     "pendulum-states": case(
         "Pendulum-v1", 30_000, -250, {"algo": "gail", **PENDULUM, "data.actions": False}
     ),

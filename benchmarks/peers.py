@@ -11,8 +11,8 @@ SAMPLES = Path(os.environ.get("TUTELAGE_SAMPLES", HERE.parent.parent / "shared" 
 TORCH = "torch==2.13.0"
 STABLE_BASELINES = [TORCH, "stable-baselines3==2.9.2", "sbx-rl==0.28.0", "gymnasium[mujoco]==1.4.0"]
 REQUIREMENTS = {
-    "imitation": [TORCH, "imitation==1.0.1"],
-    "d3rlpy": [TORCH, "d3rlpy==2.8.1"],
+    "imitation": [TORCH, "imitation==1.0.1", "mujoco==3.1.6", "imageio"],
+    "d3rlpy": [TORCH, "d3rlpy==2.8.1", "mujoco==3.1.6", "imageio"],
     "sb3": STABLE_BASELINES,
     "sbx": STABLE_BASELINES,
 }

@@ -8,7 +8,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tutelage.api.playing import compare, evaluate, record
+    from tutelage.api.judging import compare, rank
+    from tutelage.api.playing import evaluate, record
     from tutelage.api.quickstart import quickstart
     from tutelage.api.reading import inspect, read
     from tutelage.api.training import load, resume, train
@@ -23,12 +24,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Context", "Dataset", "Episode", "Evaluation", "FileSource", "InputError", "Policy", "Run",
-    "RunError", "TutelageError", "compare", "evaluate", "inspect", "load", "quickstart", "read",
-    "record", "register", "resume", "train",
+    "RunError", "TutelageError", "compare", "evaluate", "inspect", "load", "quickstart", "rank",
+    "read", "record", "register", "resume", "train",
 ]  # fmt: skip
 
 _HOMES = {
-    "api.playing": ("compare", "evaluate", "record"),
+    "api.judging": ("compare", "rank"),
+    "api.playing": ("evaluate", "record"),
     "api.quickstart": ("quickstart",),
     "api.reading": ("inspect", "read"),
     "api.training": ("load", "resume", "train"),

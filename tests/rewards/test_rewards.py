@@ -47,7 +47,7 @@ def test_the_discriminator_reads_standardised_vectors_one_hot_branches_and_the_f
     state, table = begun(GAIL(inputs="actions"), [episode], actions=actions)
     evidence = state.net.evidence(table, state.normalizer)
     assert evidence.views[0][0].tolist() == [[-1, 0], [1, 0]]
-    assert evidence.rest.tolist() == [[-0.5, 0, 0, 1, 1, 0, 0], [1, 1, 1, 0, 0, 0, 1]]
+    assert evidence.rest.tolist() == [[-0.5, 0, 1, 1, 0, 0, 0], [1, 1, 0, 0, 0, 1, 1]]
 
 
 def test_vail_pays_without_noise():
@@ -176,7 +176,7 @@ def test_a_reward_of_ones_own_sees_raw_observations_and_its_nan_is_named():
     run = tutelage.train(config, rewards={"height": lambda batch: batch.next_obs[:, 0]})
     assert run.metrics["height/reward_mean"] == 2
     for algo in ("pg", "dqn"):
-        with pytest.raises(RunError, match="broken/reward_mean.* became NaN"):
+        with pytest.raises(RunError, match=r"broken/reward_mean.* became NaN"):
             broken = {"broken": lambda batch: batch.reward * np.nan}
             tutelage.train(toys.brisk(algo), env=toys.Counter, rewards=broken, steps=200)
 

@@ -6,13 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tutelage.api.keywords import PathLike, partial_settings
-from tutelage.api.reading import read_all
 from tutelage.core import fields, files, registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError
-from tutelage.data.fit import check_fit
 from tutelage.data.formats import parquet_writer
-from tutelage.data.table import has_masks, to_table
 from tutelage.envs.play import play
 from tutelage.envs.players import Player, function_player, random_player
 from tutelage.envs.stepper import Stepper
@@ -30,7 +27,7 @@ def evaluate(
     env: Any = None,
     episodes: int = 20,
     seed: int = 1000,
-    checkpoint: str = "last",
+    checkpoint: str | int = "last",
     trunk: Any = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Evaluation:
@@ -49,38 +46,6 @@ def evaluate(
         return roll_out(stepper, player, checked.evaluation.episodes, checked.seed)
 
 
-def compare(
-    run: PathLike,
-    data: Any,
-    *,
-    action_units: str | None = None,
-    checkpoint: str = "last",
-    trunk: Any = None,
-    settings: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
-    """How closely a run's policy follows the actions of a log. It needs no environment.
-
-    Where neither `action_units` nor the log states its units, they are those of the run's data.
-    """
-    from tutelage.judge.agreement import Agreement
-    from tutelage.run import task
-    from tutelage.run.checkpoints import Checkpoint
-
-    checked, display = partial_settings(settings, data=data, action_units=action_units), Display()
-    blueprint, statistics, networks = Checkpoint.find(files.as_path(run), checkpoint).policy(trunk)
-    dataset = read_all(checked.data, checked.data.shuffle_buffer, seed=0)
-    if dataset.action_space is None:
-        raise InputError(f"{dataset.name} holds no actions to compare with. Use --env instead.")
-    check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
-    units = checked.action_units or dataset.action_units or _config(run).get("action_units")
-    normalized = task.check_units(units, dataset, blueprint.actions, display)
-    masked = has_masks(dataset)
-    table = to_table(dataset, blueprint.observations, blueprint.actions, normalized, masked)
-    measures = Agreement(table)(statistics.normalizer(), networks.actor)
-    counts = {"episodes": len(dataset), "steps": dataset.steps}
-    return {**counts, **measures, "warnings": display.warnings}
-
-
 def record(
     *,
     env: Any,
@@ -88,7 +53,7 @@ def record(
     episodes: int,
     out: PathLike,
     seed: int = 0,
-    checkpoint: str = "last",
+    checkpoint: str | int = "last",
     trunk: Any = None,
     settings: Mapping[str, Any] | None = None,
     force: bool = False,
@@ -151,7 +116,7 @@ def _stepper(settings: Settings, copies: int) -> Stepper:
     return Stepper(settings.env, copies)
 
 
-def _trained(policy: Any, checkpoint: str, trunk: Any) -> "Trained | None":
+def _trained(policy: Any, checkpoint: str | int, trunk: Any) -> "Trained | None":
     """The policy of a run, if a run is what is meant."""
     if not isinstance(policy, str | os.PathLike):
         return None

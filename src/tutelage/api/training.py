@@ -79,8 +79,8 @@ def resume(
     return session.resume(as_path(run), {**given(steps=steps), **(settings or {})}, Display(quiet))
 
 
-def load(run: PathLike, checkpoint: str = "last", *, trunk: Any = None) -> "Policy":
-    """The policy of a run's "last" or "best" checkpoint.
+def load(run: PathLike, checkpoint: str | int = "last", *, trunk: Any = None) -> "Policy":
+    """The policy of a run's "last" or "best" checkpoint, or of one that it kept at some step.
 
     Nothing that the run's files name is imported, so a trunk of your own must be given again.
     """

@@ -20,6 +20,12 @@ app = typer.Typer(
 )
 
 
+ALGOS = (
+    "To clone: bc. From a reward: pg, ppo, ddpg, td3, sac, dqn. To imitate by playing: gail, vail, "
+    "airl. To improve on a log: cql, iql, rebrac, td3bc, marwil."
+)
+
+
 def _option(metavar: str, help: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=help, show_default=False)
 
@@ -29,11 +35,11 @@ Force = Annotated[bool, Option("--force", help="Replace what an earlier command 
 Env = Annotated[str | None, _option("ID", "A Gymnasium id, or module:Id.", "--env")]
 Sets = Annotated[list[str] | None, _option("KEY=VALUE", "Any setting; may be repeated.", "--set")]
 Steps = Annotated[
-    int | None, _option("N", "The run's total of environment steps, or for bc of updates.")
+    int | None, _option("N", "The run's total of environment steps, or without playing of updates.")
 ]
 Units = Annotated[str | None, _option("env|normalized", "The units of the logged actions.")]
 Trunk = Annotated[str | None, _option("NAME", "Your own trunk, as module:attribute.")]
-Which = Annotated[str, Option(metavar="last|best", help="Which of the run's checkpoints.")]
+Which = Annotated[str, Option(metavar="last|best|STEP", help="Which of the run's checkpoints.")]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")]
 Data = Annotated[
     list[str] | None,
@@ -84,7 +90,7 @@ def inspect(
 @app.command()
 def train(
     config: Annotated[Path | None, Argument(metavar="[CONFIG.yaml]", help="Settings.")] = None,
-    algo: Annotated[str | None, _option("NAME", "bc, pg, ppo, ddpg, td3, sac or dqn.")] = None,
+    algo: Annotated[str | None, _option("NAME", ALGOS)] = None,
     data: Data = None,
     env: Env = None,
     init: Annotated[Path | None, _option("RUN", "Start from this run's policy.")] = None,
@@ -129,26 +135,37 @@ def resume(run: RunPath, steps: Steps = None, sets: Sets = None, json: Json = Fa
 
 @app.command()
 def evaluate(
-    run: RunPath,
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="With --data, several are ranked.")
+    ],
     env: Env = None,
     data: Data = None,
     episodes: Annotated[int, Option(metavar="N", help="How many to play.")] = 20,
-    seed: Annotated[int, Option(metavar="N", help="For the environment.")] = 1000,
-    checkpoint: Which = "last",
+    seed: Annotated[int, Option(metavar="N", help="For the environment or the estimates.")] = 1000,
+    checkpoint: Annotated[
+        str, Option(metavar="last|best|STEP|all", help="With --data, `all` ranks those kept.")
+    ] = "last",
     trunk: Trunk = None,
     action_units: Units = None,
     sets: Sets = None,
     json: Json = False,
 ) -> Answer:
-    """Play a run's policy, or compare it with the actions of a log."""
-    shared: dict[str, Any] = {"checkpoint": checkpoint, "trunk": trunk, "settings": _pairs(sets)}
+    """Play a run's policy, or estimate from a log what it would earn."""
+    shared: dict[str, Any] = {"checkpoint": checkpoint, "trunk": trunk, "seed": seed}
+    shared["settings"], several = _pairs(sets), len(runs) > 1 or checkpoint == "all"
     if data and env:
-        raise InputError("Give --env to play the policy or --data to compare it, but not both.")
+        raise InputError("Give --env to play the policy or --data to judge it by a log, not both.")
+    if data and several:
+        return text.ranking(tutelage.rank(runs, data, action_units=action_units, **shared))
     if data:
-        return text.agreement(tutelage.compare(run, data, action_units=action_units, **shared))
+        return text.comparison(tutelage.compare(runs[0], data, action_units=action_units, **shared))
+    if several:
+        raise InputError(
+            "Several policies are ranked by a log. Give --data, or play one at a time."
+        )
     if action_units:
         raise InputError("--action-units describes a log. Give --data too, or leave it out.")
-    return text.evaluation(tutelage.evaluate(run, env=env, episodes=episodes, seed=seed, **shared))
+    return text.evaluation(tutelage.evaluate(runs[0], env=env, episodes=episodes, **shared))
 
 
 @app.command()

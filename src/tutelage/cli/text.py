@@ -1,6 +1,6 @@
 """Each result in its two forms: for a program, and for a person."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -8,6 +8,14 @@ from tutelage.core.files import quoted
 
 if TYPE_CHECKING:
     from tutelage import Evaluation, Run
+
+
+ESTIMATES = {
+    "fqe": "Fitted Q evaluation (FQE)",
+    "is": "Importance sampling (IS)",
+    "wis": "Weighted (WIS)",
+    "dr": "Doubly robust (DR)",
+}
 
 
 class Answer(NamedTuple):
@@ -75,14 +83,51 @@ def recorded(result: "Evaluation", out: Path) -> Answer:
     return Answer({"out": str(out), "steps": steps, **evaluation(result).values}, text)
 
 
-def agreement(measures: Mapping[str, Any]) -> Answer:
+def comparison(measures: Mapping[str, Any]) -> Answer:
     rows = {"Steps": f"{measures['steps']:,}"}
     if "accuracy" in measures:
         rows["Same choice as the log"] = f"{measures['accuracy']:.1%}"
         rows["Guessing the commonest"] = f"{measures['commonest_accuracy']:.1%}"
     if "squared_error" in measures:
         rows["Squared error"] = f"{measures['squared_error']:.3g} (with bounds scaled to ±1)"
-    return Answer(measures, _table(rows))
+    if not measures["estimates"]:
+        return Answer(
+            measures, f"{_table(rows)}\nThe log has no rewards to estimate a return from."
+        )
+    rows["Actions that the log covers"] = f"{measures['coverage']:.0%}"
+    values = {"The log's own": _estimate(measures["log_value"])}
+    values |= {ESTIMATES[name]: _estimate(each) for name, each in measures["estimates"].items()}
+    if (effective := measures["effective_sample_size"]) is None:
+        note = "The log has no action probabilities, which importance sampling needs."
+    else:
+        note = f"Effective sample size: {effective:.1f} of {measures['episodes']:,} episodes."
+    heading = f"Return from the start, discounted by {measures['discount']:g} (95% interval):"
+    lines = [_table(rows), heading, _table(values, indent="  "), note, *_distrust(measures)]
+    return Answer(measures, "\n".join(lines))
+
+
+def ranking(results: Sequence[Mapping[str, Any]]) -> Answer:
+    rows = {
+        f"{place}. {each['run']}, step {each['checkpoint']:,}": _estimate(each["estimates"]["fqe"])
+        + f"; {each['coverage']:.0%} covered"
+        for place, each in enumerate(results, 1)
+    }
+    rows["The log's own"] = _estimate(results[0]["log_value"])
+    heading = f"Fitted Q evaluation, discounted by {results[0]['discount']:g} (95% interval):"
+    doubted = any(not each["estimates"]["fqe"]["trusted"] for each in results)
+    note = ["Evaluate a policy alone to see why it is not trusted."] * doubted
+    return Answer({"ranking": results}, "\n".join([heading, _table(rows, indent="  "), *note]))
+
+
+def _estimate(estimate: Mapping[str, Any]) -> str:
+    interval = estimate["interval"] and " ({:.4g} to {:.4g})".format(*estimate["interval"])
+    doubt = "" if estimate.get("trusted", True) else ", NOT TRUSTED"
+    return f"{estimate['value']:.4g}{interval or ''}{doubt}"
+
+
+def _distrust(measures: Mapping[str, Any]) -> list[str]:
+    """The other warnings were printed as they arose."""
+    return [f"Warning: {text}" for text in measures["warnings"] if "cannot be trusted" in text]
 
 
 def _table(rows: Mapping[str, str | None], indent: str = "") -> str:

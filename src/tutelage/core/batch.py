@@ -48,3 +48,5 @@ class Batch(NamedTuple):
     next_action: Action | None = None
     """The one that was logged. An episode's last step repeats its own."""
     return_to_go: Any = None
+    weights: Any = None
+    """Float[rows, critics]: how much each critic of a bootstrap counts the row."""

@@ -25,6 +25,11 @@ _BUILT_IN: dict[str, dict[str, str]] = {
         "td3": "tutelage.learners.td3:TD3",
         "sac": "tutelage.learners.sac:SAC",
         "dqn": "tutelage.learners.dqn:DQN",
+        "cql": "tutelage.learners.cql:CQL",
+        "iql": "tutelage.learners.iql:IQL",
+        "rebrac": "tutelage.learners.rebrac:ReBRAC",
+        "td3bc": "tutelage.learners.rebrac:TD3BC",
+        "marwil": "tutelage.learners.marwil:MARWIL",
     },
     "loss": {"cloning": "tutelage.losses.cloning:Cloning"},
     "reward": {

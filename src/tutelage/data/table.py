@@ -25,6 +25,7 @@ class Selection:
     thin: int = 1
     """Every so many steps of each episode are kept, and the step that terminates it."""
     discount: float = 1.0
+    reward_scale: float = 1.0
 
     def kept(self, episodes: Sequence[Episode]) -> Bool[np.ndarray, " steps"]:
         steps = _Steps(episodes)
@@ -89,10 +90,12 @@ def to_table(
         table = table._replace(next_action=actions_at(rows + ~steps.last[rows]))
     if "reward" in needs:
         rewards = np.concatenate([_rewards(e) for e in episodes])
-        table = table._replace(reward=rewards[rows].astype(np.float32))
+        table = table._replace(reward=(selection.reward_scale * rewards[rows]).astype(np.float32))
     if "return_to_go" in needs:
         returns = np.concatenate([_returns_to_go(e, selection.discount) for e in episodes])
-        table = table._replace(return_to_go=returns[rows].astype(np.float32))
+        table = table._replace(
+            return_to_go=(selection.reward_scale * returns[rows]).astype(np.float32)
+        )
     return table
 
 
@@ -102,9 +105,15 @@ def _rewards(episode: Episode) -> Float[np.ndarray, " steps"]:
     return episode.rewards
 
 
+def value_after(episode: Episode, discount: float) -> float:
+    """A guess at the discounted return that would have followed an episode's last step."""
+    if episode.terminated or discount == 1:
+        return 0.0
+    return float(_rewards(episode)[-TAIL:].mean()) / (1 - discount)
+
+
 def _returns_to_go(episode: Episode, discount: float) -> Float[np.ndarray, " steps"]:
-    rewards, goes_on = _rewards(episode), not episode.terminated and discount < 1
-    later = float(rewards[-TAIL:].mean()) / (1 - discount) if goes_on else 0.0
+    rewards, later = _rewards(episode), value_after(episode, discount)
     return np.array([later := r + discount * later for r in rewards[::-1].tolist()])[::-1]
 
 

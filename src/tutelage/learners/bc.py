@@ -1,9 +1,4 @@
-"""Behaviour cloning: supervised learning of the demonstrated action.
-
-The learning rate is annealed by the number of updates made, not by the share of the run that is
-over, and the policy is an average of recent weights (Shamir and Zhang, 2013). So a run is good
-wherever it stops, and one that is extended equals one that was planned longer.
-"""
+"""Behaviour cloning: supervised learning of the demonstrated action."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,12 +11,9 @@ from tutelage.maths.losses import Objective, imitation
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
 from tutelage.nets.policy import Networks
-from tutelage.parts.optimize import Adam, Metrics, follow
+from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
 from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Learning, Tick
-
-RECENCY = 20
-"""The average reaches back over about one part in this many of the updates made."""
 
 
 class BCState(NamedTuple):
@@ -51,9 +43,9 @@ class BC:
             means = {name: rows.mean() for name, rows in self.score(actor, batch).items()}
             return means["loss"], {f"policy/{name}": mean for name, mean in means.items()}
 
-        rate = self.learning_rate / (1 + tick.updates / self.anneal_updates)
+        rate = self.learning_rate * annealed(tick.updates, self.anneal_updates)
         learning, metrics = tick.improve(Adam(rate, self.weight_decay), loss, state.learning, batch)
-        average = follow(state.average, learning.actor, RECENCY / (RECENCY + tick.updates))
+        average = averaged(state.average, learning.actor, tick.updates)
         return BCState(learning, average), metrics | {"learning_rate": rate}
 
     def score(self, actor: Actor, batch: Batch) -> dict[str, Float[Array, " rows"]]:

@@ -7,7 +7,7 @@ an action's advantage is the mean of theirs, so the best action is the best of e
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from tutelage.core import spaces
 from tutelage.core.batch import Batch
@@ -22,17 +22,12 @@ from tutelage.parts.interfaces import FromReplay, Lookahead
 from tutelage.parts.optimize import Adam, Metrics, follow
 from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Learning, Tick
+from tutelage.parts.valuing import double_q_value
 
 
 class DQNState(NamedTuple):
     learning: Learning
     target: Actor
-
-
-def double_q_value(online: Actor, target: Actor, batch: Batch) -> Float[Array, " rows"]:
-    """Q̄(s′, argmax Q(s′, ·)), where only allowed actions may be the best."""
-    best = online(batch.next_obs, batch.next_mask).mode().discrete
-    return target.q_values(batch.next_obs, best)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.nets.policy import Networks
-from tutelage.parts.actor_critic import ActorCritic, begin, optimizers
+from tutelage.parts.actor_critic import Playing, begin
 from tutelage.parts.optimize import Adam, Metrics, follow
 from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Learning, Tick
@@ -30,7 +30,7 @@ class SACState(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SAC(ActorCritic):
+class SAC(Playing):
     explorer: ClassVar[str] = "sample"
 
     temperature: Positive = 0.2
@@ -40,6 +40,7 @@ class SAC(ActorCritic):
     """None: minus the number of dimensions."""
 
     def init(self, setup: Setup) -> SACState:
+        setup.require_bounded_continuous("SAC")
         learning, valuing = begin(self, setup, squashed=True)
         log_alpha: Any = np.array(np.log(self.temperature), np.float32)
         return SACState(learning, valuing, valuing.critics, log_alpha, Adam.begin(log_alpha))
@@ -53,7 +54,7 @@ class SAC(ActorCritic):
         next_q = cautious(state.target_critics(batch.next_obs, next_action.continuous), pair_key)
         next_value = next_q - alpha * next_log_prob
         target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
-        adam, critic_adam = optimizers(self, tick)
+        adam, critic_adam = self.optimizers(tick)
         valuing, metrics = state.valuing.regress(
             critic_adam, batch.obs, batch.action.continuous, target
         )

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array
 
 from tutelage.core.batch import Batch
 from tutelage.core.fields import Size, Weight
@@ -14,7 +13,7 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics, Ensemble
 from tutelage.nets.policy import Networks
-from tutelage.parts.actor_critic import ActorCritic, begin, optimizers
+from tutelage.parts.actor_critic import Playing, begin, smoothed
 from tutelage.parts.optimize import Metrics, follow, when
 from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Learning, Tick
@@ -28,18 +27,8 @@ class TD3State(NamedTuple):
     target_critics: Critics
 
 
-def smoothed(
-    action: Float[Array, "rows dims"], sigma: float, clip: float, key: PRNGKeyArray
-) -> Float[Array, "rows dims"]:
-    """clip(a + clip(ε, −c, c), −1, 1) with ε ~ N(0, σ²), drawn for every number apart."""
-    if sigma == 0:
-        return action
-    noise = sigma * jax.random.normal(key, action.shape, action.dtype)
-    return jnp.clip(action + jnp.clip(noise, -clip, clip), -1, 1)
-
-
 @dataclass(frozen=True)
-class TD3(ActorCritic):
+class TD3(Playing):
     explorer: ClassVar[str] = "gaussian"
 
     target_noise: Weight = 0.2
@@ -48,6 +37,7 @@ class TD3(ActorCritic):
     """The critics' updates for each one of the actor and the targets."""
 
     def init(self, setup: Setup) -> TD3State:
+        setup.require_bounded_continuous(type(self).__name__)
         learning, valuing = begin(self, setup, squashed=False)
         return TD3State(learning, valuing, learning.actor, valuing.critics)
 
@@ -57,7 +47,7 @@ class TD3(ActorCritic):
         next_action = smoothed(next_action, self.target_noise, self.target_noise_clip, noise_key)
         next_value = cautious(state.target_critics(batch.next_obs, next_action), pair_key)
         target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
-        _, adam = optimizers(self, tick)
+        _, adam = self.optimizers(tick)
         valuing, metrics = state.valuing.regress(adam, batch.obs, batch.action.continuous, target)
         state = state._replace(learning=valuing.lend_trunk(state.learning), valuing=valuing)
 
@@ -73,7 +63,7 @@ class TD3(ActorCritic):
             value = -state.valuing.critics(batch.obs, actor(batch.obs).centre, first=1).mean()
             return value, {"policy/loss": value}
 
-        adam, _ = optimizers(self, tick)
+        adam, _ = self.optimizers(tick)
         learning, metrics = tick.improve(adam, loss, state.learning, batch)
         valuing = state.valuing.take_trunk(learning)
         target_actor = follow(state.target_actor, learning.actor, self.target_rate)

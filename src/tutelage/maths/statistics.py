@@ -41,9 +41,15 @@ class Moments(NamedTuple):
 
 def mean_interval(values: Float[np.ndarray, " samples"]) -> tuple[float, float] | None:
     """Student's 95% confidence interval for the mean. One value has none."""
-    from scipy.special import stdtrit  # Slow to import, and seldom needed.
-
     if len(values) < 2:
         return None
-    margin = stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values))
-    return float(np.mean(values) - margin), float(np.mean(values) + margin)
+    error = np.std(values, ddof=1) / np.sqrt(len(values))
+    return student_interval(float(np.mean(values)), error, len(values))
+
+
+def student_interval(value: float, error: float, samples: int) -> tuple[float, float]:
+    """The 95% interval of a value whose standard error was taken from so many samples."""
+    from scipy.special import stdtrit  # Slow to import, and seldom needed.
+
+    margin = float(stdtrit(samples - 1, 0.975) * error)
+    return value - margin, value + margin

@@ -33,7 +33,8 @@ class Blueprint:
         self, actor: Actor, layers: Layers, count: int, of_actions: bool, rng: np.random.Generator
     ) -> Critics:
         trunk = actor.trunk if self.shared else self._trunk(rng)
-        return Critics(trunk, self.shared, of_actions * self.actions.dimensions, layers, count, rng)
+        width = self.actions.dimensions + sum(self.actions.branches) if of_actions else 0
+        return Critics(trunk, self.shared, width, layers, count, rng)
 
     def _trunk(self, rng: np.random.Generator) -> Trunk:
         if self.trunk is None:

@@ -1,13 +1,15 @@
-"""Networks that value states, or states with continuous actions."""
+"""Networks that value states, or states with actions."""
 
 from typing import Annotated, TypeAlias
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from msgspec import Meta
 
+from tutelage.core.batch import Action
 from tutelage.core.tree import Tree
 from tutelage.nets.layers import MLP, Dense, Layers
 from tutelage.nets.trunk import Trunk
@@ -41,7 +43,25 @@ class Critics(eqx.Module):
         self, obs: Tree, action: Float[Array, "rows dims"] | None = None, first: int | None = None
     ) -> Float[Array, "critics rows"]:
         """The values of all critics, or of the `first` few."""
-        x = self.trunk(obs)
-        x = x if action is None else jnp.concatenate([x, action], axis=1)
-        members = zip(self.bodies[:first], self.heads[:first], strict=True)
-        return jnp.stack([head(body(x))[:, 0] for body, head in members])
+        return self.judge(self.trunk(obs), action, first)
+
+    def judge(
+        self,
+        features: Float[Array, "rows width"],
+        action: Float[Array, "*critics rows dims"] | None,
+        first: int | None = None,
+    ) -> Float[Array, "critics rows"]:
+        """From the trunk's features. Each critic may be given actions of its own."""
+        values = []
+        for number, (body, head) in enumerate(zip(self.bodies[:first], self.heads, strict=False)):
+            own = [] if action is None else [action[number] if action.ndim == 3 else action]
+            values.append(head(body(jnp.concatenate([features, *own], axis=1)))[:, 0])
+        return jnp.stack(values)
+
+
+def action_vector(action: Action, branches: tuple[int, ...]) -> Float[Array, "rows dims"]:
+    """The continuous part, then each branch's choice as a one-hot."""
+    choices = zip(action.discrete.T, branches, strict=True)
+    return jnp.concatenate(
+        [action.continuous, *(jax.nn.one_hot(*pair) for pair in choices)], axis=1
+    )

@@ -3,13 +3,13 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from tutelage.core.batch import Batch
 from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.critics import action_vector
 from tutelage.nets.layers import MLP, Dense, Layers
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.trunk import StandardTrunk
@@ -57,9 +57,7 @@ class Discriminator(eqx.Module):
         seen = [batch.obs, batch.next_obs] if self.inputs == "pairs" else [batch.obs]
         rest = [jnp.zeros((len(batch.terminated), 0))]
         if self.inputs == "actions":
-            choices = zip(batch.action.discrete.T, self.branches, strict=True)
-            rest += [batch.action.continuous, batch.terminated[:, None]]
-            rest += [jax.nn.one_hot(choice, count) for choice, count in choices]
+            rest += [action_vector(batch.action, self.branches), batch.terminated[:, None]]
         views = [self.trunk.sense(normalizer(obs)) for obs in seen]
         return Evidence(views, jnp.concatenate(rest, axis=1))
 

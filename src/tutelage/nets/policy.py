@@ -18,7 +18,7 @@ from tutelage.core.tree import Tree
 from tutelage.nets import plain
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
-from tutelage.nets.critics import Critics
+from tutelage.nets.critics import Critics, action_vector
 from tutelage.nets.normalizer import Normalizer, Statistics
 
 
@@ -34,6 +34,8 @@ class Trained(NamedTuple):
     blueprint: Blueprint
     statistics: Statistics
     networks: Networks
+    reward_scale: float = 1.0
+    """What rewards were multiplied by before the critics learned from them."""
 
 
 class Greedy:
@@ -85,13 +87,15 @@ class Policy:
 
     def q_values(self, observation: Tree, action: Tree) -> Float[np.ndarray, " critics"]:
         """Each critic's estimate of the discounted return after an action."""
-        _, statistics, networks = self._trained
+        _, statistics, networks, reward_scale = self._trained
         if networks.critics is None and networks.actor.baseline is None:
-            raise InputError("This policy has no Q-values. Those of ddpg, td3, sac and dqn do.")
+            raise InputError(
+                "This policy has no Q-values. Those of bc, pg, ppo and marwil lack them."
+            )
         codec = self._blueprint.actions
         inner = codec.encode(codec.layout.join(codec.layout.split_one(action)))
         values = _q_values(statistics.normalizer(), networks, self._one_row(observation), inner)
-        return np.asarray(values).ravel()
+        return np.asarray(np.ravel(values) / reward_scale)
 
     def _one_row(self, observation: Tree) -> Tree:
         layout = self._blueprint.observations
@@ -106,7 +110,7 @@ class Policy:
 def _q_values(normalizer: Normalizer, networks: Networks, obs: Tree, action: Action) -> jax.Array:
     if networks.critics is None:
         return networks.actor.q_values(normalizer(obs), action.discrete)
-    return networks.critics(normalizer(obs), action.continuous)
+    return networks.critics(normalizer(obs), action_vector(action, networks.actor.branches))
 
 
 def _compiled_mode(actor: Actor, normalizer: Normalizer) -> Callable[[Tree, plain.Mask], Action]:

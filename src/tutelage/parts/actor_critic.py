@@ -1,26 +1,26 @@
-"""The settings and first state that the off-policy learners of continuous actions share."""
+"""The settings and first state that the learners with Q critics share."""
 
 from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from tutelage.core.fields import Fraction, Natural, Positive
 from tutelage.nets.critics import Ensemble
 from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.parts.interfaces import FromReplay
-from tutelage.parts.optimize import Adam
+from tutelage.parts.interfaces import FromLogs, FromReplay
+from tutelage.parts.optimize import Adam, annealed
 from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Learning, Tick
 from tutelage.parts.valuing import Valuing
 
 
 @dataclass(frozen=True)
-class ActorCritic(FromReplay):
+class ActorCritic:
     learning_rate: Positive = 1e-3
     critic_learning_rate: Positive | None = None
     """None: as the actor's."""
-    anneal: bool = False
-    """Whether the actor's rate falls linearly to 0 over the run."""
-    actor_hold: Natural = 0
-    """The first updates, in which only the critics learn. It protects a policy that starts good."""
     target_rate: Fraction = 0.01
     """How far the target networks follow at each of their updates (τ)."""
     hidden: Hidden = (64, 64)
@@ -32,20 +32,50 @@ class ActorCritic(FromReplay):
     critic_activation: Activation = "relu"
     critic_layer_norm: bool = False
 
+    @property
+    def critic_layers(self) -> Layers:
+        hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
+        return Layers(hidden, self.critic_activation, self.critic_layer_norm)
 
-def optimizers(settings: ActorCritic, tick: Tick) -> tuple[Adam, Adam]:
-    """The actor's and the critics'."""
-    rate = settings.learning_rate
-    free = tick.updates >= min(settings.actor_hold, 2**31 - 1) if settings.actor_hold else 1.0
-    left = 1 - tick.progress if settings.anneal else 1.0
-    return Adam(rate * free * left), Adam(settings.critic_learning_rate or rate)
+
+@dataclass(frozen=True)
+class Playing(ActorCritic, FromReplay):
+    anneal: bool = False
+    """Whether the actor's rate falls linearly to 0 over the run."""
+    actor_hold: Natural = 0
+    """The first updates, in which only the critics learn. It protects a policy that starts good."""
+
+    def optimizers(self, tick: Tick) -> tuple[Adam, Adam]:
+        """The actor's and the critics'."""
+        free = tick.updates >= min(self.actor_hold, 2**31 - 1) if self.actor_hold else 1.0
+        left = 1 - tick.progress if self.anneal else 1.0
+        rate = self.learning_rate
+        return Adam(rate * free * left), Adam(self.critic_learning_rate or rate)
+
+
+@dataclass(frozen=True)
+class Offline(ActorCritic, FromLogs):
+    learning_rate: Positive = 3e-3
+    target_rate: Fraction = 0.02
+
+    def optimizers(self, tick: Tick) -> tuple[Adam, Adam]:
+        """The actor's and the critics'."""
+        share, rate = annealed(tick.updates, self.anneal_updates), self.learning_rate
+        return Adam(share * rate), Adam(share * (self.critic_learning_rate or rate))
 
 
 def begin(settings: ActorCritic, setup: Setup, squashed: bool) -> tuple[Learning, Valuing]:
-    setup.require_bounded_continuous(type(settings).__name__)
     layers = Layers(settings.hidden, settings.activation, settings.layer_norm)
     learning = setup.learning(layers, squashed)
-    hidden = settings.hidden if settings.critic_hidden is None else settings.critic_hidden
-    layers = Layers(hidden, settings.critic_activation, settings.critic_layer_norm)
-    critics = setup.critics(learning.actor, layers, settings.critics, of_actions=True)
+    critics = setup.critics(learning.actor, settings.critic_layers, settings.critics, True)
     return learning, Valuing.begin(critics)
+
+
+def smoothed(
+    action: Float[Array, "rows dims"], sigma: float, clip: float, key: PRNGKeyArray
+) -> Float[Array, "rows dims"]:
+    """clip(a + clip(ε, −c, c), −1, 1) with ε ~ N(0, σ²), drawn for every number apart."""
+    if sigma == 0:
+        return action
+    noise = sigma * jax.random.normal(key, action.shape, action.dtype)
+    return jnp.clip(action + jnp.clip(noise, -clip, clip), -1, 1)

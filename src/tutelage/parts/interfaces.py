@@ -19,7 +19,7 @@ from typing import (
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from msgspec import Meta
 
-from tutelage.core.batch import Action, Batch
+from tutelage.core.batch import Action, Batch, Need
 from tutelage.core.fields import Count, Fraction, Natural, Positive, Size
 from tutelage.core.tree import Tree
 from tutelage.nets.actor import Actor
@@ -34,7 +34,7 @@ Lookahead: TypeAlias = Annotated[int, Meta(ge=1, le=100)]
 
 @runtime_checkable
 class Learner(Protocol[State]):
-    """A way to improve an Actor from batches. Unless it is one of the two kinds below, they are
+    """A way to improve an Actor from batches. Unless it is one of the kinds below, they are
     batches of demonstrations."""
 
     @property
@@ -82,6 +82,20 @@ class FromReplay:
     discount: Fraction = 0.98
     n_steps: Lookahead = 1
     """The steps whose real rewards a target adds up, before it trusts a critic."""
+
+
+@dataclass(frozen=True)
+class FromLogs:
+    """The settings of a Learner that improves on a log, with no environment."""
+
+    needs: ClassVar[frozenset[Need]] = frozenset(["reward", "next_obs"])
+
+    batch_size: Size = 256
+    discount: Fraction = 0.98
+    reward_scale: Positive | None = None
+    """What rewards are multiplied by. None: 1 over their root mean square."""
+    anneal_updates: Count = 3000
+    """After t updates, learning rates are divided by 1 + t / anneal_updates."""
 
 
 class Moment(NamedTuple):

@@ -14,6 +14,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 T = TypeVar("T")
 
+RECENCY = 20
+"""An average of weights reaches back over about one part in this many of the updates made."""
+
 
 class Occasional(NamedTuple):
     """A metric that not every update measures."""
@@ -65,6 +68,17 @@ def follow(slow: T, fast: T, rate: ArrayLike) -> T:
         lambda s, f: s + rate * (f - s) if eqx.is_inexact_array(s) else f, slow, fast
     )
     return moved
+
+
+def annealed(updates: Array, over: int) -> Float[Array, ""]:
+    """A rate's share after so many updates. It does not depend on the run's length, so a run
+    that is extended equals one that was planned longer."""
+    return 1 / (1 + updates / over)
+
+
+def averaged(average: T, latest: T, updates: Array) -> T:
+    """A mean of recent weights (Shamir and Zhang, 2013), which is good wherever a run stops."""
+    return follow(average, latest, RECENCY / (RECENCY + updates))
 
 
 def when(

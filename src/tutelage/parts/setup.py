@@ -35,19 +35,20 @@ class Setup:
     def critics(self, actor: Actor, layers: Layers, count: int, of_actions: bool) -> Critics:
         return self.blueprint.critics(actor, layers, count, of_actions, self.rng)
 
-    def require_bounded_continuous(self, learner: str) -> None:
+    def require_bounded_continuous(self, learner: str, otherwise: str = "ppo") -> None:
+        """`otherwise` is a learner of the same kind that takes any actions."""
         codec = self.blueprint.actions
         if codec.branches:
-            other = "ppo" if codec.dimensions else "dqn or ppo"
+            discrete = "" if codec.dimensions else "dqn or " if otherwise == "ppo" else "cql or "
             raise InputError(
                 f"{learner} takes continuous actions only, and these are "
-                f"{spaces.summary(codec.space)}. Use --algo {other}."
+                f"{spaces.summary(codec.space)}. Use --algo {discrete}{otherwise}."
             )
         if not codec.bounded.all():
             raise InputError(
                 f"{learner} squashes actions into their bounds, but dimension "
                 f"{codec.bounded.argmin()} of {spaces.summary(codec.space)} lacks one. "
-                "Set action_bounds=[LOW,HIGH], or use --algo ppo."
+                f"Set action_bounds=[LOW,HIGH], or use --algo {otherwise}."
             )
 
 

@@ -1,5 +1,6 @@
 """Critics in training, and their share in the actor's trunk."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -7,8 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from tutelage.core.batch import Batch
 from tutelage.core.tree import Tree
 from tutelage.maths.losses import squared_error
+from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.parts.optimize import Adam, Metrics
 from tutelage.parts.tick import Learning
@@ -38,6 +41,11 @@ class Valuing(NamedTuple):
             error = jax.vmap(squared_error, (0, None))(values, target).mean()
             return error, {"critic/loss": error, "critic/value_mean": values.mean()}
 
+        return self.step(adam, loss)
+
+    def step(
+        self, adam: Adam, loss: Callable[[Critics], tuple[Array, Metrics]]
+    ) -> tuple["Valuing", Metrics]:
         critics, moments, metrics = adam.descend(loss, self.critics, self.moments)
         return Valuing(critics, moments), metrics
 
@@ -60,3 +68,9 @@ def cautious(values: Float[Array, "critics rows"], key: PRNGKeyArray) -> Float[A
     if len(values) > 2:
         values = values[jax.random.choice(key, len(values), (2,), replace=False)]
     return jnp.min(values, axis=0)
+
+
+def double_q_value(online: Actor, target: Actor, batch: Batch) -> Float[Array, " rows"]:
+    """Q̄(s′, argmax Q(s′, ·)), where only allowed actions may be the best."""
+    best = online(batch.next_obs, batch.next_mask).mode().discrete
+    return target.q_values(batch.next_obs, best)

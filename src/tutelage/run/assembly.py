@@ -1,6 +1,7 @@
 """Putting a run's parts together. Whatever can be refused is refused here, before any writing."""
 
 import dataclasses
+import math
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
@@ -14,10 +15,12 @@ from tutelage.data.dataset import ActionUnits, Dataset
 from tutelage.data.fit import check_fit
 from tutelage.data.table import Selection
 from tutelage.envs.stepper import Stepper
+from tutelage.judge.workers import Workers
 from tutelage.losses.cloning import Cloning
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.policy import Trained
+from tutelage.parts.interfaces import FromLogs
 from tutelage.parts.setup import Setup
 from tutelage.run import first_clone, health, online_parts, plan, presets, task
 from tutelage.run.checkpoints import Checkpoint
@@ -25,6 +28,7 @@ from tutelage.run.demonstrations import OWN, Demonstrations, Library, Recordings
 from tutelage.run.display import Display
 from tutelage.run.experience import Experience
 from tutelage.run.joining import PlannedLoss, plan_loss, tables_read
+from tutelage.run.judging import Evaluator, InProcess
 from tutelage.run.loop import Driver
 from tutelage.run.offline import OfflineDriver
 from tutelage.run.paying import Payroll
@@ -53,6 +57,10 @@ class Assembly:
         self._earlier = self._earlier_policy()
         self._start = self._earlier and self._earlier.networks.actor
         self._learner = plan.make_learner(self.settings, self._start)
+        if isinstance(self._learner, FromLogs) and self.dataset is not None:
+            self._learner = plan.with_reward_scale(
+                self._learner, self.dataset, registry.name_of(algo)
+            )
         self._settle(
             learner=plan.settings_of(self._learner, self.settings.algo, self.settings.learner)
         )
@@ -67,10 +75,8 @@ class Assembly:
         losses = {planned.loss.name: planned.settings for planned in self._losses}
         self._settle(losses=losses, rewards=self._payroll.written())
         self.driver = self._make_driver(state, self._first_statistics())
-        self.watches: list[health.Watch] = [
-            health.LastingWin(term.name, self.settings.steps or 0)
-            for term in self._payroll.rewards.terms
-        ]
+        self.evaluator = self._evaluator()
+        self.watches = health.watches(self.settings, self._learner, self.dataset)
 
     @cached_property
     def _own(self) -> Recordings | None:
@@ -135,7 +141,8 @@ class Assembly:
         units = units or self.settings.action_units
         normalized = task.check_units(units, dataset, blueprint.actions, self.display)
         discount = getattr(self._learner, "discount", 1.0)
-        selection = Selection(needs, recordings.settings.thin, discount)
+        scale = getattr(self._learner, "reward_scale", None) or 1.0
+        selection = Selection(needs, recordings.settings.thin, discount, scale)
         hold_out = name == OWN and not self._playing and not needs
         self.library[name] = Demonstrations(recordings, blueprint, normalized, selection, hold_out)
         self.display.note(self.library[name].summary())
@@ -193,7 +200,7 @@ class Assembly:
         steps = self.settings.steps or plan.ENV_STEPS
         if not (self._playing or self.settings.steps):
             steps = plan.default_updates(library[OWN].rows, learner.batch_size, self._images)
-        self.settings = settings = plan.with_schedule(self.settings, steps, self._playing)
+        self.settings = settings = plan.with_schedule(self.settings, steps, learner)
         paid = self._payroll.rewards, self._payroll.first_states(blueprint, library)
         stepper = self._playing_stepper() if self._playing else None
         if settings.clone_updates and self.resumed is None:
@@ -210,9 +217,22 @@ class Assembly:
         )
         return driver
 
+    def _evaluator(self) -> Evaluator | None:
+        evaluation = self.settings.evaluation
+        if self.judged_in is None or not evaluation.every:
+            return None
+        if not evaluation.workers:
+            return InProcess(self.judged_in)
+        self.judged_in.close()
+        count = min(evaluation.workers, evaluation.episodes)
+        copies = min(evaluation.envs, math.ceil(evaluation.episodes / count))
+        return self._stack.enter_context(
+            Workers(self.settings.env, count, copies, evaluation.timeout)
+        )
+
     def _playing_stepper(self) -> Stepper:
         assert self.judged_in is not None
-        evaluating = bool(self.settings.evaluation.every)
+        evaluating = self.settings.evaluation.every and not self.settings.evaluation.workers
         if not evaluating:
             self.judged_in.close()  # It gave the spaces; the simulator may allow only one copy.
         stepper = self._stepper(self.settings.envs or getattr(self._learner, "default_envs", 1))

@@ -7,7 +7,7 @@ checkpoints/step-000010000/checkpoint.json      progress, and how to rebuild the
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ import safetensors.numpy
 from tutelage.core import fields, files, registry, spaces
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
-from tutelage.core.errors import InputError, describe, suggest
+from tutelage.core.errors import InputError, describe
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.critics import Ensemble
 from tutelage.nets.layers import Layers
@@ -39,6 +39,10 @@ ANY_LENGTH = re.compile(r"replay\.(rows\.|ahead)|demonstrations\.[^.]+\.buffer\.
 
 def name_at(steps: int) -> str:
     return f"step-{steps:09d}"
+
+
+def _steps_of(folder: Path) -> int:
+    return int(folder.name.removeprefix("step-"))
 
 
 def save(folder: Path, trained: Trained, record: Mapping[str, Any], state: Any = None) -> None:
@@ -59,13 +63,13 @@ def save(folder: Path, trained: Trained, record: Mapping[str, Any], state: Any =
             write(partial)
 
 
-def prune(run: Path, last: str, best: str) -> None:
-    for entry in (run / FOLDER).iterdir():
+def prune(root: Path, last: int, others: Sequence[int]) -> None:
+    """Leave the last checkpoint whole, and the policies of some others."""
+    kept = set(map(name_at, others))
+    for entry in root.iterdir():
         ours = NAME.fullmatch(entry.name) or entry.name.startswith(files.PARTIAL)
-        if ours and entry.name not in (last, best):
-            files.remove(entry)
-    if best != last:
-        files.remove(run / FOLDER / best / "state.safetensors")
+        if ours and entry.name != name_at(last):
+            files.remove(entry / "state.safetensors" if entry.name in kept else entry)
 
 
 @dataclass(frozen=True)
@@ -73,24 +77,47 @@ class Checkpoint:
     folder: Path
     record: dict[str, Any]
 
+    @property
+    def steps(self) -> int:
+        return _steps_of(self.folder)
+
     @classmethod
-    def find(cls, run: Path, which: str = "last") -> "Checkpoint":
-        if which not in ("last", "best"):
-            raise InputError(
-                f"There is no checkpoint '{which}'. {suggest(which, ['last', 'best'])}"
-            )
+    def find(cls, run: Path, which: str | int = "last") -> "Checkpoint":
+        """The last, the best, or the one that was kept at a step."""
+        last = cls._last(run)
+        if which == "last":
+            return last
+        with reading(last.folder):
+            named = {"best": last.record["resume"]["best_steps"]}
+        named |= {str(steps): steps for steps in last._kept()}
+        if str(which) not in named:
+            known = ", ".join(["last", *named])
+            raise InputError(f"{run} has no checkpoint '{which}'. Choose from: {known}.")
+        return cls._open(run / FOLDER / name_at(named[str(which)]))
+
+    @classmethod
+    def select(cls, run: Path, which: str | int) -> list["Checkpoint"]:
+        """As `find`, or with "all" every one that was kept."""
+        return [
+            cls.find(run, each) for each in (cls._last(run)._kept() if which == "all" else [which])
+        ]
+
+    def _kept(self) -> list[int]:
+        with reading(self.folder):
+            resume = self.record["resume"]
+            return sorted(set(map(int, [*resume["kept"], resume["best_steps"], self.steps])))
+
+    @classmethod
+    def _last(cls, run: Path) -> "Checkpoint":
         if not (run / FOLDER).is_dir():
             raise InputError(
                 f"{run} is not a run: it has no folder `{FOLDER}`. "
                 "Give the folder that `tutelage train` wrote."
             )
         folders = [entry for entry in (run / FOLDER).iterdir() if NAME.fullmatch(entry.name)]
-        for folder in sorted(folders, key=lambda entry: int(entry.name[5:]), reverse=True):
-            last = cls._open(folder)
-            if "resume" in last.record:
-                with reading(folder):
-                    best = run / FOLDER / name_at(last.record["resume"]["best_steps"])
-                return last if which == "last" else cls._open(best)
+        for folder in sorted(folders, key=_steps_of, reverse=True):
+            if "resume" in (last := cls._open(folder)).record:
+                return last
         raise InputError(f"{run} holds no finished checkpoint. Train it again.")
 
     @classmethod
@@ -126,6 +153,7 @@ class Checkpoint:
         with reading(self.folder):
             layers, squashed = fields.build(Layers, stored["layers"]), bool(stored["squashed"])
             statistics = Statistics.empty(layout, off=not stored["standardized"])
+            reward_scale = fields.convert(stored["reward_scale"], fields.Positive, "reward_scale")
             valued, baseline = stored["critics"], bool(stored["baseline"])
             ensemble = valued and (
                 fields.build(Layers, valued["layers"]),
@@ -138,7 +166,7 @@ class Checkpoint:
         blank = Trained(blueprint, statistics, Networks(actor, critics))
         found = self._read_arrays("policy", _policy_arrays(blank))
         networks = Networks(found["actor"], found["critics"])
-        return Trained(blueprint, found["statistics"], networks)
+        return Trained(blueprint, found["statistics"], networks, reward_scale)
 
     def state(self, like: T) -> T:
         return self._read_arrays("state", like)
@@ -179,7 +207,7 @@ def reading(folder: Path) -> Iterator[None]:
 
 
 def _describe(trained: Trained) -> dict[str, Any]:
-    blueprint, statistics, (actor, critics) = trained
+    blueprint, statistics, (actor, critics), reward_scale = trained
     return {
         "observation_space": spaces.to_json(blueprint.observations.space),
         "action_space": spaces.to_json(blueprint.actions.space),
@@ -191,6 +219,7 @@ def _describe(trained: Trained) -> dict[str, Any]:
         "critics": critics
         and {"layers": fields.dump(critics.bodies[0].layers), "count": len(critics.bodies)},
         "baseline": actor.baseline is not None,
+        "reward_scale": reward_scale,
         "trunk": None if blueprint.trunk is None else registry.name_of(blueprint.trunk),
         "trunk_options": fields.dump(blueprint.trunk_options),
     }

@@ -2,7 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+from tutelage.data.dataset import Dataset
+from tutelage.parts.interfaces import FromLogs
+from tutelage.run.settings import Settings
 
 Watch: TypeAlias = Callable[[int, Mapping[str, float]], str | None]
 """Given the run's steps and a line. After its first warning it is not asked again."""
@@ -10,6 +14,40 @@ Watch: TypeAlias = Callable[[int, Mapping[str, float]], str | None]
 WINNING_ACCURACY = 0.98
 LASTING_SHARE = 0.4
 LASTING_LINES = 3
+
+SLACK = 0.1
+"""The share of their range by which values may pass their bounds, as estimates do."""
+
+
+def watches(settings: Settings, learner: Any, dataset: Dataset | None) -> list[Watch]:
+    found: list[Watch] = [LastingWin(name, settings.steps or 0) for name in settings.rewards]
+    if isinstance(learner, FromLogs) and dataset is not None and learner.discount < 1:
+        found.append(ImpossibleValues(*value_bounds(dataset, learner.discount)))
+    return found
+
+
+def value_bounds(dataset: Dataset, discount: float) -> tuple[float, float]:
+    """The lowest and the highest reward for ever, or nothing if an episode ends."""
+    rewards = [e.rewards for e in dataset if e.rewards is not None]
+    low, high = min(0, *(r.min() for r in rewards)), max(0, *(r.max() for r in rewards))
+    return float(low) / (1 - discount), float(high) / (1 - discount)
+
+
+@dataclass(frozen=True)
+class ImpossibleValues:
+    low: float
+    high: float
+
+    def __call__(self, steps: int, line: Mapping[str, float]) -> str | None:
+        value, slack = line.get("critic/value_mean", 0), SLACK * (self.high - self.low or 1)
+        if self.low - slack <= value <= self.high + slack:
+            return None
+        return (
+            f"At update {steps:,} the mean Q-value is {value:.4g}, but the log's rewards allow only "
+            f"{self.low:.4g} to {self.high:.4g}. The critics are feeding on their own errors, so do "
+            "not trust this policy. Keep it closer to the log (learner.conservative_weight, "
+            "learner.actor_penalty), set learner.critic_layer_norm=true, or use --algo iql."
+        )
 
 
 @dataclass

@@ -2,13 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeAlias
 
-from safetensors import SafetensorError
-
 from tutelage.core.errors import RunError
-from tutelage.judge.rollouts import Evaluation
 from tutelage.nets.policy import Trained
 from tutelage.run import checkpoints
 from tutelage.run.checkpoints import Checkpoint
@@ -17,10 +13,11 @@ from tutelage.run.experience import Experience
 from tutelage.run.folder import RunFolder
 from tutelage.run.health import Watch
 from tutelage.run.interrupts import Interrupts
+from tutelage.run.judging import Judging
+from tutelage.run.keeper import Keeper, Snapshot
 from tutelage.run.settings import Settings
 
 Stop: TypeAlias = Literal["steps", "time", "return"]
-Evaluator: TypeAlias = Callable[[Trained], Evaluation]
 
 SLICE_SECONDS = 0.25
 """About how long the driver works between looks at the clock and at Ctrl-C."""
@@ -59,23 +56,19 @@ class Loop:
         driver: Driver,
         settings: Settings,
         folder: RunFolder,
-        evaluator: Evaluator | None,
+        judging: Judging | None,
         display: Display,
         fingerprint: str,
         experience: Experience | None,
         watches: list[Watch],
     ) -> None:
-        self._watches = list(watches)
         self._driver, self._settings, self._folder = driver, settings, folder
-        self._evaluator, self._display, self._fingerprint = evaluator, display, fingerprint
-        self._experience, self.saved_steps = experience, 0
+        self._judging, self._display, self._fingerprint = judging, display, fingerprint
+        self._experience, self._watches = experience, list(watches)
+        self._keeper, self._interrupts = Keeper(folder.path, judging is not None), Interrupts()
+        self.saved_steps = 0
         self.metrics: dict[str, float] = {}
         """The latest value of each."""
-        self.evaluation: Evaluation | None = None
-        self._criterion = "eval/return_mean" if evaluator else "held_out/loss"
-        self._best_score: float | None = None
-        self._best_steps = 0
-        self._unsaved_best: tuple[Trained, dict[str, Any]] | None = None
         self._earlier_seconds, self._began = 0.0, time.monotonic()
 
     @property
@@ -87,112 +80,102 @@ class Loop:
         with checkpoints.reading(checkpoint.folder):
             resume = checkpoint.record["resume"]
             self._earlier_seconds = float(checkpoint.record["seconds"])
-            if resume["criterion"] == self._criterion:
-                self._best_score, self._best_steps = resume["best_score"], resume["best_steps"]
+            self._keeper.restore(resume)
+            if self._judging is not None:
+                self._judging.recent = list(map(float, resume["recent_returns"]))
             self._folder.cut_log(resume["log_bytes"])
 
     def run(self) -> Stop:
         """Train until a rule stops it. However it ends, the last sound state is saved."""
-        with Interrupts() as interrupts:
+        with self._interrupts:
             try:
                 with self._display.progress(self._driver.steps, self._settings.steps or 0):
-                    return self._train(interrupts)
+                    return self._train()
             except RunError as error:
                 kept = f"The checkpoint at step {self._driver.steps:,} is sound."
                 raise RunError(f"{error} {kept}") from error.__cause__
             finally:
-                if not interrupts.forced:
-                    with interrupts.held():
-                        self._save(final=True)
+                if not self._interrupts.forced:
+                    self._save(final=True)
 
-    def _train(self, interrupts: Interrupts) -> Stop:
+    def _train(self) -> Stop:
         driver, settings = self._driver, self._settings
-        total, log_every = settings.steps or 0, settings.log_every or 1
-        evaluate_every = settings.evaluation.every or math.inf
-        deadline = self._began + (settings.stop_after_seconds or math.inf)
+        total, deadline = (
+            settings.steps or 0,
+            self._began + (settings.stop_after_seconds or math.inf),
+        )
+        periods = settings.log_every, settings.evaluation.every, settings.keep_every
         pace, saved = 1, -math.inf
         while True:
             if time.monotonic() - saved >= settings.checkpoint_seconds:
-                with interrupts.held():
-                    self._save()
+                self._save()
                 saved = time.monotonic()
 
             before, clock = driver.steps, time.monotonic()
-            next_log, next_evaluation = (
-                (before // every + 1) * every for every in (log_every, evaluate_every)
-            )
-            with interrupts.held():
-                driver.advance(int(min(before + pace, next_log, next_evaluation, total)))
+            due = [(before // every + 1) * every if every else math.inf for every in periods]
+            with self._interrupts.held():
+                driver.advance(int(min(before + pace, *due, total)))
             rate = (driver.steps - before) / max(time.monotonic() - clock, 1e-6)
             pace = max(1, int(rate * SLICE_SECONDS))
 
             stop: Stop | None = None
             if driver.steps >= total or time.monotonic() >= deadline:
                 stop = "steps" if driver.steps >= total else "time"
-            evaluating = bool(stop) or driver.steps >= next_evaluation
-            if evaluating or driver.steps >= next_log:
-                line = self._measure(evaluating)
-                with interrupts.held():
-                    self._log(line)
-                target = settings.stop_at_return
-                if target is not None and line.get("eval/return_mean", -math.inf) >= target:
-                    return "return"
+            logging, evaluating, keeping = (driver.steps >= step for step in due)
+            if keeping:
+                self._keeper.keep(self._snapshot())
+            self._collect(wait=evaluating or bool(stop))
+            if logging or evaluating or stop:
+                stop = self._measure(evaluating or bool(stop), stop)
             self._display.advance(driver.steps, _headline(self.metrics, settings))
             if stop:
                 return stop
 
-    def _measure(self, evaluating: bool) -> dict[str, float]:
-        line = self._driver.take_metrics()
-        if evaluating and self._evaluator is not None:
-            self.evaluation = self._evaluator(self._driver.trained())
-            line["eval/return_mean"] = self.evaluation.return_mean
-            line["eval/length_mean"] = sum(self.evaluation.lengths) / self.evaluation.episodes
-            if interval := self.evaluation.return_interval:
-                line["eval/return_low"], line["eval/return_high"] = interval
-        return line
+    def _measure(self, evaluating: bool, stop: Stop | None) -> Stop | None:
+        """A return that is reached in the background stops the run at the next evaluation, and
+        not when the news arrives, so that no result depends on a worker's speed."""
+        judging, line, snapshot = self._judging, self._driver.take_metrics(), self._snapshot()
+        if evaluating and judging is not None:
+            judging.start(snapshot)
+            if stop or judging.reached or not judging.in_background:
+                line |= judging.collect(wait=True)
+                stop = "return" if judging.reached else stop
+        self._log(snapshot, line)
+        return stop
 
-    def _log(self, line: dict[str, float]) -> None:
-        self._folder.log(self._progress() | line)
+    def _collect(self, wait: bool) -> None:
+        judging = self._judging
+        if judging and (played := judging.playing) and (line := judging.collect(wait)):
+            self._log(played, line)
+
+    def _log(self, snapshot: Snapshot, line: dict[str, float]) -> None:
+        with self._interrupts.held():
+            self._folder.log(snapshot.progress | {"seconds": round(self.seconds, 3)} | line)
+            self._keeper.consider(snapshot, line)
         self.metrics |= line
         for watch in list(self._watches):
-            if warning := watch(self._driver.steps, line):
+            if warning := watch(snapshot.steps, line):
                 self._display.warn(warning)
                 self._watches.remove(watch)
-        if math.isfinite(value := line.get(self._criterion, math.nan)):
-            score = value if self._evaluator else -value
-            if self._best_score is None or score >= self._best_score:
-                self._best_score, self._best_steps = score, self._driver.steps
-                self._unsaved_best = self._driver.trained(), self._progress()
 
-    def _progress(self) -> dict[str, Any]:
-        counts = {"updates": self._driver.updates, "env_steps": self._driver.env_steps}
-        return {"seconds": round(self.seconds, 3), **counts}
+    def _snapshot(self) -> Snapshot:
+        driver = self._driver
+        counts = {"updates": driver.updates, "env_steps": driver.env_steps}
+        return Snapshot(
+            driver.steps, driver.trained(), {"seconds": round(self.seconds, 3), **counts}
+        )
 
     def _save(self, final: bool = False) -> None:
-        steps, root = self._driver.steps, self._folder.path / checkpoints.FOLDER
-        best_steps = steps if self._best_score is None else self._best_steps
-        last, best = checkpoints.name_at(steps), checkpoints.name_at(best_steps)
         resume = {
-            "steps": steps,
-            "best_steps": best_steps,
-            "best_score": self._best_score,
-            "criterion": self._criterion,
+            "recent_returns": [] if self._judging is None else self._judging.recent,
             "log_bytes": self._folder.log_size(),
             "data": self._fingerprint,
         }
-        try:
-            if self._unsaved_best is not None and best != last:
-                checkpoints.save(root / best, *self._unsaved_best)
-            record = self._progress() | {"resume": resume}
-            checkpoints.save(root / last, self._driver.trained(), record, self._driver.state)
-            checkpoints.prune(self._folder.path, last, best)
-        except (OSError, SafetensorError) as error:
-            raise RunError(
-                f"Cannot save to {root} ({error}). Make room there, then resume."
-            ) from error
-        self._unsaved_best, self.saved_steps = None, steps
-        if self._experience is not None:
-            self._experience.write(final)
+        with self._interrupts.held():
+            self._keeper.save(self._snapshot(), self._driver.state, resume)
+            self.saved_steps = self._driver.steps
+            if self._experience is not None:
+                self._experience.write(final)
 
 
 def _headline(metrics: dict[str, float], settings: Settings) -> dict[str, float]:

@@ -34,7 +34,7 @@ class OfflineDriver:
         self._statistics, self._normalizer = statistics, jax.device_put(statistics.normalizer())
         held_out, score = library[OWN].held_out, getattr(learner, "score", closeness)
         self._agreement = None if held_out is None else Agreement(held_out, score)
-        self._block = -1
+        self._block, self._reward_scale = -1, getattr(learner, "reward_scale", None) or 1.0
 
     @property
     def updates(self) -> int:
@@ -56,13 +56,15 @@ class OfflineDriver:
 
     def take_metrics(self) -> dict[str, float]:
         metrics = self._ticker.take_metrics()
+        if "critic/value_mean" in metrics:
+            metrics["critic/value_mean"] /= self._reward_scale
         if self._agreement is not None:
             held_out = self._agreement(self._normalizer, self._ticker.networks.actor)
             metrics |= {f"held_out/{name}": value for name, value in held_out.items()}
         return metrics
 
     def trained(self) -> Trained:
-        return Trained(self._blueprint, self._statistics, self._ticker.networks)
+        return Trained(self._blueprint, self._statistics, self._ticker.networks, self._reward_scale)
 
     @property
     def state(self) -> dict[str, Any]:

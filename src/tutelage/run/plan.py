@@ -5,17 +5,21 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tutelage.core import fields, registry, spaces
 from tutelage.core.errors import InputError
+from tutelage.data.dataset import Dataset
 from tutelage.envs.stepper import Stepper
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
-from tutelage.parts.interfaces import Explorer, FromReplay, FromRollouts, Learner
+from tutelage.parts.interfaces import Explorer, FromLogs, FromReplay, FromRollouts, Learner
 from tutelage.run.display import Display
 from tutelage.run.settings import Settings
 
 LOG_LINES = 50
 EVALUATIONS = 10
+KEPT = 5
 ENV_STEPS = 100_000
 
 
@@ -57,6 +61,18 @@ def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
         raise InputError(f"{registry.name_of(settings.algo)} is not a learner. Check --algo.")
     _check_roles(settings, learner)
     return learner
+
+
+def with_reward_scale(learner: Any, dataset: Dataset, name: str) -> Any:
+    """A learner from logs, with its rewards scaled so that its other settings suit any task."""
+    if dataset.returns is None:
+        raise InputError(
+            f"{name} learns from rewards, and {dataset.name} has none. To imitate it as it is, "
+            "use cloning: --algo bc."
+        )
+    squares = sum(np.square(e.rewards, dtype=float).sum() for e in dataset if e.rewards is not None)
+    usual = float(f"{(dataset.steps / squares) ** 0.5:.3g}") if squares else 1.0
+    return dataclasses.replace(learner, reward_scale=learner.reward_scale or usual)
 
 
 def make_explorer(settings: Settings, learner: Any) -> tuple[Explorer[Any], dict[str, Any]]:
@@ -122,21 +138,26 @@ def default_warmup(steps: int) -> int:
     return min(max(steps // 10, 500), 5000)
 
 
-def with_schedule(settings: Settings, steps: int, playing: bool) -> Settings:
-    """Settle when to log and to evaluate."""
+def with_schedule(settings: Settings, steps: int, learner: object) -> Settings:
+    """Settle when to log, to evaluate and to keep a checkpoint."""
     every, target = settings.evaluation.every, settings.stop_at_return
     if settings.env.id is None:
-        if every or target is not None:
-            asked = "evaluation.every" if every else "--stop-at-return"
+        if every or target is not None or settings.evaluation.workers:
+            asked = "--stop-at-return" if target is not None else "Evaluation"
             raise InputError(f"{asked} needs an environment to play in. Pass --env.")
     elif every is None:
-        every = max(1, steps // EVALUATIONS) if playing or target is not None else steps
+        improves = plays(learner) or isinstance(learner, FromLogs) or target is not None
+        every = max(1, steps // EVALUATIONS) if improves else steps
     elif every == 0 and target is not None:
         raise InputError("--stop-at-return needs evaluations. Set evaluation.every above 0.")
+    keep_every = settings.keep_every
+    if keep_every is None:
+        keep_every = max(1, steps // KEPT) if isinstance(learner, FromLogs) else 0
     return dataclasses.replace(
         settings,
         steps=steps,
         evaluation=dataclasses.replace(settings.evaluation, every=every),
+        keep_every=keep_every,
         log_every=settings.log_every or max(1, steps // LOG_LINES),
     )
 

@@ -19,14 +19,13 @@ MAX_CLONE_UPDATES = 10_000
 OFF_POLICY = {
     "discount": 0.99,
     "n_steps": 3,
-    "learning_rate": 3e-4,
     "critic_learning_rate": 1e-3,
     "anneal": True,
     "target_rate": 0.02,
     "updates_per_step": 0.5,
     "critic_layer_norm": True,
-    "warmup_steps": 1000,
 }
+FROM_A_GOOD_START = {"learning_rate": 3e-4, "warmup_steps": 1000, "actor_hold": 1000}
 
 
 def expand(
@@ -56,7 +55,7 @@ def expand(
             usual = plan.default_updates(demos.dataset.steps // settings.data.thin, 128, images)
             clone_updates = min(usual, MAX_CLONE_UPDATES)
     if bounded and (clone_updates or settings.init):
-        learner["actor_hold"] = 1000
+        learner |= FROM_A_GOOD_START
 
     parts = {"learner": learner, "losses": losses, "rewards": {name: {}, "env": {"weight": 0}}}
     merged = combine(parts, {section: getattr(settings, section) for section in parts})

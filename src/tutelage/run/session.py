@@ -7,26 +7,21 @@ from typing import Any
 
 from tutelage.core import fields, files, registry
 from tutelage.core.errors import InputError
-from tutelage.judge.greedy import greedy_player
-from tutelage.judge.rollouts import Evaluation, roll_out
-from tutelage.nets.policy import Trained
 from tutelage.run import checkpoints
 from tutelage.run.assembly import Assembly
 from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.compile_cache import use_compile_cache
 from tutelage.run.display import Display
 from tutelage.run.folder import RunFolder
+from tutelage.run.judging import Judging
 from tutelage.run.loop import Loop
 from tutelage.run.result import Run
 from tutelage.run.settings import CONFIG, Settings, combine, entries_in, read_config, to_settings
 
-EVALUATION_SEED = 500_000
-"""Added to the run's seed, so that evaluation has starts of its own."""
-
 FIXED = (
     "algo", "init", "clone_updates", "seed", "envs", "action_units", "action_bounds", "out",
     "learner.hidden", "learner.activation", "learner.layer_norm", "learner.critic_activation",
-    "explore.name", "trunk.options", "trunk.shared",
+    "learner.reward_scale", "explore.name", "trunk.options", "trunk.shared",
 )  # fmt: skip
 """Settings that a run cannot change once it has begun."""
 
@@ -76,25 +71,11 @@ def resume(path: Path, changes: Mapping[str, Any], display: Display) -> Run:
 
 
 def _train(assembly: Assembly, folder: RunFolder) -> Run:
-    settings, display, stepper = assembly.settings, assembly.display, assembly.judged_in
-    driver = assembly.driver
-
-    def evaluate(trained: Trained) -> Evaluation:
-        assert stepper is not None
-        seed = EVALUATION_SEED + settings.seed
-        return roll_out(stepper, greedy_player(trained), settings.evaluation.episodes, seed)
-
-    evaluator = evaluate if settings.evaluation.every else None
-    fingerprint = assembly.library.fingerprint()
+    settings, display, driver = assembly.settings, assembly.display, assembly.driver
+    judging = None if assembly.evaluator is None else Judging(assembly.evaluator, settings)
+    fingerprint, experience = assembly.library.fingerprint(), assembly.experience
     loop = Loop(
-        driver,
-        settings,
-        folder,
-        evaluator,
-        display,
-        fingerprint,
-        assembly.experience,
-        assembly.watches,
+        driver, settings, folder, judging, display, fingerprint, experience, assembly.watches
     )
     if assembly.resumed is not None:
         loop.restore(assembly.resumed)
@@ -114,7 +95,7 @@ def _train(assembly: Assembly, folder: RunFolder) -> Run:
         env_steps=driver.env_steps,
         seconds=loop.seconds,
         stopped=stopped,
-        evaluation=loop.evaluation,
+        evaluation=judging and judging.latest,
         demonstration_return=None if returns is None else float(returns.mean()),
         metrics=loop.metrics,
         warnings=tuple(display.warnings),

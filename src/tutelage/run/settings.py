@@ -83,10 +83,16 @@ class EvaluationSettings:
     episodes: Annotated[int, Meta(ge=1, le=10**7)] = 10
     envs: Annotated[int, Meta(ge=1, le=1024)] = 10
     """The most copies of the environment that play side by side. It does not change results."""
+    workers: Annotated[int, Meta(ge=0, le=256)] = 0
+    """Processes that play while training goes on. 0: training waits, and plays them itself."""
+    timeout: Positive = 60.0
+    """The seconds for which a worker may make no step."""
+    smoothing: Annotated[int, Meta(ge=1, le=1000)] = 1
+    """The evaluations over which the return is averaged, for the log and for `stop_at_return`."""
 
     @property
     def copies(self) -> int:
-        return 1 if self.every == 0 else min(self.envs, self.episodes)
+        return 1 if self.every == 0 or self.workers else min(self.envs, self.episodes)
 
 
 @dataclass(frozen=True)
@@ -115,6 +121,8 @@ class Settings:
     record: bool = False
     evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
     log_every: Count | None = None
+    keep_every: Natural | None = None
+    """Steps between the policies that are kept beside the last and the best. 0: none."""
     checkpoint_seconds: Positive = 60.0
     out: Any = None
 

@@ -1,0 +1,48 @@
+"""`imitation`'s GAIL with PPO: 8 × 512 steps a round, batch 128, two layers of 64, and inputs
+standardised for both policy and discriminator. It gives up after a million steps."""
+
+import sys
+
+import numpy as np
+import races
+from imitation.algorithms.adversarial.gail import GAIL
+from imitation.data.types import Transitions
+from imitation.policies.base import NormalizeFeaturesExtractor
+from imitation.rewards.reward_nets import BasicRewardNet
+from imitation.util import logger
+from imitation.util.networks import RunningNorm
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+
+_, samples, seed = sys.argv[1:]
+data = {k: v[:: races.THIN] for k, v in np.load(f"{samples}/mujoco/hopper_demos.npz").items()}
+demos = Transitions(
+    data["observations"],
+    data["actions"].clip(-1, 1),
+    np.array([{}] * len(data["actions"])),
+    data["next_observations"],
+    data["terminals"].astype(bool),
+)
+env, judged_in = (
+    make_vec_env("Hopper-v4", count, int(seed)) for count in (8, races.HOPPER_EPISODES)
+)
+network = {"net_arch": [64, 64], "features_extractor_class": NormalizeFeaturesExtractor}
+ppo = PPO("MlpPolicy", env, n_steps=512, batch_size=128, policy_kwargs=network, seed=int(seed))
+gail = GAIL(
+    demonstrations=demos,
+    demo_batch_size=len(demos),
+    venv=env,
+    gen_algo=ppo,
+    reward_net=BasicRewardNet(
+        env.observation_space, env.action_space, normalize_input_layer=RunningNorm
+    ),
+    n_disc_updates_per_round=8,
+    allow_variable_horizon=True,
+    custom_logger=logger.configure(".", format_strs=[]),
+)
+score = 0
+while score < races.HOPPER_TARGET and ppo.num_timesteps < 1_000_000:
+    gail.train(5 * 8 * 512)
+    score, _ = evaluate_policy(ppo.policy, judged_in, races.HOPPER_EPISODES)
+print(ppo.num_timesteps, score)

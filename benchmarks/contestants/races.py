@@ -1,0 +1,5 @@
+"""What both sides of a race are given."""
+
+THIN = 20
+HOPPER_TARGET, HOPPER_EPISODES = 0.9 * 3718, 5
+PENDULUM_TARGET, PENDULUM_EPISODES = -250, 30

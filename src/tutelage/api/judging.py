@@ -1,0 +1,122 @@
+"""Judging policies by a log, with no environment."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tutelage.api.keywords import PathLike, partial_settings
+from tutelage.api.reading import read_all
+from tutelage.core import fields, files
+from tutelage.core.errors import InputError
+from tutelage.data.fit import check_fit
+from tutelage.data.table import has_masks, to_table
+from tutelage.run.display import Display
+from tutelage.run.settings import CONFIG, combine, read_config
+
+MAX_STEPS = 1_000_000
+"""Read from a Source that may be endless."""
+
+
+def compare(
+    run: PathLike,
+    data: Any,
+    *,
+    action_units: str | None = None,
+    checkpoint: str | int = "last",
+    seed: int = 1000,
+    trunk: Any = None,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """How closely a run's policy follows a log and, if that has rewards, what it would earn.
+
+    Where neither `action_units` nor the log states its units, they are those of the run's data.
+    """
+    if checkpoint == "all":
+        raise InputError("compare takes one checkpoint. Use rank for all of them.")
+    (found,) = _judge([run], data, action_units, checkpoint, seed, trunk, settings, ranking=False)
+    return found
+
+
+def rank(
+    runs: PathLike | Sequence[PathLike],
+    data: Any,
+    *,
+    action_units: str | None = None,
+    checkpoint: str | int = "last",
+    seed: int = 1000,
+    trunk: Any = None,
+    settings: Mapping[str, Any] | None = None,
+) -> list[dict[str, Any]]:
+    """What `compare` gives for each run, by fitted Q evaluation's estimate, the highest first.
+
+    With checkpoint="all", every checkpoint that the runs have kept is ranked.
+    """
+    listed = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
+    if not listed:
+        raise InputError("There is nothing to rank. Give one run or several.")
+    found = _judge(listed, data, action_units, checkpoint, seed, trunk, settings, ranking=True)
+    return sorted(found, key=lambda each: -each["estimates"]["fqe"]["value"])
+
+
+def _judge(
+    runs: Sequence[PathLike],
+    data: Any,
+    action_units: str | None,
+    which: str | int,
+    seed: int,
+    trunk: Any,
+    settings: Mapping[str, Any] | None,
+    ranking: bool,
+) -> list[dict[str, Any]]:
+    from tutelage.judge.agreement import Agreement
+    from tutelage.run import task
+    from tutelage.run.checkpoints import Checkpoint
+    from tutelage.run.compile_cache import use_compile_cache
+    from tutelage.run.estimating import EstimateSettings, Estimator
+
+    given, display = combine(settings or {}), Display()
+    how = fields.build(EstimateSettings, given.pop("estimate", {}), "estimate.")
+    checked = partial_settings(given, data=data, action_units=action_units, seed=seed)
+    paths = [files.as_path(run) for run in runs]
+    found = [(path, each) for path in paths for each in Checkpoint.select(path, which)]
+    policies = [each.policy(trunk) for _, each in found]
+    dataset = read_all(checked.data, MAX_STEPS, checked.seed)
+    if dataset.action_space is None:
+        raise InputError(f"{dataset.name} holds no actions to compare with. Use --env instead.")
+    if ranking and dataset.returns is None:
+        raise InputError(f"{dataset.name} has no rewards to rank by. Evaluate one run at a time.")
+    for (path, _), trained in zip(found, policies, strict=True):
+        owner = f"the policy of {path}" if ranking else "the policy"
+        check_fit(dataset, trained.blueprint.observations, trained.blueprint.actions, owner)
+
+    use_compile_cache()
+    for warning in dataset.warnings:
+        display.warn(warning)
+    first = policies[0].blueprint
+    stated = checked.action_units or dataset.action_units
+    units = stated or read_config(paths[0] / CONFIG).get("action_units")
+    normalized = task.check_units(units, dataset, first.actions, display)
+    estimator = (
+        None
+        if dataset.returns is None
+        else Estimator(dataset, first, normalized, how, checked.seed)
+    )
+    results = []
+    for (path, each), trained in zip(found, policies, strict=True):
+        layout, codec = trained.blueprint.observations, trained.blueprint.actions
+        table = to_table(dataset, layout, codec, normalized, has_masks(dataset))
+        result: dict[str, Any] = {"run": str(path), "checkpoint": each.steps}
+        result |= {"episodes": len(dataset), "steps": dataset.steps}
+        result |= Agreement(table)(trained.statistics.normalizer(), trained.networks.actor)
+        result |= {"estimates": {}} if estimator is None else estimator(trained, display)
+        results.append(result | {"warnings": [*display.warnings, *_distrust(result["estimates"])]})
+    return results
+
+
+def _distrust(estimates: Mapping[str, Any]) -> list[str]:
+    """One sentence for each group of estimates that share their doubts."""
+    groups: dict[str, list[str]] = {}
+    for name, estimate in estimates.items():
+        if estimate["doubts"]:
+            groups.setdefault("; ".join(estimate["doubts"]), []).append(name.upper())
+    return [f"{', '.join(names)} cannot be trusted: {why}." for why, names in groups.items()]

@@ -1,0 +1,146 @@
+"""Evaluation on local processes, which play while training goes on."""
+
+import itertools
+import os
+import subprocess
+import sys
+import time
+from concurrent import futures
+from typing import Any, Self
+
+import gymnasium
+import jax
+import numpy as np
+
+from tutelage.core.errors import InputError, RunError, describe
+from tutelage.envs.backends import SEED_STRIDE
+from tutelage.envs.make import EnvSettings
+from tutelage.judge import worker
+from tutelage.judge.rollouts import Evaluation
+from tutelage.nets.policy import Trained
+
+STARTING_SECONDS = 60.0
+"""The least patience with a worker that is still importing and making its environments."""
+
+POLL_SECONDS = 0.05
+
+
+class Workers:
+    """Each plays a share of the episodes, from the starts that one process would have had.
+
+    They are new interpreters: JAX does not survive a fork, and multiprocessing's other way would
+    run the user's script again.
+    """
+
+    def __init__(self, env: EnvSettings, count: int, copies: int, timeout: float) -> None:
+        spec = gymnasium.registry.get(env.id) if isinstance(env.id, str) else None
+        try:
+            greeting = worker.pack(sys.path) + worker.pack((env, spec, copies))
+        except Exception as error:
+            raise InputError(
+                f"The environment {env.name} cannot be sent to evaluation workers "
+                f"({describe(error)}). Name it as module:function, or set evaluation.workers=0."
+            ) from error
+        self._workers = [_Worker(number, greeting, timeout) for number in range(count)]
+        self._busy: list[_Worker] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for each in self._workers:
+            each.dismiss()
+        for each in self._workers:
+            each.close()
+
+    def start(self, trained: Trained, episodes: int, seed: int) -> None:
+        actor = jax.tree.map(np.asarray, trained.networks.actor)
+        sent = trained._replace(networks=trained.networks._replace(actor=actor, critics=None))
+        edges = [episodes * n // len(self._workers) for n in range(len(self._workers) + 1)]
+        shares = zip(self._workers, itertools.pairwise(edges), strict=True)
+        self._busy = []
+        for each, (first, end) in shares:
+            if end > first:
+                each.ask(worker.pack((sent, end - first, seed + SEED_STRIDE * first)))
+                self._busy.append(each)
+
+    def result(self, wait: bool) -> Evaluation | None:
+        while None in (found := [each.answer() for each in self._busy]):
+            if not wait:
+                return None
+            time.sleep(POLL_SECONDS)
+        shares = [share for share in found if share is not None]
+        returns = tuple(value for share in shares for value in share.returns)
+        return Evaluation(returns, tuple(length for share in shares for length in share.lengths))
+
+
+class _Worker:
+    """A process, and a thread that does all the waiting on its pipes."""
+
+    def __init__(self, number: int, greeting: bytes, timeout: float) -> None:
+        self._name, self._timeout = f"Evaluation worker {number}", timeout
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", worker.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"JAX_PLATFORMS": "cpu"},
+            start_new_session=True,  # Ctrl-C is for the run, which then dismisses its workers.
+        )
+        self._thread = futures.ThreadPoolExecutor(1)
+        self._deadline = time.monotonic() + max(timeout, STARTING_SECONDS)
+        self._started = self._reply = self._thread.submit(self._exchange, greeting)
+
+    def ask(self, request: bytes) -> None:
+        if self._started.done():
+            self._deadline = time.monotonic() + self._timeout
+        self._reply = self._thread.submit(self._exchange, request)
+
+    def answer(self) -> Evaluation | None:
+        if self._started.done():
+            self._started.result()
+        if self._reply.done():
+            found: Evaluation = self._reply.result()
+            return found
+        if time.monotonic() > self._deadline:
+            self._process.kill()
+            raise RunError(
+                f"{self._name} hangs: its environment made no step for {self._timeout:g} s. "
+                "Check the environment, or raise evaluation.timeout."
+            )
+        return None
+
+    def dismiss(self) -> None:
+        """An idle worker is let close its environments; any other is killed."""
+        if not self._reply.done():
+            self._process.kill()
+        self._thread.shutdown(cancel_futures=True)
+        with worker.ignoring_broken_pipe():
+            assert self._process.stdin is not None
+            self._process.stdin.close()
+
+    def close(self) -> None:
+        try:
+            self._process.wait(worker.CLOSING_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        assert self._process.stdout is not None
+        self._process.stdout.close()
+
+    def _exchange(self, request: bytes) -> Any:
+        sending, hearing = self._process.stdin, self._process.stdout
+        assert sending is not None and hearing is not None
+        with worker.ignoring_broken_pipe():
+            sending.write(request)
+            sending.flush()
+        while (message := worker.read(hearing)) is not None:
+            self._deadline = time.monotonic() + self._timeout
+            kind, content = worker.unpack(message)
+            if kind == "failed":
+                raise RunError(f"{self._name}: {content}")
+            if kind == "done":
+                return content
+        raise RunError(
+            f"{self._name} exited with the status {self._process.wait()}. Its environment may "
+            "have crashed, or run out of memory."
+        )

@@ -1,0 +1,204 @@
+"""Conservative Q-learning (Kumar et al., 2020).
+
+Beside its TD error, each critic pays for the gap T logsumexp(Q(s, ·) / T) − Q(s, a), which holds
+actions that the log lacks below the one that it has. With continuous actions this is SAC with no
+entropy in its target, and the logsumexp is estimated from sampled candidates. With discrete ones
+it is double DQN, and the gap is exact.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from tutelage.core.batch import Batch
+from tutelage.core.fields import Natural, Positive, Size, Weight
+from tutelage.maths.distributions import Distribution, chosen
+from tutelage.maths.returns import td_target
+from tutelage.nets.actor import Actor
+from tutelage.nets.critics import Critics
+from tutelage.nets.layers import Layers
+from tutelage.nets.policy import Networks
+from tutelage.parts.actor_critic import Offline, begin
+from tutelage.parts.optimize import Adam, Metrics, averaged, follow
+from tutelage.parts.setup import Setup
+from tutelage.parts.tick import Learning, Tick
+from tutelage.parts.valuing import Valuing, cautious, double_q_value
+
+MAX_LOG_MULTIPLIER = math.log(1e6)
+
+
+class CQLState(NamedTuple):
+    learning: Learning
+    average: Actor
+    valuing: Valuing | None
+    """None with discrete actions, where the Actor is its own critic."""
+    target: Any
+    """A slow copy of the critics, or of that Actor."""
+    log_multiplier: Any
+    multiplier_moments: Any
+
+
+class Candidates(NamedTuple):
+    actions: Float[Array, "count rows dims"]
+    log_densities: Float[Array, "count rows"]
+
+
+def propose(now: Distribution, then: Distribution, count: int, key: PRNGKeyArray) -> Candidates:
+    """So many each from the uniform distribution, from π(·|s) and from π(·|s′)."""
+    uniform_key, *keys = jax.random.split(key, 3)
+    rows, dimensions = now.location.shape
+    uniform = jax.random.uniform(uniform_key, (count, rows, dimensions), minval=-1, maxval=1)
+    drawn = [(uniform, jnp.full((count, rows), dimensions * math.log(0.5)))]
+    for policy, its_key in zip((now, then), keys, strict=True):
+        action, log_prob = jax.vmap(policy.sample)(jax.random.split(its_key, count))
+        drawn.append((action.continuous, log_prob))
+    return Candidates(*map(jnp.concatenate, zip(*drawn, strict=True)))
+
+
+def soft_maximum(
+    critics: Critics,
+    features: Float[Array, "rows width"],
+    candidates: Candidates,
+    temperature: float,
+) -> tuple[Float[Array, "critics rows"], Float[Array, "count critics rows"]]:
+    """T logsumexp((Q − log density) / T) over the candidates, and the terms that it sums."""
+    values = jax.lax.map(lambda action: critics.judge(features, action), candidates.actions)
+    terms = (values - candidates.log_densities[:, None]) / temperature
+    return temperature * jax.nn.logsumexp(terms, axis=0), terms
+
+
+def sampled_soft_maximum(
+    critics: Critics,
+    features: Float[Array, "rows width"],
+    candidates: Candidates,
+    temperature: float,
+    key: PRNGKeyArray,
+) -> Float[Array, "critics rows"]:
+    """The same value, and in expectation the same gradient, for a third of the work.
+
+    That gradient is the softmax-weighted mean of the candidates' gradients. So one candidate is
+    drawn from the softmax, and only it is differentiated through.
+    """
+    value, terms = soft_maximum(
+        *jax.lax.stop_gradient((critics, features)), candidates, temperature
+    )
+    reached = jnp.cumsum(jax.nn.softmax(terms, axis=0), axis=0)[:-1]
+    drawn = jnp.sum(reached < jax.random.uniform(key, value.shape)[None], axis=0)
+    q = critics.judge(features, candidates.actions[drawn, jnp.arange(len(features))[None]])
+    return value + q - jax.lax.stop_gradient(q)
+
+
+@dataclass(frozen=True)
+class CQL(Offline):
+    conservative_weight: Weight = 1.0
+    """It applies to scaled rewards, as do the temperature and the threshold."""
+    temperature: Positive = 1.0
+    candidates: Size = 10
+    """Of each of the three kinds."""
+    gradient: Literal["sampled", "exact"] = "sampled"
+    lagrangian: bool = False
+    """Whether a learned multiplier holds the weighted gap at `threshold`."""
+    threshold: float = 5.0
+    cloning_updates: Natural = 0
+    """The first updates, in which the policy clones the log."""
+    entropy_weight: Weight = 0.03
+
+    def init(self, setup: Setup) -> CQLState:
+        multiplier = np.zeros((), np.float32)
+        dual = multiplier, Adam.begin(multiplier)
+        if not setup.blueprint.actions.dimensions:
+            layers = Layers(self.hidden, self.activation, self.layer_norm)
+            learning = setup.learning(layers, valued=True)
+            return CQLState(learning, learning.actor, None, learning.actor, *dual)
+        setup.require_bounded_continuous("Unless all actions are discrete, CQL", otherwise="iql")
+        learning, valuing = begin(self, setup, squashed=True)
+        return CQLState(learning, learning.actor, valuing, valuing.critics, *dual)
+
+    def update(self, state: CQLState, batch: Batch, tick: Tick) -> tuple[CQLState, Metrics]:
+        step = self._discrete if state.valuing is None else self._continuous
+        cloning = tick.updates < min(self.cloning_updates, 2**31 - 1)
+        state, metrics = step(state, batch, tick, cloning)
+        state = state._replace(average=averaged(state.average, state.learning.actor, tick.updates))
+        if not self.lagrangian:
+            return state, metrics
+
+        # The multiplier rises while the gap is above the threshold, and falls while it is below.
+        excess = self.conservative_weight * metrics["critic/gap"] - self.threshold
+        log_multiplier, moments, _ = self.optimizers(tick)[1].descend(
+            lambda log: (-log * excess, {}), state.log_multiplier, state.multiplier_moments
+        )
+        log_multiplier = jnp.clip(log_multiplier, -MAX_LOG_MULTIPLIER, MAX_LOG_MULTIPLIER)
+        state = state._replace(log_multiplier=log_multiplier, multiplier_moments=moments)
+        return state, metrics | {"critic/multiplier": jnp.exp(log_multiplier)}
+
+    def networks(self, state: CQLState) -> Networks:
+        return Networks(state.average, state.valuing and state.valuing.critics)
+
+    def _critic_loss(
+        self, state: CQLState, q: Array, target: Array, gap: Array
+    ) -> tuple[Array, Metrics]:
+        error = jnp.mean((q - target) ** 2)
+        weight = self.conservative_weight * jnp.exp(state.log_multiplier)
+        metrics = {"critic/loss": error, "critic/gap": gap.mean(), "critic/value_mean": q.mean()}
+        return error + weight * gap.mean(), metrics
+
+    def _continuous(
+        self, state: CQLState, batch: Batch, tick: Tick, cloning: Array
+    ) -> tuple[CQLState, Metrics]:
+        assert state.valuing is not None
+        proposal_key, draw_key, pair_key, action_key = jax.random.split(tick.key, 4)
+        adam, critic_adam = self.optimizers(tick)
+        now, then = state.learning.actor(batch.obs), state.learning.actor(batch.next_obs)
+        candidates = propose(now, then, self.candidates, proposal_key)
+        next_value = cautious(state.target(batch.next_obs, candidates.actions[-1]), pair_key)
+        target = td_target(batch.reward, batch.terminated, next_value, self.discount)
+
+        def critic_loss(critics: Critics) -> tuple[Array, Metrics]:
+            features = critics.trunk(batch.obs)
+            q = critics.judge(features, batch.action.continuous)
+            if self.gradient == "exact":
+                most, _ = soft_maximum(critics, features, candidates, self.temperature)
+            else:
+                most = sampled_soft_maximum(
+                    critics, features, candidates, self.temperature, draw_key
+                )
+            return self._critic_loss(state, q, target[None], most - q)
+
+        valuing, metrics = state.valuing.step(critic_adam, critic_loss)
+
+        def actor_loss(actor: Actor) -> tuple[Array, Metrics]:
+            policy = actor(batch.obs)
+            action, log_prob = policy.sample(action_key)
+            gain = valuing.critics(batch.obs, action.continuous, first=2).min(axis=0)
+            if self.cloning_updates:
+                gain = jnp.where(cloning, policy.log_prob(batch.action), gain)
+            value = jnp.mean(self.entropy_weight * log_prob - gain)
+            return value, {"policy/loss": value, "policy/entropy": -log_prob.mean()}
+
+        learning, more = tick.improve(adam, actor_loss, valuing.lend_trunk(state.learning), batch)
+        valuing = valuing.take_trunk(learning)
+        targets = follow(state.target, valuing.critics, self.target_rate)
+        return state._replace(learning=learning, valuing=valuing, target=targets), metrics | more
+
+    def _discrete(
+        self, state: CQLState, batch: Batch, tick: Tick, cloning: Array
+    ) -> tuple[CQLState, Metrics]:
+        next_value = double_q_value(state.learning.actor, state.target, batch)
+        target = td_target(batch.reward, batch.terminated, next_value, self.discount)
+
+        def loss(actor: Actor) -> tuple[Array, Metrics]:
+            # The baseline cancels from the gap, which leaves the cross-entropy of the scores.
+            scores = jax.nn.log_softmax(actor(batch.obs, batch.mask).logits / self.temperature)
+            gap = -self.temperature * chosen(scores, batch.action.discrete).mean(axis=1)
+            q = actor.q_values(batch.obs, batch.action.discrete)
+            value, metrics = self._critic_loss(state, q, target, gap)
+            return jnp.where(cloning, gap.mean(), value), metrics
+
+        learning, metrics = tick.improve(self.optimizers(tick)[1], loss, state.learning, batch)
+        target_actor = follow(state.target, learning.actor, self.target_rate)
+        return state._replace(learning=learning, target=target_actor), metrics

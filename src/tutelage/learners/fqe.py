@@ -1,0 +1,70 @@
+"""Fitted Q evaluation (Le, Voloshin and Yue, 2019): Q ← r + γ Q̄(s′, π(s′)), for a fixed policy.
+
+The batch's `next_action` is the policy's. Each critic has a target of its own, and weighs the
+log's episodes by its own column of `weights`, so their spread is a bootstrap (Hao et al., 2021).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from tutelage.core.batch import Batch
+from tutelage.maths.returns import td_target
+from tutelage.nets.actor import Actor
+from tutelage.nets.critics import Critics, action_vector
+from tutelage.nets.layers import Layers
+from tutelage.nets.policy import Networks
+from tutelage.parts.optimize import Adam, Metrics, follow
+from tutelage.parts.setup import Setup
+from tutelage.parts.tick import Tick
+from tutelage.parts.valuing import Valuing
+
+LAYERS = Layers((64, 64), "relu")
+
+
+class FQEState(NamedTuple):
+    actor: Actor
+    """Never used but for its shape."""
+    valuing: Valuing
+    target_critics: Critics
+
+
+@dataclass(frozen=True)
+class FQE:
+    discount: float
+    bounds: tuple[float, float]
+    """What the rewards allow of a value. Holding targets within them rules divergence out."""
+    critics: int = 6
+    batch_size: int = 128
+    learning_rate: float = 3e-3
+    target_rate: float = 0.1
+
+    def init(self, setup: Setup) -> FQEState:
+        actor = setup.blueprint.actor(Layers((), "relu"), setup.rng)
+        critics = setup.critics(actor, LAYERS, self.critics, of_actions=True)
+        return FQEState(actor, Valuing.begin(critics), critics)
+
+    def update(self, state: FQEState, batch: Batch, tick: Tick) -> tuple[FQEState, Metrics]:
+        assert batch.next_action is not None
+        action, next_action = (
+            action_vector(each, state.actor.branches) for each in (batch.action, batch.next_action)
+        )
+        unbounded = state.target_critics(batch.next_obs, next_action)
+        targets = jax.vmap(td_target, (None, None, 0, None))(
+            batch.reward, batch.terminated, jnp.clip(unbounded, *self.bounds), self.discount
+        )
+
+        def loss(critics: Critics) -> tuple[Array, Metrics]:
+            value = jnp.mean(batch.weights.T * (critics(batch.obs, action) - targets) ** 2)
+            return value, {"critic/loss": value}
+
+        adam = Adam(self.learning_rate * (1 - tick.progress))
+        valuing, metrics = state.valuing.step(adam, loss)
+        target_critics = follow(state.target_critics, valuing.critics, self.target_rate)
+        return FQEState(state.actor, valuing, target_critics), metrics
+
+    def networks(self, state: FQEState) -> Networks:
+        return Networks(state.actor, state.target_critics)

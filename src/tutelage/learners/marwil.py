@@ -1,0 +1,75 @@
+"""MARWIL (Wang et al., 2018), for any action space: cloning in which a step counts for
+exp(β A / c), where A is its logged return less V(s), and c the running root mean square of A."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from tutelage.core.batch import Batch, Need
+from tutelage.core.fields import Fraction, Positive, Weight
+from tutelage.maths.losses import Objective, imitation
+from tutelage.nets.actor import Actor
+from tutelage.nets.layers import Activation, Hidden, Layers
+from tutelage.nets.policy import Networks
+from tutelage.parts.interfaces import FromLogs
+from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
+from tutelage.parts.setup import Setup
+from tutelage.parts.tick import Learning, Tick
+from tutelage.parts.valuing import Valuing
+
+MEMORY = 100
+"""About how many batches c remembers."""
+
+
+class MARWILState(NamedTuple):
+    learning: Learning
+    average: Actor
+    valuing: Valuing
+    squared_advantage: Any
+
+
+@dataclass(frozen=True)
+class MARWIL(FromLogs):
+    needs: ClassVar[frozenset[Need]] = frozenset(["reward", "return_to_go"])
+
+    discount: Fraction = 0.95
+    beta: Weight = 2.0
+    """0 is cloning."""
+    max_weight: Positive = 20.0
+    objective: Objective = "squared_error"
+    learning_rate: Positive = 3e-3
+    hidden: Hidden = (64, 64)
+    activation: Activation = "relu"
+    layer_norm: bool = False
+
+    def init(self, setup: Setup) -> MARWILState:
+        layers = Layers(self.hidden, self.activation, self.layer_norm)
+        learning = setup.learning(layers)
+        valuing = Valuing.begin(setup.critics(learning.actor, layers, count=1, of_actions=False))
+        return MARWILState(learning, learning.actor, valuing, np.zeros((), np.float32))
+
+    def update(self, state: MARWILState, batch: Batch, tick: Tick) -> tuple[MARWILState, Metrics]:
+        adam = Adam(self.learning_rate * annealed(tick.updates, self.anneal_updates))
+        advantage = batch.return_to_go - state.valuing.critics(batch.obs)[0]
+        share = jnp.maximum(1 / (tick.updates + 1), 1 / MEMORY)
+        squared = state.squared_advantage + share * (
+            jnp.mean(advantage**2) - state.squared_advantage
+        )
+        weights = jnp.exp(self.beta * advantage / (jnp.sqrt(squared) + 1e-8))
+        weights = jnp.minimum(weights, self.max_weight)
+        valuing, metrics = state.valuing.regress(adam, batch.obs, None, batch.return_to_go)
+
+        def loss(actor: Actor) -> tuple[Array, Metrics]:
+            rows = imitation(actor(batch.obs, batch.mask), batch.action, self.objective)["loss"]
+            value = jnp.mean(weights * rows)
+            return value, {"policy/loss": value, "policy/weight_mean": weights.mean()}
+
+        learning, more = tick.improve(adam, loss, valuing.lend_trunk(state.learning), batch)
+        average = averaged(state.average, learning.actor, tick.updates)
+        return MARWILState(learning, average, valuing.take_trunk(learning), squared), metrics | more
+
+    def networks(self, state: MARWILState) -> Networks:
+        return Networks(state.average)

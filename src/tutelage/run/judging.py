@@ -1,0 +1,70 @@
+"""Evaluations during a run: one at a time, each credited to the policy that was played."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from tutelage.envs.stepper import Stepper
+from tutelage.judge.greedy import greedy_player
+from tutelage.judge.rollouts import Evaluation, roll_out
+from tutelage.nets.policy import Trained
+from tutelage.run.keeper import Snapshot
+from tutelage.run.settings import Settings
+
+EVALUATION_SEED = 500_000
+"""Added to the run's seed, so that evaluation has starts of its own."""
+
+
+class Evaluator(Protocol):
+    def start(self, trained: Trained, episodes: int, seed: int) -> None: ...
+
+    def result(self, wait: bool) -> Evaluation | None:
+        """Of the evaluation that was last started; None if it is not over."""
+
+
+class InProcess:
+    """Plays when it is asked for the result."""
+
+    def __init__(self, stepper: Stepper) -> None:
+        self._stepper = stepper
+
+    def start(self, trained: Trained, episodes: int, seed: int) -> None:
+        self._play: Callable[[], Evaluation] = lambda: roll_out(
+            self._stepper, greedy_player(trained), episodes, seed
+        )
+
+    def result(self, wait: bool) -> Evaluation:
+        return self._play()
+
+
+class Judging:
+    def __init__(self, evaluator: Evaluator, settings: Settings) -> None:
+        self._evaluator, self._settings = evaluator, settings
+        self.in_background = settings.evaluation.workers > 0
+        self.playing: Snapshot | None = None
+        self.latest: Evaluation | None = None
+        self.recent: list[float] = []
+        """The mean returns that the smoothed one is the mean of."""
+        self.reached = False
+
+    def start(self, snapshot: Snapshot) -> None:
+        episodes, seed = self._settings.evaluation.episodes, EVALUATION_SEED + self._settings.seed
+        self._evaluator.start(snapshot.trained, episodes, seed)
+        self.playing = snapshot
+
+    def collect(self, wait: bool) -> dict[str, float]:
+        """The metrics of the evaluation that is being played, if it is over."""
+        if self.playing is None or (found := self._evaluator.result(wait)) is None:
+            return {}
+        window, target = self._settings.evaluation.smoothing, self._settings.stop_at_return
+        self.playing, self.latest = None, found
+        self.recent = [*self.recent, found.return_mean][-window:]
+        smoothed = sum(self.recent) / len(self.recent)
+        self.reached |= target is not None and len(self.recent) == window and smoothed >= target
+        line = {
+            "eval/return_mean": found.return_mean,
+            "eval/return_smoothed": smoothed,
+            "eval/length_mean": sum(found.lengths) / found.episodes,
+        }
+        if interval := found.return_interval:
+            line["eval/return_low"], line["eval/return_high"] = interval
+        return line

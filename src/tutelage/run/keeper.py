@@ -1,0 +1,75 @@
+"""Which checkpoints a run keeps: the last, the best, and one every so many steps."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from safetensors import SafetensorError
+
+from tutelage.core.errors import RunError
+from tutelage.nets.policy import Trained
+from tutelage.run import checkpoints
+
+
+class Snapshot(NamedTuple):
+    """A policy, and how far the run had come."""
+
+    steps: int
+    trained: Trained
+    progress: dict[str, Any]
+
+
+class Keeper:
+    """The best has the highest evaluated return or, without evaluations, the lowest loss."""
+
+    def __init__(self, run: Path, evaluated: bool) -> None:
+        self._root = run / checkpoints.FOLDER
+        self._criterion, self._sign = (
+            ("eval/return_mean", 1) if evaluated else ("held_out/loss", -1)
+        )
+        self._best_score: float | None = None
+        self._best_steps = 0
+        self._kept: list[int] = []
+        self._unsaved: dict[int, Snapshot] = {}
+
+    def restore(self, resume: Mapping[str, Any]) -> None:
+        self._kept = list(map(int, resume["kept"]))
+        if resume["criterion"] == self._criterion:
+            self._best_score, self._best_steps = resume["best_score"], resume["best_steps"]
+
+    def keep(self, snapshot: Snapshot) -> None:
+        self._kept.append(snapshot.steps)
+        self._unsaved[snapshot.steps] = snapshot
+
+    def consider(self, snapshot: Snapshot, line: Mapping[str, float]) -> None:
+        score = self._sign * line.get(self._criterion, math.nan)
+        if math.isfinite(score) and (self._best_score is None or score >= self._best_score):
+            if self._best_steps not in self._kept:
+                self._unsaved.pop(self._best_steps, None)
+            self._best_score, self._best_steps = score, snapshot.steps
+            self._unsaved[snapshot.steps] = snapshot
+
+    def save(self, last: Snapshot, state: Any, resume: Mapping[str, Any]) -> None:
+        best_steps = last.steps if self._best_score is None else self._best_steps
+        resume = {
+            "steps": last.steps,
+            "best_steps": best_steps,
+            "best_score": self._best_score,
+            "criterion": self._criterion,
+            "kept": self._kept,
+            **resume,
+        }
+        try:
+            for steps, trained, progress in self._unsaved.values():
+                folder = self._root / checkpoints.name_at(steps)
+                if steps != last.steps and not folder.exists():  # Or it holds the same already.
+                    checkpoints.save(folder, trained, progress)
+            folder = self._root / checkpoints.name_at(last.steps)
+            checkpoints.save(folder, last.trained, last.progress | {"resume": resume}, state)
+            checkpoints.prune(self._root, last.steps, [best_steps, *self._kept])
+        except (OSError, SafetensorError) as error:
+            raise RunError(
+                f"Cannot save to {self._root} ({error}). Make room there, then resume."
+            ) from error
+        self._unsaved = {}
