@@ -54,9 +54,9 @@ def pixels(steps, algo):
 CASES = {
     "hopper": locomotion("Hopper", 100_000, 0.9),
     "cheetah": locomotion("HalfCheetah", 100_000, 0.9),
-    "walker": locomotion("Walker2d", 200_000, 0.8),
+    "walker": locomotion("Walker2d", 300_000, 0.8),
     "cheetah-vail": locomotion("HalfCheetah", 50_000, 0.9, "vail", metric="vail/kl"),
-    "cheetah-states": locomotion("HalfCheetah", 200_000, 0.8, thin=1, actions=False),
+    "cheetah-states": locomotion("HalfCheetah", 150_000, 0.8, thin=1, actions=False),
     "pendulum-states": case(
         "Pendulum-v1", 30_000, -250, {"algo": "gail", **PENDULUM, "data.actions": False}
     ),
@@ -64,7 +64,7 @@ CASES = {
     **{f"{name}-no-cloning": classic(name, {"algo": "gail", **NO_CLONING}) for name in CLASSIC},
     **{f"{name}-plus-one": classic(name, constant(1.0)) for name in CLASSIC},
     **{f"{name}-minus-one": classic(name, constant(-1.0)) for name in CLASSIC},
-    "pixels": pixels(50_000, "gail"),
+    "pixels": pixels(20_000, "gail"),
     "pixels-clone": pixels(300, "bc"),
     "pendulum-airl-reward": case("Pendulum-v1", 15_000, -250, saved_reward),
 }

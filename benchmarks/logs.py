@@ -10,6 +10,9 @@ sys.path.append(str(HERE.parent / "examples"))
 
 from controllers import balance
 
+import tutelage
+
+MEDIUM = str(SAMPLES / "rllib_json" / "pendulum_medium_sac_50eps.zip")
 NOISES = (0.1, 0.3, 0.6, 1.0, 2.0)
 STEPS_EACH = 40_000
 KEYS = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts")
@@ -24,9 +27,32 @@ def recorded(name, env_id, shares):
             end = len(rows) + steps
             while len(rows) < end:
                 rows += episode(env, policy, seed=len(rows))
-        path.parent.mkdir(exist_ok=True)
-        np.savez(path, **dict(zip(KEYS, map(np.array, zip(*rows, strict=True)), strict=True)))
-    return str(path)
+        save(path, rows)
+    return str(path.resolve())
+
+
+def save(path, rows):
+    path.parent.mkdir(exist_ok=True)
+    np.savez(path, **dict(zip(KEYS, map(np.array, zip(*rows, strict=True)), strict=True)))
+
+
+def medium_pendulum():
+    """RLlib's log, for peers that cannot read it."""
+    path, log = HERE / ".logs" / "Pendulum.npz", tutelage.read(MEDIUM)
+    rows = [
+        (
+            e.observations[t],
+            e.actions[t],
+            e.rewards[t],
+            e.observations[t + 1],
+            False,
+            t == len(e) - 1,
+        )
+        for e in log
+        for t in range(len(e))
+    ]
+    save(path, rows)
+    return str(path.resolve())
 
 
 def episode(env, policy, seed):

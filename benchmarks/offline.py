@@ -3,17 +3,12 @@
 python benchmarks/offline.py [CASE...]
 """
 
-import math
 import statistics
 
 import logs
 from learning import Case, main
-from peers import SAMPLES
 
-MEDIUM = {
-    "data": str(SAMPLES / "rllib_json" / "pendulum_medium_sac_50eps.zip"),
-    "action_units": "normalized",
-}
+MEDIUM = {"data": logs.MEDIUM, "action_units": "normalized"}
 AT_THE_END = 2**30
 
 
@@ -28,21 +23,9 @@ def cartpole(algo):
     return Case("CartPole-v1", None, 450, config, 3, 50, AT_THE_END)
 
 
-def locomotion(task, algo):
-    def config(seed, folder):
-        return {"algo": algo, "data": logs.locomotion(task)}
-
-    return Case(f"{task}-v4", None, math.nan, config, 3, 10, 0)
-
-
 CASES = {
     **{f"pendulum-{a}": pendulum(a) for a in ("bc", "cql", "iql", "rebrac", "td3bc", "marwil")},
     **{f"cartpole-{a}": cartpole(a) for a in ("bc", "cql", "iql", "marwil")},
-    **{
-        f"{task.lower()}-{a}": locomotion(task, a)
-        for task in ("Hopper", "HalfCheetah", "Walker2d")
-        for a in ("bc", "iql", "rebrac")
-    },
 }
 
 if __name__ == "__main__":

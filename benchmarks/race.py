@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 import time
 
+import logs
 from peers import HERE, SAMPLES, python_of
 
 RACES = {"gail": "imitation", "offline": "d3rlpy"}
@@ -21,7 +22,8 @@ RACES = {"gail": "imitation", "offline": "d3rlpy"}
 def measure(library, race, seed):
     """The seconds, the steps, and the last return."""
     script = HERE.resolve() / "contestants" / f"race_{library}.py"
-    command = [python_of(library).absolute(), script, race, SAMPLES, str(seed)]
+    data = logs.medium_pendulum() if library == "d3rlpy" else SAMPLES
+    command = [python_of(library).absolute(), script, race, data, str(seed)]
     with tempfile.TemporaryDirectory() as scratch:
         # No compiled program is kept from an earlier run. PyTorch's small networks want one thread.
         threads = {"OMP_NUM_THREADS": "1"} if library == "imitation" else {}

@@ -17,11 +17,15 @@ from peers import HERE, SAMPLES, python_of
 
 WORKS = {
     "cloning": ("updates", ["imitation", "d3rlpy"]),
+    "cql": ("updates", ["exact", "d3rlpy"]),
+    "iql": ("updates", ["d3rlpy"]),
     **dict.fromkeys(ONLINE, ("steps", ["sb3", "sbx"])),
 }
 
 
 def measure(library, work, threads):
+    if library == "exact":  # Ours, with CQL's exact gradient.
+        library, work = "tutelage", "cql-exact"
     script = HERE.resolve() / "contestants" / f"run_{library}.py"
     variables = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
     command = [python_of(library).absolute(), script, work, SAMPLES]
@@ -37,7 +41,7 @@ def race(work, repeats):
     rates = {}
     for _ in range(repeats):
         for library in ["tutelage", *peers]:
-            on_torch = library not in ("tutelage", "sbx")
+            on_torch = library not in ("tutelage", "exact", "sbx")
             for threads in (1, os.cpu_count()) if on_torch else (None,):
                 runs = rates.setdefault(library, {}).setdefault(threads, [])
                 runs.append(measure(library, work, threads))

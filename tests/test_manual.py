@@ -35,7 +35,10 @@ def test_a_page_runs_from_top_to_bottom(page, cli, here):
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.name)
-def test_an_example_runs_and_its_own_checks_hold(program, here, monkeypatch):
+def test_an_example_runs_and_its_own_checks_hold(program, here, monkeypatch, request):
+    if program.name == "cql_from_a_source.py":
+        log = request.getfixturevalue("samples") / "rllib_json" / "enormous.zip"
+        monkeypatch.setattr("sys.argv", [program.name, str(log)])
     monkeypatch.syspath_prepend(program.parent)
     assert isinstance(runpy.run_path(str(program), run_name="__main__")["run"], tutelage.Run)
 

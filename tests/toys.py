@@ -199,6 +199,7 @@ class Bandit(gymnasium.Env):
 gymnasium.register("Bandit-v0", Bandit)
 
 ONLINE = ["pg", "ppo", "ddpg", "td3", "sac", "dqn"]
+OFFLINE = ["cql", "iql", "rebrac", "td3bc", "marwil"]
 
 
 def brisk(algo, **more):
@@ -210,8 +211,9 @@ def brisk(algo, **more):
 
 def small(algo, **more):
     """Settings for a run of a few updates."""
-    if algo == "bc":
-        return {"algo": algo, "learner": {"batch_size": 4}, "steps": 3}
+    if algo not in ONLINE:
+        learner = {"batch_size": 4, **more}
+        return {"algo": algo, "learner": learner, "steps": 3, "evaluation": {"every": 0}}
     length = (
         {"rollout_steps": 6, "epochs": 1}
         if algo in ("pg", "ppo")

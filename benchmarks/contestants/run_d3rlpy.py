@@ -1,31 +1,23 @@
-"""Cloning with d3rlpy: two layers of 64, batch 64, with its logging and progress bar off."""
+"""d3rlpy's updates a second on the Hopper demonstrations, with its logging and progress bar off."""
 
 import sys
 import time
 
-import d3rlpy
-import numpy as np
+from d3rlpy import algos, models
+from with_d3rlpy import SILENT, from_npz
 
-UPDATES = 1500
-
-data = np.load(f"{sys.argv[2]}/mujoco/hopper_demos.npz")
-dataset = d3rlpy.dataset.MDPDataset(
-    data["observations"],
-    data["actions"].clip(-1, 1),
-    data["rewards"],
-    data["terminals"],
-    data["timeouts"],
-)
-encoder = d3rlpy.models.VectorEncoderFactory([64, 64])
-learner = d3rlpy.algos.BCConfig(batch_size=64, encoder_factory=encoder).create()
-
-
-def fit(updates):
-    silent = d3rlpy.logging.NoopAdapterFactory()
-    learner.fit(dataset, updates, updates, logger_adapter=silent, show_progress=False)
-
-
-fit(100)
+work, samples = sys.argv[1:]
+dataset = from_npz(f"{samples}/mujoco/hopper_demos.npz")
+narrow, wide = (models.VectorEncoderFactory([width] * 2) for width in (64, 256))
+both = {"batch_size": 256, "actor_encoder_factory": wide, "critic_encoder_factory": wide}
+config, updates = {
+    "cloning": (algos.BCConfig(batch_size=64, encoder_factory=narrow), 1500),
+    # Neither side learns the entropy's weight or the multiplier.
+    "cql": (algos.CQLConfig(**both, alpha_learning_rate=0, temp_learning_rate=0), 30),
+    "iql": (algos.IQLConfig(**both, value_encoder_factory=wide), 200),
+}[work]
+learner = config.create()
+learner.fit(dataset, updates // 10, updates // 10, **SILENT)
 began = time.perf_counter()
-fit(UPDATES)
-print(UPDATES / (time.perf_counter() - began))
+learner.fit(dataset, updates, updates, **SILENT)
+print(updates / (time.perf_counter() - began))

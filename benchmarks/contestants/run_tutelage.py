@@ -10,13 +10,14 @@ import tutelage
 name, samples = sys.argv[1:]
 
 
-def cloning():
+def from_data(algo, steps, width, batch, **more):
     return {
-        "algo": "bc",
+        "algo": algo,
         "data": f"{samples}/mujoco/hopper_demos.npz",
-        "steps": 60_000,
+        "steps": steps,
+        "log_every": steps // 10,
         "action_bounds": [-1, 1],
-        "learner": {"hidden": [64, 64], "batch_size": 64},
+        "learner": {"hidden": [width] * 2, "batch_size": batch, **more},
     }
 
 
@@ -37,7 +38,13 @@ def playing(work):
     }
 
 
-run = tutelage.train(cloning() if name == "cloning" else playing(ONLINE[name]), quiet=True)
+FROM_DATA = {
+    "cloning": from_data("bc", 60_000, 64, 64),
+    "cql": from_data("cql", 200, 256, 256, activation="relu"),
+    "cql-exact": from_data("cql", 70, 256, 256, activation="relu", gradient="exact"),
+    "iql": from_data("iql", 800, 256, 256, activation="relu", objective="likelihood"),
+}
+run = tutelage.train(FROM_DATA.get(name) or playing(ONLINE[name]), quiet=True)
 first, *_, last = map(json.loads, (run.path / "metrics.jsonl").read_text().splitlines())
 count = "env_steps" if run.env_steps else "updates"
 print((last[count] - first[count]) / (last["seconds"] - first["seconds"]))

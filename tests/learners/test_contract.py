@@ -22,6 +22,10 @@ CLAIMS = {
     "td3": CONTINUOUS,
     "sac": CONTINUOUS,
     "dqn": [*DISCRETE, "pictures"],
+    "cql": ["matrices", "images", "branches", "pictures"],
+    "iql": ["scalars", "discrete", "binary", "images", "mixed"],
+    "rebrac": ["matrices", "images"],
+    "marwil": ["vectors", "branches", "pictures", "mixed"],
 }
 SPACES = toys.SPACES | {"pictures": (toys.SPACES["images"][0], spaces.MultiDiscrete([2, 3]))}
 
@@ -44,9 +48,12 @@ def test_a_learner_takes_the_spaces_that_it_claims(algo, name):
 
 
 @pytest.mark.parametrize("shared", [True, False])
-@pytest.mark.parametrize("algo", ["ppo", "td3", "sac"])
+@pytest.mark.parametrize("algo", ["ppo", "td3", "sac", "iql"])
 def test_a_trunk_is_shared_or_separate_and_critics_have_their_own_layers(algo, shared):
     config = toys.small(algo, critic_hidden=[7, 5], critic_activation="elu", critic_layer_norm=True)
+    if algo == "iql":
+        tutelage.record(env="Pendulum-v1", policy="random", episodes=1, out="log")
+        config["data"] = "log"
     run = tutelage.train(config, env="Pendulum-v1", trunk={"name": "toys:Trunk", "shared": shared})
     state, weight = toys.arrays(run), "trunk.module.arrays.mlp.layers.0.weight"
     actors, critics = (

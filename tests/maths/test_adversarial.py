@@ -46,8 +46,7 @@ def test_the_penalty_takes_one_norm_over_all_inputs():
 
 def test_the_penalty_is_finite_at_a_zero_gradient():
     value, gradient = jax.value_and_grad(penalty_of)(jnp.zeros(2))
-    assert value == pytest.approx(1, abs=1e-4)
-    assert np.isfinite(gradient).all()
+    assert (value, gradient.tolist()) == (0, [0, 0])
 
 
 def test_a_pair_is_blended_once_and_not_coordinate_by_coordinate():

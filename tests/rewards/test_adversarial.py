@@ -23,7 +23,8 @@ def bandit_demos(discrete=False):
 
 def imitating(algo, reward="gail", **settings):
     rewards = {"env": {"weight": 0}, reward: {"learning_rate": 0.003, **settings}}
-    return toys.brisk(algo) | {"rewards": rewards}
+    gentle = {"learning_rate": 0.001, "critic_learning_rate": 0.01, "actor_hold": 200, "discount": 0.5}
+    return toys.brisk(algo, **gentle if algo in ("ddpg", "td3", "sac") else {}) | {"rewards": rewards}
 
 
 def answers(run):

@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tutelage.core.batch import Batch
-from tutelage.core.fields import Natural, Positive, Size, Weight
+from tutelage.core.fields import Fraction, Natural, Positive, Size, Weight
 from tutelage.maths.distributions import Distribution, chosen
 from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
@@ -95,7 +95,8 @@ def sampled_soft_maximum(
 
 @dataclass(frozen=True)
 class CQL(Offline):
-    conservative_weight: Weight = 1.0
+    discount: Fraction = 0.99
+    conservative_weight: Weight = 2.0
     """It applies to scaled rewards, as do the temperature and the threshold."""
     temperature: Positive = 1.0
     candidates: Size = 10

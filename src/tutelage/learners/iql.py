@@ -16,6 +16,7 @@ from tutelage.maths.losses import Objective, expectile_error, imitation
 from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics, action_vector
+from tutelage.nets.layers import Activation
 from tutelage.nets.policy import Networks
 from tutelage.parts.actor_critic import Offline, begin
 from tutelage.parts.optimize import Metrics, averaged, follow
@@ -34,8 +35,9 @@ class IQLState(NamedTuple):
 
 @dataclass(frozen=True)
 class IQL(Offline):
+    critic_activation: Activation = "tanh"
     expectile: Fraction = 0.8
-    beta: Weight = 10.0
+    beta: Weight = 3.0
     """0 is cloning. It applies to scaled rewards."""
     max_weight: Positive = 100.0
     objective: Objective = "squared_error"

@@ -34,8 +34,8 @@ class ReBRACState(NamedTuple):
 class ReBRAC(Offline):
     needs: ClassVar[frozenset[Need]] = frozenset(["reward", "next_obs", "next_action"])
 
-    actor_penalty: Weight = 0.05
-    critic_penalty: Weight = 0.05
+    actor_penalty: Weight = 0.2
+    critic_penalty: Weight = 0.2
     """Both weigh the squared distance from the logged action, averaged over its dimensions."""
     target_noise: Weight = 0.2
     target_noise_clip: Weight = 0.5

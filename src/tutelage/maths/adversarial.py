@@ -42,8 +42,12 @@ def cross_entropy(
 def gradient_penalty(
     logit: Callable[[T], Float[Array, " rows"]], both: T, key: PRNGKeyArray
 ) -> Float[Array, ""]:
-    """mean (‖∇h‖ − 1)², at one random blend of each pair of rows (Gulrajani et al., 2017).
-    `both` holds demonstrated rows above as many played ones."""
+    """mean max(0, ‖∇h‖ − 1)², at one random blend of each pair of rows (Petzka et al., 2018).
+    `both` holds demonstrated rows above as many played ones.
+
+    A slope under 1 is free. Otherwise, with few inputs, a discriminator that starts out sloping
+    the wrong way could not turn round.
+    """
     rows = len(jax.tree.leaves(both)[0]) // 2
     share = jax.random.uniform(key, (rows,))
 
@@ -52,7 +56,7 @@ def gradient_penalty(
 
     slopes = jax.grad(lambda blends: logit(blends).sum())(jax.tree.map(blend, both))
     squares = sum((s**2).sum(axis=tuple(range(1, s.ndim))) for s in jax.tree.leaves(slopes))
-    return jnp.mean((jnp.sqrt(squares + 1e-12) - 1) ** 2)  # The root has no slope at 0.
+    return jnp.mean((jnp.sqrt(jnp.maximum(squares, 1)) - 1) ** 2)
 
 
 def absorbing_logit(

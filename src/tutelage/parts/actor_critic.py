@@ -57,6 +57,7 @@ class Playing(ActorCritic, FromReplay):
 class Offline(ActorCritic, FromLogs):
     learning_rate: Positive = 3e-3
     target_rate: Fraction = 0.02
+    activation: Activation = "tanh"
 
     def optimizers(self, tick: Tick) -> tuple[Adam, Adam]:
         """The actor's and the critics'."""

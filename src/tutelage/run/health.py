@@ -11,7 +11,7 @@ from tutelage.run.settings import Settings
 Watch: TypeAlias = Callable[[int, Mapping[str, float]], str | None]
 """Given the run's steps and a line. After its first warning it is not asked again."""
 
-WINNING_ACCURACY = 0.98
+WINNING_ACCURACY = 0.995
 LASTING_SHARE = 0.4
 LASTING_LINES = 3
 

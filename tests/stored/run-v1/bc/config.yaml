@@ -1,6 +1,7 @@
 format: 1
 algo: bc
 init: null
+clone_updates: null
 seed: 0
 steps: 20
 stop_at_return: null
@@ -9,6 +10,8 @@ data:
   sources:
   - given-data-0
   options: {}
+  thin: 1
+  actions: true
   held_out: 0.1
   shuffle_buffer: 100000
   turnover: 16
@@ -25,8 +28,8 @@ trunk:
   shared: false
 learner:
   objective: squared_error
-  batch_size: 128
-  learning_rate: 0.003
+  batch_size: 4
+  learning_rate: 0.01
   anneal_updates: 3000
   weight_decay: 0.03
   hidden:
@@ -34,15 +37,20 @@ learner:
   activation: tanh
   layer_norm: false
 losses: {}
+rewards: {}
 explore: {}
 envs: null
 statistics: fixed
 record: false
 evaluation:
-  every: null
+  every: 0
   episodes: 10
   envs: 10
+  workers: 0
+  timeout: 60.0
+  smoothing: 1
 log_every: 1000
+keep_every: 0
 checkpoint_seconds: 60.0
 versions:
   python: 3.11.7

@@ -1,6 +1,7 @@
 format: 1
 algo: dqn
 init: null
+clone_updates: null
 seed: 0
 steps: 16
 stop_at_return: null
@@ -8,6 +9,8 @@ stop_after_seconds: null
 data:
   sources: []
   options: {}
+  thin: 1
+  actions: true
   held_out: 0.1
   shuffle_buffer: 100000
   turnover: 16
@@ -24,10 +27,11 @@ trunk:
   shared: false
 learner:
   batch_size: 4
-  buffer_size: 1000000
+  buffer_size: 12
   warmup_steps: 8
   updates_per_step: 0.25
   discount: 0.99
+  n_steps: 5
   learning_rate: 0.01
   anneal: true
   target_rate: 0.03
@@ -35,8 +39,9 @@ learner:
   hidden:
   - 4
   activation: relu
-  layer_norm: true
+  layer_norm: false
 losses: {}
+rewards: {}
 explore:
   name: epsilon
   epsilon: 1.0
@@ -49,7 +54,11 @@ evaluation:
   every: 0
   episodes: 10
   envs: 10
+  workers: 0
+  timeout: 60.0
+  smoothing: 1
 log_every: 1000
+keep_every: 0
 checkpoint_seconds: 60.0
 versions:
   python: 3.11.7

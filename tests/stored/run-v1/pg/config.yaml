@@ -1,6 +1,7 @@
 format: 1
 algo: pg
 init: null
+clone_updates: null
 seed: 0
 steps: 16
 stop_at_return: null
@@ -8,6 +9,8 @@ stop_after_seconds: null
 data:
   sources: []
   options: {}
+  thin: 1
+  actions: true
   held_out: 0.1
   shuffle_buffer: 100000
   turnover: 16
@@ -35,6 +38,7 @@ learner:
   activation: tanh
   layer_norm: false
 losses: {}
+rewards: {}
 explore:
   name: sample
 envs: 2
@@ -44,7 +48,11 @@ evaluation:
   every: 0
   episodes: 10
   envs: 10
+  workers: 0
+  timeout: 60.0
+  smoothing: 1
 log_every: 1000
+keep_every: 0
 checkpoint_seconds: 60.0
 versions:
   python: 3.11.7

@@ -1,6 +1,7 @@
 format: 1
 algo: ppo
 init: null
+clone_updates: null
 seed: 0
 steps: 16
 stop_at_return: null
@@ -9,6 +10,8 @@ data:
   sources:
   - given-data-0
   options: {}
+  thin: 1
+  actions: true
   held_out: 0.1
   shuffle_buffer: 100000
   turnover: 16
@@ -50,6 +53,21 @@ losses:
     fade_steps: 0
     batch_size: 512
     objective: squared_error
+rewards:
+  env:
+    weight: 1.0
+  gail:
+    name: gail
+    weight: 1.0
+    inputs: actions
+    form: positive
+    absorbing: true
+    learning_rate: 0.001
+    gradient_penalty: 10.0
+    hidden:
+    - 4
+    activation: relu
+    encoding_size: null
 explore:
   name: sample
 envs: 2
@@ -59,7 +77,11 @@ evaluation:
   every: 0
   episodes: 10
   envs: 10
+  workers: 0
+  timeout: 60.0
+  smoothing: 1
 log_every: 1000
+keep_every: 0
 checkpoint_seconds: 60.0
 versions:
   python: 3.11.7

@@ -1,13 +1,17 @@
 format: 1
 algo: td3
 init: null
+clone_updates: null
 seed: 0
 steps: 16
 stop_at_return: null
 stop_after_seconds: null
 data:
-  sources: []
+  sources:
+  - given-data-0
   options: {}
+  thin: 1
+  actions: true
   held_out: 0.1
   shuffle_buffer: 100000
   turnover: 16
@@ -24,10 +28,11 @@ trunk:
   shared: false
 learner:
   batch_size: 4
-  buffer_size: 1000000
+  buffer_size: 12
   warmup_steps: 8
   updates_per_step: 1.0
   discount: 0.98
+  n_steps: 1
   learning_rate: 0.01
   critic_learning_rate: null
   target_rate: 0.01
@@ -39,10 +44,29 @@ learner:
   critic_hidden: null
   critic_activation: relu
   critic_layer_norm: false
+  anneal: false
+  actor_hold: 0
   target_noise: 0.2
   target_noise_clip: 0.5
   policy_delay: 2
 losses: {}
+rewards:
+  env:
+    weight: 1.0
+  vail:
+    name: vail
+    weight: 1.0
+    inputs: actions
+    form: positive
+    absorbing: true
+    learning_rate: 0.0001
+    gradient_penalty: 10.0
+    hidden:
+    - 4
+    activation: relu
+    encoding_size: 2
+    kl_target: 0.5
+    beta_step: 0.0005
 explore:
   name: parameter
   sigma: 0.05
@@ -57,7 +81,11 @@ evaluation:
   every: 0
   episodes: 10
   envs: 10
+  workers: 0
+  timeout: 60.0
+  smoothing: 1
 log_every: 1000
+keep_every: 0
 checkpoint_seconds: 60.0
 versions:
   python: 3.11.7

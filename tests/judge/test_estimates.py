@@ -1,0 +1,134 @@
+"""Estimates from a log, on a small MDP that is solved exactly."""
+
+import numpy as np
+import pytest
+
+import tutelage
+from tutelage import InputError
+from tutelage.judge import importance
+
+pytestmark = pytest.mark.usefixtures("here")
+
+DISCOUNT = 0.9
+PAYS = np.array([[1.0, 0], [0, 2], [3, 1]])
+MOVES = np.array(
+    [
+        [[0.1, 0.6, 0.1, 0.2], [0.1, 0.1, 0.5, 0.3]],
+        [[0.4, 0.1, 0.1, 0.4], [0.1, 0.1, 0.5, 0.3]],
+        [[0.3, 0.3, 0.0, 0.4], [0.0, 0.2, 0.2, 0.6]],
+    ]
+)
+"""From each of three states, by each of two actions, to each state or to the end."""
+BEHAVIOUR = np.array([[0.5, 0.5], [0.6, 0.4], [0.4, 0.6]])
+QUICK = {"estimate.discount": DISCOUNT, "estimate.updates": 1500}
+
+
+def solved(policy):
+    flow = np.einsum("sa,sat->st", policy, MOVES[..., :3])
+    return np.linalg.solve(np.eye(3) - DISCOUNT * flow, (policy * PAYS).sum(axis=1))[0]
+
+
+def log_of(episodes, behaviour=BEHAVIOUR, claimed=None):
+    rng = np.random.default_rng(0)
+
+    def play():
+        states, actions = [0], []
+        while states[-1] < 3:
+            actions.append(rng.choice(2, p=behaviour[states[-1]]))
+            states.append(rng.choice(4, p=MOVES[states[-1], actions[-1]]))
+        taken = states[:-1], actions
+        probabilities = (behaviour if claimed is None else claimed)[taken]
+        return tutelage.Episode(states, actions, PAYS[taken], True, log_probs=np.log(probabilities))
+
+    return tutelage.Dataset(play() for _ in range(episodes))
+
+
+def policy_that_takes(choices):
+    demos = tutelage.Dataset.from_arrays([0, 1, 2, 3, 3], [*choices, 0, 1])
+    return tutelage.train(data=demos, steps=200, out="".join(map(str, choices)), quiet=True)
+
+
+def test_every_estimate_holds_the_true_value_and_policies_are_ranked_by_it():
+    log, policies = log_of(2000), [(1, 0, 1), (0, 1, 0), (1, 1, 1)]
+    ranking = tutelage.rank(list(map(policy_that_takes, policies)), log, settings=QUICK)
+    truths = {"".join(map(str, choices)): solved(np.eye(2)[list(choices)]) for choices in policies}
+    assert [each["run"] for each in ranking] == sorted(truths, key=truths.get, reverse=True)
+    for each in ranking:
+        assert list(each["estimates"]) == ["fqe", "is", "wis", "dr"]
+        for estimate in each["estimates"].values():
+            low, high = estimate["interval"]
+            assert low < truths[each["run"]] < high
+            assert not low < solved(BEHAVIOUR) < high
+        assert (each["coverage"], each["warnings"]) == (1, [])
+        assert 100 < each["effective_sample_size"] < 1000
+    low, high = ranking[0]["log_value"]["interval"]
+    assert low < solved(BEHAVIOUR) < high
+
+
+def test_estimates_that_cannot_be_trusted_say_why():
+    run = policy_that_takes((0, 1, 0))
+
+    def doubts(log):
+        return tutelage.compare(run, log, settings=QUICK | {"estimate.updates": 20})["warnings"]
+
+    assert "only 5 episodes" in doubts(log_of(5))[0]
+    (made_up,) = doubts(log_of(300, claimed=np.full((3, 2), 0.1)))
+    assert made_up.startswith("IS, WIS, DR cannot be trusted") and "averages 4" in made_up
+    fitted, weighed = doubts(log_of(300, np.array([[0, 1.0], [1, 0], [0.5, 0.5]])))
+    assert fitted.startswith("FQE cannot") and "like the policy's in only" in fitted
+    assert "0.0 episodes' worth" in weighed
+
+
+def test_continuous_actions_in_the_environments_units():
+    """One step. The log draws actions from 10 to 30 evenly, and is paid −(a − 24)² / 100. The
+    policy takes 22, which earns −0.04; with the bandwidth's noise of σ = 2, −0.08."""
+    actions = np.random.default_rng(0).uniform(10, 30, 3000)
+    log = [
+        tutelage.Episode([[0.0]], [[a]], [-((a - 24) ** 2) / 100], True, log_probs=[-np.log(20)])
+        for a in actions
+    ]
+    demos = tutelage.Dataset.from_arrays([[0.0]], [[22.0]])
+    run = tutelage.train(data=demos, steps=500, settings={"action_bounds": [10, 30]})
+    found = tutelage.compare(run, log, settings=QUICK)
+    values = [estimate["value"] for estimate in found["estimates"].values()]
+    assert values == pytest.approx([-0.04, -0.08, -0.08, -0.08], abs=0.012)
+    assert found["log_value"]["value"] == pytest.approx(-(100 / 3 + 16) / 100, abs=0.03)
+
+
+def test_the_log_and_the_fit_both_look_past_a_cut():
+    """Every step pays 1, so with γ = 0.9 the value is 10, though episodes are cut at 20 steps."""
+    log = [tutelage.Episode(np.zeros((21, 1)), np.zeros(20, int), np.ones(20), truncated=True)] * 10
+    found = tutelage.compare(tutelage.train(data=log, steps=1), log, settings=QUICK)
+    assert found["log_value"]["value"] == pytest.approx(10)
+    assert found["estimates"]["fqe"]["value"] == pytest.approx(10, abs=0.1)
+    assert found["effective_sample_size"] is None
+
+
+def test_the_estimators_on_two_episodes_worked_out_on_paper():
+    steps = importance.Steps(np.array([2, 1]), np.array([1.0, 1, 1]), 0.5)
+    weights, once = importance.products(steps, np.log([2, 1.5, 1])), np.ones(2)
+    assert weights == pytest.approx([2, 3, 1])
+    assert importance.per_decision(steps, weights)(once) == pytest.approx((2 + 1.5 + 1) / 2)
+    # The episode that is over keeps its weight of 1 at the second step.
+    assert importance.weighted(steps, weights)(once) == pytest.approx(1 + 0.5 * 3 / (3 + 1))
+    q, v = np.array([1.0, 2, 0]), np.array([4.0, 6, 1])
+    second = 6 + 1.5 * (1 - 2)
+    first = 4 + 2 * (1 + 0.5 * second - 1)
+    assert importance.doubly_robust(steps, weights, q, v)(once) == pytest.approx((first + 2) / 2)
+    assert importance.effective_sample_size(steps, weights) == pytest.approx(16 / 10)
+
+
+def test_a_runs_checkpoints_are_kept_and_ranked_from_the_command_line(cli):
+    tutelage.record(env="CartPole-v1", policy="random", episodes=12, out="log")
+    run = tutelage.train(algo="iql", data="log", steps=10, out="run")
+    tutelage.resume(run, steps=12)
+    quick = "--data", "log", "--set", "estimate.updates=20"
+    ranking = cli("evaluate", "run", "--checkpoint", "all", *quick, "--json").json["ranking"]
+    assert sorted(each["checkpoint"] for each in ranking) == [2, 4, 6, 8, 10, 12]
+    assert len(list(run.path.glob("checkpoints/*/state.safetensors"))) == 1
+    alone = cli("evaluate", "run", "--checkpoint", 4, *quick).out
+    assert "Fitted Q evaluation" in alone and "no action probabilities" in alone
+    assert "1. run, step" in cli("evaluate", "run", "run", *quick).out
+    assert cli("evaluate", "run", "run", "--env", "CartPole-v1").status == 2
+    with pytest.raises(InputError, match=r"no checkpoint '3'\. Choose from: last, best, 2, 4"):
+        tutelage.load(run, 3)

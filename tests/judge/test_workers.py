@@ -1,0 +1,109 @@
+"""Evaluation on worker processes."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+import toys
+
+import tutelage
+from tutelage import RunError
+
+pytestmark = pytest.mark.usefixtures("here")
+
+
+@pytest.fixture
+def task():
+    tutelage.record(env="Pendulum-v1", policy="random", episodes=2, out="log")
+    evaluation = {"every": 100, "episodes": 3}
+    return {"algo": "marwil", "data": "log", "env": "Pendulum-v1", "evaluation": evaluation}
+
+
+def evaluations(run, name="eval/return_mean"):
+    return {line["updates"]: line[name] for line in toys.log(run) if name in line}
+
+
+def test_workers_change_no_result_and_are_credited_to_the_policy_that_they_played(task):
+    alone = tutelage.train(task, steps=400)
+    helped = tutelage.train(task, steps=400, settings={"evaluation.workers": 2})
+    never = tutelage.train(task, steps=400, settings={"evaluation.every": 0})
+    assert toys.same_arrays(alone, helped) and toys.same_arrays(alone, never)
+    assert evaluations(helped) == pytest.approx(evaluations(alone), rel=1e-4)
+    assert len(set(evaluations(helped).values())) == 4
+    best = tutelage.evaluate(helped, checkpoint="best", episodes=3, seed=500_000)
+    assert best.return_mean == pytest.approx(max(evaluations(helped).values()), rel=1e-4)
+    lines = toys.log(helped)
+    first = next(n for n, line in enumerate(lines) if "eval/return_mean" in line)
+    assert lines[first - 1]["updates"] > lines[first]["updates"]  # Training went on meanwhile.
+
+
+@pytest.mark.parametrize(("workers", "updates"), [(0, 300), (1, 400)])
+def test_the_stop_rule_waits_for_a_full_window_of_returns(task, workers, updates):
+    settings = {"evaluation.smoothing": 3, "evaluation.workers": workers}
+    run = tutelage.train(task, steps=1000, stop_at_return=-5000, settings=settings)
+    assert (run.stopped, run.updates) == ("return", updates)
+    plain = list(evaluations(run).values())
+    assert evaluations(run, "eval/return_smoothed")[updates] == pytest.approx(sum(plain[-3:]) / 3)
+
+
+TROUBLE = """
+    import os, time
+    from gymnasium.envs.classic_control import PendulumEnv
+
+    class Trouble(PendulumEnv):
+        steps = 0
+
+        def __init__(self, how):
+            super().__init__()
+            self.how = how
+
+        def step(self, action):
+            print("Printing does no harm.", flush=True) if self.steps == 0 else None
+            self.steps += 1
+            if self.steps == 20:
+                open(f"pid-{os.getpid()}", "w").close()
+                exec(self.how)
+            return super().step(action)
+"""
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        ("1 / 0", r"worker 0: .*failed at step 20.*ZeroDivisionError"),
+        ("os._exit(3)", "worker 0 exited with the status 3"),
+        ("time.sleep(600)", "worker 0 hangs.*no step for 2 s"),
+    ],
+)
+def test_a_worker_in_trouble_is_named_and_the_run_is_saved(task, how, message, here):
+    (here / "trouble.py").write_text(textwrap.dedent(TROUBLE))
+    env = {"id": "trouble:Trouble", "kwargs": {"how": how}}
+    settings = {"evaluation.workers": 1, "evaluation.timeout": 2}
+    with pytest.raises(RunError, match=f"{message}.*is sound"):
+        tutelage.train(task, env=env, steps=300, out="run", settings=settings)
+    assert tutelage.load("run").act([1, 0, 0]).shape == (1,)
+    (marker,) = here.glob("pid-*")
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(marker.name[4:]), 0)
+
+
+def test_a_script_with_its_own_environment_and_no_main_guard_runs_once(task):
+    script = f"""
+        import gymnasium, tutelage
+        from gymnasium.envs.classic_control import PendulumEnv
+
+        class Mine(PendulumEnv):
+            def step(self, action):
+                return super().step(action)[0], 1.0, False, False, {{}}
+
+        gymnasium.register("Mine-v0", Mine, max_episode_steps=7)
+        run = tutelage.train({task}, env="Mine-v0", steps=10, settings={{"evaluation.workers": 2}})
+        print(run.evaluation.returns)
+    """
+    Path("script.py").write_text(textwrap.dedent(script))
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True)
+    assert done.stdout == "(7.0, 7.0, 7.0)\n"
+    assert "fork" not in done.stderr and "Traceback" not in done.stderr

@@ -1,0 +1,76 @@
+format: 1
+algo: cql
+init: null
+clone_updates: null
+seed: 0
+steps: 16
+stop_at_return: null
+stop_after_seconds: null
+data:
+  sources:
+  - given-data-0
+  options: {}
+  thin: 1
+  actions: true
+  held_out: 0.1
+  shuffle_buffer: 100000
+  turnover: 16
+action_units: null
+action_bounds: null
+env:
+  id: null
+  kwargs: {}
+  wrappers: []
+  default_time_limit: 10000
+trunk:
+  name: null
+  options: {}
+  shared: false
+learner:
+  batch_size: 4
+  discount: 0.99
+  reward_scale: 1.55
+  anneal_updates: 3000
+  learning_rate: 0.01
+  critic_learning_rate: null
+  target_rate: 0.02
+  hidden:
+  - 4
+  activation: tanh
+  layer_norm: false
+  critics: 2
+  critic_hidden: null
+  critic_activation: relu
+  critic_layer_norm: false
+  conservative_weight: 2.0
+  temperature: 1.0
+  candidates: 10
+  gradient: sampled
+  lagrangian: false
+  threshold: 5.0
+  cloning_updates: 0
+  entropy_weight: 0.03
+losses: {}
+rewards: {}
+explore: {}
+envs: null
+statistics: fixed
+record: false
+evaluation:
+  every: 0
+  episodes: 10
+  envs: 10
+  workers: 0
+  timeout: 60.0
+  smoothing: 1
+log_every: 1000
+keep_every: 0
+checkpoint_seconds: 60.0
+versions:
+  python: 3.11.7
+  tutelage: 0.1.0
+  jax: 0.10.2
+  equinox: 0.13.8
+  optax: 0.2.9
+  gymnasium: 1.4.0
+  numpy: 2.4.6
