@@ -1,33 +1,63 @@
-"""How well fitted Q evaluation ranks Pendulum policies, from the medium log alone.
+"""How far the estimates from logs can be trusted.
 
-    python benchmarks/estimates.py
+    python benchmarks/estimates.py [ranking] [intervals]
 
-The policies are every checkpoint of one SAC run, from its first updates until it is expert. It
-learns by playing, and never sees the log.
+ranking: fitted Q evaluation orders Pendulum policies by the medium log alone. They are all the
+checkpoints of one SAC run, from its first updates until it is expert; it never sees the log.
+
+intervals: how often each 95% interval holds the true value, over many logs of the tests' MDP.
 """
 
+import collections
+import contextlib
+import sys
 import tempfile
 
+import numpy as np
 from offline import MEDIUM
+from peers import HERE
 from scipy.stats import spearmanr
 
 import tutelage
 
-with tempfile.TemporaryDirectory() as folder:
+sys.path.append(str(HERE.resolve().parent / "tests"))
+
+import mdp
+
+LOGS = 20
+
+
+def ranking():
     settings = {"keep_every": 500, "evaluation.every": 0}
-    run = tutelage.train(algo="sac", env="Pendulum-v1", steps=6000, out=folder, settings=settings)
-    ranking = tutelage.rank(run, **MEDIUM, checkpoint="all")
-    rows = [
-        (
-            each["checkpoint"],
-            tutelage.evaluate(run, checkpoint=each["checkpoint"], episodes=100).return_mean,
-            each["estimates"]["fqe"]["value"],
-            each["coverage"],
+    run = tutelage.train(algo="sac", env="Pendulum-v1", steps=6000, settings=settings, quiet=True)
+    print("| Step | Return | Estimate | Coverage |")
+    pairs = []
+    for each in tutelage.rank(run, **MEDIUM, checkpoint="all"):
+        played = tutelage.evaluate(run, checkpoint=each["checkpoint"], episodes=100)
+        pairs.append((played.return_mean, each["estimates"]["fqe"]["value"]))
+        print(
+            "| {} | {:.0f} | {:.0f} | {:.0%} |".format(
+                each["checkpoint"], *pairs[-1], each["coverage"]
+            )
         )
-        for each in ranking
-    ]
-print("| Step | Return | Estimate | Coverage |")
-for row in rows:
-    print("| {} | {:.0f} | {:.0f} | {:.0%} |".format(*row))
-_, returns, estimates, _ = zip(*rows, strict=True)
-print(f"Rank correlation over {len(rows)} policies: {spearmanr(returns, estimates).statistic:.2f}")
+    correlation = spearmanr(np.array(pairs)).statistic
+    print(f"| Rank correlation over {len(pairs)} policies | {correlation:.2f} |")
+
+
+def intervals():
+    choices, held = [0, 1, 0], collections.Counter()
+    run, truth = mdp.policy_that_takes(choices), mdp.solved(np.eye(2)[choices])
+    for seed in range(LOGS):
+        log, settings = mdp.log_of(1000, seed=seed), {"estimate.discount": mdp.DISCOUNT}
+        for name, each in tutelage.compare(run, log, seed=seed, settings=settings)[
+            "estimates"
+        ].items():
+            held[name] += each["interval"][0] < truth < each["interval"][1]
+    for name, count in held.items():
+        print(f"| {name} | {count} of {LOGS} |")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["ranking", "intervals"]:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            {"ranking": ranking, "intervals": intervals}[name]()

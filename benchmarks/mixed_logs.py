@@ -1,8 +1,9 @@
 """IQL and ReBRAC on locomotion logs of mixed quality: beside the log, cloning, and d3rlpy.
 
-    python benchmarks/mixed_logs.py [TASK...]
+    python benchmarks/mixed_logs.py time|play [TASK...]
 
-d3rlpy trains for as long as Tutelage's whole run took, reading and compiling included.
+d3rlpy gets as many updates as it makes, once started, in the time that Tutelage's whole run takes,
+reading and compiling included. `time` works those out, and needs an idle machine. `play` uses them.
 """
 
 import argparse
@@ -21,19 +22,22 @@ import tutelage
 SEEDS = range(3)
 
 
-def ours(algo, log, env, seed):
+def train(algo, task, seed, folder):
+    log, never = logs.locomotion(task), {"evaluation.every": 0}
+    return tutelage.train(
+        algo=algo, data=log, env=f"{task}-v4", seed=seed, out=folder, settings=never, quiet=True
+    )
+
+
+def ours(algo, task, seed):
     with tempfile.TemporaryDirectory() as folder:
-        began, never = time.perf_counter(), {"evaluation.every": 0}
-        run = tutelage.train(
-            algo=algo, data=log, env=env, seed=seed, out=folder, settings=never, quiet=True
-        )
-        seconds = time.perf_counter() - began
-        return tutelage.evaluate(run, episodes=10, seed=1000 + seed).return_mean, seconds
+        run = train(algo, task, seed, folder)
+        return tutelage.evaluate(run, episodes=10, seed=1000 + seed).return_mean
 
 
-def theirs(algo, width, log, env, seconds, seed):
+def theirs(algo, task, updates, seed):
     script = HERE.resolve() / "contestants" / "timed_d3rlpy.py"
-    arguments = map(str, (script, algo, width, log, env, seconds, seed))
+    arguments = map(str, (script, algo, logs.locomotion(task), f"{task}-v4", updates, seed))
     threads = {"OMP_NUM_THREADS": str(len(os.sched_getaffinity(0)))}
     with tempfile.TemporaryDirectory() as scratch:
         printed = subprocess.check_output(
@@ -42,19 +46,37 @@ def theirs(algo, width, log, env, seconds, seed):
     return float(printed.split()[-1])
 
 
+def budget(task, algo):
+    return HERE / ".logs" / f"{task}-{algo}-updates.txt"
+
+
+def time_both(task):
+    logs.locomotion(task)
+    for algo in ("iql", "rebrac"):
+        with tempfile.TemporaryDirectory() as folder:
+            began = time.perf_counter()
+            train(algo, task, 0, folder)
+            seconds = time.perf_counter() - began
+        updates = round(seconds * theirs(algo, task, 0, 0))
+        budget(task, algo).write_text(str(updates))
+        print(f"| {task} | {algo} | {seconds:.0f} s | {updates} of d3rlpy's updates |", flush=True)
+
+
+def play(task):
+    print(f"| {task} | the log | {tutelage.read(logs.locomotion(task)).returns.mean():.0f} |")
+    for algo in ("bc", "iql", "rebrac"):
+        columns = [[ours(algo, task, seed) for seed in SEEDS]]
+        if algo != "bc":
+            updates = budget(task, algo).read_text()
+            columns.append([theirs(algo, task, updates, seed) for seed in SEEDS])
+        cells = " | ".join(cell(returns, statistics.mean) for returns in columns)
+        print(f"| {task} | {algo} | {cells} |", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stage", choices=["time", "play"])
     parser.add_argument("tasks", nargs="*", default=["Hopper", "HalfCheetah", "Walker2d"])
-    parser.add_argument("--peer-width", type=int, default=256, help="d3rlpy's own is 256.")
     arguments = parser.parse_args()
-    for task in arguments.tasks:
-        log, env = logs.locomotion(task), f"{task}-v4"
-        print(f"| {task} | the log | {tutelage.read(log).returns.mean():.0f} |")
-        for algo in ("bc", "iql", "rebrac"):
-            returns, times = zip(*(ours(algo, log, env, seed) for seed in SEEDS), strict=True)
-            row = [task, algo, cell(returns, statistics.mean), f"{statistics.mean(times):.0f} s"]
-            if algo != "bc":
-                width = arguments.peer_width
-                peer = [theirs(algo, width, log, env, times[seed], seed) for seed in SEEDS]
-                row.append(cell(peer, statistics.mean))
-            print(f"| {' | '.join(row)} |", flush=True)
+    for name in arguments.tasks:
+        (time_both if arguments.stage == "time" else play)(name)

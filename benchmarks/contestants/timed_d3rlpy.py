@@ -1,5 +1,5 @@
-"""d3rlpy's IQL or ReBRAC on a locomotion log for so many seconds, with standardised observations
-and otherwise its defaults, or with two layers of 64. It prints its return."""
+"""d3rlpy's IQL or ReBRAC on a locomotion log: its defaults, but for standardised observations and
+batches of 256. Given 0 updates it prints how many it makes a second, and otherwise its return."""
 
 import sys
 import time
@@ -7,23 +7,15 @@ import time
 import d3rlpy
 from with_d3rlpy import SILENT, from_npz, mean_return
 
-algo, width, path, env_id, seconds, seed = sys.argv[1:]
+algo, path, env_id, updates, seed = sys.argv[1:]
 dataset = from_npz(path)
 d3rlpy.seed(int(seed))
-layers = d3rlpy.models.VectorEncoderFactory([int(width)] * 2)
-settings = {
-    "observation_scaler": d3rlpy.preprocessing.StandardObservationScaler(),
-    "batch_size": 256,
-    "actor_encoder_factory": layers,
-    "critic_encoder_factory": layers,
-}
-if algo == "iql":
-    learner = d3rlpy.algos.IQLConfig(**settings, value_encoder_factory=layers).create()
+config = {"iql": d3rlpy.algos.IQLConfig, "rebrac": d3rlpy.algos.ReBRACConfig}[algo]
+scaler = d3rlpy.preprocessing.StandardObservationScaler()
+learner = config(observation_scaler=scaler, batch_size=256).create()
+if int(updates):
+    learner.fit(dataset, int(updates), int(updates), **SILENT)
+    print(mean_return(learner, env_id, 10, int(seed)))
 else:
-    learner = d3rlpy.algos.ReBRACConfig(**settings).create()
-began = None
-for _ in learner.fitter(dataset, 10**7, 50, **SILENT):
-    began = began or time.perf_counter()  # Its start-up is not counted.
-    if time.perf_counter() - began > float(seconds):
-        break
-print(learner.grad_step, mean_return(learner, env_id, 10, int(seed)))
+    marks = [time.perf_counter() for _ in learner.fitter(dataset, 300, 50, **SILENT)]
+    print(250 / (marks[-1] - marks[0]))

@@ -43,7 +43,12 @@ def test_the_whole_path_with_json(cli):
     played = cli("evaluate", "run", "--episodes", 3, "--json").json
     assert played["returns"] == played["lengths"] and played["episodes"] == 3
     assert played["return_interval"][0] <= played["return_mean"] <= played["return_interval"][1]
-    assert cli("evaluate", "run", "--data", "demos", "--json").json["accuracy"] > 0.9
+    assert (
+        cli("evaluate", "run", "--data", "demos", "--set", "estimate.updates=0", "--json").json[
+            "accuracy"
+        ]
+        > 0.9
+    )
 
     again = cli(
         "record",

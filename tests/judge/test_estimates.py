@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from mdp import BEHAVIOUR, DISCOUNT, log_of, policy_that_takes, solved
 
 import tutelage
 from tutelage import InputError
@@ -9,43 +10,7 @@ from tutelage.judge import importance
 
 pytestmark = pytest.mark.usefixtures("here")
 
-DISCOUNT = 0.9
-PAYS = np.array([[1.0, 0], [0, 2], [3, 1]])
-MOVES = np.array(
-    [
-        [[0.1, 0.6, 0.1, 0.2], [0.1, 0.1, 0.5, 0.3]],
-        [[0.4, 0.1, 0.1, 0.4], [0.1, 0.1, 0.5, 0.3]],
-        [[0.3, 0.3, 0.0, 0.4], [0.0, 0.2, 0.2, 0.6]],
-    ]
-)
-"""From each of three states, by each of two actions, to each state or to the end."""
-BEHAVIOUR = np.array([[0.5, 0.5], [0.6, 0.4], [0.4, 0.6]])
 QUICK = {"estimate.discount": DISCOUNT, "estimate.updates": 1500}
-
-
-def solved(policy):
-    flow = np.einsum("sa,sat->st", policy, MOVES[..., :3])
-    return np.linalg.solve(np.eye(3) - DISCOUNT * flow, (policy * PAYS).sum(axis=1))[0]
-
-
-def log_of(episodes, behaviour=BEHAVIOUR, claimed=None):
-    rng = np.random.default_rng(0)
-
-    def play():
-        states, actions = [0], []
-        while states[-1] < 3:
-            actions.append(rng.choice(2, p=behaviour[states[-1]]))
-            states.append(rng.choice(4, p=MOVES[states[-1], actions[-1]]))
-        taken = states[:-1], actions
-        probabilities = (behaviour if claimed is None else claimed)[taken]
-        return tutelage.Episode(states, actions, PAYS[taken], True, log_probs=np.log(probabilities))
-
-    return tutelage.Dataset(play() for _ in range(episodes))
-
-
-def policy_that_takes(choices):
-    demos = tutelage.Dataset.from_arrays([0, 1, 2, 3, 3], [*choices, 0, 1])
-    return tutelage.train(data=demos, steps=200, out="".join(map(str, choices)), quiet=True)
 
 
 def test_every_estimate_holds_the_true_value_and_policies_are_ranked_by_it():
@@ -57,7 +22,8 @@ def test_every_estimate_holds_the_true_value_and_policies_are_ranked_by_it():
         assert list(each["estimates"]) == ["fqe", "is", "wis", "dr"]
         for estimate in each["estimates"].values():
             low, high = estimate["interval"]
-            assert low < truths[each["run"]] < high
+            # Twelve 95% intervals all hold as often as one does, if each is 1.46 times as wide.
+            assert abs(truths[each["run"]] - (low + high) / 2) < 1.46 * (high - low) / 2
             assert not low < solved(BEHAVIOUR) < high
         assert (each["coverage"], each["warnings"]) == (1, [])
         assert 100 < each["effective_sample_size"] < 1000
@@ -93,6 +59,9 @@ def test_continuous_actions_in_the_environments_units():
     values = [estimate["value"] for estimate in found["estimates"].values()]
     assert values == pytest.approx([-0.04, -0.08, -0.08, -0.08], abs=0.012)
     assert found["log_value"]["value"] == pytest.approx(-(100 / 3 + 16) / 100, abs=0.03)
+    narrow = tutelage.train(data=demos, steps=1, settings={"action_bounds": [10, 12]})
+    best, _ = tutelage.rank([narrow, run], log, settings=QUICK)
+    assert (best["run"], best["estimates"]) == (str(run.path), found["estimates"])
 
 
 def test_the_log_and_the_fit_both_look_past_a_cut():

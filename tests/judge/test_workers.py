@@ -76,6 +76,8 @@ TROUBLE = """
         ("1 / 0", r"worker 0: .*failed at step 20.*ZeroDivisionError"),
         ("os._exit(3)", "worker 0 exited with the status 3"),
         ("time.sleep(600)", "worker 0 hangs.*no step for 2 s"),
+        # A simulator that it forked holds its pipes open.
+        ("os.fork() or time.sleep(600); os._exit(3)", "worker 0 exited with the status 3"),
     ],
 )
 def test_a_worker_in_trouble_is_named_and_the_run_is_saved(task, how, message, here):
@@ -99,8 +101,8 @@ def test_a_script_with_its_own_environment_and_no_main_guard_runs_once(task):
             def step(self, action):
                 return super().step(action)[0], 1.0, False, False, {{}}
 
-        gymnasium.register("Mine-v0", Mine, max_episode_steps=7)
-        run = tutelage.train({task}, env="Mine-v0", steps=10, settings={{"evaluation.workers": 2}})
+        gymnasium.register("Mine-v0", "__main__:Mine", max_episode_steps=7)
+        run = tutelage.train({task}, env="Mine", steps=10, settings={{"evaluation.workers": 2}})
         print(run.evaluation.returns)
     """
     Path("script.py").write_text(textwrap.dedent(script))

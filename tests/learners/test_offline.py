@@ -60,7 +60,8 @@ def test_episodes_of_one_step_all_count(algo):
 @pytest.mark.parametrize(("algo", "action"), [("cql", 0), ("iql", 0), ("td3bc", [0.0])])
 def test_values_look_past_a_time_limit_but_not_past_the_end(algo, action, ends, value):
     """Each step pays 3 and γ is ½."""
-    log = [tutelage.Episode(np.ones((2, 1)), [action], [3.0], **{ends: True})]
+    taken = [0] if action == 0 else np.linspace(-1, 1, 9)[:, None]
+    log = [tutelage.Episode(np.ones((2, 1)), [each], [3.0], **{ends: True}) for each in taken]
     run = tutelage.train(brisk(algo, discount=0.5, target_rate=0.2), data=log, steps=800)
     assert tutelage.load(run).q_values([1.0], action) == pytest.approx(value, abs=0.25)
     assert run.metrics["critic/value_mean"] == pytest.approx(value, abs=0.25)
@@ -154,7 +155,7 @@ def test_a_resume_gives_the_same_bits(algo):
 
 def test_an_endless_source_and_a_side_loss_join_in():
     config = brisk("rebrac") | {"data": {"source": "toys:endless", "shuffle_buffer": 200}}
-    run = tutelage.train(config, losses={"cloning": {}}, steps=600)
+    run = tutelage.train(config, losses={"cloning": {}}, steps=2000)
     assert toys.arrays(run)["demonstrations.data.taken"] > 20
     assert tutelage.load(run).act([0.5, -0.25]) == pytest.approx(0.75, abs=0.1)
 
@@ -184,3 +185,8 @@ def test_a_log_that_cannot_serve_is_refused(algo, log, message, here):
     with pytest.raises(InputError, match=message):
         tutelage.train(algo=algo, data=[tutelage.Episode(*log)])
     assert not any(here.iterdir())
+
+
+def test_discrete_cql_refuses_settings_of_critics_that_it_lacks():
+    with pytest.raises(InputError, match=r"learner\.critic_hidden would do nothing"):
+        tutelage.train(brisk("cql", critic_hidden=[7]), data=[tutelage.Episode([0, 1], [1], [1.0])])

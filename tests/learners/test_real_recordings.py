@@ -43,7 +43,7 @@ def test_unity_players_are_predicted_better_than_by_guessing(name, samples):
 def test_unity_cameras_train_and_masks_hold(name, samples):
     data = tutelage.read(samples / f"unity_demo/{name}.demo")
     run = tutelage.train(data=data, settings={"learner.batch_size": 16, "data.held_out": 0})
-    assert tutelage.compare(run, data)["accuracy"] > 0.85
+    assert tutelage.compare(run, data, settings={"estimate.updates": 0})["accuracy"] > 0.85
     policy = tutelage.load(run)
     for episode in data:
         for step in range(len(episode)):

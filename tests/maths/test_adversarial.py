@@ -60,7 +60,8 @@ def test_a_pair_is_blended_once_and_not_coordinate_by_coordinate():
 
 def test_the_absorbing_state_is_worth_its_reward_for_ever():
     assert adversarial.absorbing_logit(0.02, 0.01) == pytest.approx(np.log(2), abs=1e-5)
-    assert adversarial.absorbing_logit(0.0, 0.01) == -adversarial.ABSORBING_LIMIT
+    for policy_ends in (0.01, 0.0):  # Falling stays costly after the policy has stopped falling.
+        assert adversarial.absorbing_logit(0.0, policy_ends) == -adversarial.ABSORBING_LIMIT
     ended = jnp.array([False, True])
     assert adversarial.absorbed(ended, 2.0, 0.9).tolist() == pytest.approx([0, 18])
     assert np.isfinite(adversarial.absorbed(ended, 2.0, 1.0)).all()

@@ -23,8 +23,15 @@ def bandit_demos(discrete=False):
 
 def imitating(algo, reward="gail", **settings):
     rewards = {"env": {"weight": 0}, reward: {"learning_rate": 0.003, **settings}}
-    gentle = {"learning_rate": 0.001, "critic_learning_rate": 0.01, "actor_hold": 200, "discount": 0.5}
-    return toys.brisk(algo, **gentle if algo in ("ddpg", "td3", "sac") else {}) | {"rewards": rewards}
+    gentle = {
+        "learning_rate": 0.001,
+        "critic_learning_rate": 0.01,
+        "actor_hold": 200,
+        "discount": 0.5,
+    }
+    return toys.brisk(algo, **gentle if algo in ("ddpg", "td3", "sac") else {}) | {
+        "rewards": rewards
+    }
 
 
 def answers(run):
@@ -137,7 +144,7 @@ def slide_demos(place):
 
 @pytest.mark.parametrize(("inputs", "place"), [("states", 0.6), (None, -0.6)])
 def test_states_alone_are_imitated(inputs, place):
-    np.savez("states.npz", observations=np.full((9, 1), place) + np.linspace(-0.1, 0.1, 9)[:, None])
+    np.savez("states.npz", observations=np.full((9, 1), place) + np.linspace(-0.3, 0.3, 9)[:, None])
     config = imitating("td3", inputs=inputs)
     run = tutelage.train(config, data="states.npz", env=Slide, steps=2500)
     assert tutelage.load(run).act([place]).item() == pytest.approx(place, abs=0.25)
@@ -150,6 +157,9 @@ def test_airls_saved_reward_teaches_a_fresh_policy_and_learns_no_more():
     rewards = {"env": {"weight": 0}, "airl": {"from": first}}
     second = tutelage.train(toys.brisk("td3"), env=Slide, rewards=rewards, steps=1500, seed=1)
     assert answers(second) == pytest.approx([0.5, 0.5], abs=0.25)
+    for change in ({"rewards.airl.from": "other"}, {"rewards.airl.activation": "tanh"}):
+        with pytest.raises(tutelage.InputError, match="cannot change"):
+            tutelage.resume(second, steps=1600, settings=change)
     first.path.rename("elsewhere")
     before, after = (
         toys.arrays("elsewhere"),

@@ -205,6 +205,7 @@ def cart(columns=4, action=0):
         ({"algo": "ppo", "data": cart(), "data.actions": False}, "cloning loss needs recorded"),
         ({"data": cart(action=None), "rewards.gail.inputs": "actions"}, "states or pairs"),
         ({"algo": "ppo", "rewards.gail.weight": 1}, "rewards.gail.data=PATH"),
+        ({"algo": "dqn", "data": cart(), "rewards.airl.weight": 1}, "sac, ppo or pg"),
         ({"algo": "ppo", "rewards.env.weight": 0}, "Every reward has the weight 0"),
         ({"algo": "ppo", "rewards.gail": 0.5}, "is a section"),
         ({"algo": "ppo", "rewards.env": 0}, "is a section"),

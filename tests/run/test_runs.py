@@ -40,8 +40,9 @@ def test_the_best_checkpoint_has_the_lowest_held_out_loss():
     best = min(toys.log(run), key=lambda line: line["held_out/loss"])["updates"]
     twin = tutelage.train(data=noise, steps=best)
     assert best < 500
-    assert tutelage.compare(run, noise, checkpoint="best") == tutelage.compare(twin, noise)
-    assert tutelage.compare(run, noise) != tutelage.compare(twin, noise)
+    expected = tutelage.compare(twin, noise)["loss"]
+    assert tutelage.compare(run, noise, checkpoint="best")["loss"] == expected
+    assert tutelage.compare(run, noise)["loss"] != expected
 
 
 def test_a_run_stops_at_a_return_or_on_time():

@@ -7,9 +7,10 @@ from typing import Any
 from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.api.reading import read_all
 from tutelage.core import fields, files
+from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
 from tutelage.data.fit import check_fit
-from tutelage.data.table import has_masks, to_table
+from tutelage.data.table import Selection, has_masks, to_table
 from tutelage.run.display import Display
 from tutelage.run.settings import CONFIG, combine, read_config
 
@@ -83,8 +84,13 @@ def _judge(
     dataset = read_all(checked.data, MAX_STEPS, checked.seed)
     if dataset.action_space is None:
         raise InputError(f"{dataset.name} holds no actions to compare with. Use --env instead.")
-    if ranking and dataset.returns is None:
-        raise InputError(f"{dataset.name} has no rewards to rank by. Evaluate one run at a time.")
+    linked = Selection(frozenset(["next_obs"])).kept(dataset).any()
+    estimating = dataset.returns is not None and linked and how.updates != 0
+    if ranking and not estimating:
+        raise InputError(
+            f"Ranking needs rewards and next observations in {dataset.name}, and estimate.updates "
+            "above 0. Without them, evaluate one run at a time."
+        )
     for (path, _), trained in zip(found, policies, strict=True):
         owner = f"the policy of {path}" if ranking else "the policy"
         check_fit(dataset, trained.blueprint.observations, trained.blueprint.actions, owner)
@@ -92,19 +98,23 @@ def _judge(
     use_compile_cache()
     for warning in dataset.warnings:
         display.warn(warning)
-    first = policies[0].blueprint
-    stated = checked.action_units or dataset.action_units
-    units = stated or read_config(paths[0] / CONFIG).get("action_units")
-    normalized = task.check_units(units, dataset, first.actions, display)
-    estimator = (
-        None
-        if dataset.returns is None
-        else Estimator(dataset, first, normalized, how, checked.seed)
-    )
+    # Runs of one task may differ in their bounds and units, and the log is read in each one's.
+    measured: dict[object, tuple[Batch, Estimator | None]] = {}
     results = []
     for (path, each), trained in zip(found, policies, strict=True):
-        layout, codec = trained.blueprint.observations, trained.blueprint.actions
-        table = to_table(dataset, layout, codec, normalized, has_masks(dataset))
+        blueprint, stated = trained.blueprint, checked.action_units or dataset.action_units
+        layout, codec = blueprint.observations, blueprint.actions
+        units = stated or read_config(path / CONFIG).get("action_units")
+        if (
+            key := (codec.low.tobytes(), codec.high.tobytes(), codec.branches, units)
+        ) not in measured:
+            normalized = task.check_units(units, dataset, codec, display)
+            estimator = Estimator(dataset, blueprint, normalized, how, seed) if estimating else None
+            measured[key] = (
+                to_table(dataset, layout, codec, normalized, has_masks(dataset)),
+                estimator,
+            )
+        table, estimator = measured[key]
         result: dict[str, Any] = {"run": str(path), "checkpoint": each.steps}
         result |= {"episodes": len(dataset), "steps": dataset.steps}
         result |= Agreement(table)(trained.statistics.normalizer(), trained.networks.actor)

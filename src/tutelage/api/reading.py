@@ -65,6 +65,8 @@ def inspect(
 def read_all(data: DataSettings, max_steps: int, seed: int) -> Dataset:
     if not data.sources:
         raise InputError("There is nothing to read. Give a path or a Source.")
+    if data.thin > 1 or not data.actions:
+        raise InputError("data.thin and data.actions are settings of training. Leave them out.")
     return join(
         [read_source(e.source, Context(e.options, seed=seed), max_steps) for e in data.each()]
     )

@@ -92,7 +92,8 @@ def comparison(measures: Mapping[str, Any]) -> Answer:
         rows["Squared error"] = f"{measures['squared_error']:.3g} (with bounds scaled to ±1)"
     if not measures["estimates"]:
         return Answer(
-            measures, f"{_table(rows)}\nThe log has no rewards to estimate a return from."
+            measures,
+            f"{_table(rows)}\nNo return was estimated: that needs rewards and next observations.",
         )
     rows["Actions that the log covers"] = f"{measures['coverage']:.0%}"
     values = {"The log's own": _estimate(measures["log_value"])}

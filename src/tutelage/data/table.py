@@ -23,13 +23,15 @@ class Selection:
 
     needs: frozenset[Need] = frozenset()
     thin: int = 1
-    """Every so many steps of each episode are kept, and the step that terminates it."""
+    """Every so many steps of each episode are kept and, to imitate, the step that terminates it."""
     discount: float = 1.0
     reward_scale: float = 1.0
 
     def kept(self, episodes: Sequence[Episode]) -> Bool[np.ndarray, " steps"]:
         steps = _Steps(episodes)
-        kept = (steps.number % self.thin == 0) | steps.terminated
+        kept = steps.number % self.thin == 0
+        if "reward" not in self.needs:  # Critics would take ends for commoner than they are.
+            kept |= steps.terminated
         if "next_obs" in self.needs:
             kept &= steps.followed | steps.terminated
         return np.asarray(kept)

@@ -33,7 +33,7 @@ class Steps(NamedTuple):
 
     @property
     def time(self) -> Int[np.ndarray, " steps"]:
-        return np.arange(len(self.rewards)) - np.repeat(self.starts, self.lengths)
+        return np.asarray(np.arange(len(self.rewards)) - np.repeat(self.starts, self.lengths))
 
     def discounted(self, terms: Float[np.ndarray, " steps"]) -> Float[np.ndarray, " episodes"]:
         return np.asarray(np.add.reduceat(self.discount**self.time * terms, self.starts))

@@ -9,6 +9,7 @@ import contextlib
 import os
 import pickle
 import queue
+import signal
 import sys
 import threading
 import time
@@ -51,9 +52,8 @@ def _serve(receive: Callable[[], Any], send: Callable[[str, Any], None]) -> None
     from tutelage.judge.greedy import greedy_player
     from tutelage.judge.rollouts import roll_out
 
-    env, spec, copies = receive()
-    if spec is not None:
-        gymnasium.registry.setdefault(spec.id, spec)  # The user's script may have registered it.
+    env, specs, copies = receive()
+    gymnasium.registry.update({spec.id: spec for spec in specs})
     heard = 0.0
 
     def with_heartbeat(player: Player) -> Player:
@@ -84,7 +84,9 @@ def _main() -> None:
             messages.put(message)
         messages.put(None)
         time.sleep(CLOSING_SECONDS)
-        os._exit(1)  # The run is gone, and the environment hangs.
+        if hasattr(os, "killpg"):  # The run is gone, and the environment hangs.
+            os.killpg(os.getpid(), signal.SIGKILL)
+        os._exit(1)
 
     def send(kind: str, content: Any) -> None:
         sending.write(pack((kind, content)))

@@ -1,7 +1,10 @@
 """Evaluation on local processes, which play while training goes on."""
 
+import contextlib
+import dataclasses
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -11,7 +14,9 @@ from typing import Any, Self
 import gymnasium
 import jax
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
+from tutelage.core import registry
 from tutelage.core.errors import InputError, RunError, describe
 from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.make import EnvSettings
@@ -33,9 +38,8 @@ class Workers:
     """
 
     def __init__(self, env: EnvSettings, count: int, copies: int, timeout: float) -> None:
-        spec = gymnasium.registry.get(env.id) if isinstance(env.id, str) else None
         try:
-            greeting = worker.pack(sys.path) + worker.pack((env, spec, copies))
+            greeting = worker.pack(sys.path) + worker.pack((env, _specs(env.id), copies))
         except Exception as error:
             raise InputError(
                 f"The environment {env.name} cannot be sent to evaluation workers "
@@ -74,6 +78,17 @@ class Workers:
         return Evaluation(returns, tuple(length for share in shares for length in share.lengths))
 
 
+def _specs(name: object) -> list[EnvSpec]:
+    """Those of an id, which the user's script may have registered from its own classes."""
+    found = [s for s in gymnasium.registry.values() if name in (s.id, s.id.rpartition("-v")[0])]
+    return [
+        dataclasses.replace(spec, entry_point=registry.import_path(spec.entry_point))
+        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:")
+        else spec
+        for spec in found
+    ]
+
+
 class _Worker:
     """A process, and a thread that does all the waiting on its pipes."""
 
@@ -101,8 +116,10 @@ class _Worker:
         if self._reply.done():
             found: Evaluation = self._reply.result()
             return found
-        if time.monotonic() > self._deadline:
-            self._process.kill()
+        if self._process.poll() is not None:
+            self._kill()  # Its thread then sees the pipe close, and says so.
+        elif time.monotonic() > self._deadline:
+            self._kill()
             raise RunError(
                 f"{self._name} hangs: its environment made no step for {self._timeout:g} s. "
                 "Check the environment, or raise evaluation.timeout."
@@ -112,20 +129,26 @@ class _Worker:
     def dismiss(self) -> None:
         """An idle worker is let close its environments; any other is killed."""
         if not self._reply.done():
-            self._process.kill()
+            self._kill()
         self._thread.shutdown(cancel_futures=True)
         with worker.ignoring_broken_pipe():
             assert self._process.stdin is not None
             self._process.stdin.close()
 
     def close(self) -> None:
-        try:
+        with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(worker.CLOSING_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        self._kill()
+        self._process.wait()
         assert self._process.stdout is not None
         self._process.stdout.close()
+
+    def _kill(self) -> None:
+        """With any simulator that it started, which would live on and hold the pipes open."""
+        if hasattr(os, "killpg"):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
 
     def _exchange(self, request: bytes) -> Any:
         sending, hearing = self._process.stdin, self._process.stdout

@@ -16,6 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tutelage.core.batch import Batch
+from tutelage.core.errors import InputError
 from tutelage.core.fields import Fraction, Natural, Positive, Size, Weight
 from tutelage.maths.distributions import Distribution, chosen
 from tutelage.maths.returns import td_target
@@ -30,6 +31,12 @@ from tutelage.parts.tick import Learning, Tick
 from tutelage.parts.valuing import Valuing, cautious, double_q_value
 
 MAX_LOG_MULTIPLIER = math.log(1e6)
+
+CONTINUOUS = (
+    "critics", "critic_hidden", "critic_activation", "critic_layer_norm",
+    "candidates", "gradient", "entropy_weight",
+)  # fmt: skip
+"""The settings that only continuous actions have a use for."""
 
 
 class CQLState(NamedTuple):
@@ -113,6 +120,11 @@ class CQL(Offline):
         multiplier = np.zeros((), np.float32)
         dual = multiplier, Adam.begin(multiplier)
         if not setup.blueprint.actions.dimensions:
+            for name in (name for name in CONTINUOUS if getattr(self, name) != getattr(CQL, name)):
+                raise InputError(
+                    f"With discrete actions CQL has one network, so learner.{name} would do "
+                    "nothing. Leave it out; hidden, activation and layer_norm shape that network."
+                )
             layers = Layers(self.hidden, self.activation, self.layer_norm)
             learning = setup.learning(layers, valued=True)
             return CQLState(learning, learning.actor, None, learning.actor, *dual)

@@ -65,9 +65,9 @@ def absorbing_logit(
     """The best logit for the state that follows termination (Kostrikov et al., 2019).
 
     It is one point, apart from all others, so it needs no network: it is the log of the ratio of
-    how often each side's steps lead there.
+    how often each side's steps lead there. If the demonstrations never do, it is the least.
     """
-    ratio = jnp.log(expert_ends + 1e-9) - jnp.log(policy_ends + 1e-9)
+    ratio = jnp.log(expert_ends) - jnp.log(policy_ends + 1e-9)
     return jnp.clip(ratio, -ABSORBING_LIMIT, ABSORBING_LIMIT)
 
 

@@ -26,6 +26,8 @@ class Circumstances(NamedTuple):
     has_actions: bool
     has_next_obs: bool
     from_rollouts: bool
+    stochastic: bool
+    """Whether the learner trains a distribution, so that its probabilities mean something."""
 
 
 class RewardSetup(NamedTuple):

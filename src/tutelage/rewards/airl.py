@@ -13,7 +13,6 @@ from jaxtyping import Array, Float
 
 from tutelage.core.batch import Batch, Need
 from tutelage.core.errors import InputError
-from tutelage.core.fields import Weight
 from tutelage.maths.adversarial import Form, cross_entropy, gradient_penalty
 from tutelage.nets.discriminator import Discriminator, Evidence
 from tutelage.nets.normalizer import Normalizer
@@ -53,7 +52,6 @@ class AIRL(Adversarial):
     inputs: Literal["states", "actions"] = "states"
     """Of g. From states alone it also holds where the dynamics differ."""
     form: Form = "logit"
-    gradient_penalty: Weight = 10.0
 
     @property
     def needs(self) -> frozenset[Need]:
@@ -62,6 +60,8 @@ class AIRL(Adversarial):
     def settled(self, given: Circumstances) -> Self:
         if not given.has_actions:
             raise InputError("AIRL needs demonstrated actions. From states alone, use --algo gail.")
+        if not given.stochastic:
+            raise InputError("AIRL needs the policy's probabilities. Use --algo sac, ppo or pg.")
         return dataclasses.replace(self, learning_rate=self.learning_rate or 1e-3)
 
     def init(self, setup: RewardSetup) -> Contest:

@@ -130,7 +130,8 @@ class Demonstrations:
     def fingerprint(self) -> str:
         """Tells whether the rows that never change are the same as in an earlier process."""
         digest = hashlib.sha256()
-        for column in jax.tree.leaves(self.host):
+        # Returns to go follow from the rewards, and from a discount that may change.
+        for column in jax.tree.leaves(self.host._replace(return_to_go=None)):
             digest.update(column[: self._fixed_rows].ravel().data)
         return digest.hexdigest()
 

@@ -10,8 +10,7 @@ from msgspec import Meta
 
 from tutelage.core import tree
 from tutelage.core.batch import Action
-from tutelage.core.errors import InputError
-from tutelage.core.fields import Count, Positive
+from tutelage.core.fields import Positive
 from tutelage.core.tree import Tree
 from tutelage.data.dataset import Dataset
 from tutelage.data.table import Selection, has_masks, to_table, value_after
@@ -38,8 +37,8 @@ CHUNK = 512
 class EstimateSettings:
     discount: Annotated[float, Meta(gt=0, le=0.9999)] | None = None
     """None: 0.99, or down to 0.9 so that little weight lies past the cuts of the episodes."""
-    updates: Count | None = None
-    """Of fitted Q evaluation. None: enough for the discount's horizon."""
+    updates: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
+    """Of fitted Q evaluation. None: enough for the discount's horizon. 0: no estimates."""
     bandwidth: Positive = 0.2
     """A greedy continuous action has no density, so weights give it this much Gaussian noise."""
 
@@ -66,8 +65,6 @@ class Estimator:
         self._rows = to_table(dataset, layout, codec, normalized, masked)
         wanted = Selection(frozenset(["reward", "next_obs"]))
         self._linked = to_table(dataset, layout, codec, normalized, masked, wanted)
-        if not len(self._linked.reward):
-            raise InputError(f"{dataset.name} holds no next observations. Log whole episodes.")
 
         # What would have followed a cut is added to the last reward, as values include it too.
         lengths = np.array([len(episode) for episode in dataset])

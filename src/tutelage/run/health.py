@@ -43,10 +43,10 @@ class ImpossibleValues:
         if self.low - slack <= value <= self.high + slack:
             return None
         return (
-            f"At update {steps:,} the mean Q-value is {value:.4g}, but the log's rewards allow only "
-            f"{self.low:.4g} to {self.high:.4g}. The critics are feeding on their own errors, so do "
-            "not trust this policy. Keep it closer to the log (learner.conservative_weight, "
-            "learner.actor_penalty), set learner.critic_layer_norm=true, or use --algo iql."
+            f"At update {steps:,} the mean Q-value is {value:.4g}, but the log's rewards allow "
+            f"only {self.low:.4g} to {self.high:.4g}. The critics are feeding on their own errors, "
+            "so do not trust this policy. Keep it closer to the log (learner.conservative_weight, "
+            "learner.actor_penalty), lower learner.discount, or use --algo iql."
         )
 
 
@@ -74,5 +74,5 @@ class LastingWin:
             f"since step {self.since:,}, so its reward teaches little. Look for something that "
             "gives them away and that the policy cannot change, such as other action units, "
             f"wrappers or settings of the environment. Otherwise lower {key}.learning_rate, raise "
-            f"{key}.gradient_penalty, or set {key}.inputs=states."
+            f"{key}.gradient_penalty, or show it less with {key}.inputs."
         )

@@ -1,5 +1,6 @@
 """Evaluations during a run: one at a time, each credited to the policy that was played."""
 
+import statistics
 from collections.abc import Callable
 from typing import Protocol
 
@@ -46,6 +47,11 @@ class Judging:
         """The mean returns that the smoothed one is the mean of."""
         self.reached = False
 
+    def restore(self, recent: list[float]) -> None:
+        """In the background, a target that was met may not have stopped the run yet."""
+        self.recent = recent[-self._settings.evaluation.smoothing :]
+        self.reached = self.in_background and self._meets_target()
+
     def start(self, snapshot: Snapshot) -> None:
         episodes, seed = self._settings.evaluation.episodes, EVALUATION_SEED + self._settings.seed
         self._evaluator.start(snapshot.trained, episodes, seed)
@@ -55,16 +61,22 @@ class Judging:
         """The metrics of the evaluation that is being played, if it is over."""
         if self.playing is None or (found := self._evaluator.result(wait)) is None:
             return {}
-        window, target = self._settings.evaluation.smoothing, self._settings.stop_at_return
         self.playing, self.latest = None, found
-        self.recent = [*self.recent, found.return_mean][-window:]
-        smoothed = sum(self.recent) / len(self.recent)
-        self.reached |= target is not None and len(self.recent) == window and smoothed >= target
+        self.recent = [*self.recent, found.return_mean][-self._settings.evaluation.smoothing :]
+        self.reached |= self._meets_target()
         line = {
             "eval/return_mean": found.return_mean,
-            "eval/return_smoothed": smoothed,
+            "eval/return_smoothed": statistics.fmean(self.recent),
             "eval/length_mean": sum(found.lengths) / found.episodes,
         }
         if interval := found.return_interval:
             line["eval/return_low"], line["eval/return_high"] = interval
         return line
+
+    def _meets_target(self) -> bool:
+        target, full = self._settings.stop_at_return, self._settings.evaluation.smoothing
+        return (
+            target is not None
+            and len(self.recent) == full
+            and statistics.fmean(self.recent) >= target
+        )

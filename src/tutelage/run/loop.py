@@ -82,7 +82,7 @@ class Loop:
             self._earlier_seconds = float(checkpoint.record["seconds"])
             self._keeper.restore(resume)
             if self._judging is not None:
-                self._judging.recent = list(map(float, resume["recent_returns"]))
+                self._judging.restore(list(map(float, resume["recent_returns"])))
             self._folder.cut_log(resume["log_bytes"])
 
     def run(self) -> Stop:

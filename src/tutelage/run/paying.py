@@ -24,6 +24,9 @@ from tutelage.run.settings import CONFIG, Settings, read_config
 
 ENV = "env"
 
+FIXED = ("name", "inputs", "activation")
+"""The settings of a reward that its weights would mean nothing without."""
+
 
 @dataclass(frozen=True)
 class Weighing:
@@ -51,6 +54,7 @@ class Payroll:
     ) -> None:
         self._settings, self._own, self._resumed = settings, own, resumed
         self._from_rollouts = isinstance(learner, FromRollouts)
+        self._stochastic = getattr(learner, "explorer", "sample") == "sample"
         given = dict(settings.rewards)
         if "name" in (of_env := given.pop(ENV, {})):
             raise InputError("'rewards.env' is a section. Set rewards.env.weight.")
@@ -95,7 +99,12 @@ class Payroll:
             raise InputError(f"'{name}' names both a loss and a reward. Rename one.")
         saved_in = None if given.get("from") is None else files.as_path(given["from"]).absolute()
         if saved_in is not None and not self._resumed:
-            given = _stored_settings(saved_in, name) | dict(given)
+            stored = _stored_settings(saved_in, name)
+            for key in (key for key in FIXED if given.get(key, stored.get(key)) != stored.get(key)):
+                raise InputError(
+                    f"rewards.{name}.{key} is {stored[key]} in {saved_in}. Leave it out."
+                )
+            given = stored | dict(given)
         entry = Entry.read("reward", name, given, ["weight", "from"])
         weight = fields.convert(entry.common.get("weight", 1.0), float, entry.prefix + "weight")
         part = make_part("reward", entry.found, entry.options, entry.prefix)
@@ -115,7 +124,9 @@ class Payroll:
                 f"--set {entry.prefix}data=PATH."
             )
         paired = any(len(e) > 1 or e.has_final_observation for e in recordings.dataset)
-        part = part.settled(Circumstances(recordings.has_actions, paired, self._from_rollouts))
+        part = part.settled(
+            Circumstances(recordings.has_actions, paired, self._from_rollouts, self._stochastic)
+        )
         return PlannedReward(Term(name, part, weight, entry.table), entry, recordings, None)
 
 

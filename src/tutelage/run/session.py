@@ -7,7 +7,7 @@ from typing import Any
 
 from tutelage.core import fields, files, registry
 from tutelage.core.errors import InputError
-from tutelage.run import checkpoints
+from tutelage.run import checkpoints, paying
 from tutelage.run.assembly import Assembly
 from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.compile_cache import use_compile_cache
@@ -95,7 +95,7 @@ def _train(assembly: Assembly, folder: RunFolder) -> Run:
         env_steps=driver.env_steps,
         seconds=loop.seconds,
         stopped=stopped,
-        evaluation=judging and judging.latest,
+        evaluation=None if judging is None else judging.latest,
         demonstration_return=None if returns is None else float(returns.mean()),
         metrics=loop.metrics,
         warnings=tuple(display.warnings),
@@ -106,7 +106,9 @@ def _train(assembly: Assembly, folder: RunFolder) -> Run:
 
 def _check_changes(before: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
     after = combine(before, changes)
-    for name in FIXED:
+    keys = ("from", *paying.FIXED)
+    of_rewards = [f"rewards.{name}.{key}" for name in before.get("rewards", {}) for key in keys]
+    for name in (*FIXED, *of_rewards):
         old: Any = before
         new: Any = after
         for key in name.split("."):
