@@ -45,16 +45,19 @@ def ranking():
 
 
 def intervals():
-    choices, held = [0, 1, 0], collections.Counter()
-    run, truth = mdp.policy_that_takes(choices), mdp.solved(np.eye(2)[choices])
-    for seed in range(LOGS):
-        log, settings = mdp.log_of(1000, seed=seed), {"estimate.discount": mdp.DISCOUNT}
-        for name, each in tutelage.compare(run, log, seed=seed, settings=settings)[
-            "estimates"
-        ].items():
-            held[name] += each["interval"][0] < truth < each["interval"][1]
-    for name, count in held.items():
-        print(f"| {name} | {count} of {LOGS} |")
+    choices, settings = [0, 1, 0], {"estimate.discount": mdp.DISCOUNT}
+    run = mdp.policy_that_takes(choices)
+    for kind, moves in {"short": mdp.MOVES, "looping": mdp.LOOPING}.items():
+        truth, counts = mdp.solved(np.eye(2)[choices], moves), collections.defaultdict(list)
+        for seed in range(LOGS):
+            log = mdp.log_of(1000, seed=seed, moves=moves)
+            found = tutelage.compare(run, log, seed=seed, settings=settings)["estimates"]
+            for name, each in found.items():
+                low, high = each["interval"]
+                counts[name].append((low < truth < high, each["trusted"]))
+        for name, pairs in counts.items():
+            held, trusted = np.sum(pairs, axis=0)
+            print(f"| {kind} | {name} | held in {held} of {LOGS} | trusted in {trusted} |")
 
 
 if __name__ == "__main__":

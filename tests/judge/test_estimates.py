@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mdp import BEHAVIOUR, DISCOUNT, log_of, policy_that_takes, solved
+from mdp import BEHAVIOUR, DISCOUNT, LOOPING, log_of, policy_that_takes, solved
 
 import tutelage
 from tutelage import InputError
@@ -40,6 +40,8 @@ def test_estimates_that_cannot_be_trusted_say_why():
     assert "only 5 episodes" in doubts(log_of(5))[0]
     (made_up,) = doubts(log_of(300, claimed=np.full((3, 2), 0.1)))
     assert made_up.startswith("IS, WIS, DR cannot be trusted") and "averages 4" in made_up
+    (heavy,) = doubts(log_of(2000, moves=LOOPING))
+    assert heavy.startswith("IS, WIS, DR cannot be trusted: rare episodes")
     fitted, weighed = doubts(log_of(300, np.array([[0, 1.0], [1, 0], [0.5, 0.5]])))
     assert fitted.startswith("FQE cannot") and "like the policy's in only" in fitted
     assert "0.0 episodes' worth" in weighed

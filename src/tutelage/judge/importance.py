@@ -93,6 +93,14 @@ def effective_sample_size(steps: Steps, weights: Float[np.ndarray, " steps"]) ->
     return float(final.sum() ** 2 / (final**2).sum())
 
 
+def tail_shape(steps: Steps, weights: Float[np.ndarray, " steps"]) -> float:
+    """Hill's estimate of how heavy the tail of the episodes' discounted weights is. Above ½ their
+    variance has no bound, so a log lacks the rare episodes that matter, and intervals mislead."""
+    sums = np.sort(steps.discounted(weights))
+    tail = sums[sums > 0][-1 - round(3 * len(sums) ** 0.5) :]
+    return float(np.log(tail[1:] / tail[0]).mean()) if len(tail) > 1 else 0.0
+
+
 def bootstrap(
     estimate: Callable[[Counts], float], episodes: int, seed: int
 ) -> tuple[float, tuple[float, float] | None]:

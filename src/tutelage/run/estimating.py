@@ -137,6 +137,10 @@ class Estimator:
         effective, reasons = importance.effective_sample_size(steps, weights), []
         if effective < MIN_EPISODES:
             reasons.append(f"the weights leave only {effective:.1f} episodes' worth of evidence")
+        elif importance.tail_shape(steps, weights) > 0.5:
+            reasons.append(
+                "rare episodes carry much of the weight, so the intervals are too narrow"
+            )
         if not 0.5 < (mean_ratio := float(np.exp(log_ratios).mean())) < 2:
             reasons.append(
                 f"a step's weight averages {mean_ratio:.2g} and not 1, so the logged probabilities "

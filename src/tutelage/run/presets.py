@@ -1,6 +1,7 @@
 """Names for --algo that stand for a combination of parts. What the user sets wins."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,9 @@ from tutelage.run.settings import Settings, combine
 ADVERSARIAL = ("gail", "vail", "airl")
 
 MAX_CLONE_UPDATES = 10_000
+
+NARROW = 20
+"""The most numbers in an observation and an action for which the usual critics are enough."""
 
 OFF_POLICY = {
     "discount": 0.99,
@@ -46,6 +50,9 @@ def expand(
     bounded = not stepper.actions.branches and stepper.actions.bounded.all()
     algo, learner, envs = ("td3", dict(OFF_POLICY), 8) if bounded else ("ppo", {}, None)
     algo = "sac" if bounded and name == "airl" else algo  # It needs the policy's probabilities.
+    width = sum(math.prod(leaf.shape or ()) for leaf in stepper.observations.leaves)
+    if bounded and width + stepper.actions.dimensions > NARROW:
+        learner["critic_hidden"] = (128, 128)
     losses: dict[str, Any] = {}
     clone_updates = settings.clone_updates
     if demos.has_actions:
