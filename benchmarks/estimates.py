@@ -3,7 +3,7 @@
     python benchmarks/estimates.py [ranking] [intervals]
 
 ranking: fitted Q evaluation orders Pendulum policies by the medium log alone. They are all the
-checkpoints of one SAC run, from its first updates until it is expert; it never sees the log.
+checkpoints of a SAC run, from its first updates until it is expert; it never sees the log.
 
 intervals: how often each 95% interval holds the true value, over many logs of the tests' MDP.
 """
@@ -28,8 +28,15 @@ LOGS = 20
 
 
 def ranking():
+    for seed in range(2):
+        rank_one_run(seed)
+
+
+def rank_one_run(seed):
     settings = {"keep_every": 500, "evaluation.every": 0}
-    run = tutelage.train(algo="sac", env="Pendulum-v1", steps=6000, settings=settings, quiet=True)
+    run = tutelage.train(
+        algo="sac", env="Pendulum-v1", steps=6000, seed=seed, settings=settings, quiet=True
+    )
     print("| Step | Return | Estimate | Coverage |")
     pairs = []
     for each in tutelage.rank(run, **MEDIUM, checkpoint="all"):

@@ -53,7 +53,7 @@ def pixels(steps, algo):
 
 CASES = {
     "hopper": locomotion("Hopper", 100_000, 0.9),
-    "cheetah": locomotion("HalfCheetah", 100_000, 0.9),
+    "cheetah": locomotion("HalfCheetah", 50_000, 0.9),
     "walker": locomotion("Walker2d", 200_000, 0.8),
     "cheetah-vail": locomotion("HalfCheetah", 50_000, 0.9, "vail", metric="vail/kl"),
     "cheetah-states": locomotion("HalfCheetah", 150_000, 0.8, thin=1, actions=False),

@@ -10,6 +10,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each has one core, which XLA's threads would fight over.
+    os.environ["PJRT_NPROC"] = "1"
 
 ROOT = Path(__file__).parent.parent
 

@@ -22,7 +22,8 @@ from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Tick
 from tutelage.parts.valuing import Valuing
 
-LAYERS = Layers((64, 64), "relu")
+LAYERS = Layers((64, 64), "tanh")
+"""Beyond the log, tanh levels off where ReLU would go on rising."""
 
 
 class FQEState(NamedTuple):
