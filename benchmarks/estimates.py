@@ -2,8 +2,8 @@
 
     python benchmarks/estimates.py [ranking] [intervals]
 
-ranking: fitted Q evaluation orders Pendulum policies by the medium log alone. They are all the
-checkpoints of a SAC run, from its first updates until it is expert; it never sees the log.
+ranking: fitted Q evaluation orders Pendulum policies by the medium log alone. They are checkpoints
+of a SAC run that never sees the log, chosen to lie evenly between its worst return and its best.
 
 intervals: how often each 95% interval holds the true value, over many logs of the tests' MDP.
 """
@@ -25,30 +25,34 @@ sys.path.append(str(HERE.resolve().parent / "tests"))
 import mdp
 
 LOGS = 20
+POLICIES = 10
 
 
 def ranking():
-    for seed in range(2):
+    for seed in range(3):
         rank_one_run(seed)
 
 
 def rank_one_run(seed):
-    settings = {"keep_every": 500, "evaluation.every": 0}
+    settings = {"keep_every": 100, "evaluation.every": 0}
     run = tutelage.train(
-        algo="sac", env="Pendulum-v1", steps=6000, seed=seed, settings=settings, quiet=True
+        algo="sac", env="Pendulum-v1", steps=5000, seed=seed, settings=settings, quiet=True
     )
-    print("| Step | Return | Estimate | Coverage |")
+
+    def played(step, episodes, seed):
+        return tutelage.evaluate(run, checkpoint=step, episodes=episodes, seed=seed).return_mean
+
+    rough, chosen = {step: played(step, 10, 1) for step in range(100, 5001, 100)}, []
+    for level in np.linspace(min(rough.values()), max(rough.values()), POLICIES):
+        chosen.append(min(rough.keys() - chosen, key=lambda step: abs(rough[step] - level)))
+    print("| Step | Return | Estimate |")
     pairs = []
-    for each in tutelage.rank(run, **MEDIUM, checkpoint="all"):
-        played = tutelage.evaluate(run, checkpoint=each["checkpoint"], episodes=100)
-        pairs.append((played.return_mean, each["estimates"]["fqe"]["value"]))
-        print(
-            "| {} | {:.0f} | {:.0f} | {:.0%} |".format(
-                each["checkpoint"], *pairs[-1], each["coverage"]
-            )
-        )
+    for step in chosen:
+        estimates = tutelage.compare(run, **MEDIUM, checkpoint=step)["estimates"]
+        pairs.append((played(step, 100, 2), estimates["fqe"]["value"]))
+        print("| {} | {:.0f} | {:.0f} |".format(step, *pairs[-1]))
     correlation = spearmanr(np.array(pairs)).statistic
-    print(f"| Rank correlation over {len(pairs)} policies | {correlation:.2f} |")
+    print(f"| Rank correlation over {len(pairs)} policies | {correlation:.2f} |", flush=True)
 
 
 def intervals():

@@ -198,6 +198,7 @@ def cart(columns=4, action=0):
             r"(?s)holds 2.*data has .*start=2.*CartPole-v1 has .*Discrete\(2\)",
         ),
         ({"data": cart(5, None)}, r"(?s)\(5,\).*actions not recorded.*\(4,\)"),
+        ({"algo": "gial"}, "Did you mean 'gail'"),
         ({}, "Give them with --data"),
         ({"data": cart(), "env": None}, "Pass --env"),
         ({"algo": "airl", "data": cart(action=None)}, "use --algo gail"),

@@ -105,15 +105,12 @@ def _judge(
         blueprint, stated = trained.blueprint, checked.action_units or dataset.action_units
         layout, codec = blueprint.observations, blueprint.actions
         units = stated or read_config(path / CONFIG).get("action_units")
-        if (
-            key := (codec.low.tobytes(), codec.high.tobytes(), codec.branches, units)
-        ) not in measured:
+        key = codec.low.tobytes(), codec.high.tobytes(), codec.branches, units
+        if key not in measured:
             normalized = task.check_units(units, dataset, codec, display)
+            table = to_table(dataset, layout, codec, normalized, has_masks(dataset))
             estimator = Estimator(dataset, blueprint, normalized, how, seed) if estimating else None
-            measured[key] = (
-                to_table(dataset, layout, codec, normalized, has_masks(dataset)),
-                estimator,
-            )
+            measured[key] = table, estimator
         table, estimator = measured[key]
         result: dict[str, Any] = {"run": str(path), "checkpoint": each.steps}
         result |= {"episodes": len(dataset), "steps": dataset.steps}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tutelage.core import fields, registry, spaces
-from tutelage.core.errors import InputError
+from tutelage.core.errors import InputError, suggest
 from tutelage.data.dataset import Dataset
 from tutelage.envs.stepper import Stepper
 from tutelage.nets.actor import Actor
@@ -16,6 +16,9 @@ from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.interfaces import Explorer, FromLogs, FromReplay, FromRollouts, Learner
 from tutelage.run.display import Display
 from tutelage.run.settings import Settings
+
+ADVERSARIAL = ("gail", "vail", "airl")
+"""The presets, which --algo takes beside the learners."""
 
 LOG_LINES = 50
 EVALUATIONS = 10
@@ -44,13 +47,17 @@ def choose_algo(settings: Settings, stepper: Stepper | None, display: Display) -
 
 def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
     """Its actor has the layers of the one that it starts from, or those that its explorer needs."""
-    part, options = registry.resolve("learner", settings.algo), dict(settings.learner)
+    name = settings.algo
+    if isinstance(name, str) and name.isidentifier() and name not in registry.names("learner"):
+        hint = suggest(name, [*registry.names("learner"), *ADVERSARIAL])
+        raise InputError(f"There is no learner named '{name}'. {hint}")
+    part, options = registry.resolve("learner", name), dict(settings.learner)
     known = field_names(part)
     if start is not None:
-        for name, value in fields.dump(start.body.layers).items():
-            if name in known and fields.dump(options.setdefault(name, value)) != value:
+        for key, value in fields.dump(start.body.layers).items():
+            if key in known and fields.dump(options.setdefault(key, value)) != value:
                 raise InputError(
-                    f"learner.{name} is {options[name]}, but the policy to start from has {value}. "
+                    f"learner.{key} is {options[key]}, but the policy to start from has {value}. "
                     "Leave the setting out."
                 )
     explorer = registry.resolve("explorer", settings.explore.get("name"))

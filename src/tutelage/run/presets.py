@@ -13,8 +13,6 @@ from tutelage.run.demonstrations import Recordings
 from tutelage.run.display import Display
 from tutelage.run.settings import Settings, combine
 
-ADVERSARIAL = ("gail", "vail", "airl")
-
 MAX_CLONE_UPDATES = 10_000
 
 NARROW = 20
@@ -40,7 +38,7 @@ def expand(
 ) -> Settings:
     """The settings with a preset spelt out, as a run's config.yaml then holds them."""
     name = settings.algo
-    if name not in ADVERSARIAL:
+    if name not in plan.ADVERSARIAL:
         return settings
     if stepper is None:
         raise InputError(f"{name} learns by playing. Pass --env, or use --algo bc.")
