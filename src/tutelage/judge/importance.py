@@ -94,11 +94,12 @@ def effective_sample_size(steps: Steps, weights: Float[np.ndarray, " steps"]) ->
 
 
 def tail_shape(steps: Steps, weights: Float[np.ndarray, " steps"]) -> float:
-    """Hill's estimate of how heavy the tail of the episodes' discounted weights is. Above ½ their
-    variance has no bound, so a log lacks the rare episodes that matter, and intervals mislead."""
-    sums = np.sort(steps.discounted(weights))
-    tail = sums[sums > 0][-1 - round(3 * len(sums) ** 0.5) :]
-    return float(np.log(tail[1:] / tail[0]).mean()) if len(tail) > 1 else 0.0
+    """How steeply the largest of the episodes' discounted weights fall with their rank, on log
+    scales. Above ½ their variance has no bound: a log then lacks the rare episodes that matter."""
+    sums = np.sort(steps.discounted(weights))[::-1]
+    tail = sums[sums > 0][: round(3 * len(sums) ** 0.5)]
+    ranks = np.log(np.arange(len(tail)) + 0.5)
+    return float(-np.polyfit(ranks, np.log(tail), 1)[0]) if len(tail) > 2 else 0.0
 
 
 def bootstrap(

@@ -46,7 +46,8 @@ def expand(
         raise InputError(f"{name} imitates demonstrations. Give them with --data.")
 
     bounded = not stepper.actions.branches and stepper.actions.bounded.all()
-    algo, learner, envs = ("td3", dict(OFF_POLICY), 8) if bounded else ("ppo", {}, None)
+    learner: dict[str, Any] = dict(OFF_POLICY) if bounded else {}
+    algo, envs = ("td3", 8) if bounded else ("ppo", None)
     algo = "sac" if bounded and name == "airl" else algo  # It needs the policy's probabilities.
     width = sum(math.prod(leaf.shape or ()) for leaf in stepper.observations.leaves)
     if bounded and width + stepper.actions.dimensions > NARROW:
