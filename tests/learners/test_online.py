@@ -51,7 +51,7 @@ def test_a_forbidden_action_is_neither_played_nor_counted_on():
             obs, reward, done, _, info = super().step(action)
             return obs, reward, False, done, info
 
-    config = toys.brisk("dqn", discount=0.5, target_rate=0.1, updates_per_step=0.5)
+    config = toys.brisk("dqn", discount=0.5, n_steps=1, target_rate=0.1, updates_per_step=0.5)
     run = tutelage.train(config, env=Endless, steps=4000)  # It raises on a forbidden action.
     assert tutelage.load(run).q_values([0.0], 0) == pytest.approx([5 / 3], abs=0.08)
 

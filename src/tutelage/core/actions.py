@@ -70,10 +70,10 @@ class ActionCodec:
 
     def decode(self, action: Action) -> Tree:
         """Rows of the policy's actions as the environment takes them."""
-        continuous = self.centre + self.scale * action.continuous
+        continuous = self.centre + self.scale * np.asarray(action.continuous)
         if self._one_vector:  # The usual case, at a third of the cost.
             return np.minimum(np.maximum(continuous, self.low), self.high).astype(self.space.dtype)
-        return self.assemble(Action(continuous, action.discrete + self.starts))
+        return self.assemble(Action(continuous, np.asarray(action.discrete) + self.starts))
 
     def assemble(self, action: Action) -> Tree:
         """The reverse of `separate`, clipped to the bounds."""
