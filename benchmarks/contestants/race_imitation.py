@@ -1,7 +1,8 @@
 """`imitation`'s GAIL with PPO: 8 × 512 steps a round, batch 128, two layers of 64, and inputs
-standardised for both policy and discriminator. It gives up after a million steps."""
+standardised for both policy and discriminator. It gives up after 400 seconds."""
 
 import sys
+import time
 
 import numpy as np
 import races
@@ -14,6 +15,8 @@ from imitation.util.networks import RunningNorm
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+
+DEADLINE = time.monotonic() + 400
 
 _, samples, seed = sys.argv[1:]
 data = {k: v[:: races.THIN] for k, v in np.load(f"{samples}/mujoco/hopper_demos.npz").items()}
@@ -42,7 +45,7 @@ gail = GAIL(
     custom_logger=logger.configure(".", format_strs=[]),
 )
 score = 0
-while score < races.HOPPER_TARGET and ppo.num_timesteps < 1_000_000:
+while score < races.HOPPER_TARGET and time.monotonic() < DEADLINE:
     gail.train(5 * 8 * 512)
     score, _ = evaluate_policy(ppo.policy, judged_in, races.HOPPER_EPISODES)
 print(ppo.num_timesteps, score)
