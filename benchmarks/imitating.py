@@ -56,7 +56,7 @@ CASES = {
     "cheetah": locomotion("HalfCheetah", 50_000, 0.9),
     "walker": locomotion("Walker2d", 200_000, 0.8),
     "cheetah-vail": locomotion("HalfCheetah", 50_000, 0.9, "vail", metric="vail/kl"),
-    "cheetah-states": locomotion("HalfCheetah", 150_000, 0.8, thin=1, actions=False),
+    "cheetah-states": locomotion("HalfCheetah", 120_000, 0.8, thin=1, actions=False),
     "pendulum-states": case(
         "Pendulum-v1", 30_000, -250, {"algo": "gail", **PENDULUM, "data.actions": False}
     ),

@@ -1,4 +1,4 @@
-"""d3rlpy's CQL with its defaults, on the medium Pendulum log. It gives up after 400 seconds.
+"""d3rlpy's CQL with its defaults, on the medium Pendulum log. It gives up after 900 seconds.
 
 It cannot read RLlib's files, so it is handed the log as an npz."""
 
@@ -10,7 +10,7 @@ import races
 from with_d3rlpy import SILENT, from_npz, mean_return
 
 EVERY = 250
-DEADLINE = time.monotonic() + 400
+DEADLINE = time.monotonic() + 900
 
 _, path, seed = sys.argv[1:]
 dataset = from_npz(path)
