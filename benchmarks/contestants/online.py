@@ -29,7 +29,6 @@ ONLINE = {
     "sac-256": Work("sac", "Pendulum-v1", 1, 256, 256, 150, 150),
     "td3-256": Work("td3", "Pendulum-v1", 1, 256, 256, 150, 300),
     "ppo-cartpole": Work("ppo", "CartPole-v1", 8, 64, 256, 2048, 8192, rollout=128),
-    "ppo-hopper-8": Work("ppo", "Hopper-v4", 8, 64, 64, 2048, 2048, rollout=256),
     "ppo-hopper": Work("ppo", "Hopper-v4", 1, 64, 64, 2048, 2048, rollout=2048),
 }
 

@@ -8,7 +8,6 @@ it is double DQN, and the gap is exact.
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -32,9 +31,6 @@ from tutelage.parts.tick import Learning, Tick
 from tutelage.parts.valuing import Valuing, cautious, double_q_value
 
 MAX_LOG_MULTIPLIER = math.log(1e6)
-
-GROUP_ROWS = 1280
-"""Candidates are scored about so many rows at a time: enough for two cores, few enough to cache."""
 
 CONTINUOUS = (
     "critics", "critic_hidden", "critic_activation", "critic_layer_norm",
@@ -78,8 +74,7 @@ def soft_maximum(
     temperature: float,
 ) -> tuple[Float[Array, "critics rows"], Float[Array, "count critics rows"]]:
     """T logsumexp((Q − log density) / T) over the candidates, and the terms that it sums."""
-    group = max(1, GROUP_ROWS // len(features))
-    values = jax.lax.map(partial(critics.judge, features), candidates.actions, batch_size=group)
+    values = jax.lax.map(lambda action: critics.judge(features, action), candidates.actions)
     terms = (values - candidates.log_densities[:, None]) / temperature
     return temperature * jax.nn.logsumexp(terms, axis=0), terms
 
