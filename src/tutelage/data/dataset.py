@@ -22,6 +22,7 @@ class Dataset(Sequence[Episode]):
     """A sequence of Episodes, all finite and of one shape.
 
     Spaces that are not given are inferred from the values. `action_units` is None unless known.
+    Where actions were recorded as text, choice i stands for `action_labels[i]`.
     """
 
     def __init__(
@@ -31,6 +32,7 @@ class Dataset(Sequence[Episode]):
         observation_space: Space | None = None,
         action_space: Space | None = None,
         action_units: ActionUnits | None = None,
+        action_labels: Sequence[str] | None = None,
         env_id: str | None = None,
         format: str = "memory",
         name: str = "The data",
@@ -39,6 +41,7 @@ class Dataset(Sequence[Episode]):
         self._episodes = tuple(episodes)
         self._stated = {"observation_space": observation_space, "action_space": action_space}
         self.action_units = action_units
+        self.action_labels = None if action_labels is None else tuple(action_labels)
         self.env_id = env_id
         self.format = format
         self.name = name
@@ -122,7 +125,7 @@ class Dataset(Sequence[Episode]):
 
 def facts(dataset: Dataset) -> dict[str, Any]:
     """What was stated about a Dataset, as keywords from which to make another like it."""
-    named = ("action_units", "env_id", "format", "name", "warnings")
+    named = ("action_units", "action_labels", "env_id", "format", "name", "warnings")
     return dataset._stated | {key: getattr(dataset, key) for key in named}
 
 
@@ -139,6 +142,12 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
         return datasets[0]
     for dataset in datasets[1:]:
         _check_shapes(dataset[0], datasets[0][0], dataset.name, datasets[0].name)
+        if dataset.action_labels != datasets[0].action_labels:
+            raise InputError(
+                f"{dataset.name} names its actions {dataset.action_labels}, but "
+                f"{datasets[0].name} names them {datasets[0].action_labels}. List them all, in one "
+                "order, in the option `labels`."
+            )
     first, *others = map(facts, datasets)
     agreed = {key: value for key, value in first.items() if all(o[key] == value for o in others)}
     more = f" and {len(datasets) - 1} more"
