@@ -1,5 +1,6 @@
 """Reading recordings, and describing them."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,11 +10,18 @@ from tutelage.api.keywords import partial_settings
 from tutelage.core import spaces
 from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
-from tutelage.data.dataset import Dataset, join
-from tutelage.data.fit import action_warnings, check_fit
+from tutelage.core.rules import Rules
+from tutelage.data import fit
+from tutelage.data.dataset import ActionUnits, Dataset, join
+from tutelage.data.doctor import diagnose
 from tutelage.data.sources import Context, read_source
+from tutelage.data.survey import Survey
+from tutelage.envs.make import EnvSettings
+from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
 from tutelage.run.settings import DataSettings
+
+BINS = 8
 
 
 def read(*sources: Any, max_steps: int = 1_000_000, seed: int = 0, **options: Any) -> Dataset:
@@ -22,7 +30,7 @@ def read(*sources: Any, max_steps: int = 1_000_000, seed: int = 0, **options: An
     `options` go to the format's reader, or into a Source's context. Files are read whole; a
     Source of your own, which may be endless, is left after `max_steps` steps, with a warning.
     """
-    data = partial_settings({"data.options": options}, data=_listed(sources)).data
+    data = partial_settings({"data.options": options}, data=listed(sources)).data
     return read_all(data, max_steps, seed)
 
 
@@ -33,33 +41,59 @@ def inspect(
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """The facts about recordings, as plain values, with warnings about what looks wrong."""
-    checked = partial_settings(settings, data=_listed(sources), env=env, action_units=action_units)
+    checked = partial_settings(settings, data=listed(sources), env=env, action_units=action_units)
     dataset = read_all(checked.data, checked.data.shuffle_buffer, seed=0)
-    warnings, units = list(dataset.warnings), checked.action_units or dataset.action_units
-    stepper = None if checked.env.id is None else Stepper(checked.env)
-    try:
-        if stepper is not None:
-            with stepper:
-                check_fit(dataset, stepper.observations, stepper.actions, stepper.name)
-                warnings += action_warnings(dataset, stepper.actions, units)
-        elif dataset.action_space is not None:
-            warnings += action_warnings(dataset, ActionCodec(dataset.action_space), units)
-    except InputError as misfit:
-        warnings.append(str(misfit))
+    survey, units = Survey(dataset), checked.action_units or dataset.action_units
+    warnings = [*dataset.warnings, *examine(survey, units, find_rules(checked.env))]
     return {
         "format": dataset.format,
         "episodes": len(dataset),
         "steps": dataset.steps,
-        "terminated": sum(episode.terminated for episode in dataset),
-        "truncated": sum(episode.truncated and not episode.terminated for episode in dataset),
+        "terminated": int(survey.terminated.sum()),
+        "truncated": int((survey.truncated & ~survey.terminated).sum()),
         **_spread("return", dataset.returns),
-        **_spread("length", np.array([len(episode) for episode in dataset])),
+        **_spread("length", survey.lengths),
         "observation_space": spaces.summary(dataset.observation_space),
         "action_space": spaces.summary(dataset.action_space),
         "action_units": dataset.action_units,
+        "action_labels": dataset.action_labels and list(dataset.action_labels),
         "env": dataset.env_id,
+        "ranges": {
+            each.name(column): [low, high]
+            for each in (*survey.observations, *survey.actions, *survey.rewards)
+            for column, (low, high) in enumerate(np.stack([each.low, each.high], 1).tolist())
+        },
         "warnings": warnings,
     }
+
+
+def examine(survey: Survey, units: ActionUnits | None, rules: Rules | None) -> list[str]:
+    """What `train` would warn of, and what it would refuse."""
+    dataset, refusals = survey.dataset, []
+    if rules is not None:
+        try:
+            fit.check_fit(dataset, rules.observations, rules.actions, rules.name)
+        except InputError as misfit:
+            refusals, rules = [str(misfit)], None
+    try:
+        if units == "normalized":
+            fit.check_unscaled(dataset)
+        return refusals + diagnose(survey, codec_of(dataset, rules), units, rules)
+    except InputError as error:
+        return [*refusals, str(error), *diagnose(survey, None, None, rules)]
+
+
+def codec_of(dataset: Dataset, rules: Rules | None) -> ActionCodec | None:
+    if dataset.action_space is None:
+        return None
+    return ActionCodec(dataset.action_space) if rules is None else rules.actions
+
+
+def find_rules(env: EnvSettings) -> Rules | None:
+    if env.id is None:
+        return None
+    with Stepper(env) as stepper:
+        return rules_of(stepper)
 
 
 def read_all(data: DataSettings, max_steps: int, seed: int) -> Dataset:
@@ -72,12 +106,31 @@ def read_all(data: DataSettings, max_steps: int, seed: int) -> Dataset:
     )
 
 
-def _listed(sources: tuple[Any, ...]) -> Any:
+def listed(sources: tuple[Any, ...]) -> Any:
     return sources[0] if len(sources) == 1 else list(sources)
 
 
-def _spread(name: str, values: np.ndarray | None) -> dict[str, float | None]:
-    return {
+def _spread(name: str, values: np.ndarray | None) -> dict[str, Any]:
+    spread = {
         f"{name}_{measure}": None if values is None else getattr(values, measure)().item()
         for measure in ("mean", "min", "max")
     }
+    return spread | {f"{name}_histogram": None if values is None else _histogram(values)}
+
+
+def _histogram(values: np.ndarray) -> list[dict[str, float]]:
+    """Bins of equal width, each given by the least and the greatest value that it can hold."""
+    low, high = values.min().item(), values.max().item()
+    if (values % 1 == 0).all() and high - low < 2**40:
+        width = (high - low) // BINS + 1
+        counts = np.bincount(((values - low) // width).astype(int))
+        ends = [(low + n * width, min(low + (n + 1) * width - 1, high)) for n in range(len(counts))]
+    elif high - low <= 1e-6 * max(-low, high):
+        counts, ends = np.array([len(values)]), [(low, high)]
+    else:
+        counts, edges = np.histogram(values, BINS)
+        ends = list(itertools.pairwise(edges.tolist()))
+    return [
+        {"low": least, "high": most, "episodes": count}
+        for (least, most), count in zip(ends, counts.tolist(), strict=True)
+    ]

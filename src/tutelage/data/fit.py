@@ -1,8 +1,9 @@
-"""Whether recordings fit a pair of spaces, and what looks wrong even where they do."""
+"""Whether recordings fit a pair of spaces, and their actions the bounds and the masks."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
@@ -11,18 +12,19 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.spaces import summary
 from tutelage.data.dataset import ActionUnits, Dataset
+from tutelage.data.survey import blocks
 from tutelage.data.table import allow_taken, has_masks, masks_of
 
 
 def check_fit(dataset: Dataset, observations: Layout, actions: ActionCodec, other: str) -> None:
     """Refuse data that does not fit, showing both sides. `other` names the spaces' owner."""
     try:
-        for episode in dataset:
-            leaves = observations.split(episode.observations)
+        for rows in blocks(episode.observations for episode in dataset):
+            leaves = observations.split(rows)
             observations.check_choices(leaves)
             observations.for_network(leaves)
-            if episode.actions is not None:
-                actions.separate(episode.actions)
+        for rows in blocks(e.actions for e in dataset if e.actions is not None):
+            actions.separate(rows)
     except InputError as error:
         raise InputError(
             f"{dataset.name} does not fit {other}: {error}\n"
@@ -34,38 +36,46 @@ def check_fit(dataset: Dataset, observations: Layout, actions: ActionCodec, othe
         ) from None
 
 
-def action_warnings(dataset: Dataset, actions: ActionCodec, units: ActionUnits | None) -> list[str]:
-    """`units` is None where neither the user nor the file has stated them."""
-    if dataset.action_space is None:
-        return []
-    normalized = units == "normalized"
-    logged = tree.concatenate([episode.actions for episode in dataset])
-    values, warnings = actions.separate(logged).continuous, []
-    low, high = (-1.0, 1.0) if normalized else (actions.low, actions.high)
-    outside = (values < low - 1e-5 * actions.scale) | (values > high + 1e-5 * actions.scale)
+def check_units(units: ActionUnits | None, dataset: Dataset, actions: ActionCodec) -> None:
+    """Refuse to take actions for normalised where they cannot be."""
+    if units != "normalized" or dataset.action_space is None:
+        return
+    if not (actions.dimensions and actions.bounded.all()):
+        raise InputError(
+            f"--action-units normalized maps [-1, 1] to the bounds of continuous actions, but "
+            f"{summary(actions.space)} has none. Leave it out, or set action_bounds."
+        )
+    check_unscaled(dataset)
+
+
+def check_unscaled(dataset: Dataset) -> None:
+    if dataset.action_units != "env" or dataset.action_space is None:
+        return
+    stated = ActionCodec(dataset.action_space)
+    if not np.allclose(np.abs([stated.low, stated.high]), 1):
+        raise InputError(
+            f"{dataset.name} says that its actions are in the environment's units, so "
+            "--action-units normalized would scale them twice. Leave it out."
+        )
+
+
+def look_normalised(values: Float[np.ndarray, "steps dimensions"], actions: ActionCodec) -> bool:
+    """Whether values stay in [-1, 1], although the bounds are wider than that or lie elsewhere."""
     unit = np.allclose(actions.low, -1) and np.allclose(actions.high, 1)
-    could_be_normalized = actions.bounded.all() and not unit and np.all(np.abs(values) <= 1 + 1e-6)
-    if units is None and could_be_normalized and (outside.any() or actions.scale.max() > 1):
-        warnings.append(
-            f"All actions lie in [-1, 1], but the bounds are {summary(actions.space)}. If the log "
-            "holds normalised actions, pass --action-units normalized; if not, --action-units env."
-        )
-    if outside.any():
-        warnings.append(
-            f"{outside.mean():.1%} of the action values lie outside "
-            f"{'[-1, 1]' if normalized else 'the bounds'} (they span {values.min():.4g} to "
-            f"{values.max():.4g}), and are clipped for training. That is right if the environment "
-            "clipped them too; if not, check --action-units."
-        )
-    if broken := _steps_against_their_masks(dataset, actions):
-        warnings.append(
-            f"In {broken} of {dataset.steps} steps the mask forbids the action that was taken, "
-            "which is then treated as allowed. Check that true means allowed."
-        )
-    return warnings
+    if unit or not actions.bounded.all() or np.abs(values).max() > 1 + 1e-6:
+        return False
+    return bool(actions.scale.max() > 1 or outside(values, actions, None).any())
 
 
-def _steps_against_their_masks(episodes: Sequence[Episode], actions: ActionCodec) -> int:
+def outside(
+    values: Float[np.ndarray, "steps dimensions"], actions: ActionCodec, units: ActionUnits | None
+) -> Bool[np.ndarray, "steps dimensions"]:
+    low, high = (-1.0, 1.0) if units == "normalized" else (actions.low, actions.high)
+    slack = 1e-5 * (1.0 if units == "normalized" else actions.scale)
+    return np.asarray((values < low - slack) | (values > high + slack))
+
+
+def steps_against_their_masks(episodes: Sequence[Episode], actions: ActionCodec) -> int:
     if not has_masks(episodes):
         return 0
     masks = masks_of(episodes, actions)

@@ -12,6 +12,14 @@ from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
 
 
+class Unflagged(Episode):
+    """An episode whose rows ran out with no flag to say why, which is taken for a truncation."""
+
+
+class BrokenOff(Unflagged):
+    """One that was cut because the following row does not continue it."""
+
+
 def cut_episodes(
     observations: Tree,
     actions: Tree,
@@ -19,6 +27,7 @@ def cut_episodes(
     rewards: Any = None,
     terminated: Any = None,
     truncated: Any = None,
+    last_rows: Bool[np.ndarray, " rows"] | None = None,
     next_observations: Tree = None,
     action_masks: Any = None,
     log_probs: Any = None,
@@ -27,8 +36,9 @@ def cut_episodes(
 ) -> list[Episode]:
     """Check N rows of steps and split them into episodes.
 
-    An episode ends at either flag, at the last row and, with `cut_at_breaks`, wherever a row's
-    next observation is not the following row's observation. An end with no flag is a truncation.
+    An episode ends at either flag, at the last row, at `last_rows` (where a file's ids change) and,
+    with `cut_at_breaks`, wherever a row's next observation is not the following row's observation.
+    An end with no flag is a truncation.
     Without `next_observations` no episode has a final observation: the following row belongs
     to another episode. `where` puts a row's place into words for errors.
     """
@@ -53,8 +63,10 @@ def cut_episodes(
     terminated = _flags(terminated, rows, "terminated", where)
     truncated = _flags(truncated, rows, "truncated", where)
 
-    ends = terminated | truncated
+    flagged = terminated | truncated
+    ends = flagged.copy() if last_rows is None else flagged | last_rows
     ends[-1] = True
+    known = ends.copy()
     if next_observations is not None:
         next_observations = as_arrays(next_observations, "next_observations")
         if _shapes(next_observations) != _shapes(observations):
@@ -75,8 +87,9 @@ def cut_episodes(
         elif last == start and actions is None and rewards is None:
             start = last + 1
             continue  # A lone state is no step.
+        kind = Episode if flagged[last] else Unflagged if known[last] else BrokenOff
         episodes.append(
-            Episode(
+            kind(
                 kept,
                 tree.take(actions, steps),
                 rewards=tree.take(rewards, steps),

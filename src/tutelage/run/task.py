@@ -8,8 +8,11 @@ from tutelage.core import spaces, tree
 from tutelage.core.actions import ActionCodec, with_bounds
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
+from tutelage.data import fit
 from tutelage.data.dataset import ActionUnits, Dataset
-from tutelage.data.fit import action_warnings, check_fit
+from tutelage.data.doctor import diagnose
+from tutelage.data.survey import Survey
+from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
 from tutelage.maths.statistics import Moments
 from tutelage.nets.blueprint import Blueprint
@@ -29,7 +32,7 @@ def choose_blueprint(
         codec, origin = ActionCodec(dataset.action_space), "the data"
     logged = np.zeros((0, codec.dimensions))
     if dataset is not None:
-        check_fit(dataset, observations, codec, origin)
+        fit.check_fit(dataset, observations, codec, origin)
         if dataset.action_space is not None:
             logged = codec.separate(tree.concatenate([e.actions for e in dataset])).continuous
 
@@ -81,27 +84,18 @@ def adopt_blueprint(
 
 
 def check_units(
-    units: ActionUnits | None, dataset: Dataset, codec: ActionCodec, display: Display
+    units: ActionUnits | None,
+    dataset: Dataset,
+    codec: ActionCodec,
+    display: Display,
+    stepper: Stepper | None = None,
 ) -> bool:
-    """Whether the logged actions are normalised. Warns where they look otherwise."""
-    if dataset.action_space is None:
-        return False
+    """Whether the logged actions are normalised. Warns of all that `inspect` would."""
     units = units or dataset.action_units
-    if units == "normalized":
-        if not (codec.dimensions and codec.bounded.all()):
-            raise InputError(
-                f"--action-units normalized maps [-1, 1] to the bounds of continuous actions, but "
-                f"{spaces.summary(codec.space)} has none. Leave it out, or set action_bounds."
-            )
-        stated = ActionCodec(dataset.action_space)
-        if dataset.action_units == "env" and not np.allclose(np.abs([stated.low, stated.high]), 1):
-            raise InputError(
-                f"{dataset.name} says that its actions are in the environment's units, so "
-                "--action-units normalized would scale them twice. Leave it out."
-            )
-    for warning in action_warnings(dataset, codec, units):
+    fit.check_units(units, dataset, codec)
+    for warning in diagnose(Survey(dataset), codec, units, stepper and rules_of(stepper)):
         display.warn(warning)
-    return units == "normalized"
+    return units == "normalized" and dataset.action_space is not None
 
 
 def check_playable(blueprint: Blueprint, stepper: Stepper) -> None:

@@ -40,6 +40,8 @@ class Header(Versioned, frozen=True):
     reward_dtype: FloatName = "float64"
     log_prob_dtype: FloatName = "float64"
     """The dtypes to restore. Both columns are float64, so that all shards have one schema."""
+    action_labels: tuple[str, ...] | None = None
+    """What each choice stands for, where actions were recorded as text."""
 
     def spaces(self) -> tuple[Space, Space | None]:
         actions = None if self.action_space is None else spaces.from_json(self.action_space)

@@ -1,7 +1,7 @@
 """Streaming episodes into a folder of shards, which appears only once it is whole."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,6 +32,7 @@ def write(
     observation_space: Space,
     action_space: Space | None,
     action_units: ActionUnits | None = "env",
+    action_labels: Sequence[str] | None = None,
     env_id: str | None = None,
     force: bool = False,
 ) -> None:
@@ -42,7 +43,7 @@ def write(
     """
     from tutelage.data.formats.parquet_shard import write_shard  # PyArrow is slow to import.
 
-    header = _first_header(observation_space, action_space, action_units, env_id)
+    header = _first_header(observation_space, action_space, action_units, action_labels, env_id)
     checked = _checked(episodes, observation_space, action_space)
     with _destination(folder, force) as partial:
         written = 0
@@ -66,18 +67,20 @@ def _first_header(
     observation_space: Space,
     action_space: Space | None,
     units: ActionUnits | None,
+    labels: Sequence[str] | None,
     env_id: str | None,
 ) -> Header:
     """Reading the header back now refuses what could be written but never read."""
     actions = None if action_space is None else spaces.to_json(action_space)
     stored = spaces.to_json(observation_space), actions
-    header = Header(VERSION, secrets.token_hex(8), 0, False, 1, *stored, units, env_id)
+    name, named = secrets.token_hex(8), None if labels is None else tuple(labels)
+    header = Header(VERSION, name, 0, False, 1, *stored, units, env_id, action_labels=named)
     try:
         restored = msgspec.json.decode(msgspec.json.encode(header), type=Header)
     except (msgspec.MsgspecError, TypeError, ValueError) as error:
         raise InputError(
             f"Cannot describe this dataset ({describe(error)}). Give action_units as 'env', "
-            "'normalized' or None, and env_id and the keys of Dict spaces as text."
+            "'normalized' or None, and env_id, action_labels and the keys of Dict spaces as text."
         ) from None
     if (restored.observation_space, restored.action_space) != stored:
         raise InputError("A Dict space has a key that is not text. Use strings as its keys.")

@@ -1,0 +1,36 @@
+"""Looking into the environment behind a Stepper."""
+
+import gymnasium
+
+from tutelage.core.rules import Rules
+from tutelage.envs.make import Env, EnvSettings, VectorEnv
+from tutelage.envs.stepper import Stepper
+
+
+def first_env(stepper: Stepper) -> Env | VectorEnv:
+    return stepper._first
+
+
+def rules_of(stepper: Stepper) -> Rules:
+    limit = _time_limit(first_env(stepper))
+    return Rules(stepper.name, stepper.id, stepper.observations, stepper.actions, limit)
+
+
+def _time_limit(env: Env | VectorEnv) -> int | None:
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        return None if env.spec is None else env.spec.max_episode_steps
+    limit = None
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            limit = min(limit or env._max_episode_steps, env._max_episode_steps)
+        elif limit is None and _may_skip_steps(env):
+            return None
+        env = env.env
+    return None if limit == EnvSettings.default_time_limit else limit
+
+
+def _may_skip_steps(wrapper: Env) -> bool:
+    """Outside such a wrapper, a time limit is reached in fewer steps than it counts."""
+    known = ("AtariPreprocessing", "MaxAndSkipObservation", "RepeatAction")
+    foreign = not type(wrapper).step.__module__.startswith("gymnasium.")
+    return foreign or type(wrapper).__name__ in known
