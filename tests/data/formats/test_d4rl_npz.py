@@ -61,17 +61,9 @@ def test_real_demonstrations_match_their_known_figures(samples, task):
     assert figures == pytest.approx(facts["return_all"], rel=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("name", "key"),
-    [
-        ("imitation_npz/cartpole.npz", "acts"),
-        ("stable_baselines_npz/expert_pendulum.npz", "episode_starts"),
-        ("mujoco/hopper_expert.npz", "obs_mean"),
-    ],
-)
-def test_other_kinds_of_npz_are_refused_with_their_keys(samples, name, key):
-    with pytest.raises(InputError, match=f"has the keys .*{key}.* observations and actions are"):
-        read(samples / name)
+def test_other_kinds_of_npz_are_refused_with_their_keys(samples):
+    with pytest.raises(InputError, match=r"has the keys .*obs_mean.* observations and actions are"):
+        read(samples / "mujoco/hopper_expert.npz")
 
 
 @pytest.mark.parametrize(

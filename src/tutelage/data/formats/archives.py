@@ -39,7 +39,8 @@ def members(path: Path) -> Iterator[Member]:
         yield Member(str(path), partial(_open_gzip, path))
     elif magic in ZIP_MAGIC:
         with open_zip(path) as archive:
-            entries = sorted(filter(_is_visible, archive.infolist()), key=_natural_order)
+            entries = list(filter(_is_visible, archive.infolist()))
+            entries.sort(key=lambda entry: natural_order(entry.filename))
             check_unpacked_size(sum(entry.file_size for entry in entries), path)
             for entry in entries:
                 name = f"{path}, member {entry.filename}"
@@ -91,6 +92,30 @@ def check_unpacked_size(size: int, path: Path) -> None:
         )
 
 
+class Allowance:
+    """Counts what is unpacked from a file, to refuse a size before it is allocated."""
+
+    def __init__(self, path: Path, stored: int | None = None) -> None:
+        self._path, self._taken = path, 0
+        self.stored = path.stat().st_size if stored is None else stored
+
+    def take(self, size: int, name: object) -> None:
+        total = self._taken + size
+        if total > MAX_DEFLATE_RATIO * self.stored:
+            raise InputError(
+                f"{name} needs {size:,} bytes, more than a file of {self.stored:,} can hold. "
+                "Copy or save the file again."
+            )
+        if total > 2 * self.stored:  # What is stored as it is may have any size.
+            check_unpacked_size(total, self._path)
+        self._taken = total
+
+
+def natural_order(name: str) -> str:
+    """A key by which number 10 sorts after number 9."""
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
+
+
 @contextmanager
 def _open_gzip(path: Path) -> Iterator[IO[bytes]]:
     with gzip.open(path) as stream, _reporting_damage(path):
@@ -125,7 +150,3 @@ def _reporting_damage(name: str | Path) -> Iterator[None]:
 def _is_visible(entry: zipfile.ZipInfo) -> bool:
     hidden = re.search(r"(^|[/\\])(__MACOSX|\.[^./\\])", entry.filename)
     return not (hidden or entry.filename.endswith("/"))
-
-
-def _natural_order(entry: zipfile.ZipInfo) -> str:
-    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), entry.filename)

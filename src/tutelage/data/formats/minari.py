@@ -1,0 +1,182 @@
+"""Minari's datasets: a folder with metadata.json, and main_data.hdf5 or a folder an episode.
+
+Up to version 0.4 the metadata are attributes of the HDF5 file instead.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from jaxtyping import Shaped
+
+from tutelage.core import tree
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError
+from tutelage.core.spaces import Space, fold
+from tutelage.core.tree import Place, Tree
+from tutelage.data.dataset import Dataset, join
+from tutelage.data.formats import episode_wise, hdf5, minari_metadata
+from tutelage.data.formats.minari_hdf5 import Hdf5Episode
+from tutelage.data.formats.minari_metadata import HDF5_FILE, METADATA_FILE, Leaf, Metadata
+
+PARTS = ("part-0.arrow", "part-0.parquet")
+NAMESPACE_FILE = "namespace_metadata.json"
+REWARDS, TERMINATIONS = Leaf(("rewards",)), Leaf(("terminations",))
+
+
+class Stored(Protocol):
+    """An episode in either storage. Its `str` names the file and the episode."""
+
+    def parts(self, place: Place) -> list[str | int]:
+        """The keys or positions under a place, or none at a leaf."""
+
+    def read(self, leaf: Leaf) -> Shaped[np.ndarray, "..."]: ...
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    if hdf5.is_hdf5(head):
+        return path.name == HDF5_FILE or hdf5.holds(path, head, "episode_0/terminations")
+    if path.name in (METADATA_FILE, HDF5_FILE) and _is_dataset(path.parent):
+        return True
+    if path.name in (METADATA_FILE, *PARTS) and path.parent.name.isdecimal():
+        return _is_dataset(path.parent.parent)
+    return path.name == NAMESPACE_FILE
+
+
+def read(files: Sequence[Path], partial: bool = False) -> Dataset:
+    """Any file of a dataset stands for all of it, but an episode's own file for that episode."""
+    sources: dict[Path, list[Path]] = {}
+    for file in files:
+        if file.name in PARTS:
+            sources.setdefault(file.absolute().parent.parent, []).append(file)
+        elif file.name != METADATA_FILE:
+            sources |= {} if file.name == NAMESPACE_FILE else {file.absolute(): []}
+        elif (main := file.absolute().with_name(HDF5_FILE)).is_file():
+            sources[main] = []
+        elif not file.parent.name.isdecimal() or _is_dataset(file.parent):
+            sources.setdefault(main.parent, []).append(file)
+    if not sources:
+        raise InputError(f"{files[0]} holds no episodes. Name the folder of a Minari dataset.")
+    return join(
+        [
+            _read_arrow(source, named, partial) if named else _read_hdf5(source, partial)
+            for source, named in sources.items()
+        ]
+    )
+
+
+def _is_dataset(folder: Path) -> bool:
+    metadata = folder / METADATA_FILE
+    if not metadata.is_file():
+        return False
+    with metadata.open("rb") as opened:
+        head = opened.read(4096)
+    if b'"minari_version"' in head or (b'"total_episodes"' in head and b'"data_format"' in head):
+        return True
+    return any((folder / name).is_file() for name in (HDF5_FILE, *(f"0/{p}" for p in PARTS)))
+
+
+def _read_hdf5(file: Path, partial: bool) -> Dataset:
+    beside = file.with_name(METADATA_FILE)
+    with hdf5.open_file(file, partial, episode_wise.REMEDY) as root:
+        if file.name == HDF5_FILE and beside.is_file():
+            metadata = minari_metadata.load(beside)
+        else:
+            metadata = minari_metadata.parse(root.attribute, file)
+        try:
+            names = [name for name in root.names() if re.fullmatch("episode_[0-9]+", name)]
+        except InputError as error:
+            if not partial:
+                raise InputError(f"{error} {episode_wise.REMEDY}") from None
+            # Where the list of episodes is damaged, some can still be looked up by name.
+            count = min(metadata.episodes, root.allowance.stored // hdf5.MIN_EPISODE_BYTES)
+            names = [f"episode_{number}" for number in range(count)]
+        reader = _Reader(metadata, lambda name: Hdf5Episode(root[name]))
+        return reader.read(names, file, partial, metadata.episodes)
+
+
+def _read_arrow(folder: Path, named: Sequence[Path], partial: bool) -> Dataset:
+    from tutelage.data.formats.minari_arrow import ArrowEpisode  # PyArrow is slow to import.
+
+    metadata = minari_metadata.load(folder / METADATA_FILE)
+    whole = any(file.name == METADATA_FILE for file in named)
+    files = {file.absolute().parent.name: file for file in named if file.name in PARTS}
+    if whole and not files:
+        found = [file for part in PARTS for file in folder.glob(f"[0-9]*/{part}")]
+        if not found:
+            raise InputError(
+                f"{folder} has neither {HDF5_FILE} nor folders of episodes beside its "
+                f"{METADATA_FILE}. Copy or download the dataset again."
+            )
+        files = {file.parent.name: file for file in found}
+    names = sorted(files, key=lambda name: (len(name), name))
+    reader = _Reader(metadata, lambda name: ArrowEpisode(files[name]))
+    return reader.read(names, folder, partial, metadata.episodes if whole else 0)
+
+
+class _Reader:
+    def __init__(self, metadata: Metadata, open_episode: Callable[[str], Stored]) -> None:
+        self._metadata, self._open = metadata, open_episode
+        self._leaves = {"observations": metadata.observations, "actions": metadata.actions}
+        self._flagged_early: list[str] = []
+
+    def read(self, names: Iterable[str], path: Path, partial: bool, stated: int) -> Dataset:
+        episodes, warnings = episode_wise.gather(names, self._episode, path, partial, stated)
+        if texts := [tree.label("observations", place[1:]) for place in self._metadata.texts]:
+            warnings.append(f"{path}: left out {', '.join(texts)}, which is text.")
+        if early := self._flagged_early:
+            warnings.append(
+                f"{len(early)} episode(s) go on after a termination flag, first {early[0]}. Only "
+                "the flag of the last step is used."
+            )
+
+        def space(column: str) -> Space | None:
+            leaves = tree.leaves(self._leaves[column])
+            if not episodes or leaves[0].space is None:
+                return None
+            for leaf, values in zip(leaves, tree.leaves(getattr(episodes[0], column)), strict=True):
+                if leaf.shape != values.shape[1:]:
+                    warnings.append(
+                        f"{path}: {tree.label(column, leaf.place[1:])} has the shape "
+                        f"{values.shape[1:]}, but the metadata says {leaf.shape}. The space is "
+                        "inferred from the values instead."
+                    )
+                    return None
+            return fold(tree.apply(lambda leaf: leaf.space, self._leaves[column]))
+
+        return Dataset(
+            episodes,
+            observation_space=space("observations"),
+            action_space=space("actions"),
+            action_units=self._metadata.action_units,
+            env_id=self._metadata.env_id,
+            name=str(path),
+            warnings=warnings,
+        )
+
+    def _episode(self, name: str) -> Episode:
+        stored = self._open(name)
+        for column, leaves in self._leaves.items():
+            self._leaves[column] = leaves or _discover(stored, (column,))
+        observations, actions = (tree.apply(stored.read, part) for part in self._leaves.values())
+        flags = stored.read(TERMINATIONS).ravel()
+        episode = episode_wise.make(
+            stored, observations, actions, stored.read(REWARDS), flags[-1:] if flags.size else False
+        )
+        if len(flags) != len(episode):
+            raise InputError(
+                f"{stored} has {len(flags)} terminations for {len(episode)} actions. Save it again."
+            )
+        if flags[:-1].any():
+            self._flagged_early.append(str(stored))
+        return episode_wise.need_final(episode, stored)
+
+
+def _discover(stored: Stored, place: Place) -> Tree:
+    """The leaves of a column for which the metadata states no space."""
+    if len(place) > tree.MAX_DEPTH + 1:
+        raise InputError(f"{stored} is nested more than {tree.MAX_DEPTH} deep. Flatten it.")
+    parts = {step: _discover(stored, (*place, step)) for step in stored.parts(place)}
+    return tuple(parts.values()) if 0 in parts else parts or Leaf(place)

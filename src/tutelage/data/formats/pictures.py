@@ -1,0 +1,50 @@
+"""Observations stored as one JPEG or PNG file a step."""
+
+import io
+import math
+import struct
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from jaxtyping import UInt8
+
+from tutelage.core.errors import InputError, describe
+from tutelage.core.spaces import MAX_SIZE
+
+
+def decode(
+    count: int,
+    picture: Callable[[int], bytes],
+    name: object,
+    reserve: Callable[[int], None],
+    shape: Sequence[int] | None = None,
+) -> UInt8[np.ndarray, "count ..."]:
+    """Pictures of one size. `reserve` is told the bytes that they need, and may refuse.
+
+    Without a `shape`, they have that of the first, with the channels last.
+    """
+    from PIL import JpegImagePlugin, PngImagePlugin
+
+    pixels = np.empty((0, *(shape or ())), np.uint8)
+    for step in range(count):
+        try:
+            data = picture(step)
+            is_png = data.startswith(b"\x89PNG")
+            opener = PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile
+            image = opener(io.BytesIO(data))  # Reads the size alone.
+            size = image.height, image.width, len(image.getbands())
+            shape = shape or size
+            if size != (*shape, 1)[:3]:
+                raise ValueError(f"its shape is {size}, not {tuple(shape)}")
+            if math.prod(size) > MAX_SIZE:
+                raise ValueError(f"its shape {size} holds more than {MAX_SIZE:,} numbers")
+            if step == 0:
+                reserve(count * math.prod(size))
+                pixels = np.empty((count, *shape), np.uint8)
+            pixels[step] = np.asarray(image).reshape(shape)
+        except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error) as error:
+            raise InputError(
+                f"{name}, step {step}: the picture cannot be read ({describe(error)}). Copy or "
+                "save it again."
+            ) from None
+    return pixels
