@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tutelage.api.converting import convert
     from tutelage.api.judging import compare, rank
     from tutelage.api.playing import evaluate, record
     from tutelage.api.quickstart import quickstart
@@ -24,11 +25,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Context", "Dataset", "Episode", "Evaluation", "FileSource", "InputError", "Policy", "Run",
-    "RunError", "TutelageError", "compare", "evaluate", "inspect", "load", "quickstart", "rank",
-    "read", "record", "register", "resume", "train",
+    "RunError", "TutelageError", "compare", "convert", "evaluate", "inspect", "load", "quickstart",
+    "rank", "read", "record", "register", "resume", "train",
 ]  # fmt: skip
 
 _HOMES = {
+    "api.converting": ("convert",),
     "api.judging": ("compare", "rank"),
     "api.playing": ("evaluate", "record"),
     "api.quickstart": ("quickstart",),

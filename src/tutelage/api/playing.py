@@ -1,15 +1,19 @@
 """Playing a policy: to judge it, or to record it."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import Meta
 
 from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.core import fields, files, registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError
 from tutelage.data.formats import parquet_writer
+from tutelage.envs.make import EnvSettings
 from tutelage.envs.play import play
 from tutelage.envs.players import Player, function_player, random_player
 from tutelage.envs.stepper import Stepper
@@ -19,6 +23,10 @@ from tutelage.run.settings import CONFIG, Settings, read_config
 
 if TYPE_CHECKING:
     from tutelage.nets.policy import Trained
+
+KEYBOARD = "keyboard"
+
+Speed = Annotated[float, Meta(ge=0, le=10_000)]
 
 
 def evaluate(
@@ -55,31 +63,47 @@ def record(
     seed: int = 0,
     checkpoint: str | int = "last",
     trunk: Any = None,
+    keys: str | Sequence[str] | None = None,
+    fps: float | None = None,
     settings: Mapping[str, Any] | None = None,
     force: bool = False,
     quiet: bool = False,
 ) -> Evaluation:
     """Play whatever `evaluate` can, write its episodes to the folder `out`, and give their returns.
 
+    The policy "keyboard" lets a person play in a window, with a key from `keys` for each choice
+    and at `fps` steps a second; 0 makes one step at each press.
+
     If it is interrupted or fails, the episodes that were finished are kept.
     """
     folder = files.as_path(out)
     episodes, display = fields.convert(episodes, fields.Count, "episodes"), Display(quiet)
     files.check_free(folder, force)
-    trained = _trained(policy, checkpoint, trunk)
+    by_hand = isinstance(policy, str) and policy == KEYBOARD and not Path(policy, CONFIG).is_file()
+    if not by_hand and (keys is not None or fps is not None):
+        raise InputError("--keys and --fps are for --policy keyboard. Leave them out.")
+    trained = None if by_hand else _trained(policy, checkpoint, trunk)
     env = _as_trained(env, {} if trained is None else _config(policy))
     checked = partial_settings(settings, env=env, seed=seed)
-    with _stepper(checked, 1) as stepper, display.progress(0, episodes):
-        player = _player(policy, trained, stepper, checked.seed)
+    with ExitStack() as stack:
+        if by_hand:
+            stepper, played = _by_hand(stack, checked, episodes, keys, fps)
+            display.note("In the window, press Enter to start, and Esc to keep all and quit.")
+        else:
+            stepper = stack.enter_context(_stepper(checked, 1))
+            player = _player(policy, trained, stepper, checked.seed)
+            played = play(stepper, player, episodes, checked.seed)
+            stack.enter_context(display.progress(0, episodes))
         scores: list[tuple[float, int]] = []
         stopped: list[BaseException] = []
 
         def finished() -> Iterator[Episode]:
             try:
-                for episode in play(stepper, player, episodes, checked.seed):
+                for episode in played:
                     assert episode.rewards is not None
                     scores.append((float(episode.rewards.sum()), len(episode)))
-                    display.advance(len(scores), {})
+                    if not by_hand:
+                        display.advance(len(scores), {})
                     yield episode
             except (KeyboardInterrupt, TutelageError) as error:
                 if not scores or any(folder.glob("*.parquet")):
@@ -100,6 +124,20 @@ def record(
     return Evaluation(*zip(*scores, strict=True))
 
 
+def _by_hand(
+    stack: ExitStack, settings: Settings, episodes: int, keys: Any, fps: float | None
+) -> tuple[Stepper, Iterator[Episode]]:
+    from tutelage.envs.keyboard import Session, rendering_stepper
+    from tutelage.envs.window import Window
+
+    keys = fields.convert(keys, str | list[str] | None, "keys")
+    fps = None if fps is None else fields.convert(fps, Speed, "fps")
+    stepper = stack.enter_context(rendering_stepper(_env_of(settings)))
+    window = stack.enter_context(Window(f"Tutelage: {stepper.name}"))
+    session = Session(stepper, window, ",".join(keys) if isinstance(keys, list) else keys, fps)
+    return stepper, session.play(episodes, settings.seed)
+
+
 def _config(run: PathLike) -> dict[str, Any]:
     return read_config(files.as_path(run) / CONFIG)
 
@@ -111,9 +149,13 @@ def _as_trained(env: Any, config: Mapping[str, Any]) -> Any:
 
 
 def _stepper(settings: Settings, copies: int) -> Stepper:
+    return Stepper(_env_of(settings), copies)
+
+
+def _env_of(settings: Settings) -> EnvSettings:
     if settings.env.id is None:
         raise InputError("There is no environment to play in. Pass --env, or --data for a log.")
-    return Stepper(settings.env, copies)
+    return settings.env
 
 
 def _trained(policy: Any, checkpoint: str | int, trunk: Any) -> "Trained | None":
@@ -125,7 +167,8 @@ def _trained(policy: Any, checkpoint: str | int, trunk: Any) -> "Trained | None"
         return None
     if not files.as_path(policy).is_dir():
         raise InputError(
-            f"There is no folder {policy}. A policy is a run folder, a module:function or `random`."
+            f"There is no folder {policy}. A policy is a run folder, a module:function, `random` "
+            "or, to record, `keyboard`."
         )
     from tutelage.run.checkpoints import Checkpoint
 

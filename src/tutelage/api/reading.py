@@ -23,8 +23,11 @@ from tutelage.run.settings import DataSettings
 
 BINS = 8
 
+MAX_STEPS = 1_000_000
+"""Where a Source that may be endless is left."""
 
-def read(*sources: Any, max_steps: int = 1_000_000, seed: int = 0, **options: Any) -> Dataset:
+
+def read(*sources: Any, max_steps: int = MAX_STEPS, seed: int = 0, **options: Any) -> Dataset:
     """Read files, folders, globs or Sources into one Dataset, with the values as they are stored.
 
     `options` go to the format's reader, or into a Source's context. Files are read whole; a
@@ -97,13 +100,15 @@ def find_rules(env: EnvSettings) -> Rules | None:
 
 
 def read_all(data: DataSettings, max_steps: int, seed: int) -> Dataset:
+    return join(read_each(data, max_steps, seed))
+
+
+def read_each(data: DataSettings, max_steps: int, seed: int) -> list[Dataset]:
     if not data.sources:
         raise InputError("There is nothing to read. Give a path or a Source.")
     if data.thin > 1 or not data.actions:
         raise InputError("data.thin and data.actions are settings of training. Leave them out.")
-    return join(
-        [read_source(e.source, Context(e.options, seed=seed), max_steps) for e in data.each()]
-    )
+    return [read_source(e.source, Context(e.options, seed=seed), max_steps) for e in data.each()]
 
 
 def listed(sources: tuple[Any, ...]) -> Any:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import tutelage
 from tutelage.cli import text
+from tutelage.cli.recordings import converted, recordings
 from tutelage.cli.text import Answer
 from tutelage.core.errors import InputError
 
@@ -23,6 +24,11 @@ app = typer.Typer(
 ALGOS = (
     "To clone: bc. From a reward: pg, ppo, ddpg, td3, sac, dqn. To imitate by playing: gail, vail, "
     "airl. To improve on a log: cql, iql, rebrac, td3bc, marwil."
+)
+
+TARGETS = (
+    "tutelage, minari, rllib_json, unity_demo, d4rl_npz or csv. If left out, by the suffix .json, "
+    ".demo, .npz or .csv, and otherwise tutelage."
 )
 
 
@@ -41,6 +47,7 @@ Units = Annotated[str | None, _option("env|normalized", "The units of the logged
 Trunk = Annotated[str | None, _option("NAME", "Your own trunk, as module:attribute.")]
 Which = Annotated[str, Option(metavar="last|best|STEP", help="Which of the run's checkpoints.")]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")]
+Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Files, folders or globs.")]
 Data = Annotated[
     list[str] | None,
     _option("SOURCE", "A file, folder, glob or module:attribute; may be repeated."),
@@ -76,7 +83,7 @@ def quickstart(
 
 @app.command()
 def inspect(
-    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Files, folders or globs.")],
+    sources: Sources,
     env: Env = None,
     action_units: Units = None,
     sets: Sets = None,
@@ -84,7 +91,51 @@ def inspect(
 ) -> Answer:
     """Describe recordings, and warn of what looks wrong."""
     facts = tutelage.inspect(*sources, env=env, action_units=action_units, settings=_pairs(sets))
-    return text.recordings(facts)
+    return recordings(facts)
+
+
+@app.command()
+def convert(
+    sources: Sources,
+    out: Annotated[Path, _option("DEST", "The file or folder to write.")],
+    format: Annotated[str | None, _option("NAME", TARGETS)] = None,
+    keep: Annotated[str | None, _option("0-9,15", "Only these episodes, counted from 0.")] = None,
+    drop: Annotated[str | None, _option("0-9,15", "All episodes but these.")] = None,
+    min_return: Annotated[float | None, _option("R", "Drop episodes that earn less.")] = None,
+    max_return: Annotated[float | None, _option("R", "Drop episodes that earn more.")] = None,
+    min_length: Annotated[int | None, _option("N", "Drop episodes of fewer steps.")] = None,
+    max_length: Annotated[int | None, _option("N", "Drop episodes of more steps.")] = None,
+    thin: Annotated[int, _option("N", "Keep every Nth step, as an episode of its own.")] = 1,
+    repair: Annotated[bool, Option("--repair", help="Mend what `inspect` finds.")] = False,
+    terminate: Annotated[
+        bool, Option("--terminate", help="Mark ends before the time limit as terminations.")
+    ] = False,
+    env: Env = None,
+    action_units: Units = None,
+    sets: Sets = None,
+    force: Force = False,
+    json: Json = False,
+) -> Answer:
+    """Merge, filter and repair recordings, and write them in any format."""
+    result = tutelage.convert(
+        *sources,
+        out=out,
+        format=format,
+        keep=keep,
+        drop=drop,
+        min_return=min_return,
+        max_return=max_return,
+        min_length=min_length,
+        max_length=max_length,
+        thin=thin,
+        repair=repair,
+        terminate=terminate,
+        env=env,
+        action_units=action_units,
+        settings=_pairs(sets),
+        force=force,
+    )
+    return converted(result)
 
 
 @app.command()
@@ -171,12 +222,18 @@ def evaluate(
 @app.command()
 def record(
     env: Annotated[str, _option("ID", "A Gymnasium id, or module:Id.")],
-    policy: Annotated[str, _option("RUN|MODULE:FUNCTION|random", "Who plays.")],
+    policy: Annotated[str, _option("RUN|MODULE:FUNCTION|random|keyboard", "Who plays.")],
     episodes: Annotated[int, _option("N", "How many to play.")],
     out: Annotated[Path, _option("DEST", "The dataset folder.")],
     seed: Annotated[int, Option(metavar="N", help="For the environment.")] = 0,
     checkpoint: Which = "last",
     trunk: Trunk = None,
+    keys: Annotated[
+        str | None, _option("left,none,right", "For the keyboard: a key for each choice.")
+    ] = None,
+    fps: Annotated[
+        float | None, _option("N", "For the keyboard: steps a second, or 0 for one at each press.")
+    ] = None,
     sets: Sets = None,
     force: Force = False,
     json: Json = False,
@@ -190,6 +247,8 @@ def record(
         seed=seed,
         checkpoint=checkpoint,
         trunk=trunk,
+        keys=keys,
+        fps=fps,
         settings=_pairs(sets),
         force=force,
     )

@@ -43,7 +43,7 @@ def run(arguments: list[str]) -> int:
     if answer == INTERRUPTED:
         return _fail("Interrupted.", INTERRUPTED, as_json)
     if isinstance(answer, Answer) and (as_json or answer.text):
-        print(json.dumps(_strict(answer.values)) if as_json else answer.text)
+        print(json.dumps(_strict(answer.values)) if as_json else _printable(answer.text))
     return DONE
 
 
@@ -53,6 +53,13 @@ def _fail(message: str, status: int, as_json: bool) -> int:
     if as_json:
         print(json.dumps({"error": message}))
     return status
+
+
+def _printable(text: str) -> str:
+    """Names from files may hold what the terminal cannot show, or would obey."""
+    encoding = sys.stdout.encoding or "ascii"
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _strict(value: Any) -> Any:

@@ -27,33 +27,12 @@ def quickstart(result: Mapping[str, Any]) -> Answer:
     returns = {name.capitalize(): f"{value:8.1f}" for name, value in result["returns"].items()}
     lines = [
         "Mean return on the same new episodes (0 is perfect):",
-        _table(returns, indent="  "),
+        table(returns, indent="  "),
         "Try next:",
         f"  tutelage inspect {quoted(result['demos'])}",
         f"  tutelage evaluate {quoted(result['run'])} --episodes 100",
     ]
     return Answer(result, "\n".join(lines))
-
-
-def recordings(facts: Mapping[str, Any]) -> Answer:
-    def spread(name: str) -> str:
-        mean, low, high = (facts[f"{name}_{measure}"] for measure in ("mean", "min", "max"))
-        return "not logged" if mean is None else f"{mean:.5g} on average, {low:.5g} to {high:.5g}"
-
-    rows = {
-        "Format": facts["format"],
-        "Environment": facts["env"],
-        "Episodes": "{episodes:,} ({terminated:,} terminated, {truncated:,} truncated)".format(
-            **facts
-        ),
-        "Steps": f"{facts['steps']:,}",
-        "Length": spread("length"),
-        "Return": spread("return"),
-        "Observations": facts["observation_space"],
-        "Actions": facts["action_space"],
-    }
-    warnings = [f"Warning: {warning}" for warning in facts["warnings"]]
-    return Answer(facts, "\n".join([_table(rows), *warnings]))
 
 
 def run(result: "Run") -> Answer:
@@ -74,7 +53,7 @@ def run(result: "Run") -> Answer:
 def evaluation(result: "Evaluation") -> Answer:
     names = ("episodes", "return_mean", "return_interval", "returns", "lengths")
     rows = {"Return": str(result), "Length": f"{sum(result.lengths) / result.episodes:.5g}"}
-    return Answer({name: getattr(result, name) for name in names}, _table(rows))
+    return Answer({name: getattr(result, name) for name in names}, table(rows))
 
 
 def recorded(result: "Evaluation", out: Path) -> Answer:
@@ -93,7 +72,7 @@ def comparison(measures: Mapping[str, Any]) -> Answer:
     if not measures["estimates"]:
         return Answer(
             measures,
-            f"{_table(rows)}\nNo return was estimated: that needs rewards and next observations.",
+            f"{table(rows)}\nNo return was estimated: that needs rewards and next observations.",
         )
     rows["Actions that the log covers"] = f"{measures['coverage']:.0%}"
     values = {"The log's own": _estimate(measures["log_value"])}
@@ -103,7 +82,7 @@ def comparison(measures: Mapping[str, Any]) -> Answer:
     else:
         note = f"Effective sample size: {effective:.1f} of {measures['episodes']:,} episodes."
     heading = f"Return from the start, discounted by {measures['discount']:g} (95% interval):"
-    lines = [_table(rows), heading, _table(values, indent="  "), note, *_distrust(measures)]
+    lines = [table(rows), heading, table(values, indent="  "), note, *_distrust(measures)]
     return Answer(measures, "\n".join(lines))
 
 
@@ -117,7 +96,7 @@ def ranking(results: Sequence[Mapping[str, Any]]) -> Answer:
     heading = f"Fitted Q evaluation, discounted by {results[0]['discount']:g} (95% interval):"
     doubted = any(not each["estimates"]["fqe"]["trusted"] for each in results)
     note = ["Evaluate a policy alone to see why it is not trusted."] * doubted
-    return Answer({"ranking": results}, "\n".join([heading, _table(rows, indent="  "), *note]))
+    return Answer({"ranking": results}, "\n".join([heading, table(rows, indent="  "), *note]))
 
 
 def _estimate(estimate: Mapping[str, Any]) -> str:
@@ -131,6 +110,6 @@ def _distrust(measures: Mapping[str, Any]) -> list[str]:
     return [f"Warning: {text}" for text in measures["warnings"] if "cannot be trusted" in text]
 
 
-def _table(rows: Mapping[str, str | None], indent: str = "") -> str:
+def table(rows: Mapping[str, str | None], indent: str = "") -> str:
     width = max(map(len, rows)) + 2
     return "\n".join(f"{indent}{name:<{width}}{text}" for name, text in rows.items() if text)

@@ -29,7 +29,7 @@ def diagnose(
     The data must fit `actions` and `rules`. `units` is None where nobody has stated them.
     """
     limit = None if rules is None else rules.time_limit
-    warnings = []
+    warnings: list[str] = []
     if actions is not None and survey.dataset.action_space is not None:
         warnings += _actions(survey, actions, units, rules is not None)
     if rules is not None:
@@ -77,9 +77,10 @@ def _usual_size(values: Float[np.ndarray, "steps dimensions"]) -> float | None:
         sample = column[:: 1 + len(column) // 10_000]
         distances = np.abs(column - np.median(sample))
         usual = float(np.quantile(distances[:: 1 + len(column) // 10_000], 0.9))
-        # A controller that rests between bursts comes near its bounds in every burst.
-        lone = np.count_nonzero(distances > distances.max() / 2) <= len(column) / 500
-        if lone and 0 < 200 * usual < distances.max():
+        # A controller that works in bursts comes near its bounds often, or rests at one value.
+        furthest = float(distances.max())
+        lone = np.count_nonzero(distances > furthest / 2) <= len(column) / 200
+        if lone and furthest > 100 and 200 * usual < furthest < 10_000 * usual:
             return usual
     return None
 
@@ -101,12 +102,12 @@ def _other_task(survey: Survey, rules: Rules) -> Iterator[str]:
             if found.image:
                 low, high = low.min(keepdims=True), high.max(keepdims=True)
             slack = 0.05 * (found.high - found.low) + 1e-5
-            for column in np.flatnonzero((found.low < low - slack) | (found.high > high + slack)):
-                beyond.append((found, int(column), low[column], high[column]))
+            columns = np.flatnonzero((found.low < low - slack) | (found.high > high + slack))
+            beyond += [(found, column, low[column], high[column]) for column in columns.tolist()]
     if beyond:
         found, column, low, high = beyond[0]
         yield (
-            f"{_count(len(beyond), 'column')} of the observations cannot come from {rules.name}: "
+            f"{count(len(beyond), 'column')} of the observations cannot come from {rules.name}: "
             f"{found.name(column)} spans {found.low[column]:.4g} to {found.high[column]:.4g}, and "
             f"its bounds are {low:.4g} to {high:.4g}. If they were standardised or rescaled, a "
             "policy needs the same when it plays: add that wrapper with --set env.wrappers=[NAME]."
@@ -122,7 +123,7 @@ def _other_limit(survey: Survey, rules: Rules) -> Iterator[str]:
         joined = any(symptoms.run_together(episode, limit) for episode in survey.dataset)
         yield (
             f"The time limit of {rules.name} is {limit:,} steps, and is passed by "
-            f"{_count(int((survey.lengths > limit).sum()), 'episode')}, of up to {longest:,}. "
+            f"{count(int((survey.lengths > limit).sum()), 'episode')}, of up to {longest:,}. "
         ) + (
             f"Ends are missing, as the observations jump every {limit:,} steps. To cut them "
             f"there, run `{CONVERT} --env ID --repair`."
@@ -143,7 +144,7 @@ def _false_terminations(survey: Survey, limit: int | None) -> Iterator[str]:
     if (suspects := symptoms.false_terminations(survey, limit)).any():
         length = int(survey.lengths[suspects][0])
         yield (
-            f"{suspects.sum():,} of {_count(int(survey.terminated.sum()), 'termination')} fall on "
+            f"{suspects.sum():,} of {count(int(survey.terminated.sum()), 'termination')} fall on "
             f"step {length:,}, which {'is the' if length == limit else 'looks like a'} time limit. "
             "Cloning does not mind, but other learners would take it that nothing follows. To "
             f"mark them as truncated, run `{CONVERT}{' --env ID' * (length == limit)} --repair`."
@@ -181,7 +182,7 @@ def _chains(survey: Survey) -> Iterator[str]:
     told = any("is not the following" in warning for warning in dataset.warnings)
     if broken and flagged and not told:
         yield (
-            f"The chain of observations is broken in {_count(len(broken), 'place')}, first after "
+            f"The chain of observations is broken in {count(len(broken), 'place')}, first after "
             f"step {len(dataset[broken[0]]) - 1:,} of episode {broken[0]:,}: the next observation "
             "is not the following row's, and no flag is set. Steps or ends are missing. Episodes "
             f"were cut there, which is safe for learning but splits their returns. `{CONVERT} "
@@ -200,29 +201,26 @@ def _chains(survey: Survey) -> Iterator[str]:
 def _constants(survey: Survey) -> Iterator[str]:
     if survey.lengths.sum() < ENOUGH_STEPS:
         return
+    check = (
+        "If they should vary, check the logger and record again; `tutelage inspect SOURCE --json` "
+        "gives every column's range."
+    )
     # What an environment shows is as it is, and a lone constant stands in for no observation.
-    if (
-        not survey.first_hand
-        and sum(each.low.size + each.image for each in survey.observations) > 1
-    ):
-        if names := _constant_columns(survey.observations):
-            yield (
-                f"Constant observations: {_listed(names)}. A policy learns nothing from them, and "
-                "may act oddly if they change. If they should vary, check the logger and record "
-                "again; `tutelage inspect SOURCE --json` gives every column's range."
-            )
-    ranges = survey.actions
-    still = all((each.low == each.high).all() for each in ranges)
-    idle = still and not any(each.high.any() for each in ranges)
-    if (idle or not survey.first_hand) and (names := _constant_columns(ranges)):
-        lesson = "A clone will do nothing else." if still else "A clone will never move them."
+    seen = [] if survey.first_hand else survey.observations
+    if sum(each.low.size + each.image for each in seen) > 1 and (names := _constant_columns(seen)):
         yield (
-            f"Constant actions: {_listed(names)}. {lesson} If the actions were not logged, imitate "
-            "the states alone: --algo gail --set data.actions=false."
-            if still
-            else f"Constant actions: {_listed(names)}. {lesson} If they should vary, check the "
-            "logger and record again; `tutelage inspect SOURCE --json` gives every column's range."
+            f"Constant observations: {_listed(names)}. A policy learns nothing from them, and may "
+            f"act oddly if they change. {check}"
         )
+    if not (names := _constant_columns(survey.actions)):
+        return
+    if not any(each.low.any() or each.high.any() for each in survey.actions):
+        yield (
+            f"Constant actions: {_listed(names)}. A clone will do nothing else. If the actions "
+            "were not logged, imitate the states alone: --algo gail --set data.actions=false."
+        )
+    elif not survey.first_hand:
+        yield f"Constant actions: {_listed(names)}. A clone will never change them. {check}"
 
 
 def _constant_columns(ranges: Sequence[Range]) -> list[str]:
@@ -248,7 +246,7 @@ def _duplicates(survey: Survey) -> Iterator[str]:
         )
 
 
-def _count(number: int, noun: str) -> str:
+def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 

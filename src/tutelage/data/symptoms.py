@@ -34,9 +34,11 @@ def false_terminations(survey: Survey, limit: int | None) -> Bool[np.ndarray, " 
 
     def ended_at(length: int | None) -> Bool[np.ndarray, " episodes"]:
         at = survey.lengths == length
-        ended: np.ndarray = at & survey.terminated & ~survey.truncated
-        # Where time limits are mostly marked as such, a task may yet end on the very last step.
-        return ended & (ended.sum() > (at & survey.truncated).sum())
+        ended = at & survey.terminated & ~survey.truncated
+        # Where time limits are marked as such, a task may yet end on the very last step.
+        near = survey.terminated & ~at & (survey.lengths >= (length or 0) - 3)
+        usual = min((at & survey.truncated).sum(), 2 * near.sum() + 4)
+        return np.asarray(ended & (ended.sum() > usual))
 
     if (stated := ended_at(limit)).any() and limit == survey.lengths.max():
         return stated
@@ -46,7 +48,7 @@ def false_terminations(survey: Survey, limit: int | None) -> Bool[np.ndarray, " 
         return suspects
     episodes = [survey.dataset[i] for i in np.flatnonzero(suspects)[:SAMPLE].tolist()]
     chosen = length >= 200 or any(n % 5 == 0 or n.bit_count() == 1 for n in (length, length + 1))
-    return suspects & (chosen and not _end_is_the_tasks_own(episodes))
+    return np.asarray(suspects & (chosen and not _end_is_the_tasks_own(episodes)))
 
 
 def _end_is_the_tasks_own(episodes: Sequence[Episode]) -> bool:
@@ -110,7 +112,7 @@ def duplicates(episodes: Sequence[Episode]) -> dict[int, int]:
     for number, episode in enumerate(episodes):
         if len(episode) >= 5:
             groups.setdefault((len(episode), _key(episode, -2)), []).append(number)
-    found = {}
+    found: dict[int, int] = {}
     for group in groups.values():
         if len(group) > 1 and _would_not_recur(episodes[group[0]]):
             firsts: dict[bytes, int] = {}

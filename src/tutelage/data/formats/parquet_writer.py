@@ -15,7 +15,7 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, RunError, describe
 from tutelage.core.files import PARTIAL, check_free, make_folder, staged
 from tutelage.core.spaces import Space
-from tutelage.data.dataset import ActionUnits, check_episode
+from tutelage.data.dataset import ActionUnits, Dataset, check_episode
 from tutelage.data.formats.parquet_header import SHARD_NAME, VERSION, Header, shard_name
 
 SHARD_BYTES = 64 * 2**20
@@ -61,6 +61,20 @@ def write(
             shard.episodes.clear()
         if not written:
             raise InputError(f"There are no episodes to write to {folder}. Record at least one.")
+
+
+def write_dataset(dataset: Dataset, folder: Path, *, force: bool = False) -> None:
+    """With all that the Dataset says about itself."""
+    write(
+        dataset,
+        folder,
+        observation_space=dataset.observation_space,
+        action_space=dataset.action_space,
+        action_units=dataset.action_units,
+        action_labels=dataset.action_labels,
+        env_id=dataset.env_id,
+        force=force,
+    )
 
 
 def _first_header(

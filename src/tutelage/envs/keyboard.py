@@ -1,0 +1,193 @@
+"""A person plays episodes in a window, and says which of them to keep."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Iterator
+
+import gymnasium
+import numpy as np
+
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError, RunError, TutelageError, describe
+from tutelage.core.tree import Tree
+from tutelage.envs.backends import SEED_STRIDE
+from tutelage.envs.keys import choose_controls
+from tutelage.envs.make import EnvSettings
+from tutelage.envs.play import Scribe, turns
+from tutelage.envs.players import Player
+from tutelage.envs.rules import first_env
+from tutelage.envs.stepper import Stepper
+from tutelage.envs.views import View
+from tutelage.envs.window import Hint, Window
+
+FASTEST = 30.0
+"""The steps a second that are played by default, however fast an environment asks to be shown."""
+
+PATIENCE = 0.1
+"""The seconds between looks at the window while nothing happens, so that Ctrl-C is heard."""
+
+FRAMES = "rgb_array"
+
+
+class _Quit(Exception):
+    pass
+
+
+class _StartAgain(Exception):
+    pass
+
+
+def rendering_stepper(settings: EnvSettings) -> Stepper:
+    stepper = Stepper(settings)
+    env = first_env(stepper)
+    single = isinstance(env, gymnasium.Env)
+    if single and env.render_mode == FRAMES:
+        return stepper
+    stepper.close()
+    if not single:
+        raise InputError(f"{settings.name} is a vector environment. A person plays a single one.")
+    if FRAMES not in env.metadata.get("render_modes", ()):
+        raise InputError(
+            f"{settings.name} draws no frames, so it cannot be played by keyboard. It needs "
+            f"'{FRAMES}' in metadata['render_modes'], and a `render` that returns the image."
+        )
+    try:
+        return Stepper(
+            dataclasses.replace(settings, kwargs=settings.kwargs | {"render_mode": FRAMES})
+        )
+    except InputError as error:
+        raise InputError(
+            f"{settings.name} cannot be made to draw frames ({describe(error.__cause__ or error)})."
+            f" Let it take the keyword render_mode, or make it with render_mode='{FRAMES}'."
+        ) from None
+
+
+class Session:
+    """`fps` is the steps a second, or 0 for one step at each press of a key."""
+
+    def __init__(
+        self, stepper: Stepper, window: Window, keys: str | None, fps: float | None
+    ) -> None:
+        self._stepper, self._window, self._env = stepper, window, first_env(stepper)
+        self._controls = choose_controls(self._env, stepper.actions, keys, window.name_of)
+        own = min(self._env.metadata.get("render_fps") or FASTEST, FASTEST)
+        self._period = 0.0 if fps == 0 else 1 / (fps or own)
+        self._last: Episode | None = None  # Finished, but open to being discarded.
+        self._kept, self._news, self._due = 0, "", 0.0
+
+    def play(self, episodes: int, seed: int) -> Iterator[Episode]:
+        """Each episode once the person has gone past it. Quitting ends it early."""
+        self._wanted = episodes
+        try:
+            for attempt in itertools.count():
+                if self._kept == episodes and self._pause("finish"):
+                    break
+                try:
+                    yield from self._attempt((seed + SEED_STRIDE * attempt) % 2**31)
+                except _StartAgain:
+                    self._news = "The unfinished episode was discarded."
+        except _Quit:
+            pass
+        except (KeyboardInterrupt, TutelageError):
+            yield from self._hand_over()
+            raise
+        yield from self._hand_over()
+
+    def _hand_over(self) -> Iterator[Episode]:
+        last, self._last = self._last, None
+        if last is not None:
+            yield last
+
+    def _attempt(self, seed: int) -> Iterator[Episode]:
+        """An episode is handed over when the next is finished, so that no write holds up play."""
+        scribe, self._steps, self._return = Scribe(1), 0, 0.0
+        for _, turn in turns(self._stepper, Player(self._act), 1, seed):
+            self._steps, self._return = self._steps + 1, self._return + turn.outcome.reward[0]
+            for episode in scribe.add(turn):
+                earlier, self._last, self._kept = self._last, episode, self._kept + 1
+                self._news = f"Last episode: return {self._return:.5g} in {self._steps:,} steps."
+                if earlier is not None:
+                    yield earlier
+
+    def _act(self, view: View) -> Tree:
+        self._frame, self._mask = self._render(), view.row(0).mask
+        if self._steps == 0:
+            while not self._pause("start"):
+                pass
+            self._due = time.monotonic() + self._period
+        status = f"Episode {self._kept + 1} of {self._wanted}, step {self._steps:,}"
+        lines = [f"{status}, return {self._return:.5g}", "Backspace: start again     Esc: quit"]
+        self._show(lines)
+        pressed = self._presses_until(self._due) if self._period else []
+        while True:
+            held = self._window.held  # A tap between two steps counts as held for the next.
+            action = self._controls.action(
+                [*(k for k in pressed if k not in held), *held], self._mask
+            )
+            if action is not None and (self._period or pressed):
+                self._due = time.monotonic() + self._period
+                return action
+            self._show(lines)
+            pressed = self._press(PATIENCE)
+
+    def _presses_until(self, moment: float) -> list[str]:
+        pressed: list[str] = []
+        while True:
+            left = moment - time.monotonic()
+            pressed += (key := self._press(min(left, PATIENCE)))
+            if left <= 0 and not key:
+                return pressed
+
+    def _press(self, seconds: float) -> list[str]:
+        """The key that is pressed in play within so many seconds, if any."""
+        if (key := self._listen(seconds)) == "backspace":
+            raise _StartAgain
+        return [] if key is None else [key]
+
+    def _pause(self, going_on: str) -> bool:
+        """Wait for Enter, which gives True, or for the last episode to be discarded."""
+        while True:
+            discard = "Backspace: discard the last     " * (self._last is not None)
+            status = f"{self._kept} of {self._wanted} recorded. {self._news}"
+            self._show([status, f"Enter: {going_on}     {discard}Esc: keep and quit"])
+            key = self._listen(PATIENCE)
+            if key in ("return", "enter"):
+                return True
+            if key == "backspace" and self._last is not None:
+                self._last, self._kept = None, self._kept - 1
+                self._news = "The last episode was discarded."
+                return False
+
+    def _listen(self, seconds: float) -> str | None:
+        if (key := self._window.listen(seconds)) == "escape":
+            raise _Quit
+        return key
+
+    def _show(self, lines: list[str]) -> None:
+        held = set(self._window.held)
+        hints = [
+            Hint(
+                f"{' + '.join(sorted(binding.keys)) or 'no key'}:  {binding.meaning}",
+                bool(binding.keys) and binding.keys <= held,
+                self._controls.allows(binding, self._mask),
+            )
+            for binding in self._controls.bindings
+            if binding.meaning
+        ]
+        self._window.show(self._frame, lines, hints)
+
+    def _render(self) -> np.ndarray:
+        name = self._stepper.name
+        try:
+            frame = np.asarray(self._env.render())
+        except Exception as error:
+            raise RunError(f"The environment {name} cannot draw ({describe(error)}).") from error
+        if frame.ndim != 3 or frame.shape[2] not in (3, 4) or not frame.size:
+            raise InputError(
+                f"The `render` of {name} gave no image, but an array of shape {frame.shape}. It "
+                "must return bytes of the shape (height, width, 3)."
+            )
+        if frame.dtype.kind == "f" and frame.max() <= 1:
+            frame = frame * 255
+        return frame[..., :3].astype(np.uint8, copy=False)
