@@ -1,0 +1,167 @@
+"""A person's own table, with one step a row: CSV, TSV, Parquet, JSON lines, xlsx or a DataFrame.
+
+`table_sheets` opens it, `table_roles` chooses its columns, `table_cells` converts them,
+`table_order` and `table_steps` find the episodes, and `table_dataset` joins several tables.
+They import PyArrow, which is slow, so only a table that is being read loads them.
+"""
+
+import functools
+import inspect
+import itertools
+import re
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tutelage.core.errors import InputError, suggest
+from tutelage.data.dataset import Dataset
+from tutelage.data.formats import archives, table_text
+from tutelage.data.formats.table_names import SPELLINGS, Patterns, is_number, known
+
+if TYPE_CHECKING:
+    from tutelage.data.formats.table_sheet import Sheet
+
+Columns: TypeAlias = str | Sequence[str] | None
+"""A name or a glob, or a list of them. An empty list says that there is no such column."""
+
+_PROSE = re.compile(
+    r"(readme|licen[cs]e|copying|notice|changelog|~\$).*|.*\.(md|rst|html?|py|ipynb|ya?ml|toml)",
+    re.IGNORECASE,
+)
+_SNIFF_BYTES = 2**18
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    """By its suffix or, under any other name, by a header with steps below it."""
+    if head.startswith(b"PAR1"):
+        return True
+    if _PROSE.fullmatch(path.name) or not head.strip() or head.startswith(b"version https://git"):
+        return False
+    if is_workbook(path, head) or path.suffix.lower() in (".xls", ".xlsx"):
+        return True
+    if head.startswith(archives.ZIP_MAGIC):
+        return any(map(table_text.has_table_suffix, _zip_names(path, head)))
+    if table_text.has_table_suffix(path.name):
+        return True
+    with path.open("rb") as opened:
+        sample = opened.read(_SNIFF_BYTES)
+    if head.startswith(archives.GZIP_MAGIC):
+        try:
+            sample = zlib.decompressobj(31).decompress(sample, _SNIFF_BYTES)
+        except zlib.error:
+            return False
+    return _looks_like_steps(table_text.as_utf8(sample))
+
+
+def is_workbook(path: Path, head: bytes) -> bool:
+    if not head.startswith(archives.ZIP_MAGIC):
+        return False
+    return path.suffix.lower() == ".xlsx" or "xl/workbook.xml" in _zip_names(path, head)
+
+
+def _zip_names(path: Path, head: bytes) -> list[str]:
+    try:
+        with archives.open_zip(path) as archive:
+            return archive.namelist()
+    except InputError:
+        return [archives.first_zip_name(head)]
+
+
+def _looks_like_steps(sample: bytes) -> bool:
+    if b"\0" in sample:
+        return False
+    if table_text.is_json(sample):
+        keys = re.findall(r'"([^"\\]{1,60})"\s*:', sample.decode(errors="replace"))
+        # One object alone is likelier a file of settings.
+        several = re.search(rb"\}\s*\n\{", sample) or sample.lstrip().startswith(b"[")
+        return bool(several) and known(list(set(keys)), {}) > 1
+    header = table_text.header_of(sample, {})
+    if header is None or len(header.cells) < 2:
+        return False
+    below = itertools.islice(table_text.lines(sample), header.line, header.line + 20)
+    rows = [table_text.split_line(line, header.delimiter) for line in below if line.strip()]
+    fit = [row for row in rows if len(row) == len(header.cells) and any(map(is_number, row))]
+    return bool(fit) if header.known else len(fit) > max(2, len(rows) / 2)
+
+
+def read(
+    files: Sequence[Path],
+    *,
+    observations: Columns = None,
+    actions: Columns = None,
+    next_observations: Columns = None,
+    reward: Columns = None,
+    episode: Columns = None,
+    step: Columns = None,
+    terminated: Columns = None,
+    truncated: Columns = None,
+    done: Columns = None,
+    labels: Sequence[str] | None = None,
+    partial: bool = False,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Dataset:
+    """Read tables with the same columns. No episode goes on from one into the next."""
+    options = dict(locals())
+    from tutelage.data.formats import table_sheets
+
+    opener = functools.partial(
+        table_sheets.from_file,
+        patterns=_patterns(options),
+        sheet=None if sheet is None else str(sheet),
+        decimal=decimal,
+        encoding=None if encoding is None else str(encoding),
+    )
+    return _assemble([functools.partial(opener, file) for file in files], options)
+
+
+def is_frame(value: object) -> bool:
+    """Whether a value is a DataFrame of pandas or polars, or an Arrow table."""
+    return any(
+        kind.__module__.partition(".")[0] in ("pandas", "polars", "pyarrow")
+        and kind.__name__ in ("DataFrame", "Table", "RecordBatch")
+        for kind in type(value).__mro__
+    )
+
+
+def from_frame(frame: Any, **options: Any) -> Dataset:
+    """Read a DataFrame, with the options of `read` that do not concern files."""
+    from tutelage.data.formats import table_sheets
+
+    allowed = inspect.signature(read).parameters.keys() - {"files", "encoding", "sheet"}
+    for name in options:
+        if name not in allowed:
+            raise InputError(f"A DataFrame has no option '{name}'. {suggest(name, allowed)}")
+    return _assemble([lambda: [table_sheets.from_frame(frame, options.get("decimal"))]], options)
+
+
+def _assemble(
+    sources: Sequence[Callable[[], Iterable["Sheet"]]], options: Mapping[str, Any]
+) -> Dataset:
+    from tutelage.data.formats.table_actions import check_labels
+    from tutelage.data.formats.table_dataset import assemble
+
+    labels, partial = options.get("labels"), options.get("partial", False)
+    if options.get("decimal") not in (None, ".", ","):
+        raise InputError(f"The option `decimal` is {options['decimal']!r}. Give '.' or ','.")
+    if partial not in (True, False):
+        raise InputError(f"The option `partial` is {partial!r}. Give true or false.")
+    labels = None if labels is None else check_labels(labels)
+    return assemble(sources, _patterns(options), labels, partial)
+
+
+def _patterns(options: Mapping[str, Any]) -> Patterns:
+    patterns = {}
+    for role in SPELLINGS:
+        if (given := options.get(role)) is not None:
+            single = isinstance(given, str | Mapping) or not isinstance(given, Iterable)
+            listed = [given] if single else list(given)
+            if not all(isinstance(each, str) or type(each) is int for each in listed):
+                raise InputError(
+                    f"The option `{role}` is {given!r}. Give a column's name, a pattern such as "
+                    "sensor_*, or a list of them; [] says that there is no such column."
+                )
+            patterns[role] = [str(each) for each in listed]
+    return patterns
