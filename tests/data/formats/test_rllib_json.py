@@ -8,7 +8,7 @@ import pytest
 
 from tutelage.core.errors import InputError
 from tutelage.data import limits
-from tutelage.data.formats import detect
+from tutelage.data.formats import detect, rllib_json
 
 REAL_FILES = [
     "rllib_json/cartpole_small.json",
@@ -311,6 +311,53 @@ class TestFiles:
 
     def test_the_telling_keys_may_come_late_in_a_long_line(self, write):
         assert read(write({"infos": ["x" * 300_000]} | batch(0))).steps == 1
+
+
+class TestOthersFiles:
+    @pytest.mark.parametrize(
+        "step",
+        [
+            {"episode": 0, "obs_0": 0.5, "action": 1, "reward": 1},
+            {"episode": 0, "obs": [0.5], "actions": 1, "rewards": 1},
+            {"eps_id": 0, "obs": [0.5], "action": 1, "type": "demo"},
+        ],
+    )
+    @pytest.mark.parametrize("kept", [None, -5])
+    def test_a_persons_own_table_is_not_claimed(self, write, step, kept):
+        file = write(content=lines(step)[:kept] + lines(step))
+        assert not rllib_json.recognises(file, file.read_bytes())
+
+
+class TestPartial:
+    @pytest.mark.parametrize(
+        "damage", ['{"type": "SampleBatch", "obs": [[2', lines(batch(2, obs="BCJNAAAA")).strip()]
+    )
+    def test_a_file_is_read_up_to_the_damage(self, write, damage):
+        file = write(content=lines(batch(0), batch(1)) + damage + "\n" + lines(batch(3), batch(4)))
+        with pytest.raises(InputError, match=r"line 3.*--set data.options.partial=true"):
+            read(file)
+        dataset = read(file, partial=True)
+        assert (paths(dataset), ends(dataset)) == ([[0, 1, 2]], [(False, True)])
+        assert dataset.warnings[0].endswith("Left out the 3 line(s) from line 3 on.")
+
+    def test_no_episode_goes_on_across_the_damage(self, write, tmp_path):
+        write(content=lines(batch(0, 1, without=["new_obs"])) + '{"ty', name="1.json")
+        write(batch(3, 4, without=["new_obs"]), name="2.json")
+        assert paths(read(tmp_path, partial=True)) == [[0, 1], [3, 4]]
+
+    def test_a_cut_gzip_file_gives_its_first_lines(self, write):
+        packed = gzip.compress(lines(*map(batch, range(3000))).encode())
+        dataset = read(write(content=packed[: len(packed) // 2], name="a.json.gz"), partial=True)
+        assert 1000 < dataset.steps < 2000
+        assert f"Left out all from line {dataset.steps + 1} on" in dataset.warnings[0]
+
+    def test_a_wrong_value_is_refused_all_the_same(self, write):
+        with pytest.raises(InputError, match=r"line 1: obs\[0\] is null"):
+            read(write(batch(0, obs=[[None]]), *map(batch, range(300))), partial=True)
+
+    def test_damage_at_the_start_leaves_nothing(self, write):
+        with pytest.raises(InputError, match=r"line 1 is cut off.*No steps remain"):
+            read(write(content=CLEAN[:40]), partial=True)
 
 
 class TestErrors:

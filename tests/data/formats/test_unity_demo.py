@@ -491,3 +491,13 @@ def test_other_content_is_not_taken_for_a_recording(tmp_path):
     others += [bytes([n % 33]) + noise.randbytes(n % 200) for n in range(20_000)]
 
     assert [head for head in others if unity_demo.recognises(tmp_path / "a.demo", head)] == []
+
+
+def test_a_cut_file_is_read_up_to_the_damage_when_asked(load):
+    cut = demo([*PLAY, *PLAY], count=6)[:-5]
+    with pytest.raises(InputError, match=r"record 5 .*--set data.options.partial=true"):
+        load(cut)
+    dataset = load(cut, partial=True)
+    assert [pairs(episode) for episode in dataset] == [[(0, 7), (1, 8)], [(0, 7)]]
+    assert dataset[1].truncated
+    assert dataset.warnings[0].endswith("Left out 1 of its 6 records.")

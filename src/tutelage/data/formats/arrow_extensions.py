@@ -8,6 +8,7 @@ then arrives as its plain storage, with the metadata on its field.
 import itertools
 import json
 import pickletools
+from typing import Any
 
 import pyarrow as pa
 
@@ -38,6 +39,6 @@ def tensor_layout(field: pa.Field) -> tuple[list[int], list[int]] | None:
     return shape, order
 
 
-def _pickled_integers(data: bytes) -> list[object]:
+def _pickled_integers(data: bytes) -> list[Any]:
     opcodes = itertools.islice(pickletools.genops(data), 4 * _MAX_AXES)
     return [value for opcode, value, _ in opcodes if opcode.name.startswith("BININT")]

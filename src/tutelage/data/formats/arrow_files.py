@@ -150,7 +150,7 @@ def _stack(rows: pa.Array, name: str, where: Where, depth: int) -> Tree:
 def _starts(rows: pa.Array) -> Int[np.ndarray, " rows+1"]:
     """Where in `rows.values` each list starts, and where the last one ends."""
     if pa.types.is_fixed_size_list(rows.type):
-        return (rows.offset + np.arange(len(rows) + 1)) * int(rows.type.list_size)
+        return np.arange(rows.offset, rows.offset + len(rows) + 1) * int(rows.type.list_size)
     return np.asarray(rows.offsets) if len(rows) else np.zeros(1, int)
 
 

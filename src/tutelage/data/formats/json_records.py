@@ -18,7 +18,15 @@ _BETWEEN = re.compile(r"[\s,\[\]\ufeff\x1a]*")
 _DECODER = json.JSONDecoder()
 
 
-class _Unfinished(InputError):
+class BadRecord(InputError):
+    """The record that starts on `line` cannot be read."""
+
+    def __init__(self, message: str, line: int = 1) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class _Unfinished(BadRecord):
     """The text ends inside a record or an array."""
 
 
@@ -46,8 +54,7 @@ def records(text: IO[str], name: str, decode: Callable[[str], Any]) -> Iterator[
             try:
                 found = list(_scan(line, name, number))
             except _Unfinished:
-                rest = _read_rest(text, line, name, number)
-                yield from _scan(rest, name, number)
+                yield from _scan(_read_rest(text, line, name, number), name, number)
                 return
         yield from found
 
@@ -64,9 +71,10 @@ def _read_rest(text: IO[str], line: str, name: str, number: int) -> str:
 
 def _check_size(text: str, name: str, number: int) -> None:
     if len(text) > limits.MAX_LINE_BYTES:
-        raise InputError(
+        raise BadRecord(
             f"{name}, line {number}: the JSON that starts here is longer than the limit of "
-            f"{limits.MAX_LINE_BYTES:,} bytes. Write smaller batches, one on each line."
+            f"{limits.MAX_LINE_BYTES:,} bytes. Write smaller batches, one on each line.",
+            number,
         )
 
 
@@ -81,36 +89,41 @@ def _scan(text: str, name: str, first_line: int) -> Iterator[tuple[int, Record]]
         counted = start
         if text[start] != "{":
             shown = text[start : start + 30].splitlines()[0]
-            raise InputError(
+            raise BadRecord(
                 f"{name}, line {line}: {shown!r} is not the start of a JSON object. Correct or "
-                "delete that line."
+                "delete that line.",
+                line,
             )
         try:
             record, position = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise _explain(error, name, line, first_line + error.lineno - 1) from None
         except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{name}, line {line} cannot be read ({describe(error)}). Correct or delete it."
+            raise BadRecord(
+                f"{name}, line {line} cannot be read ({describe(error)}). Correct or delete it.",
+                line,
             ) from None
         yield line, record
     if open_arrays > 0:
         raise _Unfinished(
             f"{name} is cut off: the array that opens on line {first_line} never closes. Copy "
-            "the file again, or end it with `]`."
+            "the file again, or end it with `]`.",
+            first_line + text.count("\n"),
         )
 
 
-def _explain(error: json.JSONDecodeError, name: str, start: int, line: int) -> InputError:
+def _explain(error: json.JSONDecodeError, name: str, start: int, line: int) -> BadRecord:
     # What follows the fault is at most the stump of a word or a number, or else of a string.
     at_end = re.fullmatch(r"[\w.+-]*\s*", error.doc[error.pos :])
     if at_end or error.msg.startswith("Unterminated string"):
         return _Unfinished(
             f"{name}, line {start} is cut off: the file ends inside the record that starts there. "
-            "Copy the file again, or delete that record to keep the steps before it."
+            "Copy the file again.",
+            start,
         )
     fault = f"{error.msg.removesuffix(' at')} at line {line}, character {error.colno}"
-    return InputError(
+    return BadRecord(
         f"{name}, line {start}: the record that starts here is not valid JSON ({fault}). Correct "
-        "or delete it."
+        "or delete it.",
+        start,
     )

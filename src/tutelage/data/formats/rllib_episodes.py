@@ -11,6 +11,7 @@ from tutelage.core.episode import Episode, check_finite, count_rows
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
 from tutelage.data.formats.end_flags import end_flags
+from tutelage.data.formats.json_arrays import uneven
 from tutelage.data.rows import cut_episodes
 
 Where: TypeAlias = Callable[[int], str]
@@ -101,6 +102,15 @@ def _check_observations(columns: Mapping[str, Tree], where: Where) -> None:
 
 def row_shapes(values: Tree) -> Tree:
     return tree.apply(lambda leaf: list(leaf.shape[1:]), values)
+
+
+def stack_steps(steps: list[Tree], name: str, where: Where) -> Tree:
+    """Arrays, or dicts and tuples of them, that each hold one step, with time first."""
+    shapes = [tree.apply(lambda leaf: list(leaf.shape), step) for step in steps]
+    if shapes.count(shapes[0]) < len(shapes):
+        row = next(row for row, shape in enumerate(shapes) if shape != shapes[0])
+        raise uneven(name, shapes[row], where(row), shapes[0], where(0))
+    return tree.stack(steps)
 
 
 def _one_a_row(values: Tree, name: str, where: Where) -> Shaped[np.ndarray, " rows"]:

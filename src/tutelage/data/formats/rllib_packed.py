@@ -62,8 +62,7 @@ class Unpacker:
             ) from None
         except (ValueError, LookupError, RuntimeError, OverflowError) as error:
             raise InputError(
-                f"{name} is packed, but damaged ({describe(error)}). Copy the file again, or "
-                "delete that line."
+                f"{name} is packed, but damaged ({describe(error)}). Copy the file again."
             ) from None
         return values, len(data)
 

@@ -1,9 +1,10 @@
-"""Gathering the batches of many JSON lines into whole columns."""
+"""Gathering the batches of many lines or files into whole columns."""
 
 import reprlib
 from bisect import bisect_right
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import accumulate, chain, groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,34 +23,46 @@ CHUNK_ROWS = 256
 """Short lines wait until they have this many rows, and are then converted a column at a time."""
 
 
+class BadValue(InputError):
+    """A sound line, perhaps an earlier one, holds a wrong value. That is no damage to stop at."""
+
+
 class Table:
     """The rows of consecutive batches that have the same columns.
 
     A cell is one line's share of a column: a list or an array of rows, or a dict or tuple of these.
     """
 
-    def __init__(self, names: list[str], ids: list[str]) -> None:
-        self.names, self.ids = names, ids
+    def __init__(self, names: list[str], ids: list[str], unit: str) -> None:
+        self.names, self.ids, self._unit = names, ids, unit
         self.trajectories: list[Hashable] = []
-        self._lines: list[tuple[str, int]] = []
+        self._lines: list[tuple[str, int | None]] = []
         self._starts = [0]  # The first row of each line, and then the number of rows.
-        self._converted_lines = 0
-        self._waiting: dict[str, list[Tree]] = {name: [] for name in names + ids}
+        self._columns = names + ids
+        self._pick = itemgetter(*self._columns)
+        self._waiting: list[Sequence[Tree]] = []  # The cells of each line.
         self._parts: dict[str, list[Tree]] = {name: [] for name in names}
 
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def add(self, batch: Record, file: str, line: int, one_step: bool, unpacker: Unpacker) -> None:
+    def add(
+        self, batch: Record, file: str, line: int | None, one_step: bool, unpacker: Unpacker
+    ) -> None:
         try:
-            rows = _add_cells(self._waiting, batch, one_step, unpacker)
+            cells, rows = _cells(self._pick(batch), self._columns, one_step, unpacker)
         except InputError as error:
-            raise InputError(f"{file}, line {line}: {error}") from None
+            here = file if line is None else f"{file}, {self._unit} {line}"
+            raise InputError(f"{here}: {error}") from None
         if rows:
+            self._waiting.append(cells)
             self._lines.append((file, line))
             self._starts.append(self._starts[-1] + rows)
         if self._starts[-1] - len(self.trajectories) >= CHUNK_ROWS:
-            self._convert()
+            try:
+                self._convert()
+            except InputError as error:
+                raise BadValue(*error.args) from None
 
     def finish(self) -> dict[str, Tree]:
         """Each column in one type, so a `1` among floats is a float in whatever line it stands."""
@@ -60,26 +73,31 @@ class Table:
         index = bisect_right(self._starts, row) - 1
         file, line = self._lines[index]
         start, stop = self._starts[index : index + 2]
-        return f"{file}, line {line}" + (f", step {row - start}" if stop - start > 1 else "")
+        if line is None:
+            return f"{file}, {self._unit} {row - start}"
+        return f"{file}, {self._unit} {line}" + (
+            f", step {row - start}" if stop - start > 1 else ""
+        )
 
     def _convert(self) -> None:
-        first = self._converted_lines
+        if not self._waiting:
+            return
+        first = len(self._lines) - len(self._waiting)
+        waiting = dict(zip(self._columns, zip(*self._waiting, strict=True), strict=True))
         for name in self.names:
             row = self._starts[first]
-            for kind, cells in groupby(self._waiting[name], type):
+            for kind, cells in groupby(waiting[name], type):
                 for cell in [list(chain.from_iterable(cells))] if kind is list else cells:
                     part = cell if kind is np.ndarray else self._as_arrays(cell, name, row)
                     self._parts[name].append(part)
                     row += len(part) if kind is np.ndarray else _length(part)
-        keys = [self._ids(name, self._starts[first]) for name in self.ids]
+        keys = [self._ids(name, waiting[name], self._starts[first]) for name in self.ids]
         if "eps_id" not in self.ids:
             # Without new_obs, nothing could show that an episode goes on in the next file.
             files = [None if "new_obs" in self.names else file for file, _ in self._lines[first:]]
             keys.append(np.repeat(np.array(files, object), np.diff(self._starts[first:])).tolist())
         self.trajectories += zip(*keys, strict=True)
-        self._converted_lines = len(self._lines)
-        for waiting in self._waiting.values():
-            waiting.clear()
+        self._waiting.clear()
 
     def _as_arrays(self, cell: Tree, name: str, start: int) -> Tree:
         def where(row: int) -> str:
@@ -87,9 +105,9 @@ class Table:
 
         return tree.apply(lambda v: stack_rows(v, name, where) if type(v) is list else v, cell)
 
-    def _ids(self, name: str, start: int) -> list[Any]:
+    def _ids(self, name: str, cells: Sequence[Tree], start: int) -> list[Any]:
         ids: list[Any] = []
-        for cell in self._waiting[name]:
+        for cell in cells:
             ids += cell if type(cell) is list else _as_list(cell)
         if set(map(type, ids)) <= {int, str}:
             return ids
@@ -115,33 +133,31 @@ class Table:
         return tree.concatenate(parts)
 
 
-def _add_cells(
-    waiting: dict[str, list[Tree]], batch: Record, one_step: bool, unpacker: Unpacker
-) -> int:
-    """Add a batch's cells, unless it is empty, and give the number of rows on which they agree."""
-    counts = {}
-    for name, cells in waiting.items():
-        cell = _one_row(batch[name], name, unpacker) if one_step else batch[name]
-        if type(cell) is str:
-            cell = unpacker.unpack(cell, name)
-        if type(cell) is list or (type(cell) is np.ndarray and cell.ndim):
-            counts[name] = rows = len(cell)
-        else:
-            cell, lengths = _structured(cell, name, unpacker)
-            counts |= lengths
-            rows = max(lengths.values())
-        if rows:
-            cells.append(cell)
+def _cells(
+    values: Sequence[Any], names: list[str], one_step: bool, unpacker: Unpacker
+) -> tuple[Sequence[Tree], int]:
+    """A batch's cells, and the number of rows on which they agree."""
+    pairs = zip(values, names, strict=True)
+    if one_step:
+        return [[v] if type(v) is not str else _one_row(v, n, unpacker) for v, n in pairs], 1
+    cells = [unpacker.unpack(v, n) if type(v) is str else v for v, n in pairs]
+    lengths = {len(c) if type(c) is list or getattr(c, "shape", None) else -1 for c in cells}
+    if len(lengths) == 1 and (rows := lengths.pop()) >= 0:
+        return cells, rows
+    counts: dict[str, int] = {}
+    for position, name in enumerate(names):
+        cells[position], parts = _structured(cells[position], name, unpacker)
+        counts |= parts
     if len(set(counts.values())) > 1:
         listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
         raise InputError(
             f"the columns differ in length ({listed}). Each needs one entry for each step."
         )
-    return rows
+    return cells, max(counts.values())
 
 
-def _one_row(value: Any, name: str, unpacker: Unpacker) -> Tree:
-    if type(value) is not str or (name in ID_COLUMNS and not value.startswith(PREFIX)):
+def _one_row(value: str, name: str, unpacker: Unpacker) -> Tree:
+    if name in ID_COLUMNS and not value.startswith(PREFIX):
         return [value]
     return tree.apply(lambda leaf: leaf[None], unpacker.unpack(value, name))
 

@@ -19,7 +19,8 @@ from tutelage.core.errors import InputError, suggest
 from tutelage.core.spaces import Space, fold, is_image_shape, summary
 from tutelage.data import limits
 from tutelage.data.dataset import Dataset
-from tutelage.data.formats.unity_framing import Damage, DemoFile, looks_like_demo
+from tutelage.data.formats.partial_reads import Salvage
+from tutelage.data.formats.unity_framing import SAME_RECORD_MARK, Damage, DemoFile, looks_like_demo
 from tutelage.data.formats.unity_records import ActionSpec, Record
 
 Alignment: TypeAlias = Literal["auto", "next_record", "same_record"]
@@ -29,32 +30,35 @@ def recognises(path: Path, head: bytes) -> bool:
     return looks_like_demo(head)
 
 
-def read(files: Sequence[Path], alignment: Alignment = "auto") -> Dataset:
+def read(files: Sequence[Path], alignment: Alignment = "auto", partial: bool = False) -> Dataset:
     """Read recordings of one behaviour. No episode runs on from one file into the next.
 
     `alignment` says which record holds the action that answered an observation. Unity's recorder
     puts it in the `next_record`. ML-Agents' own loader takes it from the `same_record`, which is
     right only for files whose actions were moved there. That leaves the last record's action
     empty, and `auto` goes by this sign, file by file.
+
+    With `partial`, a damaged file is read up to the damage.
     """
     if alignment not in (known := get_args(Alignment)):
         raise InputError(f"There is no alignment '{alignment}'. {suggest(alignment, known)}")
     episodes: list[Episode] = []
-    warnings: list[str] = []
+    salvage = Salvage(partial)
     kinds: dict[Path, tuple[ActionSpec, str]] = {}
     for file in files:
-        spec, records = _read_records(file, warnings)
-        moved = bool(records) and not len(records[-1].action)
-        same_record = moved if alignment == "auto" else alignment == "same_record"
+        spec, records, same_record = _read_records(file, alignment, salvage)
+        if spec is None:
+            continue
         masked = any(record.allowed is not None for record in records)
         found = [_episode(run, spec, same_record, masked) for run in _runs(records)]
         if found:
             kinds[file] = spec, records[0].sensor_kinds()
         else:
-            warnings.append(f"{file} holds no steps.")
+            salvage.warnings.append(f"{file} holds no steps.")
         episodes += found
     name = str(files[0]) + (f" and {len(files) - 1} more" if files[1:] else "")
     if not episodes:
+        salvage.check_anything_left(0)
         raise InputError(f"{name} holds no steps: each needs two records. Record for longer.")
     action_space = _common_spec(kinds).space
     return Dataset(
@@ -63,30 +67,38 @@ def read(files: Sequence[Path], alignment: Alignment = "auto") -> Dataset:
         action_space=action_space,
         action_units="env",
         name=name,
-        warnings=warnings,
+        warnings=salvage.warnings,
     )
 
 
-def _read_records(file: Path, warnings: list[str]) -> tuple[ActionSpec, list[Record]]:
+def _read_records(
+    file: Path, alignment: Alignment, salvage: Salvage
+) -> tuple[ActionSpec | None, list[Record], bool]:
+    """The sound records, and whether each holds the action that answered its own observation."""
+    spec, moved = None, False
     records: list[Record] = []
     with file.open("rb") as stream:
         demo, size = DemoFile(stream, str(file)), 0
         try:
             behaviour = demo.behaviour()
-            spec = ActionSpec.of(behaviour)
+            spec, moved = ActionSpec.of(behaviour), SAME_RECORD_MARK in behaviour.old_descriptions
             for info, action in demo.records():
-                records.append(record := Record.of(info, action, behaviour, spec, demo.place))
-                record.check_like(records[0])
+                record = Record.of(info, action, behaviour, spec, demo.place)
+                record.check_like(records[0] if records else record)
+                records.append(record)
                 size += sum(sensor.nbytes for sensor in record.sensors) + sum(spec.branches)
                 if size > limits.MAX_UNPACKED_BYTES:
                     raise InputError(
                         f"{demo.place}: the file unpacks to more than "
                         f"{limits.MAX_UNPACKED_BYTES:,} bytes. Record several shorter files."
                     )
+            moved = moved or (bool(records) and not len(records[-1].action))
         except Damage as damage:
-            raise _refusal(demo.place, damage) from None
-    warnings += demo.warnings
-    return spec, records
+            lost = f"{demo.count - len(records):,} of its {demo.count:,} records"
+            uncounted = f"all after its first {len(records):,} records"
+            salvage.leave_out(_refusal(demo.place, damage), lost if demo.count else uncounted)
+    salvage.warnings += demo.warnings
+    return spec, records, moved if alignment == "auto" else alignment == "same_record"
 
 
 def _runs(records: Sequence[Record]) -> Iterator[Sequence[Record]]:

@@ -18,6 +18,9 @@ from tutelage.data.formats.unity_messages import parse
 HEADER_BYTES = 33
 API_VERSIONS = (0, 1)
 
+SAME_RECORD_MARK = b"Each action is in the record of the observation that it answered."
+"""What our writer puts among the behaviour's descriptions, where it survives a loss of the end."""
+
 
 class Damage(Exception):
     """What is wrong with one message. Whoever knows the file and the place adds them."""
@@ -111,6 +114,16 @@ class DemoFile:
         ahead = self.stream.read(HEADER_BYTES)
         self.stream.seek(-len(ahead), io.SEEK_CUR)
         return ahead
+
+
+def framed(message: Any) -> bytes:
+    """A message after its length."""
+    content: bytes = message.SerializeToString()
+    length, prefix = len(content), bytearray()
+    while length >= 0x80:
+        prefix.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*prefix, length]) + content
 
 
 def _read_header(stream: BinaryIO) -> Any:

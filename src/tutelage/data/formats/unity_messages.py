@@ -4,6 +4,7 @@ Protobuf passes over the fields that are not declared here. The numbers are thos
 communicator objects, and the names are ours.
 """
 
+from functools import cache
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -28,6 +29,7 @@ _MESSAGES = {
     "Behaviour": {
         3: "int[] old_action_sizes",
         4: "Camera[] cameras",
+        5: "bytes[] old_descriptions",
         6: "bool old_is_continuous",
         7: "bytes name",
         9: "ActionSpec action_spec",
@@ -52,6 +54,7 @@ _MESSAGES = {
         3: "bytes pngs",
         4: "Floats floats",
         5: "int[] channel_mapping",
+        8: "bytes name",
     },
     "Floats": {1: "float[] values"},
 }
@@ -79,6 +82,11 @@ def _describe() -> descriptor_pool.DescriptorPool:
 _POOL = _describe()
 
 
+@cache
+def message_type(name: str) -> Any:
+    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name))
+
+
 def parse(name: str, content: bytes) -> Any:
     """One message. Raises protobuf's DecodeError."""
-    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name)).FromString(content)
+    return message_type(name).FromString(content)
