@@ -196,7 +196,7 @@ def test_a_damaged_episode_is_named_or_left_out_and_counted(tmp_path, make):
         read(path)
     dataset = read(path, partial=True)
     assert (len(dataset), seen(dataset)[0][0]) == (1, 10)
-    assert dataset.warnings[0].startswith("Left out 1 of the 2 episodes")
+    assert dataset.warnings[0].endswith("Left out 1 of the 2 episodes.")
 
 
 @pytest.mark.parametrize("name", ["d3rlpy/cartpole_v2.h5", "minari/cartpole-hdf5-v0"])

@@ -14,6 +14,7 @@ from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
 from tutelage.data.dataset import Dataset, join
 from tutelage.data.formats import episode_wise, flat_steps, hdf5
+from tutelage.data.formats.partial_reads import Salvage
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -25,7 +26,7 @@ def read(files: Sequence[Path], partial: bool = False) -> Dataset:
 
 
 def _read_file(file: Path, partial: bool) -> Dataset:
-    with hdf5.open_file(file, partial, episode_wise.REMEDY) as root:
+    with hdf5.open_file(file, Salvage(partial)) as root:
         if "num_episodes" not in root:
             return _version_1(root, file)
         count = root["num_episodes"].numbers()

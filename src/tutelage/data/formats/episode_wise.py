@@ -9,11 +9,10 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
 from tutelage.data.dataset import check_episode
+from tutelage.data.formats.partial_reads import Salvage
 
 Key = TypeVar("Key")
 Piece = TypeVar("Piece")
-
-REMEDY = "To read what is whole, pass --set data.options.partial=true."
 
 
 def gather(
@@ -25,8 +24,10 @@ def gather(
     unit: str = "episodes",
 ) -> tuple[list[Piece], list[str]]:
     """The whole pieces, and a warning that counts the others. The file says it has `stated`."""
+    salvage = Salvage(partial)
     pieces: list[Piece] = []
-    tried, first_fault = 0, ""
+    faults: list[InputError] = []
+    tried = 0
     for key in keys:
         tried += 1
         try:
@@ -35,22 +36,16 @@ def gather(
                 check_episode(piece, piece, f"{name}, episode {tried - 1}")
             pieces.append(piece)
         except InputError as error:
+            faults = faults or [error]
             if not partial:
-                raise InputError(f"{error} {REMEDY}") from None
-            first_fault = first_fault or str(error)
-    if tried < stated and not first_fault:
-        first_fault = f"{name} holds {tried} of its {stated} {unit}. Copy or download it again."
-        if not partial:
-            raise InputError(f"{first_fault} {REMEDY}")
-    if not first_fault:
-        return pieces, []
-    if not pieces:
-        raise InputError(f"None of the {unit} of {name} is whole. {first_fault}")
-    total = max(tried, stated)
-    return pieces, [
-        f"Left out {total - len(pieces)} of the {total} {unit} of {name}, which are damaged or "
-        f"missing. The first fault: {first_fault}"
-    ]
+                break
+    if tried < stated:
+        faults.append(InputError(f"{name} holds {tried} of its {stated} {unit}. Copy it again."))
+    if faults:
+        total = max(tried, stated)
+        salvage.leave_out(faults[0], f"{total - len(pieces)} of the {total} {unit}")
+        salvage.check_anything_left(len(pieces))
+    return pieces, salvage.warnings
 
 
 def make(name: object, observations: Tree, actions: Tree, rewards: Any, terminated: Any) -> Episode:

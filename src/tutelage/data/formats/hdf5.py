@@ -8,7 +8,7 @@ than its usual one on files of many small arrays.
 import io
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from jaxtyping import Shaped
 from tutelage.core import tree
 from tutelage.core.errors import InputError, describe
 from tutelage.data.formats import archives
+from tutelage.data.formats.partial_reads import Salvage
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 MAGIC_OFFSETS = (0, 512, 1024, 2048)
@@ -41,21 +42,22 @@ def is_hdf5(head: bytes) -> bool:
 
 def holds(path: Path, head: bytes, *names: str) -> bool:
     """Whether this is an HDF5 file, whole or cut off, that has any of these members."""
+    return passes(path, head, lambda root: any(name in root for name in names))
+
+
+def passes(path: Path, head: bytes, test: Callable[["Node"], bool]) -> bool:
     if not is_hdf5(head):
         return False
     try:
-        with open_file(path, cut_off=True) as root:
-            return any(name in root for name in names)
+        with open_file(path, Salvage(partial=True)) as root:
+            return test(root)
     except InputError:
         return False
 
 
 @contextmanager
-def open_file(path: Path, cut_off: bool = False, remedy: str = "") -> Iterator["Node"]:
-    """The root group. With `cut_off`, what is left of a file that has lost its end can be read.
-
-    `remedy` is added to the refusal of such a file.
-    """
+def open_file(path: Path, salvage: Salvage | None = None) -> Iterator["Node"]:
+    """The root group. `salvage` may allow reading what is left of a file that has lost its end."""
     import h5py
 
     with ExitStack() as stack:
@@ -67,11 +69,13 @@ def open_file(path: Path, cut_off: bool = False, remedy: str = "") -> Iterator["
             except OSError as error:
                 if "truncated file" not in str(error):
                     raise
-                if not cut_off:
-                    raise InputError(
-                        f"{path} is cut off after {path.stat().st_size:,} bytes. Copy or download "
-                        f"it again. {remedy}".strip()
-                    ) from None
+                damage = InputError(
+                    f"{path} is cut off after {path.stat().st_size:,} bytes. Copy or download it "
+                    "again."
+                )
+                if salvage is None:
+                    raise damage from None
+                salvage.leave_out(damage, "its end")
                 file = h5py.File(stack.enter_context(_Endless(path)), "r")
             stack.enter_context(file)
             root = h5py.h5o.open(file.id, b"/")

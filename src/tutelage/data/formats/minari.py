@@ -20,6 +20,7 @@ from tutelage.data.dataset import Dataset, join
 from tutelage.data.formats import episode_wise, hdf5, minari_metadata
 from tutelage.data.formats.minari_hdf5 import Hdf5Episode
 from tutelage.data.formats.minari_metadata import HDF5_FILE, METADATA_FILE, Leaf, Metadata
+from tutelage.data.formats.partial_reads import Salvage
 
 PARTS = ("part-0.arrow", "part-0.parquet")
 NAMESPACE_FILE = "namespace_metadata.json"
@@ -38,25 +39,34 @@ class Stored(Protocol):
 def recognises(path: Path, head: bytes) -> bool:
     if hdf5.is_hdf5(head):
         return path.name == HDF5_FILE or hdf5.holds(path, head, "episode_0/terminations")
-    if path.name in (METADATA_FILE, HDF5_FILE) and _is_dataset(path.parent):
+    if path.name in PARTS:  # There may be thousands, so their neighbours are not opened.
+        beside = path.absolute().with_name(METADATA_FILE)
+        return _is_numbered(path) and beside.is_file() and _above(beside).is_file()
+    if path.name != METADATA_FILE:
+        return path.name == NAMESPACE_FILE
+    if b'"minari_version"' in head or (_is_numbered(path) and b'"total_steps"' in head):
         return True
-    if path.name in (METADATA_FILE, *PARTS) and path.parent.name.isdecimal():
-        return _is_dataset(path.parent.parent)
-    return path.name == NAMESPACE_FILE
+    if b'"total_episodes"' in head and b'"data_format"' in head:
+        return True
+    return any((path.parent / name).is_file() for name in (HDF5_FILE, *(f"0/{p}" for p in PARTS)))
 
 
 def read(files: Sequence[Path], partial: bool = False) -> Dataset:
-    """Any file of a dataset stands for all of it, but an episode's own file for that episode."""
+    """A main file stands for its whole dataset, and an episode's own file for that episode."""
     sources: dict[Path, list[Path]] = {}
-    for file in files:
+    for file in map(Path.absolute, files):
         if file.name in PARTS:
-            sources.setdefault(file.absolute().parent.parent, []).append(file)
+            sources.setdefault(file.parent.parent, []).append(file)
+        elif file.name == NAMESPACE_FILE or (
+            file.name == METADATA_FILE and _is_numbered(file) and _above(file).is_file()
+        ):
+            continue
         elif file.name != METADATA_FILE:
-            sources |= {} if file.name == NAMESPACE_FILE else {file.absolute(): []}
-        elif (main := file.absolute().with_name(HDF5_FILE)).is_file():
-            sources[main] = []
-        elif not file.parent.name.isdecimal() or _is_dataset(file.parent):
-            sources.setdefault(main.parent, []).append(file)
+            sources[file] = []
+        elif file.with_name(HDF5_FILE).is_file():
+            sources[file.with_name(HDF5_FILE)] = []
+        else:
+            sources.setdefault(file.parent, []).append(file)
     if not sources:
         raise InputError(f"{files[0]} holds no episodes. Name the folder of a Minari dataset.")
     return join(
@@ -67,20 +77,17 @@ def read(files: Sequence[Path], partial: bool = False) -> Dataset:
     )
 
 
-def _is_dataset(folder: Path) -> bool:
-    metadata = folder / METADATA_FILE
-    if not metadata.is_file():
-        return False
-    with metadata.open("rb") as opened:
-        head = opened.read(4096)
-    if b'"minari_version"' in head or (b'"total_episodes"' in head and b'"data_format"' in head):
-        return True
-    return any((folder / name).is_file() for name in (HDF5_FILE, *(f"0/{p}" for p in PARTS)))
+def _is_numbered(file: Path) -> bool:
+    return file.absolute().parent.name.isdecimal()
+
+
+def _above(file: Path) -> Path:
+    return file.parent.with_name(file.name)
 
 
 def _read_hdf5(file: Path, partial: bool) -> Dataset:
     beside = file.with_name(METADATA_FILE)
-    with hdf5.open_file(file, partial, episode_wise.REMEDY) as root:
+    with hdf5.open_file(file, Salvage(partial)) as root:
         if file.name == HDF5_FILE and beside.is_file():
             metadata = minari_metadata.load(beside)
         else:
@@ -88,8 +95,7 @@ def _read_hdf5(file: Path, partial: bool) -> Dataset:
         try:
             names = [name for name in root.names() if re.fullmatch("episode_[0-9]+", name)]
         except InputError as error:
-            if not partial:
-                raise InputError(f"{error} {episode_wise.REMEDY}") from None
+            Salvage(partial).leave_out(error, "its list of episodes")
             # Where the list of episodes is damaged, some can still be looked up by name.
             count = min(metadata.episodes, root.allowance.stored // hdf5.MIN_EPISODE_BYTES)
             names = [f"episode_{number}" for number in range(count)]
@@ -102,7 +108,7 @@ def _read_arrow(folder: Path, named: Sequence[Path], partial: bool) -> Dataset:
 
     metadata = minari_metadata.load(folder / METADATA_FILE)
     whole = any(file.name == METADATA_FILE for file in named)
-    files = {file.absolute().parent.name: file for file in named if file.name in PARTS}
+    files = {file.parent.name: file for file in named if file.name in PARTS}
     if whole and not files:
         found = [file for part in PARTS for file in folder.glob(f"[0-9]*/{part}")]
         if not found:

@@ -13,19 +13,14 @@ from tutelage.core.errors import InputError, suggest
 from tutelage.core.tree import Tree
 from tutelage.data.dataset import Dataset, join
 from tutelage.data.formats import archives, episode_wise, hdf5
+from tutelage.data.formats.partial_reads import Salvage
 
 GYM_TYPE = 2
 """The `type` of an environment whose name is a Gym id."""
 
 
 def recognises(path: Path, head: bytes) -> bool:
-    if not hdf5.is_hdf5(head):
-        return False
-    try:
-        with hdf5.open_file(path, cut_off=True) as root:
-            return "data/demo_0" in root or bool(_demos(root))
-    except InputError:
-        return False
+    return hdf5.passes(path, head, lambda root: "data/demo_0" in root or bool(_demos(root)))
 
 
 def read(
@@ -42,7 +37,7 @@ def read(
 
 
 def _read_file(file: Path, split: str | None, keys: Sequence[str] | None, partial: bool) -> Dataset:
-    with hdf5.open_file(file, partial, episode_wise.REMEDY) as root:
+    with hdf5.open_file(file, Salvage(partial)) as root:
         data = root["data"]
         demos = _demos(root) if split is None else _split(root, str(split))
         if keys is not None and demos:
