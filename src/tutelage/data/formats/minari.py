@@ -4,7 +4,7 @@ Up to version 0.4 the metadata are attributes of the HDF5 file instead.
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -39,9 +39,8 @@ class Stored(Protocol):
 def recognises(path: Path, head: bytes) -> bool:
     if hdf5.is_hdf5(head):
         return path.name == HDF5_FILE or hdf5.holds(path, head, "episode_0/terminations")
-    if path.name in PARTS:  # There may be thousands, so their neighbours are not opened.
-        beside = path.absolute().with_name(METADATA_FILE)
-        return _is_numbered(path) and beside.is_file() and _above(beside).is_file()
+    if path.name in PARTS:  # Parquet files of any kind get this name from PyArrow.
+        return _is_numbered(path) and path.with_name(METADATA_FILE).is_file()
     if path.name != METADATA_FILE:
         return path.name == NAMESPACE_FILE
     if b'"minari_version"' in head or (_is_numbered(path) and b'"total_steps"' in head):
@@ -54,15 +53,13 @@ def recognises(path: Path, head: bytes) -> bool:
 def read(files: Sequence[Path], partial: bool = False) -> Dataset:
     """A main file stands for its whole dataset, and an episode's own file for that episode."""
     sources: dict[Path, list[Path]] = {}
-    for file in map(Path.absolute, files):
+    for file in map(_anchored, files):
         if file.name in PARTS:
             sources.setdefault(file.parent.parent, []).append(file)
-        elif file.name == NAMESPACE_FILE or (
-            file.name == METADATA_FILE and _is_numbered(file) and _above(file).is_file()
-        ):
-            continue
-        elif file.name != METADATA_FILE:
+        elif file.name not in (METADATA_FILE, NAMESPACE_FILE):
             sources[file] = []
+        elif file.name == NAMESPACE_FILE or _is_of_an_episode(file, sources):
+            continue
         elif file.with_name(HDF5_FILE).is_file():
             sources[file.with_name(HDF5_FILE)] = []
         else:
@@ -77,12 +74,20 @@ def read(files: Sequence[Path], partial: bool = False) -> Dataset:
     )
 
 
+def _anchored(file: Path) -> Path:
+    """A path that spells out the two folders above its file."""
+    if len(file.parts) > 2 and ".." not in file.parts[-3:]:
+        return file
+    return file.parent.resolve() / file.name
+
+
 def _is_numbered(file: Path) -> bool:
-    return file.absolute().parent.name.isdecimal()
+    return _anchored(file).parts[-2].isdecimal()
 
 
-def _above(file: Path) -> Path:
-    return file.parent.with_name(file.name)
+def _is_of_an_episode(metadata: Path, datasets: Container[Path]) -> bool:
+    above = metadata.parent.parent
+    return _is_numbered(metadata) and (above in datasets or (above / METADATA_FILE).is_file())
 
 
 def _read_hdf5(file: Path, partial: bool) -> Dataset:
@@ -108,7 +113,7 @@ def _read_arrow(folder: Path, named: Sequence[Path], partial: bool) -> Dataset:
 
     metadata = minari_metadata.load(folder / METADATA_FILE)
     whole = any(file.name == METADATA_FILE for file in named)
-    files = {file.parent.name: file for file in named if file.name in PARTS}
+    files = {file.parts[-2]: file for file in named if file.name in PARTS}
     if whole and not files:
         found = [file for part in PARTS for file in folder.glob(f"[0-9]*/{part}")]
         if not found:

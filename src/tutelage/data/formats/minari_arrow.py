@@ -23,6 +23,7 @@ class ArrowEpisode:
     def __init__(self, file: Path) -> None:
         self._file = file
         self._table = arrow_files.read_table(file, COLUMNS)
+        self._names = self._table.column_names
 
     def __str__(self) -> str:
         return str(self._file)
@@ -33,26 +34,25 @@ class ArrowEpisode:
     def read(self, leaf: Leaf) -> Shaped[np.ndarray, "..."]:
         name = tree.label(str(leaf.place[0]), leaf.place[1:])
         values, shape = self._values(leaf.place), leaf.shape
-        if leaf.place[0] != "observations":
-            values = values[:-1]
+        rows = len(values) if leaf.place[0] == "observations" else max(len(values) - 1, 0)
         if leaf.may_be_jpeg and values.type in (pa.binary(), pa.large_binary()):
             return pictures.decode(
-                len(values),
+                rows,
                 lambda step: values[step].as_py() or b"",
                 f"{self}, {name}",
                 lambda size: archives.check_unpacked_size(size, self._file),
                 shape,
             )
-        table = pa.Table.from_arrays([values], [name])
+        table = self._table if len(leaf.place) == 1 else pa.Table.from_arrays([values], [name])
         array = arrow_files.column(table, name, lambda row: f"{self}, row {row}")
         if not isinstance(array, np.ndarray):
             raise InputError(f"{self}: {name} has parts that its space lacks. Save it again.")
         if shape is None or math.prod(shape) != math.prod(array.shape[1:]):
-            return array
-        return array.reshape(len(array), *shape)
+            return array[:rows]
+        return array[:rows].reshape(rows, *shape)
 
     def _values(self, place: Place) -> Any:
-        values, names = None, self._table.column_names
+        values, names = None, self._names
         for step in map(str, place):
             if names.count(step) != 1:
                 raise InputError(f"{self} has no {hdf5_path(place)}. Copy or save it again.")
