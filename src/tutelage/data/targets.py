@@ -117,9 +117,10 @@ def _replacing(place: Path) -> Iterator[Path]:
             if place.is_dir():
                 place.replace(old)
     finally:
-        if old.exists() and not place.exists():
+        if old.exists() and place.exists():
+            files.remove(old)
+        elif old.exists():
             old.replace(place)
-        files.remove(old)
 
 
 @contextlib.contextmanager
