@@ -10,7 +10,7 @@ from PIL import Image
 from tutelage import read
 from tutelage.core.errors import InputError
 from tutelage.data import limits
-from tutelage.data.formats import video
+from tutelage.data.formats import detect, video
 
 TOP = "observation.images.top"
 V2_VIDEO = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
@@ -180,6 +180,14 @@ def test_pictures_lie_in_the_table_or_beside_it(make):
 def test_each_step_gets_its_frame_of_the_video(filmed, version):
     dataset = read(filmed(version))
     assert (shown(dataset), dataset.warnings) == ([[0, 1, 2, 3], [4, 5, 6, 7, 8]], ())
+
+
+def test_for_streaming_each_episode_is_decoded_on_its_own(filmed, monkeypatch):
+    files = detect.Files(detect.find_files(filmed("v3.0")), {})
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 10_000)
+    first, second = files.pieces()
+    assert shown(second.read()) + shown(first.read()) == [[4, 5, 6, 7, 8], [0, 1, 2, 3]]
+    assert second.size == pytest.approx(5 * grey(0).nbytes, rel=0.05)
 
 
 def test_cameras_can_be_picked_or_left_out(filmed):

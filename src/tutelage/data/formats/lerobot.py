@@ -3,21 +3,25 @@
 No final observation is kept. `next.done` may be set on several rows, so it never cuts an episode.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from jaxtyping import Int
 
 from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
-from tutelage.data.dataset import Dataset, join
+from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats import lerobot_cameras
 from tutelage.data.formats.lerobot_cameras import Cameras, Take
 from tutelage.data.formats.lerobot_layout import Layout, holds_frames, root_of
 from tutelage.data.formats.partial_reads import Salvage
+
+Rows: TypeAlias = Int[np.ndarray, " steps"]
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -32,6 +36,19 @@ def read(
     `cameras` names those to read, by default all. With `partial`, damaged files of frames are left
     out, as are episodes whose pictures or video are damaged.
     """
+    return join([_Folder(*found, cameras, partial).whole() for found in _tables(files).items()])
+
+
+def pieces(
+    files: Sequence[Path], *, cameras: str | Sequence[str] | None = None, partial: bool = False
+) -> list[Piece]:
+    """The table is held, and an episode's cameras are decoded when its turn comes."""
+    folders = [_Folder(*found, cameras, partial) for found in _tables(files).items()]
+    return [piece for folder in folders for piece in folder.pieces()]
+
+
+def _tables(files: Sequence[Path]) -> dict[Path, list[Path]]:
+    """The files of frames in each dataset's folder."""
     tables: dict[Path, list[Path]] = {}
     for file in files:
         if (root := root_of(file)) is not None:
@@ -41,43 +58,74 @@ def read(
             f"{files[0]} is in no folder with meta/info.json, which a LeRobot dataset needs. "
             "Download the whole dataset."
         )
-    return join([_dataset(Layout(r), own, cameras, Salvage(partial)) for r, own in tables.items()])
+    return tables
 
 
-def _dataset(
-    layout: Layout, files: list[Path], wanted: str | Sequence[str] | None, salvage: Salvage
-) -> Dataset:
-    from tutelage.data.formats.lerobot_frames import DONE
+class _Folder:
+    """One dataset, with its table read and its cameras still to be decoded."""
 
-    root, warnings = layout.root, salvage.warnings
-    frames, cameras = _gather(layout, files, wanted, salvage)
-    columns = frames.finish()
-    runs = frames.runs(columns, warnings)
-    seconds = columns.get("timestamp")
-    if seconds is None:
-        seconds = columns.get("frame_index", np.zeros(len(frames))) / layout.info.fps
-    episodes = []
-    for rows in runs:
-        cells = {name: [column[row] for row in rows] for name, column in frames.cells.items()}
-        take = Take(int(columns["episode_index"][rows[0]]), seconds[rows].astype(float), cells)
-        if (pixels := _pixels(cameras, take, len(frames), salvage)) is None:
-            continue
+    def __init__(
+        self, root: Path, files: list[Path], wanted: str | Sequence[str] | None, partial: bool
+    ) -> None:
+        self._layout, self._salvage = Layout(root), Salvage(partial)
+        self._frames, self._cameras = _gather(self._layout, files, wanted, self._salvage)
+        self._columns = self._frames.finish()
+        runs = self._frames.runs(self._columns, self._salvage.warnings)
+        lone_is_step = self._frames.actions or self._frames.reward
+        self._runs = [rows for rows in runs if lone_is_step or len(rows) > 1]
+        count, listed = len(set(self._columns["episode_index"])), self._layout.info.total_episodes
+        if count < listed:
+            self._salvage.warnings.append(
+                f"{root} lists {listed:,} episodes, but the files that were read hold {count:,}. "
+                "Download the others, unless only these are meant."
+            )
+
+    def whole(self) -> Dataset:
+        return self._read(self._runs)
+
+    def pieces(self) -> list[Piece]:
+        # With `partial`, a piece of one episode might come to nothing.
+        if self._salvage.partial or not self._runs:
+            return [Piece(0, self.whole)]
+        self._cameras.measure(self._take(self._runs[0]))
+        row = self._cameras.step_bytes + sum(v[0].nbytes for v in tree.leaves(self._columns))
+        return [
+            Piece(row * len(rows), functools.partial(self._read, [rows])) for rows in self._runs
+        ]
+
+    def _read(self, runs: Sequence[Rows]) -> Dataset:
+        steps, episodes = sum(map(len, runs)), []
+        for rows in runs:
+            pixels = _pixels(self._cameras, self._take(rows), steps, self._salvage)
+            episodes += [] if pixels is None else [self._episode(rows, pixels)]
+        self._salvage.check_anything_left(len(episodes))
+        name, warnings = str(self._layout.root), self._salvage.warnings
+        return Dataset(episodes, action_units="env", name=name, warnings=warnings)
+
+    def _take(self, rows: Rows) -> Take:
+        columns = self._columns
+        if "timestamp" in columns:
+            seconds = columns["timestamp"][rows].astype(float)
+        else:
+            frames = columns["frame_index"][rows] if "frame_index" in columns else rows - rows[0]
+            seconds = frames / self._layout.info.fps
+        cells = {name: [own[row] for row in rows] for name, own in self._frames.cells.items()}
+        return Take(int(columns["episode_index"][rows[0]]), seconds, cells)
+
+    def _episode(self, rows: Rows, pixels: Mapping[str, Any]) -> Episode:
+        frames, columns = self._frames, self._columns
         seen, acted = (
             {name: _as_vectors(tree.take(columns[name], rows)) for name in names}
             for names in (frames.observations, frames.actions)
         )
-        done = DONE in columns and bool(columns[DONE][rows[-1]])
-        rewards = tree.take(columns.get(frames.reward), rows)
-        if acted or rewards is not None or len(rows) > 1:  # A lone state is no step.
-            observations, actions = _named(seen | pixels, "observation."), _named(acted, "action.")
-            episodes.append(Episode(observations, actions, rewards, done, not done))
-    salvage.check_anything_left(len(episodes))
-    if (count := len(np.unique(columns["episode_index"]))) < layout.info.total_episodes:
-        warnings.append(
-            f"{root} lists {layout.info.total_episodes:,} episodes, but the files that were read "
-            f"hold {count:,}. Download the others, unless only these are meant."
+        done = frames.done is not None and bool(columns[frames.done][rows[-1]])
+        return Episode(
+            _named({**seen, **pixels}, "observation."),
+            _named(acted, "action."),
+            tree.take(columns.get(frames.reward), rows),
+            terminated=done,
+            truncated=not done,
         )
-    return Dataset(episodes, action_units="env", name=str(root), warnings=warnings)
 
 
 def _gather(

@@ -85,9 +85,12 @@ class Cameras:
             for name, is_video in self._is_video.items()
         }
 
+    @property
+    def step_bytes(self) -> int:
+        return sum(map(math.prod, self._shapes.values()))
+
     def check_size(self, steps: int) -> None:
-        size = steps * sum(map(math.prod, self._shapes.values()))
-        if size > limits.MAX_UNPACKED_BYTES:
+        if (size := steps * self.step_bytes) > limits.MAX_UNPACKED_BYTES:
             raise InputError(
                 f"The cameras of {self._layout.root} would unpack to {size:,} bytes, and the limit "
                 f"is {limits.MAX_UNPACKED_BYTES:,}. Name only some of its data files, or pick "

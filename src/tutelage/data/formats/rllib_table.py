@@ -40,7 +40,7 @@ class Table:
         self._starts = [0]  # The first row of each line, and then the number of rows.
         self._columns = names + ids
         self._pick = itemgetter(*self._columns)
-        self._waiting: list[Sequence[Tree]] = []  # The cells of each line.
+        self._waiting: list[Sequence[Tree]] = []  # Each line's cells or, as a tuple, its one step.
         self._parts: dict[str, list[Tree]] = {name: [] for name in names}
 
     def __len__(self) -> int:
@@ -49,8 +49,10 @@ class Table:
     def add(
         self, batch: Record, file: str, line: int | None, one_step: bool, unpacker: Unpacker
     ) -> None:
+        cells, rows = self._pick(batch), 1
         try:
-            cells, rows = _cells(self._pick(batch), self._columns, one_step, unpacker)
+            if not one_step or str in map(type, cells):
+                cells, rows = _cells(cells, self._columns, one_step, unpacker)
         except InputError as error:
             here = file if line is None else f"{file}, {self._unit} {line}"
             raise InputError(f"{here}: {error}") from None
@@ -83,7 +85,11 @@ class Table:
         if not self._waiting:
             return
         first = len(self._lines) - len(self._waiting)
-        waiting = dict(zip(self._columns, zip(*self._waiting, strict=True), strict=True))
+        batches: list[Sequence[Tree]] = []
+        for form, run in groupby(self._waiting, type):
+            lines = list(run)
+            batches += [list(map(list, zip(*lines, strict=True)))] if form is tuple else lines
+        waiting = dict(zip(self._columns, zip(*batches, strict=True), strict=True))
         for name in self.names:
             row = self._starts[first]
             for kind, cells in groupby(waiting[name], type):
