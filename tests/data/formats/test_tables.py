@@ -81,6 +81,9 @@ SAVED = {
     "decimal commas": GERMAN,
     "thousands": GERMAN.replace("1234", "1.234"),
     "quoted thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "a mark for each column": GERMAN.replace(";1;0,5;", ";1;0.5;"),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "spaced thousands": GERMAN.replace("1234", "1\u00a0234"),
     "sep line": "sep=;\n" + GERMAN,
     "mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
@@ -216,6 +219,20 @@ def test_text_actions_are_numbered_over_all_files(read, here):
         tutelage.read(here, labels=["right"])
 
 
+def test_files_that_are_read_one_at_a_time_agree_with_the_first(read, here):
+    read("obs_x,obs_y,action\n1,2,left\n1,2,right", "a.csv")
+    read("obs_y,obs_x,action\n4,3,right", "b.csv")
+    read("obs_x,obs_y,action\n5,6,up", "c.csv")
+    _, (_, second), (_, third) = table.pieces(sorted(here.iterdir()))
+    assert (seen(second()), taken(second()), second().warnings) == ([[[3, 4]]], [[1]], ())
+    with pytest.raises(InputError, match="'up' is not among the labels"):
+        third()
+
+
+def test_an_accent_is_the_same_in_one_character_or_two(read):
+    assert read("obs,action\n1,\u00e9\n2,e\u0301").action_labels == ("\u00e9",)
+
+
 def test_a_folder_has_a_file_for_each_episode_and_other_things(read, here):
     read("obs_x,obs_y,action\n1,2,1", "run9.csv")
     read("obs_y,obs_x,action\n4.5,3,0.5", "run10.csv")
@@ -236,6 +253,8 @@ def test_a_folder_has_a_file_for_each_episode_and_other_things(read, here):
         ["2025-01-01T12:00:00+02:00", "2025-01-01T11:00:00Z", "2025-01-01 11:00:01 UTC"],
         ["9:59:59.5", "10:00:00", "10:00:00.25"],
         ["9.5", "10", "100"],
+        ["31.01.2024 9:59", "31.01.2024 10:00", "01.02.2024 8:00"],
+        ["1/2/2024 11:59:59 AM", "1/2/2024 12:00:00 PM", "1/2/2024 1:00:00 PM"],
     ],
 )
 def test_interleaved_episodes_are_sorted_by_time(read, times):
@@ -325,12 +344,16 @@ def test_a_cut_gzip_file_gives_its_whole_rows(read):
         ("step,obs,action\n0,1,0\n0,2,0", "line 3 has the same 'step'"),
         ("step,obs,action\n0,1,0\n2,1,0\n1,1,0", "line 4: 'step' goes back"),
         ("episode,obs,action\n0,1,0\n,2,0", "line 3, column 'episode': the cell is empty"),
-        ("time,obs,action\n01/02/2024,1,0", r"line 2, column 'time'.*step=\[\]"),
+        ("time,obs,action\n01/02/2024,1,0\n02/01/2024,1,0", r"'time'.*month first.*step=\[\]"),
+        ("obs,action\n1,left\n2,left.", "in another spelling"),
+        ("obs,action\n(0.3),0", "is not a number"),
+        ('// log\n{"state": 1, "action": 0}', "line 1.*not the start of a JSON object"),
         ("obs,action,done\n1,0,maybe", "'maybe' is not a flag"),
         ("obs,action,done\n1,0,2", "2 is not a flag"),
-        ("obs;action\n1,234;0", "line 2, column 'obs': the comma.*decimal"),
+        ("obs;action\n1,234;0", "line 2, column 'obs': the mark.*decimal"),
+        ("obs_0;obs_1;action\n0,5;0.5;-1.200", "column 'action': the mark"),
         ("obs;action\n1,5;0\n2,5;0\n0.5;0", "line 4, column 'obs': '0.5' has a point"),
-        ("obs,action\n1,left\n2,Left", "line 3.*in another case"),
+        ("obs,action\n1,left\n2,Left", "line 3.*in another spelling"),
         ("obs,action\n1,left\n2,left\n3,1", "line 4.*stands among names"),
         ("obs,action\n1,12%\n2,5%", "'12%' is not a number"),
         ("obs,action\n1,zurück".encode("cp1252"), "encoding=cp1252"),

@@ -10,6 +10,7 @@ import itertools
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -87,7 +88,7 @@ def _headers(stem: str, values: Tree) -> list[str]:
 
 def _naming(dataset: Dataset) -> tuple[Sequence[str] | None, str | None]:
     """The text for each action's cell, and the list of labels where the cells do not imply it."""
-    from tutelage.data.formats.table_actions import is_label
+    from tutelage.data.formats.table_actions import essence, is_label
 
     if (labels := dataset.action_labels) is None:
         return None, None
@@ -98,7 +99,8 @@ def _naming(dataset: Dataset) -> tuple[Sequence[str] | None, str | None]:
             "Correct the labels."
         )
     plain = all(re.fullmatch(r"[^\W\d]([\w ./-]*\w)?", x) and is_label(x) for x in labels)
-    distinct = len({label.casefold() for label in labels}) == len(labels)
+    plain &= all(unicodedata.is_normalized("NFC", label) for label in labels)
+    distinct = len(set(map(essence, labels))) == len(labels)
     if plain and distinct and len(taken) == len(labels) and list(labels) == sorted(labels):
         return labels, None
     # Some spreadsheets split a line at semicolons, whatever its quotes.

@@ -5,6 +5,8 @@
 They import PyArrow, which is slow, so only a table that is being read loads them.
 """
 
+import contextlib
+import csv
 import functools
 import inspect
 import itertools
@@ -15,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tutelage.core.errors import InputError, suggest
-from tutelage.data.dataset import Dataset
+from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats import archives, table_text
 from tutelage.data.formats.table_names import SPELLINGS, Patterns, is_number, known
 
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 Columns: TypeAlias = str | Sequence[str] | None
 """A name or a glob, or a list of them. An empty list says that there is no such column."""
+
+Source: TypeAlias = Callable[[], Iterable["Sheet"]]
 
 _PROSE = re.compile(
     r"(readme|licen[cs]e|copying|notice|changelog|~\$).*|.*\.(md|rst|html?|py|ipynb|ya?ml|toml)",
@@ -80,8 +84,14 @@ def _looks_like_steps(sample: bytes) -> bool:
     if header is None or len(header.cells) < 2:
         return False
     below = itertools.islice(table_text.lines(sample), header.line, header.line + 20)
-    rows = [table_text.split_line(line, header.delimiter) for line in below if line.strip()]
-    fit = [row for row in rows if len(row) == len(header.cells) and any(map(is_number, row))]
+    rows: list[list[str]] = []
+    with contextlib.suppress(csv.Error):
+        rows.extend(cells for _, _, cells in table_text.rows(below, header.delimiter) if cells)
+    fit = [
+        row
+        for row in rows
+        if 0 <= len(row) - len(header.cells) <= 1 and any(is_number(cell.strip()) for cell in row)
+    ]
     return bool(fit) if header.known else len(fit) > max(2, len(rows) / 2)
 
 
@@ -105,16 +115,38 @@ def read(
 ) -> Dataset:
     """Read tables with the same columns. No episode goes on from one into the next."""
     options = dict(locals())
+    return _assemble(_sources(files, options), options)
+
+
+def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:
+    """A file at a time, with the labels and the order of columns that the first one has."""
+    columns: dict[str, Any] = {}
+
+    @functools.cache
+    def labels() -> Sequence[str] | None:
+        return _assemble(_sources(files[:1], options), options, columns).action_labels
+
+    def read_one(file: Path) -> Dataset:
+        dataset = _assemble(_sources([file], options), options | {"labels": labels()}, columns)
+        if dataset.action_labels != labels():
+            raise InputError(
+                f"{file} names its actions, but {files[0]} numbers them. List the names in the "
+                "order of their numbers, in the option `labels`."
+            )
+        return dataset
+
+    return [Piece(file.stat().st_size, functools.partial(read_one, file)) for file in files]
+
+
+def _sources(files: Sequence[Path], options: Mapping[str, Any]) -> list[Source]:
     from tutelage.data.formats import table_sheets
 
-    opener = functools.partial(
-        table_sheets.from_file,
-        patterns=_patterns(options),
-        sheet=None if sheet is None else str(sheet),
-        decimal=decimal,
-        encoding=None if encoding is None else str(encoding),
-    )
-    return _assemble([functools.partial(opener, file) for file in files], options)
+    texts = {
+        name: None if options.get(name) is None else str(options[name])
+        for name in ("sheet", "decimal", "encoding")
+    }
+    patterns = _patterns(options)
+    return [functools.partial(table_sheets.from_file, file, patterns, **texts) for file in files]
 
 
 def is_frame(value: object) -> bool:
@@ -138,7 +170,7 @@ def from_frame(frame: Any, **options: Any) -> Dataset:
 
 
 def _assemble(
-    sources: Sequence[Callable[[], Iterable["Sheet"]]], options: Mapping[str, Any]
+    sources: Sequence[Source], options: Mapping[str, Any], columns: dict[str, Any] | None = None
 ) -> Dataset:
     from tutelage.data.formats.table_actions import check_labels
     from tutelage.data.formats.table_dataset import assemble
@@ -149,7 +181,7 @@ def _assemble(
     if partial not in (True, False):
         raise InputError(f"The option `partial` is {partial!r}. Give true or false.")
     labels = None if labels is None else check_labels(labels)
-    return assemble(sources, _patterns(options), labels, partial)
+    return assemble(sources, _patterns(options), labels, partial, columns)
 
 
 def _patterns(options: Mapping[str, Any]) -> Patterns:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +25,11 @@ _MISSING = {"NA", "N/A", "<NA>", "null", "NULL", "None"}
 def is_label(text: str) -> bool:
     """Whether a cell is taken for the name of an action without being listed as one."""
     return not _NUMBER_LIKE.match(text)
+
+
+def essence(label: str) -> str:
+    """Labels with the same essence are likelier one that was typed in two ways than two."""
+    return unicodedata.normalize("NFKC", label).casefold().strip().rstrip(".")
 
 
 def stored_labels(sheet: Sheet) -> list[str] | None:
@@ -90,9 +96,9 @@ def _own_labels(sheet: Sheet, column: int, codes: np.ndarray, found: list[str]) 
         )
     spellings: dict[str, str] = {}
     for number, text in enumerate(found):
-        first = spellings.setdefault(text.casefold(), text)
+        first = spellings.setdefault(essence(text), text)
         if not is_label(text) or first != text:
-            fault = f"is {first!r} in another case" if is_label(text) else "stands among names"
+            fault = f"is {first!r} in another spelling" if is_label(text) else "stands among names"
             raise sheet.fault(
                 int(np.argmax(codes == number)),
                 column,
@@ -106,17 +112,17 @@ def _numbered(
     sheet: Sheet, column: int, codes: np.ndarray, found: list[str], labels: Sequence[str]
 ) -> np.ndarray:
     exact = {label: number for number, label in enumerate(labels)}
-    loose = {label.strip().casefold(): number for label, number in exact.items()}
-    numbers = [exact.get(text, loose.get(text.casefold(), -1)) for text in found]
+    loose = {essence(label): number for label, number in exact.items()}
+    numbers = [exact.get(text, loose.get(essence(text), -1)) for text in found]
     if -1 in numbers:
         unknown = numbers.index(-1)
         raise sheet.fault(
             int(np.argmax(codes == unknown)),
             column,
             f"{shown(found[unknown])} is not among the labels {listed(labels)}. Correct it, or "
-            "add it to them.",
+            "list all the names in the option `labels`.",
         )
-    return np.array([*numbers, 0], np.int64)[codes]
+    return np.take(np.array([*numbers, 0], np.int64), codes)
 
 
 def common_labels(each: dict[str, Sequence[str] | None]) -> Sequence[str] | None:

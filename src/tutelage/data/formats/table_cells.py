@@ -1,7 +1,7 @@
 """The cells of a column as numbers, flags, names or times, with a bad one named by its place."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from tutelage.data.formats.table_sheet import (
     Column,
     Sheet,
     as_mask,
+    as_numpy,
     empty_cells,
     is_text,
     take,
@@ -32,7 +33,6 @@ from tutelage.data.formats.table_sheet import (
 EMPTY = "the cell is empty. Fill it in, or leave that episode out."
 
 _MISSING = ("NA", "N/A", "n/a", "<NA>", "null", "NULL", "None", r"\N")
-_ZONED, _UNZONED = pa.timestamp("ns", "UTC"), pa.timestamp("ns")
 
 
 class Values(NamedTuple):
@@ -86,8 +86,7 @@ def _plain(cells: pa.ChunkedArray, fault: table_numbers.Fault) -> Shaped[np.ndar
     kinds = (pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating)
     if not any(is_kind(cells.type) for is_kind in kinds):
         raise fault(0, f"it holds {cells.type}, but numbers are needed. Convert the column.")
-    array: np.ndarray = cells.to_numpy()
-    return array
+    return as_numpy(cells)
 
 
 def _nested(sheet: Sheet, column: int, cells: Column, rows: Int[np.ndarray, " filled"]) -> Tree:
@@ -141,7 +140,7 @@ def vectors(sheet: Sheet, columns: Sequence[int]) -> Values:
         empty = np.array([part.empty for part in parts])
         if (holed := empty.any(axis=0) & ~empty.all(axis=0)).any():
             row = int(holed.argmax())
-            raise sheet.fault(row, columns[empty[:, row].argmax()], EMPTY)
+            raise sheet.fault(row, columns[int(empty[:, row].argmax())], EMPTY)
     leaves = [leaf.reshape(sheet.rows, -1) for part in parts for leaf in tree.leaves(part.arrays)]
     joined = np.empty((sheet.rows, sum(x.shape[1] for x in leaves)), np.result_type(*leaves))
     step = max(2**15 // joined.shape[1], 256)  # A block that stays in the processor's cache.
@@ -188,7 +187,10 @@ def names(sheet: Sheet, column: int) -> tuple[Int[np.ndarray, " rows"], list[str
         found = [str(value) for value in coded.dictionary.to_pylist()]
     except (pa.ArrowException, ValueError, OverflowError):
         raise sheet.fault(0, column, "a name or a number is needed. Convert the column.") from None
-    codes = np.asarray(coded.indices.fill_null(-1), np.int64)
+    merged: dict[str, int] = {}  # An accent may be one character or two.
+    same = [merged.setdefault(unicodedata.normalize("NFC", name), len(merged)) for name in found]
+    indices = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+    codes, found = np.array([*same, -1])[as_numpy(pa.chunked_array([indices]))], list(merged)
     if garbled := [number for number, name in enumerate(found) if "\ufffd" in name]:
         raise sheet.fault(
             int(np.argmax(codes == garbled[0])),
@@ -197,41 +199,6 @@ def names(sheet: Sheet, column: int) -> tuple[Int[np.ndarray, " rows"], list[str
             f"encoding, as in {option('encoding', 'cp1252')}.",
         )
     return codes, found
-
-
-def times(sheet: Sheet, column: int) -> tuple[Values, bool]:
-    """Numbers that order the rows, and whether they came from dates or times of day."""
-    cells = sheet.column(column)
-    if isinstance(cells, pa.ChunkedArray) and is_text(cells):
-        cells = trimmed(cells)
-        if pc.any(pc.match_substring_regex(cells.drop_null()[:1], r"\d[-/:]\d|\.\d+\.")).as_py():
-            cells = _clock(cells, lambda row, problem: sheet.fault(row, column, problem))
-    if isinstance(cells, list) or not pa.types.is_temporal(cells.type):
-        return scalars(sheet, column), False
-    ticks = cells.cast(pa.int64() if cells.type.bit_width == 64 else pa.int32())
-    return Values(np.asarray(ticks.fill_null(0)), empty_cells(cells)), True
-
-
-def _clock(text: pa.ChunkedArray, fault: Callable[[int, str], BadRow]) -> pa.ChunkedArray:
-    """ISO 8601, or a time of day. Which of 01/02 is the month, nothing says."""
-    dated = text
-    for pattern, mended in (
-        (r"^(\d:)", r"0\1"),
-        (r"^(\d\d:)", r"1970-01-01 \1"),
-        (r"^(\d{4})/(\d\d)/", r"\1-\2-"),
-        (r"(:\d\d),", r"\1."),
-        (r" ?(UTC|GMT)$", "Z"),
-    ):
-        dated = pc.replace_substring_regex(dated, pattern, mended)
-    for kind in (_UNZONED, _ZONED):
-        with contextlib.suppress(pa.ArrowInvalid):
-            return dated.cast(kind)
-    row = max(table_numbers.first_failure(dated, kind) for kind in (_UNZONED, _ZONED))
-    raise fault(
-        row,
-        f"{shown(text[row].as_py())} is not a time like 2025-01-31 14:05:09. Rewrite the column, "
-        f"or keep the file's order of rows with {option('step', [])}.",
-    )
 
 
 def holds_numbers(sheet: Sheet, column: int) -> bool:

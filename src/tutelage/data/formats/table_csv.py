@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -12,7 +13,7 @@ import pyarrow.csv
 from tutelage.core.errors import InputError, describe
 from tutelage.data.formats import table_text
 from tutelage.data.formats.table_names import Patterns
-from tutelage.data.formats.table_numbers import decimal_mark
+from tutelage.data.formats.table_numbers import BOTH, decimal_marks
 from tutelage.data.formats.table_roles import NoSteps
 from tutelage.data.formats.table_sheet import Sheet, check_size, from_arrow
 from tutelage.data.formats.table_text import MAX_ROW_BYTES, Header, Text
@@ -36,7 +37,8 @@ def read_sheet(text: Text, patterns: Patterns, decimal: str | None) -> Sheet:
         table_text.split_line(line, header.delimiter)
         for line in itertools.islice(table_text.lines(sample), 200)
     ]
-    decimal = decimal or decimal_mark(itertools.chain.from_iterable(first))
+    if decimal is None and (marks := decimal_marks(itertools.chain(*first))):
+        decimal = BOTH if marks[1:] else marks[0]
     padded = header.delimiter == " " or b' "' in sample or sample.startswith(b"#")
     table, damage, lost = None, text.damage, None
     if not padded and not (b'"' in text.data and text.data.count(b'"', start) % 2):
@@ -69,6 +71,8 @@ def _parse(
         end -= 1
     if end == start:
         return pa.table({name: pa.array([], pa.string()) for name in names})
+    # A mark that no number has leaves those with a mark as text.
+    point = "~" if decimal == BOTH else decimal or "."
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)[start:end]),
@@ -76,9 +80,7 @@ def _parse(
                 column_names=names, block_size=block or max(2**20, 2**11 * len(names))
             ),
             pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in data),
-            pyarrow.csv.ConvertOptions(
-                null_values=[""], decimal_point=decimal or ".", check_utf8=False
-            ),
+            pyarrow.csv.ConvertOptions(null_values=[""], decimal_point=point, check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
@@ -103,8 +105,8 @@ def _lines_as_mended(text: Text, header: Header) -> Iterator[int]:
 
 
 def _is_row(cells: list[str]) -> bool:
-    """Blank lines and comments are not."""
-    if not cells or (cells[0].startswith("#") and not cells[0][1:].isalnum()):
+    """Blank lines, code fences and comments are not, but an error such as #DIV/0! is a cell."""
+    if not cells or re.match(r"```|#(?![\w/]+[!?]?$)", cells[0]):
         return False
     return any(cell.strip(" \t\x1a") for cell in cells)
 

@@ -26,11 +26,15 @@ def assemble(
     patterns: Patterns,
     labels: Sequence[str] | None,
     partial: bool,
+    columns: dict[str, tuple[str, list[str]]] | None = None,
 ) -> Dataset:
-    """Among several tables, one that holds no steps, such as a summary, is left out."""
+    """Among several tables, one that holds no steps, such as a summary, is left out.
+
+    `columns` carries the first table's columns from call to call, where tables are read apart.
+    """
     tables: list[Steps] = []
     passed: list[InputError] = []
-    first: dict[str, tuple[str, list[str]]] = {}
+    first = {} if columns is None else columns
     for source in sources:
         try:
             for sheet in source():
@@ -49,8 +53,8 @@ def assemble(
     if not tables:
         raise InputError(str(passed[0]) if passed else "The archive holds no CSV or JSON lines.")
     warnings = [f"Left out a whole table: {_cause(error)}" for error in passed]
+    alone = len(tables) == 1 and columns is None  # A file for each episode is usual.
     for table in tables:
-        alone = len(tables) == 1  # One file for each episode is a usual way to keep them.
         warnings += [w for w in table.warnings if alone or w != one_episode(table.name)]
     if warnings[10:]:
         warnings[10:] = [f"There are {len(warnings) - 10:,} more warnings about these tables."]

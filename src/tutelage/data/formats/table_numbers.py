@@ -18,7 +18,10 @@ Fault = Callable[[int, str], BadRow]
 
 TRUE = ("true", "t", "yes", "y", "on", "x", "wahr", "ja", "vrai", "oui", "verdadero", "vero")
 FALSE = ("false", "f", "no", "n", "off", "falsch", "nein", "faux", "non", "falso")
-LIST_START = r"^((np\.|jnp\.|torch\.)?([aA]rray|tensor)\(\s*)?[\[(]"
+LIST_START = r"^(((np\.|jnp\.|torch\.)?([aA]rray|tensor)\(\s*)?\[|\([^,]*,)"
+
+BOTH = ".,"
+"""The decimal mark of a table that shows both, in which each column is judged by itself."""
 
 _EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?$"
@@ -26,16 +29,16 @@ _GAPS = "[ '’\u00a0\u202f]"
 _WRAPPERS = r",\s*(dtype|device)=[\w.:']+|(np\.|jnp\.|torch\.)?([aA]rray|tensor|float\d+|u?int\d+)"
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that most of these cells show. 1,234 and 1.234 show none."""
+def decimal_marks(cells: Iterable[str]) -> list[str]:
+    """The marks that these cells show, the commoner first. 1,234 and 1.234 show none."""
     marks = [
         found[1]
         for cell in cells
-        if (found := re.fullmatch(r"[-+−]?[\d.,' ]*?([.,])\d+([eE][-+]?\d+)?", cell[:40]))
+        if (found := re.fullmatch(r"[-+−]?[\d.,'’\s]*?([.,])\d+([eE][-+]?\d+)?", cell[:40]))
         and not re.fullmatch(_EITHER, cell)
         and cell.count(found[1]) == 1
     ]
-    return max(".,", key=marks.count) if marks else None
+    return sorted(sorted(set(marks), reverse=True), key=marks.count, reverse=True)
 
 
 def parse(text: pa.ChunkedArray, decimal: str | None, fault: Fault) -> Shaped[np.ndarray, "..."]:
@@ -44,13 +47,15 @@ def parse(text: pa.ChunkedArray, decimal: str | None, fault: Fault) -> Shaped[np
         return _lists(text, fault)
     plain = pc.replace_substring(text, "−", "-")
     commas = plain.filter(pc.match_substring(plain, ","))
-    if decimal is None and len(commas):
-        decimal = decimal_mark(plain[:1000].to_pylist() + commas[:1000].to_pylist())
-        if decimal is None and re.fullmatch(_EITHER, first := commas[0].as_py()):
+    if decimal == BOTH or (decimal is None and len(commas)):
+        marks = decimal_marks(plain[:1000].to_pylist()) or decimal_marks(commas[:1000].to_pylist())
+        decimal = marks[0] if marks else None
+        if not marks and (unsure := as_mask(pc.match_substring_regex(plain, f"^{_EITHER}$"))).any():
+            row = int(unsure.argmax())
             raise fault(
-                pc.index(plain, first).as_py(),
-                f"the comma in {first!r} may mark decimals or thousands. Say which the decimal "
-                f"mark is: {option('decimal', ',')} or {option('decimal', '.')}.",
+                row,
+                f"the mark in {shown(text[row].as_py())} may part decimals or thousands. Say which "
+                f"the decimal mark is: {option('decimal', ',')} or {option('decimal', '.')}.",
             )
     if decimal == "," or len(commas) or as_mask(pc.match_substring_regex(plain, _GAPS)).any():
         mark, other = (",", r"\.") if decimal == "," else (r"\.", ",")
@@ -60,7 +65,7 @@ def parse(text: pa.ChunkedArray, decimal: str | None, fault: Fault) -> Shaped[np
     if decimal == ",":
         if (pointed := as_mask(pc.match_substring(plain, "."))).any():
             row = int(pointed.argmax())
-            problem = "has a point, but this table's decimal mark is a comma. Use one throughout."
+            problem = "has a point, but the decimal mark here is a comma. Use one throughout."
             raise fault(row, f"{shown(text[row].as_py())} {problem}")
         plain = pc.replace_substring(plain, ",", ".")
     return _cast(plain, lambda row: fault(row, not_a_number(text[row].as_py())))

@@ -10,6 +10,7 @@ from tutelage.data.formats import table_cells as cells
 from tutelage.data.formats.table_names import CLOCKS, natural, words
 from tutelage.data.formats.table_roles import Roles, option
 from tutelage.data.formats.table_sheet import Sheet
+from tutelage.data.formats.table_times import times
 
 
 class Order(NamedTuple):
@@ -61,12 +62,12 @@ def find_order(sheet: Sheet, roles: Roles, flagged: Bool[np.ndarray, " rows"]) -
 
 def _steps(sheet: Sheet, column: int) -> tuple[Shaped[np.ndarray, " rows"], bool]:
     """The steps or times, and whether they count steps."""
-    (steps, empty), is_clock = cells.times(sheet, column)
+    (steps, empty), is_clock = times(sheet, column)
     if empty.any():
         raise sheet.fault(int(empty.argmax()), column, cells.EMPTY)
     if is_clock or words(sheet.headers[column]) in CLOCKS:
         return steps, False
-    if (steps % 1).any() or np.abs(steps).max() > 2**53:
+    if (steps % 1).any() or float(np.abs(steps).max()) > 2**53:
         return steps, False
     return steps.astype(np.int64), True
 

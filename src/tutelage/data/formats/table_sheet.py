@@ -116,6 +116,13 @@ def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
+def as_numpy(numbers: pa.ChunkedArray) -> np.ndarray:
+    """Of numbers or booleans with no nulls. Arrow's own way imports pandas, which is slow."""
+    if pa.types.is_boolean(numbers.type):
+        return as_numpy(numbers.cast(pa.uint8())).view(bool)
+    return np.concatenate([np.from_dlpack(chunk) for chunk in numbers.chunks if len(chunk)])
+
+
 def as_mask(truths: pa.ChunkedArray) -> Bool[np.ndarray, " rows"]:
     return np.array(truths.fill_null(False).to_numpy(zero_copy_only=False), bool)
 

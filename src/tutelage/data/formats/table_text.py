@@ -109,7 +109,7 @@ def as_utf8(data: bytes, encoding: str | None = None) -> bytes:
 
 
 def is_json(data: bytes) -> bool:
-    return bool(re.match(rb"\s*(\[\s*)?\{", data))
+    return bool(re.match(rb"(\s*+(//|```|#)[^\n]*\n){0,9}\s*+(\[\s*)?\{", data))
 
 
 def check_lines(text: Text) -> None:
@@ -150,7 +150,8 @@ def rows(source: Iterator[str], delimiter: str) -> Iterator[tuple[int, int, list
 
 def header_of(data: bytes, patterns: Patterns) -> Header | None:
     """The delimiter is the one with which some line looks most like a header."""
-    first, size = [], 0
+    first: list[str] = []
+    size = 0
     for line in itertools.islice(lines(data), TITLE_LINES):
         if (size := size + len(line)) > _BLOCK and first[2:]:
             break
