@@ -156,7 +156,7 @@ def test_a_resume_gives_the_same_bits(algo):
 def test_an_endless_source_and_a_side_loss_join_in():
     config = brisk("rebrac") | {"data": {"source": "toys:endless", "shuffle_buffer": 200}}
     run = tutelage.train(config, losses={"cloning": {}}, steps=2000)
-    assert toys.arrays(run)["demonstrations.data.taken"] > 20
+    assert toys.arrays(run)["demonstrations.data.places.0"] > 20
     assert tutelage.load(run).act([0.5, -0.25]) == pytest.approx(0.75, abs=0.1)
 
 

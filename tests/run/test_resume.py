@@ -33,7 +33,7 @@ def test_a_stream_goes_on_from_its_place():
     tutelage.resume(parts, steps=777)
     tutelage.resume(parts, steps=1100)
     assert toys.same_arrays(whole, parts)
-    assert toys.arrays(whole)["demonstrations.data.taken"].tolist() == [60]
+    assert toys.arrays(whole)["demonstrations.data.places.0"].tolist() == [60]
 
 
 def test_the_saved_configuration_repeats_the_run():

@@ -94,13 +94,14 @@ def _judge(
     for (path, _), trained in zip(found, policies, strict=True):
         owner = f"the policy of {path}" if ranking else "the policy"
         check_fit(dataset, trained.blueprint.observations, trained.blueprint.actions, owner)
+        task.check_labels(dataset, trained.blueprint)
 
     use_compile_cache()
     for warning in dataset.warnings:
         display.warn(warning)
     # Runs of one task may differ in their bounds and units, and the log is read in each one's.
     measured: dict[object, tuple[Batch, Estimator | None]] = {}
-    results = []
+    results, masked = [], has_masks(dataset)
     for (path, each), trained in zip(found, policies, strict=True):
         blueprint, stated = trained.blueprint, checked.action_units or dataset.action_units
         layout, codec = blueprint.observations, blueprint.actions
@@ -108,9 +109,11 @@ def _judge(
         key = codec.low.tobytes(), codec.high.tobytes(), codec.branches, units
         if key not in measured:
             normalized = task.check_units(units, dataset, codec, display)
-            table = to_table(dataset, layout, codec, normalized, has_masks(dataset))
-            estimator = Estimator(dataset, blueprint, normalized, how, seed) if estimating else None
-            measured[key] = table, estimator
+            if estimating:
+                made = Estimator(dataset, blueprint, normalized, how, seed)
+                measured[key] = made.rows, made
+            else:
+                measured[key] = to_table(dataset, layout, codec, normalized, masked), None
         table, estimator = measured[key]
         result: dict[str, Any] = {"run": str(path), "checkpoint": each.steps}
         result |= {"episodes": len(dataset), "steps": dataset.steps}

@@ -48,6 +48,11 @@ class ActionCodec:
     def dimensions(self) -> int:
         return len(self.low)
 
+    @property
+    def log_stretch(self) -> float:
+        """What a log-density loses as its axes are stretched into the environment's units."""
+        return float(np.log(self.scale[self.scale > 0]).sum())
+
     def separate(self, actions: Tree) -> Action:
         """Rows of actions side by side, still in their own units."""
         leaves = self.layout.split(actions)

@@ -120,8 +120,10 @@ def check_finite(
 ) -> None:
     """Refuse NaN, infinity and what overflows float32. `where` puts a row's place into words."""
     for place, leaf in [((), values)] if isinstance(values, np.ndarray) else tree.walk(values):
-        if leaf is None or leaf.dtype.kind != "f" or float(np.vdot(leaf, leaf)) < FLOAT32_MAX:
-            continue  # One quick sum of squares clears nearly all arrays.
+        if leaf is None or leaf.dtype.kind != "f":
+            continue
+        if leaf.size < 10_000 and float(np.vdot(leaf, leaf)) < FLOAT32_MAX:
+            continue  # The quickest check, below the size at which BLAS wakes its threads.
         if float(leaf.min()) >= -FLOAT32_MAX and float(leaf.max()) <= FLOAT32_MAX:
             continue
         row, *column = np.argwhere(~(np.abs(leaf) <= np.float64(FLOAT32_MAX)))[0].tolist()

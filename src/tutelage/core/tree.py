@@ -55,6 +55,17 @@ def rebuild(like: Tree, new_leaves: Sequence[Any]) -> Tree:
     return apply(lambda _: next(remaining), like)
 
 
+def in_chunks(compute: Callable[[Tree], Tree], values: Tree, numbers: int = 2**21) -> Tree:
+    """What `compute` gives for each row, with about so many numbers going in at a time. The last
+    chunk is filled up from the first rows, so that a compiled function meets one shape."""
+    arrays = [leaf for leaf in leaves(values) if leaf is not None]
+    rows, width = len(arrays[0]), sum(leaf[0].size for leaf in arrays)
+    size = min(rows, 4096, max(1, numbers // max(width, 1)))
+    starts = range(0, rows, size)
+    found = [compute(take(values, np.arange(start, start + size) % rows)) for start in starts]
+    return take(concatenate(found), slice(rows))
+
+
 def take(tree: Tree, index: Any) -> Tree:
     """Index the first axis of every leaf. None stays None."""
     if isinstance(tree, np.ndarray):

@@ -1,8 +1,8 @@
 """A Dataset: Episodes of one shape, with whatever their file says about them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, NamedTuple, TypeAlias, overload
 
 import numpy as np
 from jaxtyping import Float
@@ -16,6 +16,9 @@ from tutelage.data import infer
 from tutelage.data.rows import cut_episodes
 
 ActionUnits: TypeAlias = Literal["env", "normalized"]
+
+MAX_HELD_BYTES = 256 * 2**20
+"""The most that is gathered from episodes that go on."""
 
 
 class Dataset(Sequence[Episode]):
@@ -123,6 +126,25 @@ class Dataset(Sequence[Episode]):
         return f"<Dataset of {len(self)} episodes, {self.steps} steps, from {self.format}>"
 
 
+class Piece(NamedTuple):
+    """Whole episodes of some recordings, which can be read without the rest."""
+
+    size: int
+    """Roughly the bytes that they take in memory."""
+    read: Callable[[], Dataset]
+
+
+def first_steps(episodes: Iterator[Episode], steps: int) -> list[Episode]:
+    """The episodes that make up the next `steps` steps or so."""
+    taken: list[Episode] = []
+    held = 0
+    while steps > 0 and held < MAX_HELD_BYTES and (episode := next(episodes, None)) is not None:
+        taken.append(episode)
+        steps -= len(episode)
+        held += sum(leaf.nbytes for leaf in tree.leaves(episode.observations))
+    return taken
+
+
 def facts(dataset: Dataset) -> dict[str, Any]:
     """What was stated about a Dataset, as keywords from which to make another like it."""
     named = ("action_units", "action_labels", "env_id", "format", "name", "warnings")
@@ -141,7 +163,7 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
     if len(datasets) == 1:
         return datasets[0]
     for dataset in datasets[1:]:
-        _check_shapes(dataset[0], datasets[0][0], dataset.name, datasets[0].name)
+        check_shapes(dataset[0], datasets[0][0], dataset.name, datasets[0].name)
         if dataset.action_labels != datasets[0].action_labels:
             raise InputError(
                 f"{dataset.name} names its actions {dataset.action_labels}, but "
@@ -173,12 +195,12 @@ def check_episode(episode: object, first: Episode, name: str) -> None:
     """Refuse what is not a finite Episode with the shapes of the first."""
     if not isinstance(episode, Episode):
         raise InputError(f"{name} is a {type(episode).__name__}. Give tutelage.Episode objects.")
-    _check_shapes(episode, first, name, "the first episode")
+    check_shapes(episode, first, name, "the first episode")
     for field in ("observations", "actions", "rewards"):
         check_finite(getattr(episode, field), field, lambda step: f"{name}, step {step}")
 
 
-def _check_shapes(episode: Episode, other: Episode, name: str, other_name: str) -> None:
+def check_shapes(episode: Episode, other: Episode, name: str, other_name: str) -> None:
     if (episode.actions is None) != (other.actions is None):
         raise InputError(
             f"Only one of {name} and {other_name} has actions. Use recordings of one kind."

@@ -9,14 +9,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tutelage.core import registry, tree
+import numpy as np
+from jaxtyping import Int
+
+from tutelage.core import registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError, describe
-from tutelage.data.dataset import Dataset, check_episode
-from tutelage.data.formats.detect import find_files, read_files
+from tutelage.data.dataset import Dataset, check_episode, first_steps
+from tutelage.data.formats.detect import Files, find_files
+from tutelage.data.shards import ShardStream
 
-MAX_HELD_BYTES = 256 * 2**20
-"""The most that is gathered from a Source that has not ended."""
+MAX_WHOLE_BYTES = 2 * 2**30
+"""Files that hold more are streamed. It is the same on every machine, so that runs repeat."""
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,7 @@ class FileSource:
         return [file for each in paths for file in find_files(each)]
 
     def __call__(self, context: Context) -> Dataset:
-        options = dict(self.reader_options)
-        dataset = read_files(
-            list(map(Path, self.files(context))), options.pop("format", None), options
-        )
+        dataset = Files(list(map(Path, self.files(context))), self.reader_options).read()
         if context.worker_count == 1:
             return dataset
         return dataset[context.worker_index :: context.worker_count]
@@ -77,14 +78,27 @@ def open_source(source: Any, context: Context) -> "Dataset | Stream":
     if isinstance(source, Dataset):
         return source
     if is_path(source):
-        options = dict(context.options)
-        return FileSource(source, **options)(context)
+        return Files(find_files(source), context.options).read()
     stream = Stream(source, context)
     return stream if stream.whole is None else stream.whole
 
 
+def open_files(path: Any, context: Context, stream: bool | None) -> Dataset | ShardStream:
+    """Whole, or as a stream. None leaves that to their size."""
+    files = Files(find_files(path), context.options)
+    pieces = [] if stream is False else files.pieces()
+    large = sum(piece.size for piece in pieces) > MAX_WHOLE_BYTES
+    if len(pieces) > 1 and (stream or large):
+        return ShardStream(pieces, os.fspath(path), context.seed)
+    return files.read()
+
+
 class Stream:
     """Checked Episodes from a user's Source, with a count of those taken."""
+
+    identity = ""
+    steps = 0
+    """Neither what it holds nor how much is known."""
 
     def __init__(self, source: Any, context: Context) -> None:
         self.name = f"The source {registry.name_of(source)}"
@@ -96,15 +110,17 @@ class Stream:
         self.whole = episodes if isinstance(episodes, Dataset) else None
         self._episodes = self._guarded(lambda: iter(episodes))
 
+    @property
+    def place(self) -> Int[np.ndarray, " 1"]:
+        return np.array([self.taken])
+
+    def seek(self, place: Int[np.ndarray, " 1"]) -> None:
+        while self.taken < place[0]:
+            next(self)
+
     def gather(self, steps: int) -> Dataset:
         """The first `steps` steps or so, or all if the Source ends before."""
-        episodes: list[Episode] = []
-        held = 0
-        while steps > 0 and held < MAX_HELD_BYTES and (episode := self._next()) is not None:
-            episodes.append(episode)
-            steps -= len(episode)
-            held += sum(leaf.nbytes for leaf in tree.leaves(episode.observations))
-        return Dataset(episodes, format="source", name=self.name)
+        return Dataset(first_steps(iter(self._next, None), steps), format="source", name=self.name)
 
     def __next__(self) -> Episode:
         """The next Episode. A Source that ends starts again, with the next seed."""

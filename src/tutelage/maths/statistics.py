@@ -39,6 +39,17 @@ class Moments(NamedTuple):
         return np.where(deviation > 1e-10 + 2e-7 * np.abs(self.mean), deviation, 1.0)
 
 
+def typical_size(values: Float[np.ndarray, " samples"]) -> float:
+    """The root mean square, or 1 if all are 0."""
+    return float(np.sqrt(np.mean(np.square(values, dtype=float)))) or 1.0
+
+
+def value_bounds(rewards: Float[np.ndarray, " steps"], discount: float) -> tuple[float, float]:
+    """The lowest and the highest reward for ever, or nothing if an episode ends."""
+    low, high = min(0.0, float(rewards.min())), max(0.0, float(rewards.max()))
+    return low / (1 - discount), high / (1 - discount)
+
+
 def mean_interval(values: Float[np.ndarray, " samples"]) -> tuple[float, float] | None:
     """Student's 95% confidence interval for the mean. One value has none."""
     if len(values) < 2:

@@ -25,6 +25,8 @@ class Blueprint:
     trunk_options: Mapping[str, Any] = field(default_factory=dict)
     shared: bool = False
     """Whether actor and critics have one trunk between them."""
+    action_labels: tuple[str, ...] | None = None
+    """The names of the choices, where the recordings gave them as text."""
 
     def actor(self, layers: Layers, rng: np.random.Generator) -> Actor:
         return Actor(self._trunk(rng), layers, self.actions, rng)

@@ -70,6 +70,11 @@ class Policy:
     def action_space(self) -> Space:
         return self._blueprint.actions.space
 
+    @property
+    def action_labels(self) -> tuple[str, ...] | None:
+        """Where the recorded actions were text, action i stands for `action_labels[i]`."""
+        return self._blueprint.action_labels
+
     def reset(self) -> None:
         """Call at the start of each episode. A policy without memory has nothing to forget."""
 

@@ -61,11 +61,12 @@ class Assembly:
             self._learner = plan.with_reward_scale(
                 self._learner, self.dataset, registry.name_of(algo)
             )
+        self._playing = plan.plays(self._learner)
+        self._blueprint = self._choose_blueprint()
+        self._learner = plan.suited(self._learner, self.settings, self._blueprint)
         self._settle(
             learner=plan.settings_of(self._learner, self.settings.algo, self.settings.learner)
         )
-        self._playing = plan.plays(self._learner)
-        self._blueprint = self._choose_blueprint()
         self._images = plan.has_images(self._blueprint)
 
         self._payroll = Payroll(self.settings, self._learner, self._own, resumed is not None)
@@ -117,6 +118,7 @@ class Assembly:
         earlier = self._earlier.blueprint
         if self.dataset is not None:
             check_fit(self.dataset, earlier.observations, earlier.actions, "the policy")
+            task.check_labels(self.dataset, earlier)
         return task.adopt_blueprint(settings, earlier, stepper, self._playing, display)
 
     def _shelve_for_learner_and_rewards(self) -> None:
@@ -138,10 +140,12 @@ class Assembly:
             self.display.warn(warning)
         if name != OWN:  # The run's own data was checked when the spaces were chosen.
             check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
+            task.check_labels(dataset, blueprint)
         units = units or self.settings.action_units
-        normalized = task.check_units(units, dataset, blueprint.actions, self.display)
+        codec, display = blueprint.actions, self.display
+        normalized = task.check_units(units, dataset, codec, display, self.judged_in)
         discount = getattr(self._learner, "discount", 1.0)
-        scale = getattr(self._learner, "reward_scale", None) or 1.0
+        scale = plan.reward_scale_of(self._learner)
         selection = Selection(needs, recordings.settings.thin, discount, scale)
         hold_out = name == OWN and not self._playing and not needs
         self.library[name] = Demonstrations(recordings, blueprint, normalized, selection, hold_out)
@@ -199,7 +203,7 @@ class Assembly:
         learner, blueprint, library = self._learner, self._blueprint, self.library
         steps = self.settings.steps or plan.ENV_STEPS
         if not (self._playing or self.settings.steps):
-            steps = plan.default_updates(library[OWN].rows, learner.batch_size, self._images)
+            steps = plan.default_updates(library[OWN].all_rows, learner.batch_size, self._images)
         self.settings = settings = plan.with_schedule(self.settings, steps, learner)
         paid = self._payroll.rewards, self._payroll.first_states(blueprint, library)
         stepper = self._playing_stepper() if self._playing else None

@@ -139,6 +139,7 @@ class Checkpoint:
                 np.array(stored["action_scale"], float),
             )
             layout = Layout(spaces.from_json(stored["observation_space"]), "observation")
+            labels = stored.get("action_labels") and tuple(map(str, stored["action_labels"]))
         if used is not None and trunk is None:
             raise InputError(
                 f"This policy has a trunk of its owner's, {used}. Loading a run imports nothing by "
@@ -146,9 +147,8 @@ class Checkpoint:
             )
         if used is None and trunk is not None:
             raise InputError("This policy has the standard trunk. Leave the trunk out to load it.")
-        blueprint = Blueprint(
-            layout, codec, trunk, {} if isinstance(trunk, eqx.Module) else options
-        )
+        options = {} if isinstance(trunk, eqx.Module) else options
+        blueprint = Blueprint(layout, codec, trunk, options, action_labels=labels)
         rng = np.random.default_rng(0)
         with reading(self.folder):
             layers, squashed = fields.build(Layers, stored["layers"]), bool(stored["squashed"])
@@ -213,6 +213,7 @@ def _describe(trained: Trained) -> dict[str, Any]:
         "action_space": spaces.to_json(blueprint.actions.space),
         "action_centre": blueprint.actions.centre.tolist(),
         "action_scale": blueprint.actions.scale.tolist(),
+        "action_labels": blueprint.action_labels,
         "standardized": any(moments is not None for moments in statistics.moments),
         "layers": fields.dump(actor.body.layers),
         "squashed": actor.spread is not None,

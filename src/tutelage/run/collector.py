@@ -69,11 +69,8 @@ class Collector:
         )
         self._tally(outcome)
         if self._experience is not None:
-            # A density shrinks as its axis is stretched into the environment's units.
-            stretch = np.log(
-                self._codec.scale, where=self._codec.scale > 0, out=0 * self._codec.scale
-            )
-            self._experience.add(Turn(shown, played, outcome, log_prob - stretch.sum()), self.steps)
+            turn = Turn(shown, played, outcome, log_prob - self._codec.log_stretch)
+            self._experience.add(turn, self.steps)
 
         after = self._for_network(outcome.view)
         self._last = outcome.view, after  # Unless an episode ended, it is the next view too.

@@ -11,9 +11,11 @@ from tutelage.core.batch import Batch
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.data.dataset import Dataset, facts, join, without_actions
-from tutelage.data.sources import Context, Stream, open_source
+from tutelage.data.shards import ShardStream
+from tutelage.data.sources import Context, Stream, is_path, open_files, open_source
 from tutelage.data.table import Selection, has_masks, to_table
 from tutelage.nets.blueprint import Blueprint
+from tutelage.run.replay import put_rows
 from tutelage.run.settings import DataSettings
 
 MIN_EPISODES_TO_HOLD_OUT = 10
@@ -30,11 +32,16 @@ class Recordings:
 
     def __init__(self, settings: DataSettings, seed: int) -> None:
         self.settings, self.seed = settings, seed
-        self.streams: list[Stream] = []
+        self.streams: list[Stream | ShardStream] = []
         whole: list[Dataset] = []
         begun: list[Dataset] = []
         for entry in settings.each():
-            opened = open_source(entry.source, Context(entry.options, seed=seed))
+            context = Context(entry.options, seed=seed)
+            opened = (
+                open_files(entry.source, context, settings.stream)
+                if is_path(entry.source)
+                else open_source(entry.source, context)
+            )
             if isinstance(opened, Dataset):
                 whole.append(opened)
                 continue
@@ -44,6 +51,10 @@ class Recordings:
         whole, begun = ([self._as_wanted(d) for d in group] for group in (whole, begun))
         self.dataset = join(whole + begun)
         self.whole_episodes = sum(map(len, whole))
+        self.unread_steps = sum(
+            max(0, stream.steps - part.steps)
+            for stream, part in zip(self.streams, begun, strict=True)
+        )
 
     @property
     def has_actions(self) -> bool:
@@ -102,19 +113,29 @@ class Demonstrations:
         kept, held = recordings.split(hold_out)
         self.held_out = self._tabulate(held) if held else None
         self._held_episodes = len(held)
-        self.host = self._tabulate(kept)
+        self.table: Batch = jax.device_put(self._tabulate(kept))
         if not self.rows:
             raise InputError(
                 f"No step of {recordings.dataset.name} comes with the observation that followed "
                 "it. Record that too, as next_observations."
             )
-        self.table: Batch = jax.device_put(self.host)
         self._fixed_rows = int(selection.kept(kept[: recordings.whole_episodes - len(held)]).sum())
         self._turned = 0
 
     @property
+    def host(self) -> Batch:
+        """On a CPU these are views, which must not outlive a turn of the shuffle buffer."""
+        arrays: Batch = jax.tree.map(np.asarray, self.table)
+        return arrays
+
+    @property
     def rows(self) -> int:
-        return len(self.host.action.discrete)
+        return len(self.table.action.discrete)
+
+    @property
+    def all_rows(self) -> int:
+        """With those of streamed files that are not in the table."""
+        return self.rows + self.recordings.unread_steps // self._selection.thin
 
     def summary(self) -> str:
         dataset = self.recordings.dataset
@@ -124,12 +145,14 @@ class Demonstrations:
         if self._held_episodes:
             text += f" Holding out {self._held_episodes:,} episodes."
         if self.recordings.streams:
-            text += " More will flow through a shuffle buffer."
+            more = self.recordings.unread_steps
+            text += f" About {more:,} more steps" if more else " More"
+            text += " will flow through a shuffle buffer."
         return text
 
     def fingerprint(self) -> str:
         """Tells whether the rows that never change are the same as in an earlier process."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256("".join(s.identity for s in self.recordings.streams).encode())
         # Returns to go follow from the rewards, and from a discount that may change.
         for column in jax.tree.leaves(self.host._replace(return_to_go=None)):
             digest.update(column[: self._fixed_rows].ravel().data)
@@ -148,9 +171,7 @@ class Demonstrations:
         rng = np.random.default_rng([self.recordings.seed, 3, updates])
         chosen = rng.choice(count, min(count, room), replace=False)
         slots = self._fixed_rows + rng.choice(room, len(chosen), replace=False)
-        for column, rows in zip(*map(jax.tree.leaves, (self.host, fresh)), strict=True):
-            column[slots] = rows[chosen]
-        self.table, self._turned = jax.device_put(self.host), updates
+        self.table, self._turned = put_rows(self.table, slots, fresh, chosen), updates
 
     @property
     def state(self) -> dict[str, Any]:
@@ -159,7 +180,7 @@ class Demonstrations:
             return {}
         return {
             "buffer": jax.tree.map(lambda column: column[self._fixed_rows :], self.host),
-            "taken": np.array([stream.taken for stream in self.recordings.streams]),
+            "places": [stream.place for stream in self.recordings.streams],
             "turned": np.array(self._turned),
         }
 
@@ -167,15 +188,14 @@ class Demonstrations:
     def state(self, state: dict[str, Any]) -> None:
         if not state:
             return
-        for stream, taken in zip(self.recordings.streams, state["taken"], strict=True):
-            while stream.taken < taken:
-                next(stream)
-        self.host = jax.tree.map(
+        for stream, place in zip(self.recordings.streams, state["places"], strict=True):
+            stream.seek(place)
+        table = jax.tree.map(
             lambda column, rows: np.concatenate([column[: self._fixed_rows], rows]),
             self.host,
             state["buffer"],
         )
-        self.table, self._turned = jax.device_put(self.host), int(state["turned"])
+        self.table, self._turned = jax.device_put(table), int(state["turned"])
 
     def _tabulate(self, episodes: Sequence[Episode]) -> Batch:
         observations, actions = self._blueprint.observations, self._blueprint.actions

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -30,8 +31,6 @@ MIN_COVERAGE = 0.8
 MAX_UNSEEN = 0.25
 """The most of the discount's weight that may lie past the cuts of the log's episodes."""
 
-CHUNK = 512
-
 
 @dataclass(frozen=True)
 class EstimateSettings:
@@ -54,15 +53,11 @@ class Estimator:
         settings: EstimateSettings,
         seed: int,
     ) -> None:
-        self._dataset, self._blueprint, self._settings, self._seed = (
-            dataset,
-            blueprint,
-            settings,
-            seed,
-        )
+        self._dataset, self._blueprint = dataset, blueprint
+        self._settings, self._seed = settings, seed
         layout, codec, masked = blueprint.observations, blueprint.actions, has_masks(dataset)
         self.discount = discount = settings.discount or _usual_discount(dataset)
-        self._rows = to_table(dataset, layout, codec, normalized, masked)
+        self.rows = to_table(dataset, layout, codec, normalized, masked)
         wanted = Selection(frozenset(["reward", "next_obs"]))
         self._linked = to_table(dataset, layout, codec, normalized, masked, wanted)
 
@@ -77,12 +72,12 @@ class Estimator:
         )
         self._log_probs = None
         if len(logged := [e.log_probs for e in dataset if e.log_probs is not None]) == len(dataset):
-            stretch = 0 if normalized else np.log(codec.scale[codec.scale > 0]).sum()
+            stretch = 0 if normalized else codec.log_stretch
             self._log_probs = np.concatenate(logged, dtype=float) + stretch
         self._log_value = self._bootstrapped(importance.mean_of(steps.discounted(rewards)))
 
     def __call__(self, trained: Trained, display: Display) -> dict[str, Any]:
-        greedy, rows, linked = Greedy(trained), self._rows, self._linked
+        greedy, rows, linked = Greedy(trained), self.rows, self._linked
         chosen = self._actions(greedy, rows.obs, rows.mask)
         fit = self._fitter.fit(self._actions(greedy, linked.next_obs, linked.next_mask), display)
         covered, doubts = self._coverage(chosen), self._doubts_about_the_log()
@@ -104,13 +99,12 @@ class Estimator:
         }
 
     def _actions(self, greedy: Greedy, obs: Tree, mask: Any) -> Action:
-        chunks = [slice(at, at + CHUNK) for at in range(0, len(tree.leaves(obs)[0]), CHUNK)]
-        taken = [greedy(tree.take(obs, chunk), tree.take(mask, chunk)) for chunk in chunks]
-        return self._blueprint.actions.encode(tree.concatenate(taken))
+        taken = tree.in_chunks(lambda columns: greedy(*columns), (obs, mask))
+        return self._blueprint.actions.encode(taken)
 
     def _fitted(self, fit: Fit, chosen: Action) -> dict[str, Any]:
         starts = self._steps.starts
-        first = fit.values(tree.take(self._rows.obs, starts), Action(*tree.take(chosen, starts)))
+        first = fit.values(tree.take(self.rows.obs, starts), Action(*tree.take(chosen, starts)))
         each = np.mean(first * self._fitter.weights.T, axis=1)
         value = float(first.mean())
         return {"value": value, "interval": student_interval(value, each.std(ddof=1), len(each))}
@@ -118,17 +112,16 @@ class Estimator:
     def _weighed(
         self, fit: Fit, chosen: Action, log_probs: Float[np.ndarray, " steps"]
     ) -> tuple[dict[str, Any], float, list[str]]:
-        steps, (obs, logged, *_), width = self._steps, self._rows, self._settings.bandwidth
+        steps, (obs, logged, *_), width = self._steps, self.rows, self._settings.bandwidth
         gaps = (logged.continuous - chosen.continuous).astype(float) / width
         ours = np.sum(-0.5 * gaps**2 - math.log(width * math.sqrt(2 * math.pi)), axis=1)
         ours[(logged.discrete != chosen.discrete).any(axis=1)] = -np.inf
         log_ratios = np.minimum(ours - np.maximum(log_probs, -700), importance.MAX_LOG_WEIGHT)
         weights = importance.products(steps, log_ratios)
-        q, v = (fit.values(obs, action).mean(axis=0) for action in (logged, chosen))
-        if gaps.size:  # V is that of the noisy policy, which one draw estimates without bias.
-            noise = np.random.default_rng([self._seed, 12]).normal(0, width, gaps.shape)
-            noisy = chosen._replace(continuous=(chosen.continuous + noise).astype(np.float32))
-            v = fit.values(obs, noisy).mean(axis=0)
+        # V is that of the noisy policy, which one draw estimates without bias.
+        noise = np.random.default_rng([self._seed, 12]).normal(0, width, gaps.shape)
+        noisy = chosen._replace(continuous=(chosen.continuous + noise).astype(np.float32))
+        q, v = (fit.values(obs, action).mean(axis=0) for action in (logged, noisy))
         estimates = {
             "is": importance.per_decision(steps, weights),
             "wis": importance.weighted(steps, weights),
@@ -153,15 +146,21 @@ class Estimator:
         return {"value": value, "interval": interval}
 
     def _coverage(self, chosen: Action) -> float:
-        layout, (obs, logged, *_) = self._blueprint.observations, self._rows
+        rows, features = self._neighbourhood
+        pair = (Action(*tree.take(action, rows)) for action in (self.rows.action, chosen))
+        return coverage.coverage(features, *pair)
+
+    @cached_property
+    def _neighbourhood(self) -> tuple[np.ndarray, Float[np.ndarray, "rows width"]]:
+        """Some of the rows, and their observations as vectors."""
+        layout, (obs, logged, *_) = self._blueprint.observations, self.rows
         sensors = [Sensor.of(leaf) for leaf in layout.leaves]
         width = sum(math.prod(sensor.shape) for sensor in sensors)
         rows = coverage.sample_rows(len(logged.discrete), width, self._seed)
         seen = tree.take(obs, rows)
         seen = Statistics.empty(layout).add(seen).normalizer()(seen)
         floats = [np.asarray(s(leaf)) for s, leaf in zip(sensors, tree.leaves(seen), strict=True)]
-        features = np.concatenate([f.reshape(len(rows), f[0].size) for f in floats], axis=1)
-        return coverage.coverage(features, *(Action(*tree.take(a, rows)) for a in (logged, chosen)))
+        return rows, np.concatenate([f.reshape(len(rows), f[0].size) for f in floats], axis=1)
 
     def _doubts_about_the_log(self) -> list[str]:
         doubts = []

@@ -1,6 +1,7 @@
 """Fitted Q evaluation of any number of policies on one log, with one compiled program."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -12,17 +13,17 @@ from tutelage.core import tree
 from tutelage.core.batch import Action, Batch
 from tutelage.core.tree import Tree
 from tutelage.learners.fqe import FQE
+from tutelage.maths.statistics import typical_size, value_bounds
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.critics import Critics, action_vector
 from tutelage.nets.normalizer import Normalizer, Statistics
 from tutelage.parts.setup import Setup
+from tutelage.run.demonstrations import BLOCK
 from tutelage.run.display import Display
+from tutelage.run.plan import has_images
 from tutelage.run.ticker import Draws, Material, Ticker
 
-BLOCK = 250
-CHUNK_NUMBERS = 2**21
-
-SIZE = 5.0
+SIZE = 1.5
 """What a typical reward for ever is scaled to, which the networks learn most readily."""
 
 
@@ -33,23 +34,17 @@ class Fit(NamedTuple):
     scale: float
 
     def values(self, obs: Tree, action: Action) -> Float[np.ndarray, "critics rows"]:
-        rows = len(action.discrete)
-        chunk = min(
-            rows, max(1, CHUNK_NUMBERS // sum(leaf[0].size + 64 for leaf in tree.leaves(obs)))
-        )
-        pieces = []
-        for start in range(0, rows, chunk):
-            places = np.arange(start, start + chunk) % rows  # So that one shape is compiled.
-            taken = tree.take(obs, places), Action(*tree.take(action, places))
-            pieces.append(_values(self.critics, self.normalizer, *taken, self.branches))
-        return np.concatenate(pieces, axis=1, dtype=float)[:, :rows] / self.scale
+        values = partial(_values, self.critics, self.normalizer, self.branches)
+        by_row: np.ndarray = tree.in_chunks(values, (obs, tuple(action)))
+        return by_row.T.astype(float) / self.scale
 
 
-@jax.jit(static_argnums=4)
+@jax.jit(static_argnums=2)
 def _values(
-    critics: Critics, normalizer: Normalizer, obs: Tree, action: Action, branches: tuple[int, ...]
-) -> jax.Array:
-    return critics(normalizer(obs), action_vector(action, branches))
+    critics: Critics, normalizer: Normalizer, branches: tuple[int, ...], columns: Tree
+) -> Float[jax.Array, "rows critics"]:
+    obs, action = columns
+    return critics(normalizer(obs), action_vector(Action(*action), branches)).T
 
 
 class Fitter:
@@ -65,13 +60,13 @@ class Fitter:
         updates: int | None,
         seed: int,
     ) -> None:
-        typical = float(np.sqrt(np.mean(np.square(table.reward, dtype=float)))) or 1.0
-        self._scale, self._seed = SIZE * (1 - discount) / typical, seed
+        self._scale, self._seed = SIZE * (1 - discount) / typical_size(table.reward), seed
         reward = (self._scale * table.reward).astype(np.float32)
-        low, high = min(0.0, float(reward.min())), max(0.0, float(reward.max()))
-        learner = FQE(discount, (low / (1 - discount), high / (1 - discount)))
+        learner, images = FQE(discount, value_bounds(reward, discount)), has_images(blueprint)
         # Errors shrink by 1 − τ (1 − γ) with each update, and the rate is high for half of them.
-        self._updates = updates or max(2000, math.ceil(8 / (learner.target_rate * (1 - discount))))
+        horizon = math.ceil(8 / (learner.target_rate * (1 - discount)))
+        # Critics that fit poorly miss what an action changes, and give any policy the log's value.
+        self._updates = updates or max(2000, horizon, 0 if images else min(len(reward), 10_000))
 
         rng = np.random.default_rng([seed, 10])
         shares = rng.exponential(size=(episodes, learner.critics))
@@ -80,7 +75,8 @@ class Fitter:
         self._table = jax.device_put(table._replace(reward=reward, weights=self.weights[episode]))
         self._normalizer = Statistics.empty(blueprint.observations).add(table.obs).normalizer()
         standard = Blueprint(blueprint.observations, blueprint.actions)
-        self._ticker = Ticker(learner, learner.init(Setup(standard, rng)), (), self._updates, True)
+        state = learner.init(Setup(standard, rng))
+        self._ticker = Ticker(learner, state, (), self._updates, looped=not images)
         self._first, self._branches = self._ticker.saved, blueprint.actions.branches
 
     def fit(self, next_action: Action, display: Display) -> Fit:

@@ -132,15 +132,7 @@ class RunFolder:
         source, here = entry.source, self.path.absolute()
         if isinstance(source, Dataset):
             copy = here / name
-            parquet_writer.write(
-                source,
-                copy,
-                observation_space=source.observation_space,
-                action_space=source.action_space,
-                action_units=source.action_units,
-                env_id=source.env_id,
-                force=True,
-            )
+            parquet_writer.write_dataset(source, copy, force=True)
             return SourceSettings(copy.name)
         if is_path(source):
             source = files.as_path(source).absolute()

@@ -4,7 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from tutelage.data.dataset import Dataset
+from tutelage.maths.statistics import value_bounds
 from tutelage.parts.interfaces import FromLogs
 from tutelage.run.settings import Settings
 
@@ -22,15 +25,9 @@ SLACK = 0.1
 def watches(settings: Settings, learner: Any, dataset: Dataset | None) -> list[Watch]:
     found: list[Watch] = [LastingWin(name, settings.steps or 0) for name in settings.rewards]
     if isinstance(learner, FromLogs) and dataset is not None and learner.discount < 1:
-        found.append(ImpossibleValues(*value_bounds(dataset, learner.discount)))
+        rewards = np.concatenate([e.rewards for e in dataset if e.rewards is not None])
+        found.append(ImpossibleValues(*value_bounds(rewards, learner.discount)))
     return found
-
-
-def value_bounds(dataset: Dataset, discount: float) -> tuple[float, float]:
-    """The lowest and the highest reward for ever, or nothing if an episode ends."""
-    rewards = [e.rewards for e in dataset if e.rewards is not None]
-    low, high = min(0, *(r.min() for r in rewards)), max(0, *(r.max() for r in rewards))
-    return float(low) / (1 - discount), float(high) / (1 - discount)
 
 
 @dataclass(frozen=True)

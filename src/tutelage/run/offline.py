@@ -11,6 +11,7 @@ from tutelage.nets.normalizer import Statistics
 from tutelage.nets.policy import Trained
 from tutelage.parts.interfaces import Learner
 from tutelage.run.demonstrations import BLOCK, OWN, Library
+from tutelage.run.plan import reward_scale_of
 from tutelage.run.ticker import Draws, Material, Ticker
 
 
@@ -34,7 +35,7 @@ class OfflineDriver:
         self._statistics, self._normalizer = statistics, jax.device_put(statistics.normalizer())
         held_out, score = library[OWN].held_out, getattr(learner, "score", closeness)
         self._agreement = None if held_out is None else Agreement(held_out, score)
-        self._block, self._reward_scale = -1, getattr(learner, "reward_scale", None) or 1.0
+        self._block, self._reward_scale = -1, reward_scale_of(learner)
 
     @property
     def updates(self) -> int:

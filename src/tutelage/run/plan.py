@@ -11,6 +11,7 @@ from tutelage.core import fields, registry, spaces
 from tutelage.core.errors import InputError, suggest
 from tutelage.data.dataset import Dataset
 from tutelage.envs.stepper import Stepper
+from tutelage.maths.statistics import typical_size
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.interfaces import Explorer, FromLogs, FromReplay, FromRollouts, Learner
@@ -70,6 +71,14 @@ def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
     return learner
 
 
+def suited(learner: Any, settings: Settings, blueprint: Blueprint) -> Any:
+    """With the defaults that it has for discrete actions, if it was named and they all are."""
+    others = getattr(learner, "for_choices", {})
+    if blueprint.actions.dimensions or not others or not isinstance(settings.algo, str | type):
+        return learner
+    return dataclasses.replace(learner, **{k: others[k] for k in others.keys() - settings.learner})
+
+
 def with_reward_scale(learner: Any, dataset: Dataset, name: str) -> Any:
     """A learner from logs, with its rewards scaled so that its other settings suit any task."""
     if dataset.returns is None:
@@ -77,9 +86,13 @@ def with_reward_scale(learner: Any, dataset: Dataset, name: str) -> Any:
             f"{name} learns from rewards, and {dataset.name} has none. To imitate it as it is, "
             "use cloning: --algo bc."
         )
-    squares = sum(np.square(e.rewards, dtype=float).sum() for e in dataset if e.rewards is not None)
-    usual = float(f"{(dataset.steps / squares) ** 0.5:.3g}") if squares else 1.0
+    rewards = np.concatenate([e.rewards for e in dataset if e.rewards is not None])
+    usual = float(f"{1 / typical_size(rewards):.3g}")
     return dataclasses.replace(learner, reward_scale=learner.reward_scale or usual)
+
+
+def reward_scale_of(learner: object) -> float:
+    return (learner.reward_scale or 1.0) if isinstance(learner, FromLogs) else 1.0
 
 
 def make_explorer(settings: Settings, learner: Any) -> tuple[Explorer[Any], dict[str, Any]]:

@@ -1,5 +1,6 @@
 """A ring of transitions that stays on the device. Images are kept as bytes."""
 
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -13,6 +14,7 @@ from tutelage.core.errors import InputError
 DEFAULT_BYTES = 2**30
 DEFAULT_ROWS = 1_000_000
 MAX_BYTES = 2**38
+CHUNK = 1024
 
 
 def default_capacity(row: Batch) -> int:
@@ -72,12 +74,9 @@ class Replay:
         """Add the rows again, oldest first, since the capacity may have changed."""
         stored = len(state["rows"].reward)
         order = np.roll(np.arange(stored), -int(state["cursor"]))
-        for start in range(0, stored, 1024):
-            places = np.arange(start, start + 1024)
-            chunk = order[places % stored]
-            rows = jax.tree.map(lambda column, chunk=chunk: column[chunk], state["rows"])
-            self._write(rows, places < stored)
+        self._added = stored
         kept = np.arange(stored - self.size, stored)
+        self.table = put_rows(self.table, kept % self.capacity, state["rows"], order[kept])
         self._ahead[kept % self.capacity] = state["ahead"][order[kept]]
 
     def _write(self, rows: Batch, real: Bool[np.ndarray, " rows"]) -> None:
@@ -87,6 +86,18 @@ class Replay:
         slots = np.where(kept, (self._added + numbers - 1) % self.capacity, self.capacity)
         self.table = _put(self.table, rows, slots.astype(np.int32))
         self._added += count
+
+
+def put_rows(
+    table: Batch, slots: Int[np.ndarray, " rows"], source: Batch, rows: Int[np.ndarray, " rows"]
+) -> Batch:
+    """table[slots] = source[rows], in place and in chunks of one shape."""
+    for start in range(0, len(rows), CHUNK):
+        places = np.arange(start, start + CHUNK)
+        chunk = jax.tree.map(itemgetter(rows[places % len(rows)]), source)
+        into = np.where(places < len(rows), slots[places % len(rows)], len(table.action.discrete))
+        table = _put(table, chunk, into.astype(np.int32))
+    return table
 
 
 @jax.jit(donate_argnums=0)  # Without donation, every step would copy the whole table.

@@ -46,9 +46,11 @@ class DataSettings:
     """False leaves the recorded actions out."""
     held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.1
     """The share of episodes kept out of training, where there are at least 10."""
+    stream: bool | None = None
+    """Whether files are read piece by piece while training. None: if they hold over 2 GiB."""
     shuffle_buffer: Count = 100_000
-    """The steps held from a Source that goes on for longer than that."""
-    turnover: Count = 16
+    """The steps held from streamed files, or from a Source that goes on for longer than that."""
+    turnover: Count = 32
     """The steps of the shuffle buffer that are replaced for each update."""
 
     def each(self) -> list[SourceSettings]:

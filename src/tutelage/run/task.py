@@ -55,7 +55,11 @@ def choose_blueprint(
         kind = "Action bounds" if codec.dimensions else "Actions"
         display.note(f"{kind}, from {origin}: {spaces.summary(codec.space)}.{remedy}")
     trunk = settings.trunk
-    return Blueprint(observations, codec, trunk.name, trunk.options, trunk.shared)
+    labels = None if dataset is None else dataset.action_labels
+    if labels is not None:
+        numbered = ", ".join(f"{number} is {label!r}" for number, label in enumerate(labels))
+        display.note(f"Of the actions, {numbered}. Set data.options.labels for another order.")
+    return Blueprint(observations, codec, trunk.name, trunk.options, trunk.shared, labels)
 
 
 def adopt_blueprint(
@@ -96,6 +100,16 @@ def check_units(
     for warning in diagnose(Survey(dataset), codec, units, stepper and rules_of(stepper)):
         display.warn(warning)
     return units == "normalized" and dataset.action_space is not None
+
+
+def check_labels(dataset: Dataset, blueprint: Blueprint) -> None:
+    """Text actions are numbered in each table anew, so the same number may mean another."""
+    ours, theirs = blueprint.action_labels, dataset.action_labels
+    if ours is not None and theirs is not None and theirs != ours[: len(theirs)]:
+        raise InputError(
+            f"The policy numbers its actions {list(ours)}, and {dataset.name} {list(theirs)}. "
+            "Give the policy's list as data.options.labels."
+        )
 
 
 def check_playable(blueprint: Blueprint, stepper: Stepper) -> None:

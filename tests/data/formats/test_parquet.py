@@ -239,12 +239,12 @@ def test_a_long_path_with_spaces_accents_and_brackets_works(tmp_path):
     assert first_values(read(write(folder))) == [0, 1, 2]
 
 
-def test_recognising_a_file_does_not_import_pyarrow():
+def test_passing_over_a_file_does_not_import_pyarrow():
     program = (
-        "import sys; from tutelage.data.formats import parquet; "
-        "print(parquet.recognises(None, b'PAR1'), 'pyarrow' in sys.modules)"
+        "import sys; from pathlib import Path; from tutelage.data.formats import parquet; "
+        "print(parquet.recognises(Path('a'), b'{'), 'pyarrow' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"True", b"False"]
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"False", b"False"]
 
 
 # Shards
@@ -395,8 +395,8 @@ def test_what_could_not_be_read_back_is_not_written(tmp_path, episodes, options,
 
 def test_another_programs_parquet_is_refused(tmp_path):
     pq.write_table(pa.table({"obs": [1.0]}), tmp_path / "log.parquet")
-    with pytest.raises(InputError, match=r"log\.parquet .* did not write it.*from_arrays"):
-        read(tmp_path)
+    with pytest.raises(InputError, match=r"log\.parquet .* did not write it"):
+        detect.read_files([tmp_path / "log.parquet"], "tutelage")
 
 
 def test_a_newer_version_asks_for_an_upgrade(tmp_path):

@@ -16,66 +16,116 @@ A structured value has a column for each leaf, such as observation/camera/0. `pa
 how a leaf is stored, and `parquet_header` what the metadata holds.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial as bound
 from pathlib import Path
 
+from tutelage.core import spaces, tree
+from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
-from tutelage.data.dataset import Dataset, join
-from tutelage.data.formats.parquet_header import Header, shard_name
+from tutelage.data.dataset import Dataset, Piece, join
+from tutelage.data.formats.parquet_header import SHARD_NAME, Header, shard_name
 from tutelage.data.formats.parquet_writer import write
 
-__all__ = ["read", "recognises", "write"]
+__all__ = ["pieces", "read", "recognises", "write"]
+
+REMEDY = "To do without it, pass --set data.options.partial=true."
+
+Shards = dict[Path, Header]
 
 
 def recognises(path: Path, head: bytes) -> bool:
-    """Any Parquet file, since a shard that was cut short has lost the metadata at its end."""
-    return head.startswith(b"PAR1")
+    """A shard that was cut short has lost the metadata at its end, and is known by its name."""
+    named = bool(SHARD_NAME.fullmatch(path.name))
+    if not head.startswith(b"PAR1"):
+        return named and not head
+    from tutelage.data.formats.parquet_shard import is_shard  # PyArrow is slow to import.
+
+    return is_shard(path, if_damaged=named)
 
 
-def read(files: Sequence[Path]) -> Dataset:
+def read(files: Sequence[Path], partial: bool = False) -> Dataset:
     """Read the shards of one dataset or of several."""
-    from tutelage.data.formats.parquet_shard import read_header  # PyArrow is slow to import.
+    return join([_read(*each, partial) for each in _datasets(files, partial)])
 
-    datasets: dict[tuple[Path, str], dict[Path, Header]] = {}
+
+def pieces(files: Sequence[Path], partial: bool = False) -> list[Piece]:
+    return [
+        Piece(_size(header), bound(_read, {file: header}, warnings, False))
+        for shards, warnings in _datasets(files, partial)
+        for file, header in shards.items()
+    ]
+
+
+def _datasets(files: Sequence[Path], partial: bool) -> Iterator[tuple[Shards, list[str]]]:
+    """The shards of each dataset in their order, with warnings about those that are not there."""
+    from tutelage.data.formats.parquet_shard import read_header
+
+    datasets: dict[tuple[Path, str], Shards] = {}
+    errors = []
     for file in files:
-        header = read_header(file)
-        datasets.setdefault((file.parent, header.dataset), {})[file] = header
-    return join([_read_dataset(shards, alone=len(files) == 1) for shards in datasets.values()])
+        try:
+            header = read_header(file)
+            datasets.setdefault((file.parent, header.dataset), {})[file] = header
+        except InputError as error:
+            errors.append(error)
+    if errors and not (partial and datasets):
+        raise InputError(f"{errors[0]} {REMEDY}") if datasets else errors[0]
+    for shards in datasets.values():
+        ordered = dict(sorted(shards.items(), key=lambda pair: pair[1].shard))
+        damaged = [f"Left out {len(errors)} damaged shard(s). {error}" for error in errors[:1]]
+        yield ordered, damaged or _check_complete(ordered, partial)
 
 
-def _read_dataset(shards: dict[Path, Header], alone: bool) -> Dataset:
+def _read(shards: Shards, warnings: list[str], partial: bool) -> Dataset:
     from tutelage.data.formats.parquet_shard import read_episodes
 
-    files = sorted(shards, key=lambda file: shards[file].shard)
-    folder, header = files[0].parent, shards[files[0]]
-    warnings = _check_complete(folder, [shards[file] for file in files], alone)
+    episodes: list[Episode] = []
+    for file, header in shards.items():
+        try:
+            episodes += read_episodes(file, header)
+        except InputError as error:
+            if not partial or len(shards) == 1:
+                raise InputError(f"{error} {REMEDY}") if len(shards) > 1 else error from None
+            warnings = [*warnings, f"Left out a shard of {header.steps:,} steps. {error}"]
     observation_space, action_space = header.spaces()
     return Dataset(
-        (episode for file in files for episode in read_episodes(file, shards[file])),
+        episodes,
         observation_space=observation_space,
         action_space=action_space,
         action_units=header.action_units,
+        action_labels=header.action_labels,
         env_id=header.env_id,
-        name=str(files[0] if len(files) == 1 else folder),
+        name=str(file if len(shards) == 1 else file.parent),
         warnings=warnings,
     )
 
 
-def _check_complete(folder: Path, headers: Sequence[Header], alone: bool) -> list[str]:
+def _size(header: Header) -> int:
+    stated = [space for space in header.spaces() if space is not None]
+    leaves = [leaf for space in stated for leaf in tree.leaves(spaces.unfold(space))]
+    return header.steps * sum(int(math.prod(leaf.shape) * leaf.dtype.itemsize) for leaf in leaves)
+
+
+def _check_complete(shards: Shards, partial: bool) -> list[str]:
     """Refuse a dataset that has lost a shard, and warn where only some shards were asked for."""
-    numbers = {header.shard for header in headers}
+    file, headers = next(iter(shards)), list(shards.values())
+    folder, numbers = file.parent, {header.shard for header in headers}
     if len(numbers) < len(headers):
         raise InputError(f"{folder} holds the same shard under two names. Remove the copy.")
     count = headers[-1].shard + (1 if headers[-1].last else 2)
     if len(numbers) == count:
         return []
-    unread = (shard_name(number) for number in range(count) if number not in numbers)
-    first = next(unread)
-    if alone or _was_passed_over(folder / first, headers[0]):
-        return [f"Read only part of the dataset in {folder}: {first} is not among the files."]
+    first = next(shard_name(number) for number in range(count) if number not in numbers)
+    taken_out = len(shards) == 1 and not SHARD_NAME.fullmatch(file.name)
+    if partial or taken_out or _was_passed_over(folder / first, headers[0]):
+        return [
+            f"Read only part of the dataset in {folder}, {len(numbers)} of at least {count} "
+            f"shards: {first} is not among the files."
+        ]
     raise InputError(
-        f"The dataset in {folder} lacks its shard {first}. Copy the folder again, or name the "
-        "remaining shards one by one to do without it."
+        f"The dataset in {folder} lacks its shard {first}. Copy the folder again. {REMEDY}"
     )
 
 

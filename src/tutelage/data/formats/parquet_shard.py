@@ -44,13 +44,13 @@ def write_shard(file: Path, episodes: Sequence[Episode], first: int, header: Hea
         )
 
 
-def is_shard(file: Path) -> bool:
+def is_shard(file: Path, if_damaged: bool = False) -> bool:
     """Whether some version of Tutelage wrote this file."""
     try:
         with _opened(file) as shard:
             return KEY in (shard.metadata.metadata or {})
     except (InputError, OSError):
-        return False
+        return if_damaged
 
 
 def read_header(file: Path) -> Header:
@@ -60,8 +60,7 @@ def read_header(file: Path) -> Header:
         version = None if stored is None else msgspec.json.decode(stored, type=Versioned).version
     if stored is None:
         raise InputError(
-            f"{file} is a Parquet file, but Tutelage did not write it. Load it with PyArrow or "
-            "pandas, and pass its columns to tutelage.Dataset.from_arrays."
+            f"{file} is a Parquet file, but Tutelage did not write it. Leave the option `format` out."
         )
     if version != VERSION:
         raise InputError(

@@ -48,14 +48,14 @@ def rebuild_episodes(
     if "new_obs" not in columns and "t" in scalars:
         step = scalars["t"][order]
         last[:-1] |= step[1:] <= step[:-1]
-    terminated = terminated[order]
-    truncated = truncated[order] | (last & ~terminated)
+    terminated, truncated = terminated[order], truncated[order]
     episodes = cut_episodes(
         tree.take(columns["obs"], order),
         tree.take(columns["actions"], order),
         rewards=tree.take(scalars.get("rewards"), order),
         terminated=terminated,
         truncated=truncated,
+        last_rows=last,
         next_observations=tree.take(columns.get("new_obs"), order),
         log_probs=tree.take(log_probs, order),
         where=lambda row: where(int(order[row])),
@@ -63,7 +63,7 @@ def rebuild_episodes(
 
     lengths = np.array([len(episode) for episode in episodes])
     stops = np.cumsum(lengths)
-    breaks = order[stops[~(terminated | truncated)[stops - 1]] - 1]
+    breaks = order[stops[~(terminated | truncated | last)[stops - 1]] - 1]
     if has_ids and len(breaks):
         warnings.append(
             f"{where(int(breaks.min()))}: new_obs is not the following obs of the same episode, so "

@@ -1,0 +1,81 @@
+"""Recordings that are too large to hold, read a few pieces at a time in an order of the seed's."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+from jaxtyping import Int
+
+from tutelage.core.episode import Episode
+from tutelage.data.dataset import Dataset, Piece, check_shapes, facts, first_steps, join
+
+ROUND_BYTES = 192 * 2**20
+"""About how much is read together. One round is handed out while the next is read."""
+
+
+class ShardStream:
+    """Endless passes over the pieces. Each pass deals them into rounds anew, and the episodes of a
+    round come in random order. A round depends on its number alone, so any place can be sought."""
+
+    ended = False
+
+    def __init__(self, pieces: Sequence[Piece], name: str, seed: int) -> None:
+        self.name, self._pieces, self._seed = name, pieces, seed
+        self.size = sum(piece.size for piece in pieces)
+        self._rounds = min(len(pieces), max(1, math.ceil(self.size / ROUND_BYTES)))
+        self._reader = ThreadPoolExecutor(1, "tutelage-shards")
+        self._ahead: tuple[int, Future[Dataset]] | None = None
+        self._first: Episode | None = None
+        self._enter(0)
+        self._facts = facts(self._dataset) | {"name": name}
+        self.steps = round(self._dataset.steps * self.size / max(1, self._size_of(0)))
+        """In all the pieces, as estimated from the first round."""
+
+    @property
+    def identity(self) -> str:
+        return hashlib.sha256(repr([piece.size for piece in self._pieces]).encode()).hexdigest()
+
+    @property
+    def place(self) -> Int[np.ndarray, " 2"]:
+        return np.array([self._round, self._given])
+
+    def seek(self, place: Int[np.ndarray, " 2"]) -> None:
+        if place[0] != self._round:
+            self._enter(int(place[0]))
+        self._given = int(place[1])
+
+    def gather(self, steps: int) -> Dataset:
+        return Dataset(first_steps(self, min(steps, self.steps)), **self._facts)
+
+    def __iter__(self) -> "ShardStream":
+        return self
+
+    def __next__(self) -> Episode:
+        if self._given >= len(self._dataset):
+            self._enter(self._round + 1)
+        self._given += 1
+        return self._dataset[int(self._order[self._given - 1])]
+
+    def _enter(self, number: int) -> None:
+        ready = self._ahead[1] if self._ahead and self._ahead[0] == number else None
+        self._dataset = self._read(number) if ready is None else ready.result()
+        self._first = self._first or self._dataset[0]
+        check_shapes(self._dataset[0], self._first, self._dataset.name, f"the rest of {self.name}")
+        self._round, self._given = number, 0
+        self._order = np.random.default_rng([self._seed, 14, number]).permutation(
+            len(self._dataset)
+        )
+        self._ahead = number + 1, self._reader.submit(self._read, number + 1)
+
+    def _pieces_of(self, number: int) -> list[Piece]:
+        lap, within = divmod(number, self._rounds)
+        order = np.random.default_rng([self._seed, 13, lap]).permutation(len(self._pieces))
+        return [self._pieces[place] for place in order[within :: self._rounds]]
+
+    def _size_of(self, number: int) -> int:
+        return sum(piece.size for piece in self._pieces_of(number))
+
+    def _read(self, number: int) -> Dataset:
+        return join([piece.read() for piece in self._pieces_of(number)])
