@@ -32,6 +32,10 @@ from tutelage.parts.valuing import Valuing, cautious, double_q_value
 
 MAX_LOG_MULTIPLIER = math.log(1e6)
 
+GROUP_ROWS = 1280
+"""Candidates are scored about so many at a time: enough to keep the cores busy, and few enough to
+stay in their caches."""
+
 CONTINUOUS = (
     "critics", "critic_hidden", "critic_activation", "critic_layer_norm",
     "candidates", "gradient", "entropy_weight",
@@ -74,7 +78,13 @@ def soft_maximum(
     temperature: float,
 ) -> tuple[Float[Array, "critics rows"], Float[Array, "count critics rows"]]:
     """T logsumexp((Q − log density) / T) over the candidates, and the terms that it sums."""
-    values = jax.lax.map(lambda action: critics.judge(features, action), candidates.actions)
+    count, rows, dimensions = candidates.actions.shape
+    group = max(n for n in range(1, max(1, GROUP_ROWS // rows) + 1) if count % n == 0)
+    values = jax.lax.map(
+        lambda actions: critics.judge(jnp.tile(features, (group, 1)), actions),
+        candidates.actions.reshape(-1, group * rows, dimensions),
+    )
+    values = values.reshape(len(values), -1, group, rows).swapaxes(1, 2).reshape(count, -1, rows)
     terms = (values - candidates.log_densities[:, None]) / temperature
     return temperature * jax.nn.logsumexp(terms, axis=0), terms
 

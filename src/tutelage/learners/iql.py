@@ -4,8 +4,9 @@ No action outside the log is ever valued. V is an upper expectile of Q over the 
 which stands in for the maximum, and the policy clones the actions in proportion to exp(β (Q − V)).
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -16,7 +17,6 @@ from tutelage.maths.losses import Objective, expectile_error, imitation
 from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics, action_vector
-from tutelage.nets.layers import Activation
 from tutelage.nets.policy import Networks
 from tutelage.parts.actor_critic import Offline, begin
 from tutelage.parts.optimize import Metrics, averaged, follow
@@ -35,10 +35,19 @@ class IQLState(NamedTuple):
 
 @dataclass(frozen=True)
 class IQL(Offline):
-    critic_activation: Activation = "tanh"
+    for_choices: ClassVar[Mapping[str, Any]] = {
+        "beta": 10.0,
+        "discount": 0.98,
+        "critic_activation": "tanh",
+        "critic_layer_norm": False,
+    }
+    """Uneven weights add noise to a continuous mean, but a rare best choice needs them to win."""
+
+    discount: Fraction = 0.99
+    critic_layer_norm: bool = True
     expectile: Fraction = 0.8
-    beta: Weight = 3.0
-    """0 is cloning. It applies to scaled rewards."""
+    beta: Weight = 0.8
+    """0 is cloning. It applies to advantages divided by their root mean square in the batch."""
     max_weight: Positive = 100.0
     objective: Objective = "squared_error"
 
@@ -67,7 +76,9 @@ class IQL(Offline):
         valuing, more = state.valuing.take_trunk(learning).regress(
             critic_adam, batch.obs, action, target
         )
-        weights = jnp.minimum(jnp.exp(self.beta * metrics.pop("advantage")), self.max_weight)
+        advantage = metrics.pop("advantage")
+        advantage /= jnp.sqrt(jnp.mean(advantage**2)) + 1e-8
+        weights = jnp.minimum(jnp.exp(self.beta * advantage), self.max_weight)
         metrics |= more | {"policy/weight_mean": weights.mean()}
 
         def actor_loss(actor: Actor) -> tuple[Array, Metrics]:

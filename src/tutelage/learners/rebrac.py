@@ -34,7 +34,7 @@ class ReBRACState(NamedTuple):
 class ReBRAC(Offline):
     needs: ClassVar[frozenset[Need]] = frozenset(["reward", "next_obs", "next_action"])
 
-    actor_penalty: Weight = 0.2
+    actor_penalty: Weight = 0.4
     critic_penalty: Weight = 0.2
     """Both weigh the squared distance from the logged action, averaged over its dimensions."""
     target_noise: Weight = 0.2
@@ -91,7 +91,5 @@ class ReBRAC(Offline):
 
 @dataclass(frozen=True)
 class TD3BC(ReBRAC):
-    actor_penalty: Weight = 0.4
-    """The paper's 1 / α."""
     critic_penalty: Weight = 0.0
     critic_layer_norm: bool = False
