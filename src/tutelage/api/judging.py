@@ -86,6 +86,12 @@ def _judge(
         raise InputError(f"{dataset.name} holds no actions to compare with. Use --env instead.")
     linked = Selection(frozenset(["next_obs"])).kept(dataset).any()
     estimating = dataset.returns is not None and linked and how.updates != 0
+    if not all(trained.blueprint.form.is_plain for trained in policies):
+        limit = "A log cannot value a policy with a window, chunks or a flow head. Play it: --env."
+        if ranking:
+            raise InputError(limit)
+        estimating = False
+        display.warn(limit)
     if ranking and not estimating:
         raise InputError(
             f"Ranking needs rewards and next observations in {dataset.name}, and estimate.updates "
@@ -113,7 +119,8 @@ def _judge(
                 made = Estimator(dataset, blueprint, normalized, how, seed)
                 measured[key] = made.rows, made
             else:
-                measured[key] = to_table(dataset, layout, codec, normalized, masked), None
+                wanted = Selection(form=blueprint.form)
+                measured[key] = to_table(dataset, layout, codec, normalized, masked, wanted), None
         table, estimator = measured[key]
         result: dict[str, Any] = {"run": str(path), "checkpoint": each.steps}
         result |= {"episodes": len(dataset), "steps": dataset.steps}

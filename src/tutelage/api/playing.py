@@ -22,7 +22,7 @@ from tutelage.run.display import Display
 from tutelage.run.settings import CONFIG, Settings, read_config
 
 if TYPE_CHECKING:
-    from tutelage.nets.policy import Trained
+    from tutelage.nets.trained import Trained
 
 KEYBOARD = "keyboard"
 

@@ -48,6 +48,9 @@ class Layout:
                 raise InputError(f"{label} holds {flat[wrong][0]}, which is not in {space}.")
 
     def for_network(self, leaves: list[np.ndarray]) -> Tree:
+        return self.join(self.typed(leaves))
+
+    def typed(self, leaves: list[np.ndarray]) -> list[np.ndarray]:
         """Observations in the types that networks take: bytes, 32-bit integers and floats."""
         cast = []
         for number, (values, space) in enumerate(zip(leaves, self.leaves, strict=True)):
@@ -57,7 +60,7 @@ class Layout:
                 cast.append(values.astype(np.int32, copy=False))
             else:
                 cast.append(values.astype(np.float32, copy=False))
-        return self.join(cast)
+        return cast
 
     def _shaped(self, leaf: Any, number: int) -> np.ndarray:
         space, label = self.leaves[number], self.labels[number]

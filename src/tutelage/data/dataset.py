@@ -176,7 +176,7 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
     agreed |= {
         "format": "+".join(dict.fromkeys(dataset.format for dataset in datasets)),
         "name": datasets[0].name + more,
-        "warnings": [warning for dataset in datasets for warning in dataset.warnings],
+        "warnings": list(dict.fromkeys(text for dataset in datasets for text in dataset.warnings)),
     }
     if len({dataset.action_units for dataset in datasets}) > 1 and _is_continuous(datasets[0]):
         agreed["warnings"].append(

@@ -1,7 +1,7 @@
 """From Episodes as recorded to rows as networks take them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -12,6 +12,7 @@ from tutelage.core.batch import Action, Batch, Need
 from tutelage.core.conform import Layout
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
+from tutelage.core.form import Form, recall
 
 TAIL = 10
 """Where an episode is cut, the mean of its last so many rewards is taken to go on."""
@@ -26,6 +27,8 @@ class Selection:
     """Every so many steps of each episode are kept and, to imitate, the step that terminates it."""
     discount: float = 1.0
     reward_scale: float = 1.0
+    form: Form = field(default_factory=Form)
+    """Windows and chunks stop at their episode's ends, and repeat its first or last row there."""
 
     def kept(self, episodes: Sequence[Episode]) -> Bool[np.ndarray, " steps"]:
         steps = _Steps(episodes)
@@ -51,7 +54,8 @@ class _Steps:
             return np.repeat(values, lengths)
 
         self.number = np.arange(lengths.sum()) - each(lengths.cumsum() - lengths)
-        self.last = self.number == each(lengths - 1)
+        self.left = each(lengths - 1) - self.number
+        self.last = self.left == 0
         self.terminated = self.last & each(ends > 0)
         self.followed = ~self.last | each(finals > 0)
         self.seen = np.arange(lengths.sum()) + each(finals.cumsum() - finals)
@@ -68,9 +72,10 @@ def to_table(
 ) -> Batch:
     """Steps as rows: actions clipped and scaled, or of width 0 if absent; images still bytes."""
     steps, rows, needs = _Steps(episodes), selection.kept(episodes).nonzero()[0], selection.needs
-    seen = observations.for_network(
+    leaves = observations.typed(
         observations.split(tree.concatenate([e.observations for e in episodes]))
     )
+    seen = observations.join(leaves)
     if episodes[0].actions is None:
         none = np.zeros((len(steps.number), 0), np.float32)
         action, masked = Action(none, none.astype(np.int32)), False
@@ -81,7 +86,14 @@ def to_table(
         return Action(action.continuous[places], action.discrete[places])
 
     mask = allow_taken(masks_of(episodes, actions), action, actions) if masked else None
-    table = Batch(tree.take(seen, steps.seen[rows]), actions_at(rows), tree.take(mask, rows))
+    ages, form = steps.number[rows], selection.form
+    frames = [steps.seen[rows] - np.minimum(back, ages) for back in reversed(range(form.window))]
+    chunk = [actions_at(rows + np.minimum(on, steps.left[rows])) for on in range(form.chunk)]
+    table = Batch(
+        recall(observations, [[leaf[places] for leaf in leaves] for places in frames]),
+        Action(*map(np.hstack, zip(*chunk, strict=True))),
+        tree.take(mask, rows),
+    )
     if needs:
         ended = steps.terminated[rows]
         table = table._replace(terminated=ended, truncated=steps.last[rows] & ~ended)

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.tree import Tree
+from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.players import Player
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import Outcome, View
@@ -32,7 +33,7 @@ def turns(
     """
     numbers = np.arange(stepper.count)
     stepper.reset(seed)
-    player.reset()
+    player.begin(np.ones(stepper.count, bool), seed + SEED_STRIDE * numbers)
     while (active := numbers < episodes).any():
         view = stepper.view
         # A policy's own bounds may be wider than the environment's.
@@ -42,7 +43,7 @@ def turns(
         ended = outcome.real & (outcome.terminated | outcome.truncated)
         numbers = numbers + stepper.count * ended
         if ended.any():
-            player.reset()
+            player.begin(ended, seed + SEED_STRIDE * numbers)
 
 
 def play(stepper: Stepper, player: Player, episodes: int, seed: int) -> Iterator[Episode]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Int
 
 from tutelage.core import registry, tree
 from tutelage.core.actions import ActionCodec
@@ -17,14 +18,15 @@ from tutelage.envs.views import View
 
 class Player(NamedTuple):
     act: Callable[[View], Tree]
-    reset: Callable[[], object] = lambda: None
-    """Called when an episode starts. A player that needs it plays one environment at a time."""
+    begin: Callable[[Bool[np.ndarray, " envs"], Int[np.ndarray, " envs"]], object] = lambda *_: None
+    """Told which environments start an episode, with a seed for each."""
 
 
 def function_player(policy: Any, actions: ActionCodec) -> Player:
     """From a function of one observation, or an object with such an `act` and perhaps `reset`.
 
-    It is also given `action_mask`, if it has a parameter of that name.
+    It is also given `action_mask`, if it has a parameter of that name. One with `reset` must play
+    one environment at a time.
     """
     name = registry.name_of(policy)
     found = registry.import_path(policy) if isinstance(policy, str) else policy
@@ -53,7 +55,7 @@ def function_player(policy: Any, actions: ActionCodec) -> Player:
         rows = [act_once(view.row(env)) for env in range(len(tree.leaves(view.obs)[0]))]
         return actions.layout.join(list(tree.concatenate(rows)))
 
-    return Player(act, found.reset) if hasattr(found, "reset") else Player(act)
+    return Player(act, lambda *_: found.reset()) if hasattr(found, "reset") else Player(act)
 
 
 def random_player(actions: ActionCodec, seed: int) -> Player:

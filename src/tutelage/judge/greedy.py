@@ -1,9 +1,10 @@
 """A trained policy as a Player."""
 
 from tutelage.envs.players import Player
-from tutelage.nets.policy import Greedy, Trained
+from tutelage.nets.acting import Greedy
+from tutelage.nets.trained import Trained
 
 
 def greedy_player(trained: Trained) -> Player:
     greedy = Greedy(trained)
-    return Player(lambda view: greedy(view.obs, view.mask))
+    return Player(lambda view: greedy(view.obs, view.mask), greedy.begin)

@@ -22,7 +22,7 @@ from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.make import EnvSettings
 from tutelage.judge import worker
 from tutelage.judge.rollouts import Evaluation
-from tutelage.nets.policy import Trained
+from tutelage.nets.trained import Trained
 
 STARTING_SECONDS = 60.0
 """The least patience with a worker that is still importing and making its environments."""

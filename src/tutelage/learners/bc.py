@@ -1,16 +1,17 @@
 """Behaviour cloning: supervised learning of the demonstrated action."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from jaxtyping import Array, Float
+import jax
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from tutelage.core.batch import Batch
 from tutelage.core.fields import Count, Positive, Size, Weight
 from tutelage.maths.losses import Objective, imitation
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
 from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Learning, Tick
@@ -23,6 +24,9 @@ class BCState(NamedTuple):
 
 @dataclass(frozen=True)
 class BC:
+    takes_any_form: ClassVar[bool] = True
+    """Windows, chunks and a flow head."""
+
     objective: Objective = "squared_error"
     """For continuous actions. Discrete branches always use cross-entropy."""
     batch_size: Size = 128
@@ -40,7 +44,8 @@ class BC:
 
     def update(self, state: BCState, batch: Batch, tick: Tick) -> tuple[BCState, Metrics]:
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            means = {name: rows.mean() for name, rows in self.score(actor, batch).items()}
+            scores = self.score(actor, batch, tick.key)
+            means = {name: rows.mean() for name, rows in scores.items()}
             return means["loss"], {f"policy/{name}": mean for name, mean in means.items()}
 
         rate = self.learning_rate * annealed(tick.updates, self.anneal_updates)
@@ -48,9 +53,17 @@ class BC:
         average = averaged(state.average, learning.actor, tick.updates)
         return BCState(learning, average), metrics | {"learning_rate": rate}
 
-    def score(self, actor: Actor, batch: Batch) -> dict[str, Float[Array, " rows"]]:
+    def score(
+        self, actor: Actor, batch: Batch, key: PRNGKeyArray | None = None
+    ) -> dict[str, Float[Array, " rows"]]:
         """The loss of each row, with other measures. Held-out episodes are judged by it too."""
-        return imitation(actor(batch.obs, batch.mask), batch.action, self.objective)
+        hidden = actor.body(actor.trunk(batch.obs))
+        rows = imitation(actor.distribution(hidden, batch.mask), batch.action, self.objective)
+        if actor.flow is None:
+            return rows
+        key = jax.random.key(0) if key is None else key
+        error = actor.flow.error(hidden, batch.action.continuous, key)
+        return rows | {"loss": rows["loss"] + error, "flow_error": error}
 
     def networks(self, state: BCState) -> Networks:
         return Networks(state.average)

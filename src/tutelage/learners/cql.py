@@ -23,7 +23,7 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.nets.layers import Layers
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.actor_critic import Offline, begin
 from tutelage.parts.optimize import Adam, Metrics, averaged, follow
 from tutelage.parts.setup import Setup

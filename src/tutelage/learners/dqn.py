@@ -17,7 +17,7 @@ from tutelage.maths.losses import squared_error
 from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.interfaces import FromReplay, Lookahead
 from tutelage.parts.optimize import Adam, Metrics, follow
 from tutelage.parts.setup import Setup

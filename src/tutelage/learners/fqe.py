@@ -16,7 +16,7 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics, action_vector
 from tutelage.nets.layers import Layers
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.optimize import Adam, Metrics, follow
 from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Tick

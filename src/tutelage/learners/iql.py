@@ -17,7 +17,7 @@ from tutelage.maths.losses import Objective, expectile_error, imitation
 from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics, action_vector
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.actor_critic import Offline, begin
 from tutelage.parts.optimize import Metrics, averaged, follow
 from tutelage.parts.setup import Setup

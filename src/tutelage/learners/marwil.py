@@ -13,7 +13,7 @@ from tutelage.core.fields import Fraction, Positive, Weight
 from tutelage.maths.losses import Objective, imitation
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.interfaces import FromLogs
 from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
 from tutelage.parts.setup import Setup

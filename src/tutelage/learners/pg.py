@@ -10,7 +10,7 @@ from tutelage.core.fields import Count, Positive, Size, Weight
 from tutelage.maths.returns import rewards_to_go, standardized
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.interfaces import FromRollouts
 from tutelage.parts.optimize import Adam, Metrics
 from tutelage.parts.setup import Setup

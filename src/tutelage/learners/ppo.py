@@ -17,7 +17,7 @@ from tutelage.core.tree import Tree
 from tutelage.maths.returns import generalized_advantages, standardized
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.interfaces import FromRollouts
 from tutelage.parts.optimize import Adam, Metrics
 from tutelage.parts.setup import Setup

@@ -14,7 +14,7 @@ from tutelage.maths.losses import squared_error
 from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.actor_critic import Offline, begin, smoothed
 from tutelage.parts.optimize import Metrics, averaged, follow, when
 from tutelage.parts.setup import Setup

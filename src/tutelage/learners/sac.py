@@ -13,7 +13,7 @@ from tutelage.core.fields import Positive
 from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.actor_critic import Playing, begin
 from tutelage.parts.optimize import Adam, Metrics, follow
 from tutelage.parts.setup import Setup

@@ -12,7 +12,7 @@ from tutelage.core.fields import Size, Weight
 from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics, Ensemble
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.actor_critic import Playing, begin, smoothed
 from tutelage.parts.optimize import Metrics, follow, when
 from tutelage.parts.setup import Setup

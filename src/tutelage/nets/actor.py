@@ -6,8 +6,10 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from tutelage.core.actions import ActionCodec
+from tutelage.core.batch import Action
 from tutelage.core.tree import Tree
 from tutelage.maths.distributions import Distribution, by_branch, chosen
+from tutelage.nets.flow import Flow
 from tutelage.nets.layers import MLP, Dense, Layers, parameter
 from tutelage.nets.trunk import Trunk, UserTrunk
 
@@ -30,6 +32,8 @@ class Actor(eqx.Module):
     """For squashed noise, whose size depends on the state: what is added to `log_std`."""
     baseline: Dense | None
     """For an actor that is its own critic: the state's value, to which its scores add."""
+    flow: Flow | None
+    """If there is one, it chooses the continuous actions, and `head` only estimates their mean."""
     bounded: tuple[bool, ...] = eqx.field(static=True)
     branches: tuple[int, ...] = eqx.field(static=True)
 
@@ -39,6 +43,7 @@ class Actor(eqx.Module):
         layers: Layers,
         codec: ActionCodec,
         rng: np.random.Generator,
+        flow: bool = False,
     ):
         self.trunk = trunk
         self.body = MLP(trunk.width, layers, rng)
@@ -46,10 +51,28 @@ class Actor(eqx.Module):
         self.head = Dense(self.body.width, codec.dimensions + sum(codec.branches), rng, gain=0.01)
         self.log_std = parameter(np.full(codec.dimensions, -0.5))
         self.spread = self.baseline = None
+        self.flow = Flow(self.body.width, codec.dimensions, rng) if flow else None
         self.bounded, self.branches = tuple(codec.bounded.tolist()), codec.branches
 
     def __call__(self, obs: Tree, mask: Bool[Array, "rows choices"] | None = None) -> Distribution:
+        return self.distribution(self.body(self.trunk(obs)), mask)
+
+    def best(
+        self,
+        obs: Tree,
+        mask: Bool[Array, "rows choices"] | None,
+        noise: Float[Array, "rows dims"] | None,
+    ) -> Action:
+        """The greedy action. Only a flow head takes `noise`, which is standard normal."""
         hidden = self.body(self.trunk(obs))
+        mode = self.distribution(hidden, mask).mode()
+        if self.flow is None or noise is None:
+            return mode
+        return mode._replace(continuous=self.flow(hidden, noise))
+
+    def distribution(
+        self, hidden: Float[Array, "rows width"], mask: Bool[Array, "rows choices"] | None
+    ) -> Distribution:
         out = self.head(hidden)
         location, scores = out[:, : len(self.bounded)], out[:, len(self.bounded) :]
         log_std = self.log_std[None] + (0 if self.spread is None else self.spread(hidden))

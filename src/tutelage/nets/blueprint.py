@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
+from tutelage.core.form import Form
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.nets.layers import Layers
@@ -27,9 +29,16 @@ class Blueprint:
     """Whether actor and critics have one trunk between them."""
     action_labels: tuple[str, ...] | None = None
     """The names of the choices, where the recordings gave them as text."""
+    form: Form = field(default_factory=Form)
+
+    @cached_property
+    def inputs(self) -> Layout:
+        """What the networks see: an observation, or a window of them."""
+        return self.form.inputs(self.observations)
 
     def actor(self, layers: Layers, rng: np.random.Generator) -> Actor:
-        return Actor(self._trunk(rng), layers, self.actions, rng)
+        outputs = self.form.outputs(self.actions)
+        return Actor(self._trunk(rng), layers, outputs, rng, self.form.head == "flow")
 
     def critics(
         self, actor: Actor, layers: Layers, count: int, of_actions: bool, rng: np.random.Generator
@@ -40,5 +49,5 @@ class Blueprint:
 
     def _trunk(self, rng: np.random.Generator) -> Trunk:
         if self.trunk is None:
-            return StandardTrunk(self.observations, rng)
-        return UserTrunk(self.observations, rng, self.trunk, self.trunk_options)
+            return StandardTrunk(self.inputs, rng)
+        return UserTrunk(self.inputs, rng, self.trunk, self.trunk_options)

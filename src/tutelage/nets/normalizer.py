@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from gymnasium import spaces
 from jaxtyping import Float
 
 from tutelage.core import tree
 from tutelage.core.conform import Layout
-from tutelage.core.spaces import Space, is_image
+from tutelage.core.form import is_vector
 from tutelage.core.tree import Tree
 from tutelage.maths.statistics import Moments
 
@@ -37,12 +36,8 @@ class Statistics(NamedTuple):
 
     @classmethod
     def empty(cls, layout: Layout, off: bool = False) -> "Statistics":
-        def is_vector(space: Space) -> bool:
-            return isinstance(space, spaces.Box) and not is_image(space) and not off
-
-        return cls(
-            tuple(Moments.empty(s.shape or ()) if is_vector(s) else None for s in layout.leaves)
-        )
+        shapes = [s.shape if is_vector(s) and not off else None for s in layout.leaves]
+        return cls(tuple(None if shape is None else Moments.empty(shape) for shape in shapes))
 
     def add(self, obs: Tree) -> "Statistics":
         pairs = zip(self.moments, tree.leaves(obs), strict=True)

@@ -29,7 +29,7 @@ _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def suits(actor: Actor) -> bool:
-    if not isinstance(actor.trunk, StandardTrunk) or any(actor.trunk.cameras):
+    if not isinstance(actor.trunk, StandardTrunk) or any(actor.trunk.cameras) or actor.flow:
         return False
     return sum(leaf.size for leaf in jax.tree.leaves(actor)) <= MAX_WEIGHTS
 

@@ -1,8 +1,6 @@
 """A trained policy as people use it: NumPy in, NumPy out, in the environment's units."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -15,44 +13,10 @@ from tutelage.core.episode import check_finite
 from tutelage.core.errors import InputError
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
-from tutelage.nets import plain
-from tutelage.nets.actor import Actor
-from tutelage.nets.blueprint import Blueprint
-from tutelage.nets.critics import Critics, action_vector
-from tutelage.nets.normalizer import Normalizer, Statistics
-
-
-class Networks(NamedTuple):
-    actor: Actor
-    critics: Critics | None = None
-    """Of states with actions."""
-
-
-class Trained(NamedTuple):
-    """All that a policy consists of, whichever learner made it."""
-
-    blueprint: Blueprint
-    statistics: Statistics
-    networks: Networks
-    reward_scale: float = 1.0
-    """What rewards were multiplied by before the critics learned from them."""
-
-
-class Greedy:
-    """The best actions, in the environment's units, for rows of observations."""
-
-    def __init__(self, trained: Trained) -> None:
-        self._layout, self._codec = trained.blueprint.observations, trained.blueprint.actions
-        normalizer, actor = trained.statistics.normalizer(), trained.networks.actor
-        fast = plain.PlainActor(actor, normalizer).mode if plain.suits(actor) else None
-        self._mode = fast or _compiled_mode(actor, normalizer)
-
-    def __call__(self, obs: Tree, mask: plain.Mask) -> Tree:
-        if mask is not None:
-            self._codec.check_mask_width(mask.shape[1])
-        leaves = self._layout.split(obs)
-        self._layout.check_choices(leaves)
-        return self._codec.decode(self._mode(self._layout.for_network(leaves), mask))
+from tutelage.nets.acting import Greedy
+from tutelage.nets.critics import action_vector
+from tutelage.nets.normalizer import Normalizer
+from tutelage.nets.trained import Networks, Trained
 
 
 class Policy:
@@ -61,6 +25,8 @@ class Policy:
     def __init__(self, trained: Trained) -> None:
         self._trained, self._blueprint = trained, trained.blueprint
         self._greedy = Greedy(trained)
+        self._episodes = 0
+        self.reset()
 
     @property
     def observation_space(self) -> Space:
@@ -77,6 +43,8 @@ class Policy:
 
     def reset(self) -> None:
         """Call at the start of each episode. A policy without memory has nothing to forget."""
+        self._greedy.begin(np.ones(1, bool), np.array([self._episodes]))
+        self._episodes += 1
 
     def act(self, observation: Tree, action_mask: Any = None) -> Tree:
         """The best action for one observation, among those that the mask leaves true."""
@@ -116,25 +84,3 @@ def _q_values(normalizer: Normalizer, networks: Networks, obs: Tree, action: Act
     if networks.critics is None:
         return networks.actor.q_values(normalizer(obs), action.discrete)
     return networks.critics(normalizer(obs), action_vector(action, networks.actor.branches))
-
-
-def _compiled_mode(actor: Actor, normalizer: Normalizer) -> Callable[[Tree, plain.Mask], Action]:
-    # Flattening the modules at every call would cost more than running the network.
-    weights, structure = jax.tree.flatten(jax.device_put((normalizer, actor)))
-    compiled, width = _compile_greedy(structure), len(actor.bounded)
-
-    def mode(obs: Tree, mask: plain.Mask) -> Action:
-        packed = np.asarray(compiled(weights, obs, mask))
-        return Action(packed[:, :width], packed[:, width:].astype(int))
-
-    return mode
-
-
-@functools.lru_cache(maxsize=16)
-def _compile_greedy(structure: Any) -> Callable[..., jax.Array]:
-    def greedy(weights: list[jax.Array], obs: Tree, mask: jax.Array | None) -> jax.Array:
-        normalizer, actor = jax.tree.unflatten(structure, weights)
-        # As one array, since each that comes back costs microseconds.
-        return jax.numpy.concatenate(actor(normalizer(obs), mask).mode(), axis=1)
-
-    return jax.jit(greedy)

@@ -23,7 +23,7 @@ from tutelage.core.batch import Action, Batch, Need
 from tutelage.core.fields import Count, Fraction, Natural, Positive, Size
 from tutelage.core.tree import Tree
 from tutelage.nets.actor import Actor
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.optimize import Metrics
 from tutelage.parts.setup import Setup
 from tutelage.parts.tick import Tick

@@ -60,7 +60,7 @@ def own_parameters(
     # From a generator of its own, so that adding a Loss changes no other first weight.
     key = jax.random.key(int(rng.spawn(1)[0].integers(2**31)))
     try:
-        return Foreign(loss.part.init(blueprint.observations.space, actor.feature_width, key))
+        return Foreign(loss.part.init(blueprint.inputs.space, actor.feature_width, key))
     except Exception as error:
         raise InputError(
             f"The loss '{loss.name}' failed to start ({describe(error)}). "

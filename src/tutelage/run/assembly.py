@@ -19,7 +19,7 @@ from tutelage.judge.workers import Workers
 from tutelage.losses.cloning import Cloning
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
-from tutelage.nets.policy import Trained
+from tutelage.nets.trained import Trained
 from tutelage.parts.interfaces import FromLogs
 from tutelage.parts.setup import Setup
 from tutelage.run import first_clone, health, online_parts, plan, presets, task
@@ -63,6 +63,8 @@ class Assembly:
             )
         self._playing = plan.plays(self._learner)
         self._blueprint = self._choose_blueprint()
+        plan.check_form(self._learner, self._blueprint, self.dataset, registry.name_of(algo))
+        self._settle(policy=dataclasses.asdict(self._blueprint.form))
         self._learner = plan.suited(self._learner, self.settings, self._blueprint)
         self._settle(
             learner=plan.settings_of(self._learner, self.settings.algo, self.settings.learner)
@@ -146,7 +148,7 @@ class Assembly:
         normalized = task.check_units(units, dataset, codec, display, self.judged_in)
         discount = getattr(self._learner, "discount", 1.0)
         scale = plan.reward_scale_of(self._learner)
-        selection = Selection(needs, recordings.settings.thin, discount, scale)
+        selection = Selection(needs, recordings.settings.thin, discount, scale, blueprint.form)
         hold_out = name == OWN and not self._playing and not needs
         self.library[name] = Demonstrations(recordings, blueprint, normalized, selection, hold_out)
         self.display.note(self.library[name].summary())
@@ -194,7 +196,7 @@ class Assembly:
         used = self.library.keys() & (weighed if self._playing and fresh else weighed | {OWN})
         if kind == "fixed" and not used:
             raise InputError("statistics=fixed takes them from --data or --init. Give one.")
-        statistics = Statistics.empty(self._blueprint.observations, off=kind == "none")
+        statistics = Statistics.empty(self._blueprint.inputs, off=kind == "none")
         for name in sorted(used):
             statistics = statistics.add(self.library[name].host.obs)
         return statistics

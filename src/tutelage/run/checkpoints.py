@@ -22,11 +22,12 @@ from tutelage.core import fields, files, registry, spaces
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError, describe
+from tutelage.core.form import Form
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.critics import Ensemble
 from tutelage.nets.layers import Layers
 from tutelage.nets.normalizer import Statistics
-from tutelage.nets.policy import Networks, Trained
+from tutelage.nets.trained import Networks, Trained
 from tutelage.run.settings import FORMAT_VERSION, check_version
 
 T = TypeVar("T")
@@ -139,6 +140,7 @@ class Checkpoint:
                 np.array(stored["action_scale"], float),
             )
             layout = Layout(spaces.from_json(stored["observation_space"]), "observation")
+            form = fields.build(Form, stored.get("form", {}))
             labels = stored.get("action_labels") and tuple(map(str, stored["action_labels"]))
         if used is not None and trunk is None:
             raise InputError(
@@ -148,11 +150,11 @@ class Checkpoint:
         if used is None and trunk is not None:
             raise InputError("This policy has the standard trunk. Leave the trunk out to load it.")
         options = {} if isinstance(trunk, eqx.Module) else options
-        blueprint = Blueprint(layout, codec, trunk, options, action_labels=labels)
+        blueprint = Blueprint(layout, codec, trunk, options, action_labels=labels, form=form)
         rng = np.random.default_rng(0)
         with reading(self.folder):
             layers, squashed = fields.build(Layers, stored["layers"]), bool(stored["squashed"])
-            statistics = Statistics.empty(layout, off=not stored["standardized"])
+            statistics = Statistics.empty(blueprint.inputs, off=not stored["standardized"])
             reward_scale = fields.convert(stored["reward_scale"], fields.Positive, "reward_scale")
             valued, baseline = stored["critics"], bool(stored["baseline"])
             ensemble = valued and (
@@ -214,6 +216,7 @@ def _describe(trained: Trained) -> dict[str, Any]:
         "action_centre": blueprint.actions.centre.tolist(),
         "action_scale": blueprint.actions.scale.tolist(),
         "action_labels": blueprint.action_labels,
+        "form": fields.dump(blueprint.form),
         "standardized": any(moments is not None for moments in statistics.moments),
         "layers": fields.dump(actor.body.layers),
         "squashed": actor.spread is not None,

@@ -17,9 +17,10 @@ from tutelage.data.dataset import Dataset
 from tutelage.data.table import Selection, has_masks, to_table, value_after
 from tutelage.judge import coverage, importance
 from tutelage.maths.statistics import student_interval
+from tutelage.nets.acting import Greedy
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
-from tutelage.nets.policy import Greedy, Trained
+from tutelage.nets.trained import Trained
 from tutelage.nets.trunk import Sensor
 from tutelage.run.display import Display
 from tutelage.run.fitting import Fit, Fitter

@@ -65,7 +65,7 @@ def tables_read(
     also refuses one that cannot work before anything is written."""
     if all(isinstance(loss.part, Cloning) and loss.demos in tables for loss in losses):
         return {loss.demos for loss in losses}
-    normalizer = Statistics.empty(blueprint.observations).normalizer()
+    normalizer = Statistics.empty(blueprint.inputs).normalizer()
     read: set[str] = set()
 
     class Watched(dict[str, Batch]):

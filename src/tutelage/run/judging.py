@@ -7,7 +7,7 @@ from typing import Protocol
 from tutelage.envs.stepper import Stepper
 from tutelage.judge.greedy import greedy_player
 from tutelage.judge.rollouts import Evaluation, roll_out
-from tutelage.nets.policy import Trained
+from tutelage.nets.trained import Trained
 from tutelage.run.keeper import Snapshot
 from tutelage.run.settings import Settings
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from safetensors import SafetensorError
 
 from tutelage.core.errors import RunError
-from tutelage.nets.policy import Trained
+from tutelage.nets.trained import Trained
 from tutelage.run import checkpoints
 
 

@@ -5,7 +5,7 @@ import time
 from typing import Any, Literal, Protocol, TypeAlias
 
 from tutelage.core.errors import RunError
-from tutelage.nets.policy import Trained
+from tutelage.nets.trained import Trained
 from tutelage.run import checkpoints
 from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.display import Display

@@ -8,7 +8,7 @@ import numpy as np
 from tutelage.judge.agreement import Agreement, closeness
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
-from tutelage.nets.policy import Trained
+from tutelage.nets.trained import Trained
 from tutelage.parts.interfaces import Learner
 from tutelage.run.demonstrations import BLOCK, OWN, Library
 from tutelage.run.plan import reward_scale_of

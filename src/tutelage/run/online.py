@@ -11,7 +11,7 @@ from tutelage.core.batch import Batch
 from tutelage.core.tree import Tree
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
-from tutelage.nets.policy import Trained
+from tutelage.nets.trained import Trained
 from tutelage.run.behaviour import Behaviour
 from tutelage.run.collector import Collector
 from tutelage.run.demonstrations import Library

@@ -9,7 +9,9 @@ import numpy as np
 
 from tutelage.core import fields, registry, spaces
 from tutelage.core.errors import InputError, suggest
+from tutelage.core.form import Form
 from tutelage.data.dataset import Dataset
+from tutelage.data.table import has_masks
 from tutelage.envs.stepper import Stepper
 from tutelage.maths.statistics import typical_size
 from tutelage.nets.actor import Actor
@@ -69,6 +71,24 @@ def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
         raise InputError(f"{registry.name_of(settings.algo)} is not a learner. Check --algo.")
     _check_roles(settings, learner)
     return learner
+
+
+def check_form(learner: Any, blueprint: Blueprint, dataset: Dataset | None, name: str) -> None:
+    form, codec = blueprint.form, blueprint.actions
+    if not (form.is_plain or getattr(learner, "takes_any_form", False)):
+        given = {k: v for k, v in dataclasses.asdict(form).items() if v != getattr(Form, k)}
+        shown = " and ".join(f"policy.{key}={value}" for key, value in given.items())
+        raise InputError(f"{name} cannot train a policy with {shown}. Use --algo bc.")
+    if form.head == "flow" and not codec.dimensions:
+        raise InputError(
+            "A flow head is for continuous actions; discrete choices are never averaged. "
+            "Leave policy.head out."
+        )
+    if form.chunk > 1 and dataset is not None and has_masks(dataset):
+        raise InputError(
+            "A chunk is chosen before its later masks are known, and the data has masks. "
+            "Leave policy.chunk out."
+        )
 
 
 def suited(learner: Any, settings: Settings, blueprint: Blueprint) -> Any:

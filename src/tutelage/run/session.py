@@ -21,7 +21,7 @@ from tutelage.run.settings import CONFIG, Settings, combine, entries_in, read_co
 FIXED = (
     "algo", "init", "clone_updates", "seed", "envs", "action_units", "action_bounds", "out",
     "learner.hidden", "learner.activation", "learner.layer_norm", "learner.critic_activation",
-    "learner.reward_scale", "explore.name", "trunk.options", "trunk.shared",
+    "learner.reward_scale", "explore.name", "trunk.options", "trunk.shared", "policy",
 )  # fmt: skip
 """Settings that a run cannot change once it has begun."""
 

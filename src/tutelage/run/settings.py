@@ -114,6 +114,7 @@ class Settings:
     action_bounds: tuple[Bound, Bound] | None = None
     env: EnvSettings = field(default_factory=EnvSettings)
     trunk: TrunkSettings = field(default_factory=TrunkSettings)
+    policy: dict[str, Any] = field(default_factory=dict)
     learner: dict[str, Any] = field(default_factory=dict)
     losses: dict[str, Any] = field(default_factory=dict)
     rewards: dict[str, Any] = field(default_factory=dict)

@@ -4,10 +4,11 @@ import dataclasses
 
 import numpy as np
 
-from tutelage.core import spaces, tree
+from tutelage.core import fields, spaces, tree
 from tutelage.core.actions import ActionCodec, with_bounds
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
+from tutelage.core.form import Form
 from tutelage.data import fit
 from tutelage.data.dataset import ActionUnits, Dataset
 from tutelage.data.doctor import diagnose
@@ -59,14 +60,17 @@ def choose_blueprint(
     if labels is not None:
         numbered = ", ".join(f"{number} is {label!r}" for number, label in enumerate(labels))
         display.note(f"Of the actions, {numbered}. Set data.options.labels for another order.")
-    return Blueprint(observations, codec, trunk.name, trunk.options, trunk.shared, labels)
+    form = fields.build(Form, settings.policy, "policy.")
+    return Blueprint(observations, codec, trunk.name, trunk.options, trunk.shared, labels, form)
 
 
 def adopt_blueprint(
     settings: Settings, earlier: Blueprint, stepper: Stepper | None, playing: bool, display: Display
 ) -> Blueprint:
     """An earlier policy keeps its spaces and bounds, since its weights mean nothing in others."""
-    mine = earlier.actions
+    mine, had = earlier.actions, dataclasses.asdict(earlier.form)
+    if fields.build(Form, had | settings.policy, "policy.") != earlier.form:
+        raise InputError(f"The earlier policy has the form {had}. Leave the policy.* settings out.")
     if settings.action_bounds is not None and not np.allclose(
         _stated_bounds(settings, mine), [mine.low, mine.high]
     ):

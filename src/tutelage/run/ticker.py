@@ -13,7 +13,7 @@ from tutelage.core.batch import Batch
 from tutelage.core.errors import RunError
 from tutelage.maths.distributions import key_from
 from tutelage.nets.normalizer import Normalizer
-from tutelage.nets.policy import Networks
+from tutelage.nets.trained import Networks
 from tutelage.parts.interfaces import FromReplay, Learner
 from tutelage.parts.optimize import Metrics, Occasional
 from tutelage.parts.rewarding import Rewards, Surroundings
