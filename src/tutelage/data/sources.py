@@ -16,6 +16,7 @@ from tutelage.core import registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError, describe
 from tutelage.data.dataset import Dataset, check_episode, first_steps
+from tutelage.data.formats import table
 from tutelage.data.formats.detect import Files, find_files
 from tutelage.data.shards import ShardStream
 
@@ -73,10 +74,17 @@ def is_path(source: Any) -> bool:
     return not named and source not in registry.names("source")
 
 
-def open_source(source: Any, context: Context) -> "Dataset | Stream":
-    """Files and Datasets come whole. Any other Source comes as a Stream, since it may not end."""
+def in_memory(source: Any, context: Context) -> Dataset | None:
+    """A Dataset or a DataFrame as a Dataset, and None for any other source."""
     if isinstance(source, Dataset):
         return source
+    return table.from_frame(source, **context.options) if table.is_frame(source) else None
+
+
+def open_source(source: Any, context: Context) -> "Dataset | Stream":
+    """Files and Datasets come whole. Any other Source comes as a Stream, since it may not end."""
+    if (dataset := in_memory(source, context)) is not None:
+        return dataset
     if is_path(source):
         return Files(find_files(source), context.options).read()
     stream = Stream(source, context)

@@ -16,9 +16,8 @@ import filelock
 
 from tutelage.core import fields, files
 from tutelage.core.errors import InputError
-from tutelage.data.dataset import Dataset
 from tutelage.data.formats import parquet_writer
-from tutelage.data.sources import is_path
+from tutelage.data.sources import Context, in_memory, is_path
 from tutelage.run import checkpoints, experience
 from tutelage.run.config_text import to_yaml
 from tutelage.run.settings import (
@@ -130,9 +129,9 @@ class RunFolder:
     def _lasting(self, entry: SourceSettings, name: str) -> SourceSettings:
         """A source as it can be found again, from any working folder."""
         source, here = entry.source, self.path.absolute()
-        if isinstance(source, Dataset):
+        if (dataset := in_memory(source, Context(entry.options))) is not None:
             copy = here / name
-            parquet_writer.write_dataset(source, copy, force=True)
+            parquet_writer.write_dataset(dataset, copy, force=True)
             return SourceSettings(copy.name)
         if is_path(source):
             source = files.as_path(source).absolute()
