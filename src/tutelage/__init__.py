@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tutelage.api.converting import convert
+    from tutelage.api.exporting import export
     from tutelage.api.judging import compare, rank
     from tutelage.api.playing import evaluate, record
     from tutelage.api.quickstart import quickstart
     from tutelage.api.reading import inspect, read
+    from tutelage.api.reporting import report
     from tutelage.api.training import load, resume, train
     from tutelage.core.episode import Episode
     from tutelage.core.errors import InputError, RunError, TutelageError
@@ -25,16 +27,18 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Context", "Dataset", "Episode", "Evaluation", "FileSource", "InputError", "Policy", "Run",
-    "RunError", "TutelageError", "compare", "convert", "evaluate", "inspect", "load", "quickstart",
-    "rank", "read", "record", "register", "resume", "train",
+    "RunError", "TutelageError", "compare", "convert", "evaluate", "export", "inspect", "load",
+    "quickstart", "rank", "read", "record", "register", "report", "resume", "train",
 ]  # fmt: skip
 
 _HOMES = {
     "api.converting": ("convert",),
+    "api.exporting": ("export",),
     "api.judging": ("compare", "rank"),
     "api.playing": ("evaluate", "record"),
     "api.quickstart": ("quickstart",),
     "api.reading": ("inspect", "read"),
+    "api.reporting": ("report",),
     "api.training": ("load", "resume", "train"),
     "core.episode": ("Episode",),
     "core.errors": ("InputError", "RunError", "TutelageError"),

@@ -16,10 +16,18 @@ from tutelage.cli.text import Answer
 from tutelage.core.errors import InputError, RunError, describe
 
 DONE, FAILED, WRONG_INPUT, INTERRUPTED = 0, 1, 2, 130
+UNREAD = 141
+"""What a shell reports of any program whose output was closed."""
 
 
 def main() -> NoReturn:
-    sys.exit(run(sys.argv[1:] or ["--help"]))
+    try:
+        status = run(sys.argv[1:] or ["--help"])
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits.
+        status = UNREAD
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

@@ -62,6 +62,25 @@ def recorded(result: "Evaluation", out: Path) -> Answer:
     return Answer({"out": str(out), "steps": steps, **evaluation(result).values}, text)
 
 
+def exported(facts: Mapping[str, Any]) -> Answer:
+    def ports(kind: str) -> str:
+        rows = {
+            name: f"{port['dtype']} ({', '.join(map(str, port['shape']))})"
+            for name, port in facts[kind].items()
+        }
+        return f"{kind.capitalize()}\n{table(rows, indent='  ')}"
+
+    lines = [
+        "Wrote {out} ({bytes:,} bytes, opset {opset}).".format(**facts),
+        ports("inputs"),
+        ports("outputs"),
+        "On {checked:,} observations, the largest difference from Python was "
+        "{difference:.2g}.".format(**facts),
+        *(f"Warning: {warning}" for warning in facts["warnings"]),
+    ]
+    return Answer(facts, "\n".join(lines))
+
+
 def comparison(measures: Mapping[str, Any]) -> Answer:
     rows = {"Steps": f"{measures['steps']:,}"}
     if "accuracy" in measures:
