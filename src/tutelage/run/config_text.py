@@ -15,6 +15,9 @@ MAX_BYTES = 2**20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
 
+NO_BREAK = "\N{NO-BREAK SPACE}"
+"""Text that is copied from a web page may have these, which YAML takes for letters."""
+
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
@@ -28,7 +31,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     try:
         values = _parse(text)
     except ValueError as error:
-        raise InputError(f"{path} is not valid YAML: {error}. {remedy}") from None
+        raise InputError(f"{path} is not valid YAML: {error}. {_hint(text) or remedy}") from None
     if not isinstance(values, dict | None):
         raise InputError(f"{path} must hold `key: value` lines. {remedy}")
     return values or {}
@@ -56,6 +59,18 @@ def parse_pairs(pairs: Iterable[str]) -> dict[str, Any]:
     return values
 
 
+def _hint(text: bytes) -> str | None:
+    """For the faults that cannot be seen in an editor."""
+    for number, line in enumerate(text.split(b"\n"), 1):
+        if b"\0" in line:  # Not text, or not UTF-8.
+            return None
+        if line.lstrip(b" ").startswith(b"\t") and line.strip():
+            return f"Line {number} is indented with a tab. Use spaces."
+        if NO_BREAK.encode() in line.partition(b"#")[0]:
+            return f"Line {number} has a no-break space. Type a plain one in its place."
+    return None
+
+
 def _parse(text: str | bytes) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
@@ -75,6 +90,9 @@ def _plain(value: Any, depth: int, budget: list[int]) -> Any:
     if depth > MAX_DEPTH or budget[0] < 0:
         raise ValueError(f"it nests deeper than {MAX_DEPTH} or has over {MAX_VALUES:,} values")
     if isinstance(value, dict):
+        for key in value:
+            if isinstance(key, str) and key.startswith(NO_BREAK):
+                raise ValueError(f"the key {key.strip()!r} is indented with no-break spaces")
         return {key: _plain(item, depth + 1, budget) for key, item in value.items()}
     if isinstance(value, list):
         return [_plain(item, depth + 1, budget) for item in value]

@@ -1,0 +1,269 @@
+from pathlib import Path
+
+import pytest
+import toys
+
+import tutelage
+from tutelage import InputError
+from tutelage.run.config_text import read_yaml
+from tutelage.run.mlagents import is_trainer_file, translate
+from tutelage.run.settings import combine
+
+IMITATION = """
+behaviors:
+  Cart:
+    trainer_type: ppo
+    hyperparameters:
+      batch_size: 16
+      buffer_size: 60
+      learning_rate: 1e-4
+      beta: 1.0e-2
+      epsilon: 0.3
+      lambd: 0.9
+      num_epoch: 2
+      learning_rate_schedule: constant
+    network_settings: {normalize: yes, hidden_units: 8, num_layers: 3, memory: null}
+    reward_signals:
+      extrinsic: {gamma: 0.9, strength: 2}
+      gail: {gamma: 0.9, strength: 0.01, encoding_size: 4, use_actions: True, demo_path: a.demo}
+    behavioral_cloning: {demo_path: ./a.demo, strength: 0.5, steps: 1.0e2}
+    max_steps: 5.0e5
+    summary_freq: 64
+    checkpoint_interval: 200000
+"""
+
+SAC = """
+behaviors:
+  Arm:
+    trainer_type: sac
+    hyperparameters: {batch_size: 8, steps_per_update: 4, tau: 0.1, init_entcoef: 0.5}
+    network_settings: {hidden_units: 8, num_layers: 1}
+    max_steps: 32
+"""
+
+
+def translated(text, behavior=None, flags=None, path=Path("trainer.yaml")):
+    path.write_text(text, encoding="utf-8")
+    values = read_yaml(path)
+    assert is_trainer_file(values)
+    return translate(values, path, behavior, flags)
+
+
+def one(keys):
+    return f"behaviors: {{A: {{{keys}}}}}"
+
+
+def test_ppo_with_gail_and_cloning(here):
+    (here / "a.demo").touch()
+    assert translated(IMITATION)[0] == {
+        "algo": "ppo",
+        "steps": 500_000,
+        "log_every": 64,
+        "keep_every": 200_000,
+        "envs": 8,
+        "statistics": "running",
+        "data": [str(here / "a.demo")],
+        "learner": {
+            "hidden": [8, 8, 8],
+            "activation": "silu",
+            "critic_hidden": None,
+            "critic_activation": "silu",
+            "discount": 0.9,
+            "batch_size": 16,
+            "rollout_steps": 8,
+            "learning_rate": 0.0001,
+            "anneal": False,
+            "epochs": 2,
+            "entropy_weight": 0.01,
+            "clip": 0.3,
+            "gae_lambda": 0.9,
+        },
+        "rewards": {
+            "env": {"weight": 2},
+            "gail": {
+                "weight": 0.01,
+                "inputs": "actions",
+                "learning_rate": 0.0003,
+                "hidden": [4, 4],
+                "activation": "silu",
+            },
+        },
+        "losses": {
+            "cloning": {
+                "mode": "separate",
+                "weight": 0.5,
+                "learning_rate": 0.0001,
+                "fade_steps": 100,
+                "batch_size": 16,
+            }
+        },
+    }
+
+
+@pytest.mark.parametrize(
+    ("trainer", "expected"),
+    [
+        ("ppo", {"batch_size": 1024, "rollout_steps": 1280, "epochs": 3, "anneal": True}),
+        ("ppo", {"entropy_weight": 0.005, "clip": 0.2, "gae_lambda": 0.95}),
+        ("sac", {"batch_size": 128, "buffer_size": 50_000, "warmup_steps": 128, "anneal": False}),
+        ("sac", {"target_rate": 0.005, "updates_per_step": 1, "temperature": 1}),
+    ],
+)
+def test_keys_that_are_left_out_have_their_defaults_not_ours(trainer, expected, here):
+    settings, _ = translated(one(f"trainer_type: {trainer}"))
+    expected = expected | {"hidden": [128, 128], "learning_rate": 0.0003, "discount": 0.99}
+    assert {key: settings["learner"][key] for key in expected} == expected
+    assert (settings["steps"], settings["statistics"]) == (500_000, "none")
+
+
+def test_gail_alone_is_pure_imitation_unless_default_settings_bring_the_extrinsic_reward(here):
+    text = one("reward_signals: {gail: {demo_path: a.demo, use_vail: on, gamma: 0.8}}")
+    settings, _ = translated(text)
+    vail = settings["rewards"]["vail"]
+    assert (settings["rewards"]["env"], settings["learner"]["discount"]) == ({"weight": 0}, 0.8)
+    assert (vail["inputs"], vail["kl_target"], vail["hidden"]) == ("states", 0.25, [128, 128])
+    assert translated(text + "\ndefault_settings: {}")[0]["rewards"]["env"] == {"weight": 1}
+
+
+def test_a_behaviour_is_chosen_and_laid_over_the_default_settings(here):
+    text = """
+    default_settings: {network_settings: {hidden_units: 32, num_layers: 1}, max_steps: 1000}
+    behaviors: {Big: {network_settings: {num_layers: 3}, even_checkpoints: true}, Small: null}
+    env_settings: {num_envs: 5, seed: 7}
+    """
+    settings, notes = translated(text, "Big")
+    assert (settings["learner"]["hidden"], settings["learner"]["rollout_steps"]) == ([32] * 3, 2048)
+    assert [settings[key] for key in ("steps", "keep_every", "envs", "seed")] == [1000, 200, 5, 7]
+    assert "not Small" in notes[0]
+    assert translated(text, "Small")[0]["learner"]["hidden"] == [32]
+    assert translated("default_settings: {max_steps: 9}")[0]["steps"] == 9
+    with pytest.raises(InputError, match=r"Big, Small.*--set behavior=Big"):
+        translated(text)
+    with pytest.raises(InputError, match="Did you mean 'Small'"):
+        translated(text, "small")
+
+
+def test_demonstrations_are_found_from_the_working_folder_or_the_file(here):
+    for name in ("demos/a.demo", "demos/a.demo.meta", "demos/old/b.demo", "config/more/c.demo"):
+        (here / name).parent.mkdir(parents=True, exist_ok=True)
+        (here / name).touch()
+    text = one(
+        r"reward_signals: {gail: {demo_path: demos}}, behavioral_cloning: {demo_path: more\c.demo}"
+    )
+    settings, _ = translated(text, path=Path("config/trainer.yaml"))
+    assert settings["data"] == [str(here / "demos/a.demo")]
+    assert settings["losses"]["cloning"]["data"] == [str(here / "config/more/c.demo")]
+
+
+QUIET = "hyperparameters: {learning_rate_schedule: constant, beta: 0}"
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        (one("trainer_type: poca"), "poca becomes ppo"),
+        (one("hyperparameters: {beta_schedule: constant}"), "schedule of epsilon"),
+        (one("hyperparameters: {shared_critic: true}"), "shared_critic"),
+        (one("network_settings: {memory: {memory_size: 64}}"), "memory"),
+        (one("network_settings: {vis_encode_type: resnet}"), "vis_encode_type"),
+        (one("reward_signals: {extrinsic: , curiosity: {strength: 0.02}}"), "curiosity"),
+        (one("reward_signals: {extrinsic: , rnd: }"), "rnd"),
+        (one("reward_signals: {extrinsic: , gail: {demo_path: a, gamma: 0.5}}"), "one discount"),
+        (one("behavioral_cloning: {demo_path: a, num_epoch: 9}"), "num_epoch"),
+        (one("behavioral_cloning: {demo_path: a}"), "pass --data"),
+        (one("self_play: {window: 10}"), "self_play"),
+        (one("threaded: true"), "threaded"),
+        (one("init_path: results/A/checkpoint.pt"), "starts untrained"),
+        (one("checkpoint_interval: 10"), "keep_checkpoints"),
+        (one("trainer_type: sac"), "--algo dqn"),
+        (one("trainer_type: sac, hyperparameters: {learning_rate_schedule: linear}"), "critics'"),
+        (one("") + "\nenvironment_parameters: {mass: 2}", "environment_parameters"),
+        (one("") + "\nenv_settings: {env_path: Game.exe}", "env_settings.env_path"),
+        (one("") + "\nenv_settings: {seed: -1}", "--seed"),
+        (one("") + "\nengine_settings: {time_scale: 20}", "engine_settings.time_scale"),
+        (one("") + "\ncheckpoint_settings: {force: true}", "checkpoint_settings.force"),
+    ],
+)
+def test_what_is_not_honoured_is_listed_and_only_where_it_is_asked_for(text, word, here):
+    assert word in " ".join(translated(text)[1])
+    assert word not in " ".join(translated(one(QUIET))[1])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (one("hyperparameters: {learnig_rate: 1}"), "A.hyperparameters.learnig_rate'.*'learning_r"),
+        (one("network_settings: {memory: {memory_sise: 2}}"), "Did you mean 'memory_size'"),
+        (one("reward_signals: {gial: {}}"), "Did you mean 'gail'"),
+        (one("trainer_type: PPO2"), "cannot be 'PPO2'"),
+        (one("trainer_type: sac, hyperparameters: {lambd: 1}"), "hyperparameters.lambd"),
+        (one("reward_signals: {gail: {strength: 1}}"), "gail.demo_path' has no default"),
+        (one("reward_signals: {curiosity: {}}"), "Nothing would pay"),
+        (one("max_steps: 0.5"), "max_steps' cannot be 0.5"),
+        (one("network_settings: 5"), "is a section"),
+        (one("hyperparameters: [1]"), "is a section"),
+        (one("") + "\ndefault_settings: {max_step: 1}", "default_settings.max_step'"),
+        (one("") + "\nenv_settings: {num_env: 1}", "Did you mean 'num_envs'"),
+        ("behaviours: {A: {trainer_type: ppo}}", "Did you mean 'behaviors'"),
+        ("behaviors:", "names no behaviour"),
+        ("default: {trainer: ppo, batch_size: 64}", "upgrade_config trainer.yaml"),
+        (one("trainer: ppo, batch_size: 64"), "upgrade_config"),
+    ],
+)
+def test_a_wrong_file_is_refused_by_name(text, message, here):
+    with pytest.raises(InputError, match="trainer.yaml.*" + message):
+        translated(text)
+
+
+def test_our_own_files_are_not_taken_for_theirs():
+    assert not is_trainer_file({})
+    assert not is_trainer_file({"algo": "ppo", "env": {"kwargs": {"trainer": 1}}})
+    assert not is_trainer_file({"learner": {"batch_size": 8}, "rewards": {"gail": {}}})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("behaviors:\n\tA: {}", "Line 2 is indented with a tab"),
+        ("behaviors:\n\xa0\xa0A: {}", "Line 2 has a no-break space"),
+        ("behaviors:\n  A:\n    max_steps:\xa05\n    threaded: no", "Line 3 has a no-break space"),
+    ],
+)
+def test_white_space_that_cannot_be_seen_is_named(text, message, here):
+    with pytest.raises(InputError, match=message):
+        translated(text)
+
+
+def test_the_file_gives_way_to_flags(here):
+    settings, _ = translated(IMITATION, flags={"envs": 1, "data": "mine", "init": "runs/clone"})
+    assert settings["learner"]["rollout_steps"] == 60
+    assert not {"data", "statistics"} & settings.keys()
+    assert not {"hidden", "activation"} & settings["learner"].keys()
+    assert translated(IMITATION, flags={"algo": "bc"})[0].keys() == {"algo", "learner", "data"}
+
+
+def test_a_trainer_file_trains_from_a_demo(cli, here, quick_compiling):
+    tutelage.record(env="CartPole-v1", policy=toys.push_towards_the_pole, episodes=1, out="played")
+    tutelage.convert("played", out="a.demo")
+    (here / "trainer.yaml").write_text(IMITATION)
+    flags = ["--steps", 128, "--set", "evaluation.every=0", "--out", "run", "--json"]
+    result = cli("train", "trainer.yaml", "--env", "CartPole-v1", *flags)
+    assert (result.json["env_steps"], result.json["updates"]) == (128, 2 * 2 * 4)
+    first = toys.log("run")[0]
+    assert first["cloning/learning_rate"] == pytest.approx(0.5e-4)
+    assert first["gail/reward_mean"] > 0
+    assert "samples_per_update" in result.err
+    assert read_yaml(here / "run/config.yaml")["learner"]["hidden"] == [8, 8, 8]
+
+
+def test_sac_trains_and_says_what_to_do_with_discrete_actions(cli, here, quick_compiling):
+    (here / "trainer.yaml").write_text(SAC)
+    command = ["train", "trainer.yaml", "--set", "evaluation.every=0", "--json", "--env"]
+    assert cli(*command, "Pendulum-v1").json["updates"] == (32 - 8) / 4
+    refused = cli(*command, "CartPole-v1")
+    assert refused.status == 2
+    assert "Use --algo dqn or ppo" in refused.json["error"]
+
+    flags = {"algo": "dqn", "env": "CartPole-v1", "evaluation.every": 0}
+    settings, _ = translated(SAC, flags=flags)
+    assert tutelage.train(combine(settings, flags), quiet=True).env_steps == 32
