@@ -30,5 +30,5 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[dev,keyboard,mujoco,video]"
+	$(INSTALL) ".[dev,export,keyboard,mujoco,report,tensorboard,video]"
 	@touch $@ $(VENV)/.base

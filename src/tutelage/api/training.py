@@ -1,17 +1,23 @@
 """Training, resuming and loading."""
 
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tutelage.api.keywords import PathLike, given
 from tutelage.core.files import as_path
+from tutelage.run import mlagents
+from tutelage.run.config_text import read_yaml
 from tutelage.run.display import Display
 from tutelage.run.result import Run
 from tutelage.run.settings import combine, read_config, to_settings
 
 if TYPE_CHECKING:
     from tutelage.nets.policy import Policy
+
+
+Callback: TypeAlias = Callable[[dict[str, float]], object]
 
 
 def train(
@@ -25,12 +31,14 @@ def train(
     losses: Mapping[str, Any] | None = None,
     rewards: Mapping[str, Any] | None = None,
     explore: Any = None,
+    expert: Any = None,
     steps: int | None = None,
     stop_at_return: float | None = None,
     action_units: str | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
+    callback: Callback | None = None,
     force: bool = False,
     quiet: bool = False,
 ) -> Run:
@@ -39,8 +47,12 @@ def train(
     `config` is a YAML file or a mapping like one. The other keywords override it, and `settings`,
     whose keys may be dotted as in {"learner.batch_size": 64}, overrides them. On Ctrl-C the run
     is saved before KeyboardInterrupt is raised.
+
+    `callback` is given each line of the log as a dict, and stops the run by returning True.
     """
-    base = read_config(as_path(config)) if isinstance(config, str | os.PathLike) else config
+    display, settings = Display(quiet), dict(settings or {})
+    is_file = isinstance(config, str | os.PathLike)
+    base: Any = _read(as_path(config), settings, display) if is_file else config or {}
     keywords = given(
         algo=algo,
         data=data,
@@ -50,17 +62,18 @@ def train(
         losses=losses,
         rewards=rewards,
         explore=explore,
+        expert=expert,
         steps=steps,
         stop_at_return=stop_at_return,
         action_units=action_units,
         seed=seed,
         out=out,
     )
-    checked = to_settings(combine(base or {}, keywords, settings or {}))
+    checked = to_settings(combine(base, keywords, settings))
 
     from tutelage.run import session
 
-    return session.start(checked, force, Display(quiet))
+    return session.start(checked, force, display, callback)
 
 
 def resume(
@@ -68,6 +81,7 @@ def resume(
     *,
     steps: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    callback: Callback | None = None,
     quiet: bool = False,
 ) -> Run:
     """Go on from a run's last checkpoint, until it has made `steps` in all.
@@ -76,7 +90,8 @@ def resume(
     """
     from tutelage.run import session
 
-    return session.resume(as_path(run), {**given(steps=steps), **(settings or {})}, Display(quiet))
+    changes = {**given(steps=steps), **(settings or {})}
+    return session.resume(as_path(run), changes, Display(quiet), callback)
 
 
 def load(run: PathLike, checkpoint: str | int = "last", *, trunk: Any = None) -> "Policy":
@@ -88,3 +103,13 @@ def load(run: PathLike, checkpoint: str | int = "last", *, trunk: Any = None) ->
     from tutelage.run.checkpoints import Checkpoint
 
     return Policy(Checkpoint.find(as_path(run), checkpoint).policy(trunk))
+
+
+def _read(path: Path, settings: dict[str, Any], display: Display) -> dict[str, Any]:
+    """Our own kind of file, or a trainer file of ML-Agents."""
+    if not mlagents.is_trainer_file(values := read_yaml(path)):
+        return read_config(path)
+    translated, unheeded = mlagents.translate(values, path, settings.pop("behavior", None))
+    for sentence in unheeded:
+        display.warn(sentence)
+    return translated

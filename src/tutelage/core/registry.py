@@ -29,6 +29,7 @@ _BUILT_IN: dict[str, dict[str, str]] = {
         "iql": "tutelage.learners.iql:IQL",
         "rebrac": "tutelage.learners.rebrac:ReBRAC",
         "td3bc": "tutelage.learners.rebrac:TD3BC",
+        "dagger": "tutelage.learners.dagger:DAgger",
         "marwil": "tutelage.learners.marwil:MARWIL",
     },
     "loss": {"cloning": "tutelage.losses.cloning:Cloning"},
@@ -39,6 +40,7 @@ _BUILT_IN: dict[str, dict[str, str]] = {
     },
     "explorer": {
         "sample": "tutelage.explore.sample:Sample",
+        "greedy": "tutelage.explore.greedy:Greedy",
         "gaussian": "tutelage.explore.action_noise:Gaussian",
         "ou": "tutelage.explore.action_noise:OrnsteinUhlenbeck",
         "epsilon": "tutelage.explore.epsilon:EpsilonGreedy",

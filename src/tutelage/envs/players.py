@@ -22,40 +22,52 @@ class Player(NamedTuple):
     """Told which environments start an episode, with a seed for each."""
 
 
-def function_player(policy: Any, actions: ActionCodec) -> Player:
-    """From a function of one observation, or an object with such an `act` and perhaps `reset`.
+class Asked:
+    """A function of one observation, or an object with such an `act` and perhaps `reset`.
 
-    It is also given `action_mask`, if it has a parameter of that name. One with `reset` must play
-    one environment at a time.
+    It is also given `action_mask` and `proposed`, if it has parameters of those names.
     """
-    name = registry.name_of(policy)
-    found = registry.import_path(policy) if isinstance(policy, str) else policy
-    function = getattr(found, "act", found)
-    if not callable(function) or inspect.isclass(found):
-        raise InputError(f"The policy {name} is not a function of the observation. Name one.")
-    takes_mask = "action_mask" in inspect.signature(function).parameters
 
-    def act_once(view: View) -> tuple[np.ndarray, ...]:
-        keywords = {"action_mask": view.mask} if takes_mask else {}
-        try:
-            action = function(tree.apply(np.copy, view.obs), **keywords)
-        except Exception as error:
-            raise RunError(f"The policy {name} raised {describe(error)}.") from error
-        try:
-            leaves = actions.layout.split_one(action)
-            actions.layout.check_choices(leaves)
-            check_finite(
-                actions.layout.join(leaves), "action", lambda _: "its answer", "Check its code."
+    def __init__(self, policy: Any, actions: ActionCodec, role: str) -> None:
+        self.name, self._layout, self._role = registry.name_of(policy), actions.layout, role
+        found = registry.import_path(policy) if isinstance(policy, str) else policy
+        self._function, self.reset = getattr(found, "act", found), getattr(found, "reset", None)
+        if not callable(self._function) or inspect.isclass(found):
+            raise InputError(
+                f"The {role} {self.name} is not a function of the observation. Name one."
             )
+        self._takes = inspect.signature(self._function).parameters.keys()
+
+    def __call__(self, view: View, proposed: Tree = None, optional: bool = False) -> Tree:
+        """Its action as one row, or None if it gives none and that is `optional`."""
+        offered = {"action_mask": view.mask, "proposed": proposed}
+        keywords = {key: value for key, value in offered.items() if key in self._takes}
+        who, layout = f"The {self._role} {self.name}", self._layout
+        try:
+            action = self._function(tree.apply(np.copy, view.obs), **keywords)
+        except Exception as error:
+            raise RunError(f"{who} raised {describe(error)}.") from error
+        if action is None and optional:
+            return None
+        if action is None and self._role == "expert":
+            raise InputError(f"{who} gave None. If it may hold back, set expert.mode=correct.")
+        try:
+            layout.check_choices(leaves := layout.split_one(action))
+            check_finite(layout.join(leaves), "action", lambda _: "its answer", "Check its code.")
         except InputError as error:
-            raise InputError(f"The policy {name} does not fit the environment: {error}") from None
-        return tuple(leaves)
+            raise InputError(f"{who} does not fit the environment: {error}") from None
+        return layout.join(leaves)
+
+
+def function_player(policy: Any, actions: ActionCodec) -> Player:
+    """One with `reset` must play one environment at a time."""
+    asked = Asked(policy, actions, "policy")
 
     def act(view: View) -> Tree:
-        rows = [act_once(view.row(env)) for env in range(len(tree.leaves(view.obs)[0]))]
-        return actions.layout.join(list(tree.concatenate(rows)))
+        envs = range(len(tree.leaves(view.obs)[0]))
+        return tree.concatenate([asked(view.row(env)) for env in envs])
 
-    return Player(act, lambda *_: found.reset()) if hasattr(found, "reset") else Player(act)
+    return Player(act, lambda *_: asked.reset and asked.reset())
 
 
 def random_player(actions: ActionCodec, seed: int) -> Player:

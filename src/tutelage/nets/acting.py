@@ -29,8 +29,7 @@ class Greedy:
         self._layout, self._codec = blueprint.observations, blueprint.actions
         self._form, self._plain = blueprint.form, blueprint.form.is_plain
         normalizer, actor = trained.statistics.normalizer(), trained.networks.actor
-        fast = plain.PlainActor(actor, normalizer).mode if plain.suits(actor) else None
-        self._mode: Callable[..., Action] = fast or _compiled_mode(actor, normalizer)
+        self._mode = best_of(actor, normalizer)
         self._ages = np.zeros(0, int)
         """How many steps each environment's episode has made."""
 
@@ -89,7 +88,10 @@ class Greedy:
         return noise
 
 
-def _compiled_mode(actor: Actor, normalizer: Normalizer) -> Callable[..., Action]:
+def best_of(actor: Actor, normalizer: Normalizer) -> Callable[..., Action]:
+    """The greedy actions for raw observations and masks, and for a flow head's noise."""
+    if plain.suits(actor):
+        return plain.PlainActor(actor, normalizer).mode
     # Flattening the modules at every call would cost more than running the network.
     weights, structure = jax.tree.flatten(jax.device_put((normalizer, actor)))
     compiled, width = _compile_greedy(structure), len(actor.bounded)

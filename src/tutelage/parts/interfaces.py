@@ -82,6 +82,8 @@ class FromReplay:
     discount: Fraction = 0.98
     n_steps: Lookahead = 1
     """The steps whose real rewards a target adds up, before it trusts a critic."""
+    demo_share: Fraction | None = 0.0
+    """Of each batch, drawn from the run's data. None: its rows are as likely as any other."""
 
 
 @dataclass(frozen=True)

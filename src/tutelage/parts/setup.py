@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import equinox as eqx
 import jax
 import numpy as np
 
@@ -23,6 +24,8 @@ class Setup:
     losses: tuple[SideLoss, ...] = ()
     start: Actor | None = None
     """Another run's Actor, to go on from."""
+    start_critics: Critics | None = None
+    """An earlier stage's, which go on too if they have the shape that is asked for."""
 
     def learning(self, layers: Layers, squashed: bool = False, valued: bool = False) -> Learning:
         actor = self.blueprint.actor(layers, self.rng) if self.start is None else self.start
@@ -33,7 +36,17 @@ class Setup:
         return Learning.begin(actor, owned, self.losses)
 
     def critics(self, actor: Actor, layers: Layers, count: int, of_actions: bool) -> Critics:
-        return self.blueprint.critics(actor, layers, count, of_actions, self.rng)
+        fresh, old = (
+            self.blueprint.critics(actor, layers, count, of_actions, self.rng),
+            self.start_critics,
+        )
+        if (
+            of_actions
+            and old is not None
+            and (old.bodies[0].layers, len(old.bodies)) == (layers, count)
+        ):
+            return eqx.tree_at(lambda c: c.trunk, old, fresh.trunk) if old.shared else old
+        return fresh
 
     def require_bounded_continuous(self, learner: str, otherwise: str = "ppo") -> None:
         """`otherwise` is a learner of the same kind that takes any actions."""

@@ -1,9 +1,6 @@
-"""Putting a run's parts together. Whatever can be refused is refused here, before any writing."""
+"""Putting a stage's parts together. Whatever can be refused is refused here, before any writing."""
 
 import dataclasses
-import math
-from contextlib import ExitStack
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,77 +11,77 @@ from tutelage.core.errors import InputError
 from tutelage.data.dataset import ActionUnits, Dataset
 from tutelage.data.fit import check_fit
 from tutelage.data.table import Selection
-from tutelage.envs.stepper import Stepper
-from tutelage.judge.workers import Workers
 from tutelage.losses.cloning import Cloning
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Trained
-from tutelage.parts.interfaces import FromLogs
+from tutelage.parts.interfaces import FromLogs, FromReplay
 from tutelage.parts.setup import Setup
-from tutelage.run import first_clone, health, online_parts, plan, presets, task
+from tutelage.run import health, online_parts, plan, task
 from tutelage.run.checkpoints import Checkpoint
+from tutelage.run.commons import Commons
 from tutelage.run.demonstrations import OWN, Demonstrations, Library, Recordings
-from tutelage.run.display import Display
 from tutelage.run.experience import Experience
 from tutelage.run.joining import PlannedLoss, plan_loss, tables_read
-from tutelage.run.judging import Evaluator, InProcess
-from tutelage.run.loop import Driver
+from tutelage.run.judging import Judging
+from tutelage.run.loop import Driver, Stage
 from tutelage.run.offline import OfflineDriver
 from tutelage.run.paying import Payroll
 from tutelage.run.settings import Settings
+from tutelage.run.stages import Handover, Place
 from tutelage.run.ticker import Ticker
 
 
 class Assembly:
-    """A run, ready to train. Each stage of making it fills in the `settings` that it decides.
-
-    Environments are closed with `stack`.
-    """
+    """Makes a `stage` that is ready to train, and fills in the settings that it decides."""
 
     def __init__(
-        self, settings: Settings, display: Display, stack: ExitStack, resumed: Checkpoint | None
+        self,
+        settings: Settings,
+        commons: Commons,
+        place: Place,
+        start: Checkpoint | Handover | None,
     ) -> None:
-        self.settings, self.display, self.resumed = settings, display, resumed
-        self._stack, self.library = stack, Library()
-        self.experience: Experience | None = None
-        has_env = settings.env.id is not None
-        self.judged_in = self._stepper(settings.evaluation.copies) if has_env else None
+        """`start` is the checkpoint that is resumed, or what the stage before has left."""
+        self.settings, self.display, self._commons = settings, commons.display, commons
+        self._place, self.judged_in, self.library = place, commons.judged_in, Library()
+        self._handed = start if isinstance(start, Handover) else None
+        resumed, name = isinstance(start, Checkpoint), registry.name_of(settings.algo)
 
-        algo = plan.choose_algo(settings, self.judged_in, display)
-        self._settle(algo=algo, out=settings.out or files.unused(registry.name_of(algo)))
-        self.settings = presets.expand(self.settings, self.judged_in, lambda: self._own, display)
-        self._earlier = self._earlier_policy()
+        self._earlier = self._earlier_policy(start)
         self._start = self._earlier and self._earlier.networks.actor
-        self._learner = plan.make_learner(self.settings, self._start)
-        if isinstance(self._learner, FromLogs) and self.dataset is not None:
-            self._learner = plan.with_reward_scale(
-                self._learner, self.dataset, registry.name_of(algo)
-            )
-        self._playing = plan.plays(self._learner)
+        learner = plan.make_learner(self.settings, self._start)
+        self._own, self._playing = commons.recordings, plan.plays(learner)
+        self._replays_data = isinstance(learner, FromReplay) and learner.demo_share != 0
+        if isinstance(learner, FromLogs) and self.dataset is not None:
+            learner = plan.with_reward_scale(learner, self.dataset, name)
         self._blueprint = self._choose_blueprint()
-        plan.check_form(self._learner, self._blueprint, self.dataset, registry.name_of(algo))
-        self._settle(policy=dataclasses.asdict(self._blueprint.form))
-        self._learner = plan.suited(self._learner, self.settings, self._blueprint)
-        self._settle(
-            learner=plan.settings_of(self._learner, self.settings.algo, self.settings.learner)
-        )
+        plan.check_form(learner, self._blueprint, self.dataset, name)
+        self._learner = learner = plan.suited(learner, self.settings, self._blueprint)
         self._images = plan.has_images(self._blueprint)
 
-        self._payroll = Payroll(self.settings, self._learner, self._own, resumed is not None)
+        self._payroll = Payroll(self.settings, learner, self._own, resumed)
         self._shelve_for_learner_and_rewards()
-        self._losses = [self._join(name, entry) for name, entry in self.settings.losses.items()]
+        self._losses = [self._join(key, entry) for key, entry in self.settings.losses.items()]
         state = self._first_state()
-        losses = {planned.loss.name: planned.settings for planned in self._losses}
-        self._settle(losses=losses, rewards=self._payroll.written())
-        self.driver = self._make_driver(state, self._first_statistics())
-        self.evaluator = self._evaluator()
-        self.watches = health.watches(self.settings, self._learner, self.dataset)
+        self._settle(
+            policy=dataclasses.asdict(self._blueprint.form),
+            learner=plan.settings_of(learner, settings.algo, settings.learner),
+            losses={planned.loss.name: planned.settings for planned in self._losses},
+            rewards=self._payroll.written(),
+        )
+        driver, experience = self._make_driver(state, self._first_statistics())
+        judging = None if commons.evaluator is None else Judging(commons.evaluator, self.settings)
+        watches = health.watches(self.settings, learner, self.dataset)
+        self.stage = Stage(
+            self.settings, place, driver, judging, self.library.fingerprint(), experience, watches
+        )
 
-    @cached_property
-    def _own(self) -> Recordings | None:
-        data = self.settings.data
-        return Recordings(data, self.settings.seed) if data.sources else None
+    def handover(self) -> Handover:
+        """Labels are not what was played, so they stay out of the next stage's replay."""
+        driver = self.stage.driver
+        replays = isinstance(self._learner, FromReplay) and not self.settings.expert
+        return Handover(driver.trained(), driver.state["replay"] if replays else None)
 
     @property
     def dataset(self) -> Dataset | None:
@@ -93,14 +90,18 @@ class Assembly:
     def _settle(self, **values: Any) -> None:
         self.settings = dataclasses.replace(self.settings, **values)
 
-    def _stepper(self, copies: int) -> Stepper:
-        return self._stack.enter_context(Stepper(self.settings.env, copies))
-
-    def _earlier_policy(self) -> Trained | None:
-        """The policy that is resumed, or the one that `init` names."""
+    def _earlier_policy(self, start: Checkpoint | Handover | None) -> Trained | None:
+        """The policy that is resumed or handed over, or the one that `init` names."""
         trunk = self.settings.trunk
-        if self.resumed is not None:
-            return self.resumed.policy(trunk.name)
+        if isinstance(start, Handover):
+            self._settle(
+                trunk=dataclasses.replace(
+                    trunk, options=dict(start.trained.blueprint.trunk_options)
+                )
+            )
+            return start.trained
+        if start is not None:
+            return start.policy(trunk.name)
         if self.settings.init is None:
             return None
         init = files.as_path(self.settings.init)
@@ -113,7 +114,7 @@ class Assembly:
 
     def _choose_blueprint(self) -> Blueprint:
         settings, stepper, display = self.settings, self.judged_in, self.display
-        if self._own is not None and (settings.clone_updates or not self._playing):
+        if self._own is not None and (self._replays_data or not self._playing):
             self._own.require_actions(registry.name_of(settings.algo))
         if self._earlier is None:
             return task.choose_blueprint(settings, self.dataset, stepper, display)
@@ -131,6 +132,8 @@ class Assembly:
             elif planned.recordings is not None:
                 units = planned.entry.action_units
                 self._shelve(planned.term.name, planned.recordings, units, planned.needs)
+        if self._replays_data and not self.settings.expert:
+            needs |= {"reward", "next_obs"}
         if self._own is not None:
             self._shelve(OWN, self._own, None, needs)
 
@@ -149,7 +152,7 @@ class Assembly:
         discount = getattr(self._learner, "discount", 1.0)
         scale = plan.reward_scale_of(self._learner)
         selection = Selection(needs, recordings.settings.thin, discount, scale, blueprint.form)
-        hold_out = name == OWN and not self._playing and not needs
+        hold_out = name == OWN and self._place.count == 1 and not (self._playing or needs)
         self.library[name] = Demonstrations(recordings, blueprint, normalized, selection, hold_out)
         self.display.note(self.library[name].summary())
 
@@ -165,7 +168,8 @@ class Assembly:
     def _setup(self) -> Setup:
         losses = tuple(planned.loss for planned in self._losses)
         rng = np.random.default_rng([self.settings.seed, 0])
-        return Setup(self._blueprint, rng, losses, self._start)
+        critics = self._handed and self._handed.trained.networks.critics
+        return Setup(self._blueprint, rng, losses, self._start, critics)
 
     def _first_state(self) -> Any:
         """Data that is given is never ignored: if nothing reads it, a cloning loss does."""
@@ -175,7 +179,7 @@ class Assembly:
         unread = tables.keys() - read - {term.demos for term in self._payroll.rewards.terms}
         for name in unread - {OWN}:
             raise InputError(f"The loss '{name}' never reads its `demos`. Leave its data out.")
-        if not (unread and self._playing) or self.settings.clone_updates:
+        if not (unread and self._playing) or self._replays_data or self._place.count > 1:
             return state
         if "cloning" in self.settings.losses:
             raise InputError("No loss reads the data of --data. Leave it out.")
@@ -184,7 +188,7 @@ class Assembly:
         return self._first_state()
 
     def _first_statistics(self) -> Statistics:
-        fresh = self._earlier is None and not self.settings.clone_updates
+        fresh = self._earlier is None
         kind = self.settings.statistics or ("running" if self._playing and fresh else "fixed")
         self._settle(statistics=kind)
         if self._earlier is not None:
@@ -193,7 +197,9 @@ class Assembly:
             return self._earlier.statistics
         weighed = {planned.loss.demos for planned in self._losses if planned.loss.joining.weight}
         weighed |= {term.demos or "" for term in self._payroll.rewards.terms if term.weight}
-        used = self.library.keys() & (weighed if self._playing and fresh else weighed | {OWN})
+        used = self.library.keys() & (
+            weighed if self._playing and not self._replays_data else weighed | {OWN}
+        )
         if kind == "fixed" and not used:
             raise InputError("statistics=fixed takes them from --data or --init. Give one.")
         statistics = Statistics.empty(self._blueprint.inputs, off=kind == "none")
@@ -201,47 +207,24 @@ class Assembly:
             statistics = statistics.add(self.library[name].host.obs)
         return statistics
 
-    def _make_driver(self, state: Any, statistics: Statistics) -> Driver:
+    def _make_driver(self, state: Any, statistics: Statistics) -> tuple[Driver, Experience | None]:
         learner, blueprint, library = self._learner, self._blueprint, self.library
         steps = self.settings.steps or plan.ENV_STEPS
         if not (self._playing or self.settings.steps):
             steps = plan.default_updates(library[OWN].all_rows, learner.batch_size, self._images)
         self.settings = settings = plan.with_schedule(self.settings, steps, learner)
         paid = self._payroll.rewards, self._payroll.first_states(blueprint, library)
-        stepper = self._playing_stepper() if self._playing else None
-        if settings.clone_updates and self.resumed is None:
-            actor, updates = learner.networks(state).actor, settings.clone_updates
-            self._start = first_clone.clone(
-                actor, self._setup(), statistics, library, updates, self.display
-            )
-            state = learner.init(self._setup())
         ticker = Ticker(learner, state, self._setup().losses, steps, not self._images, *paid)
-        if stepper is None:
-            return OfflineDriver(learner, ticker, blueprint, statistics, library, settings.seed)
-        driver, self.experience, self.settings = online_parts.assemble(
-            settings, ticker, blueprint, statistics, library, stepper, self.display
+        if not self._playing:
+            return OfflineDriver(
+                learner, ticker, blueprint, statistics, library, settings.seed
+            ), None
+        origins = online_parts.Origins(
+            self._place.env_steps,
+            self._handed and self._handed.replay,
+            from_scratch=self._place.number == 1 and settings.init is None,
         )
-        return driver
-
-    def _evaluator(self) -> Evaluator | None:
-        evaluation = self.settings.evaluation
-        if self.judged_in is None or not evaluation.every:
-            return None
-        if not evaluation.workers:
-            return InProcess(self.judged_in)
-        self.judged_in.close()
-        count = min(evaluation.workers, evaluation.episodes)
-        copies = min(evaluation.envs, math.ceil(evaluation.episodes / count))
-        return self._stack.enter_context(
-            Workers(self.settings.env, count, copies, evaluation.timeout)
+        driver, experience, self.settings = online_parts.assemble(
+            settings, ticker, blueprint, statistics, library, self._commons, origins
         )
-
-    def _playing_stepper(self) -> Stepper:
-        assert self.judged_in is not None
-        evaluating = self.settings.evaluation.every and not self.settings.evaluation.workers
-        if not evaluating:
-            self.judged_in.close()  # It gave the spaces; the simulator may allow only one copy.
-        stepper = self._stepper(self.settings.envs or getattr(self._learner, "default_envs", 1))
-        if evaluating:
-            stepper.check_apart(self.judged_in)
-        return stepper
+        return driver, experience

@@ -6,6 +6,7 @@ checkpoints/step-000010000/checkpoint.json      progress, and how to rebuild the
 """
 
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -33,17 +34,21 @@ from tutelage.run.settings import FORMAT_VERSION, check_version
 T = TypeVar("T")
 
 FOLDER = "checkpoints"
-NAME = re.compile(r"step-[0-9]{9,}")
+NAME = re.compile(r"(?:stage-([0-9]+)-)?step-([0-9]{9,})")
+"""Only the checkpoints of a stage before the last have its number."""
 ANY_LENGTH = re.compile(r"replay\.(rows\.|ahead)|demonstrations\.[^.]+\.buffer\.")
 """The arrays whose number of rows is not known before they are read."""
 
 
-def name_at(steps: int) -> str:
-    return f"step-{steps:09d}"
+def name_at(steps: int, stage: str | None = None) -> str:
+    return f"{stage}-step-{steps:09d}" if stage else f"step-{steps:09d}"
 
 
-def _steps_of(folder: Path) -> int:
-    return int(folder.name.removeprefix("step-"))
+def _order(folder: Path) -> tuple[float, int]:
+    """The stage and the steps."""
+    match = NAME.fullmatch(folder.name)
+    assert match is not None
+    return float(match[1] or "inf"), int(match[2])
 
 
 def save(folder: Path, trained: Trained, record: Mapping[str, Any], state: Any = None) -> None:
@@ -64,13 +69,19 @@ def save(folder: Path, trained: Trained, record: Mapping[str, Any], state: Any =
             write(partial)
 
 
-def prune(root: Path, last: int, others: Sequence[int]) -> None:
-    """Leave the last checkpoint whole, and the policies of some others."""
-    kept = set(map(name_at, others))
-    for entry in root.iterdir():
-        ours = NAME.fullmatch(entry.name) or entry.name.startswith(files.PARTIAL)
-        if ours and entry.name != name_at(last):
-            files.remove(entry / "state.safetensors" if entry.name in kept else entry)
+def prune(run: Path, last: str, others: Sequence[str]) -> None:
+    """Leave the last checkpoint whole, and the policies of some others and of earlier stages."""
+    stage = _order(Path(last))[0]
+    for partial in (run / FOLDER).glob(f"{files.PARTIAL}*"):
+        files.remove(partial)
+    for entry in _folders(run):
+        kept = entry.name in others or _order(entry)[0] < stage
+        if entry.name != last:
+            files.remove(entry / "state.safetensors" if kept else entry)
+
+
+def _folders(run: Path) -> list[Path]:
+    return [entry for entry in (run / FOLDER).iterdir() if NAME.fullmatch(entry.name)]
 
 
 @dataclass(frozen=True)
@@ -80,21 +91,26 @@ class Checkpoint:
 
     @property
     def steps(self) -> int:
-        return _steps_of(self.folder)
+        return _order(self.folder)[1]
 
     @classmethod
     def find(cls, run: Path, which: str | int = "last") -> "Checkpoint":
-        """The last, the best, or the one that was kept at a step."""
+        """The last, the best, the one that was kept at a step, or an earlier stage's last."""
         last = cls._last(run)
         if which == "last":
             return last
         with reading(last.folder):
             named = {"best": last.record["resume"]["best_steps"]}
         named |= {str(steps): steps for steps in last._kept()}
-        if str(which) not in named:
-            known = ", ".join(["last", *named])
+        stage = last.folder.name.rpartition("-step")[0]
+        folders = {key: run / FOLDER / name_at(steps, stage) for key, steps in named.items()}
+        for folder in sorted(_folders(run), key=_order):
+            if _order(folder)[0] < math.inf:
+                folders[folder.name.rpartition("-step")[0]] = folder
+        if str(which) not in folders:
+            known = ", ".join(["last", *folders])
             raise InputError(f"{run} has no checkpoint '{which}'. Choose from: {known}.")
-        return cls._open(run / FOLDER / name_at(named[str(which)]))
+        return cls._open(folders[str(which)])
 
     @classmethod
     def select(cls, run: Path, which: str | int) -> list["Checkpoint"]:
@@ -115,8 +131,7 @@ class Checkpoint:
                 f"{run} is not a run: it has no folder `{FOLDER}`. "
                 "Give the folder that `tutelage train` wrote."
             )
-        folders = [entry for entry in (run / FOLDER).iterdir() if NAME.fullmatch(entry.name)]
-        for folder in sorted(folders, key=_steps_of, reverse=True):
+        for folder in sorted(_folders(run), key=_order, reverse=True):
             if "resume" in (last := cls._open(folder)).record:
                 return last
         raise InputError(f"{run} holds no finished checkpoint. Train it again.")

@@ -15,6 +15,8 @@ from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Normalizer
 from tutelage.run.behaviour import Behaviour
 from tutelage.run.experience import Experience
+from tutelage.run.expert import Expert
+from tutelage.run.guard import Guard
 
 PLAY_SEED = 250_000
 """Added to the run's seed, so that training does not replay the starts of a recording."""
@@ -26,15 +28,17 @@ class Collector:
         stepper: Stepper,
         blueprint: Blueprint,
         behaviour: Behaviour,
-        experience: Experience | None,
         total: int,
+        experience: Experience | None = None,
+        guard: Guard | None = None,
+        expert: Expert | None = None,
     ) -> None:
+        self.guard, self._expert = guard, expert
         self.steps, self.envs = 0, stepper.count
         self._stepper, self._behaviour, self._experience = stepper, behaviour, experience
         self._layout, self._codec, self._total = blueprint.observations, blueprint.actions, total
         self._other_bounds = self._codec.space != stepper.actions.space
         self._free = np.ones((self.envs, sum(self._codec.branches)), bool)
-        self._none = np.zeros(self.envs, bool)
         self._last: tuple[Any, Any] = None, None
         self._finished: list[tuple[float, int]] = []
 
@@ -46,19 +50,24 @@ class Collector:
         self._returns, self._lengths = [0.0] * self.envs, [0] * self.envs
 
     def step(
-        self, normalizer: Normalizer, at_random: bool
+        self, normalizer: Normalizer, at_random: bool, on_policy: bool = False
     ) -> tuple[Batch, Bool[np.ndarray, " envs"]]:
-        """A row for each environment, and which of them are real steps."""
-        shown = self._stepper.view
+        """A row for each environment, and which of them may be learned from: the real steps,
+        but only those with a label, and `on_policy` only those of the learner's own policy."""
+        shown, fresh, usable = self._stepper.view, self._fresh, None
         view = self._last[1] if self._last[0] is shown else self._for_network(shown)
         if at_random:
             action = random_actions(self._codec, view, self._rng)
             log_prob = self._uniform_log_prob(view)
         else:
-            action, log_prob = self._behaviour.act(
-                view, self._fresh, normalizer, self.steps, self._rng
-            )
-            self._fresh = self._none
+            action, log_prob = self._behaviour.act(view, fresh, normalizer, self.steps, self._rng)
+        if self.guard and (tried := self.guard.steer(view, fresh, normalizer, self.steps)):
+            action, log_prob = _overruled(action, log_prob, tried, self.guard.on_trial)
+            usable = ~self.guard.on_trial if on_policy else None
+        taught = action
+        if self._expert is not None:
+            taught, usable, leads = self._expert.advise(shown, fresh, action, self.steps, self._rng)
+            action, log_prob = _overruled(action, log_prob, taught, leads)
 
         played = self._codec.decode(action)
         if self._other_bounds:
@@ -67,6 +76,7 @@ class Collector:
         outcome = self._stepper.step(
             played, None if left >= self.envs else np.arange(self.envs) < left
         )
+        self._fresh = fresh & ~outcome.real if fresh.any() else fresh
         self._tally(outcome)
         if self._experience is not None:
             turn = Turn(shown, played, outcome, log_prob - self._codec.log_stretch)
@@ -76,16 +86,18 @@ class Collector:
         self._last = outcome.view, after  # Unless an episode ended, it is the next view too.
         reward, ends = outcome.reward.astype(np.float32), (outcome.terminated, outcome.truncated)
         rows = Batch(
-            view.obs, action, view.mask, reward, after.obs, after.mask, *ends, log_prob=log_prob
+            view.obs, taught, view.mask, reward, after.obs, after.mask, *ends, log_prob=log_prob
         )
-        return rows, outcome.real
+        return rows, outcome.real if usable is None else outcome.real & usable
 
     def take_metrics(self) -> dict[str, float]:
         finished, self._finished = self._finished, []
+        helpers = [helper for helper in (self.guard, self._expert) if helper is not None]
+        metrics = {key: value for h in helpers for key, value in h.take_metrics().items()}
         if not finished:
-            return {}
+            return metrics
         returns, lengths = np.mean(finished, axis=0).tolist()
-        return {"train/return_mean": returns, "train/length_mean": lengths}
+        return {"train/return_mean": returns, "train/length_mean": lengths} | metrics
 
     def _tally(self, outcome: Outcome) -> None:
         """In plain Python, which for a few environments is faster than NumPy."""
@@ -98,6 +110,8 @@ class Collector:
                 self._lengths[env] += 1
             if terminated or truncated:
                 self._finished.append((self._returns[env], self._lengths[env]))
+                if self.guard is not None:
+                    self.guard.finish(env, *self._finished[-1], self.steps)
                 self._returns[env], self._lengths[env] = 0.0, 0
                 self._fresh = self._fresh | (np.arange(self.envs) == env)
 
@@ -112,6 +126,17 @@ class Collector:
             choices = np.add.reduceat(view.mask.astype(int), self._codec.offsets, axis=1)
             log_prob -= np.log(choices).sum(axis=1)
         return log_prob
+
+
+def _overruled(
+    action: Action,
+    log_prob: Float[np.ndarray, " envs"],
+    other: Action,
+    where: Bool[np.ndarray, " envs"],
+) -> tuple[Action, Float[np.ndarray, " envs"]]:
+    pairs = zip(other, action, strict=True)
+    mixed = Action(*(np.where(where[:, None], new, old).astype(old.dtype) for new, old in pairs))
+    return mixed, np.where(where, np.float32(np.nan), log_prob)
 
 
 def blank_rows(blueprint: Blueprint, rows: int) -> Batch:

@@ -6,11 +6,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Bool
 
 from tutelage.core.batch import Batch
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.data.dataset import Dataset, facts, join, without_actions
+from tutelage.data.rows import chain_breaks
 from tutelage.data.shards import ShardStream
 from tutelage.data.sources import Context, Stream, is_path, open_files, open_source
 from tutelage.data.table import Selection, has_masks, to_table
@@ -137,6 +139,14 @@ class Demonstrations:
         """With those of streamed files that are not in the table."""
         return self.rows + self.recordings.unread_steps // self._selection.thin
 
+    def links(self) -> Bool[np.ndarray, " rows"]:
+        """Which rows of a table with next observations are continued by the following one."""
+        table = self.host
+        return np.append(
+            ~(table.terminated | table.truncated)[:-1] & ~chain_breaks(table.obs, table.next_obs),
+            False,
+        )
+
     def summary(self) -> str:
         dataset = self.recordings.dataset
         text = f"Read {len(dataset):,} episodes, {dataset.steps:,} steps ({dataset.format})."
@@ -207,17 +217,9 @@ class Demonstrations:
 class Library(dict[str, Demonstrations]):
     """All the Demonstrations of a run, by name."""
 
-    flowing = True
-
-    def standing(self) -> "Library":
-        """The same, with shuffle buffers that stay as they are."""
-        still = Library(self)
-        still.flowing = False
-        return still
-
     def tables(self, updates: int) -> dict[str, Batch]:
         """As they are after so many updates."""
-        for demonstrations in self.values() if self.flowing else ():
+        for demonstrations in self.values():
             demonstrations.turn_over(updates - updates % BLOCK)
         return {name: demonstrations.table for name, demonstrations in self.items()}
 

@@ -15,19 +15,22 @@ LINE_SECONDS = 10.0
 
 
 class Display:
-    """`quiet` leaves only the warnings."""
+    """`quiet` leaves only the warnings. Nothing is said twice."""
 
     def __init__(self, quiet: bool = False) -> None:
         self.warnings: list[str] = []
-        self._quiet = quiet
+        self._quiet, self._noted = quiet, set[str]()
         self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
         self._bar: progress.Progress | None = None
 
     def note(self, text: str) -> None:
-        if not self._quiet:
+        if not self._quiet and text not in self._noted:
+            self._noted.add(text)
             self._console.print(text, soft_wrap=True)
 
     def warn(self, text: str) -> None:
+        if text in self.warnings:
+            return
         self.warnings.append(text)
         self._console.print(Text.assemble(("Warning: ", "yellow"), text), soft_wrap=True)
 

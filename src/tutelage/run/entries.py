@@ -11,7 +11,19 @@ from tutelage.run.demonstrations import OWN
 from tutelage.run.plan import field_names, settings_of
 from tutelage.run.settings import DataSettings, combine
 
-TAKEN = ("policy", "critic", "value", "eval", "train", "explore", "held_out", "env", OWN)
+TAKEN = (
+    "policy",
+    "critic",
+    "value",
+    "eval",
+    "train",
+    "explore",
+    "held_out",
+    "guard",
+    "expert",
+    "env",
+    OWN,
+)
 """Names under which other things are logged or kept."""
 
 

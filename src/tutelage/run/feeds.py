@@ -44,6 +44,7 @@ class RolloutFeed:
     """Gathers so many steps of each environment, then passes over them in shuffled batches."""
 
     warmup_steps = 0
+    on_policy = True
 
     def __init__(self, learner: FromRollouts, ticker: Ticker, envs: int) -> None:
         self._learner, self._ticker, self._envs = learner, ticker, envs
@@ -66,11 +67,13 @@ class RolloutFeed:
         self._prepare = prepare
 
     def take(
-        self, rows: Batch, real: np.ndarray, steps: int, supply: Supply, rng: np.random.Generator
+        self, rows: Batch, real: np.ndarray, made: range, supply: Supply, rng: np.random.Generator
     ) -> bool:
         """Whether the statistics may change now. They must not within a rollout, or the policy
         that is scored would not be the one that played."""
         length = self._learner.rollout_steps
+        if not real.any():
+            return False
         self._rows.append(rows)
         self._real.append(real)
         if len(self._rows) < length or np.sum(self._real, axis=0).min() < length:
@@ -93,7 +96,7 @@ class RolloutFeed:
             np.resize(rng.permutation(len(places)), shape) for _ in range(self._learner.epochs)
         ]
         draws = Draws.of(np.concatenate(epochs), rng)
-        began = steps - len(places)  # Or an annealed rate would be 0 for the last rollout.
+        began = made.stop - len(places)  # Or an annealed rate would be 0 for the last rollout.
         self._ticker.run(material._replace(table=table), draws, range(len(draws.rows)), began)
         return True
 
@@ -104,6 +107,8 @@ class RolloutFeed:
 class ReplayFeed:
     """Stores every step, and after the warm-up makes a burst of updates for each."""
 
+    on_policy = False
+
     def __init__(
         self, learner: FromReplay, ticker: Ticker, behaviour: Behaviour, replay: Replay, envs: int
     ) -> None:
@@ -113,16 +118,16 @@ class ReplayFeed:
         self._explored = Means()
 
     def take(
-        self, rows: Batch, real: np.ndarray, steps: int, supply: Supply, rng: np.random.Generator
+        self, rows: Batch, real: np.ndarray, made: range, supply: Supply, rng: np.random.Generator
     ) -> bool:
         """Whether the statistics may change now."""
         learner, replay = self._learner, self._replay
         clipped = rows.action._replace(continuous=rows.action.continuous.clip(-1, 1))
         replay.add(rows._replace(action=clipped, log_prob=None), real)
-        before = steps - int(np.count_nonzero(real))
-        if steps > self.warmup_steps:
+        before, steps = made.start, made.stop
+        if steps > self.warmup_steps and replay.size + replay.pinned:
             material = supply(replay.table)
-            drawn = rng.integers(replay.size, size=(self._longest_burst, learner.batch_size))
+            drawn = replay.draw((self._longest_burst, learner.batch_size), learner.demo_share, rng)
             draws = Draws.of(replay.chains(drawn, learner.n_steps), rng)
             self._ticker.run(material, draws, range(self._due(steps) - self._due(before)), steps)
             if steps // ADAPT_EVERY > before // ADAPT_EVERY:

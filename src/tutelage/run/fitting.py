@@ -36,7 +36,7 @@ class Fit(NamedTuple):
     def values(self, obs: Tree, action: Action) -> Float[np.ndarray, "critics rows"]:
         values = partial(_values, self.critics, self.normalizer, self.branches)
         by_row: np.ndarray = tree.in_chunks(values, (obs, tuple(action)))
-        return by_row.T.astype(float) / self.scale
+        return np.asarray(by_row.T / self.scale, float)
 
 
 @jax.jit(static_argnums=2)

@@ -18,11 +18,12 @@ from tutelage.core import fields, files
 from tutelage.core.errors import InputError
 from tutelage.data.formats import parquet_writer
 from tutelage.data.sources import Context, in_memory, is_path
-from tutelage.run import checkpoints, experience
+from tutelage.run import checkpoints, experience, listeners
 from tutelage.run.config_text import to_yaml
 from tutelage.run.settings import (
     CONFIG,
     FORMAT_VERSION,
+    OF_ENTRIES,
     DataSettings,
     Settings,
     SourceSettings,
@@ -61,14 +62,22 @@ class RunFolder:
         """Refuse to replace a run from which the new one reads."""
         parts = entries_in(vars(settings))
         own = [entry.get("data") for entry in parts]
-        entries = [entry for data in (settings.data, *own) if data for entry in data.each()]
+        entries = [
+            e
+            for data in (settings.data, *own)
+            if isinstance(data, DataSettings)
+            for e in data.each()
+        ]
         paths = [files.as_path(e.source).resolve() for e in entries if is_path(e.source)]
         here = self.path.resolve()
         played = any(
             path.is_relative_to(here / experience.FOLDER) or path == here for path in paths
         )
-        earlier = [settings.init, *(entry.get("from") for entry in settings.rewards.values())]
-        started = any(run is not None and files.as_path(run).resolve() == here for run in earlier)
+        earlier = [settings.init, settings.expert.get("name"), *(e.get("from") for e in parts)]
+        started = any(
+            isinstance(run, str | os.PathLike) and files.as_path(run).resolve() == here
+            for run in earlier
+        )
         if started or (played and (here / experience.FOLDER).exists()):
             raise InputError(
                 f"This run reads from {self.path}, which --force would clear. Choose another --out."
@@ -77,6 +86,8 @@ class RunFolder:
     def clear(self) -> None:
         """Remove an earlier run's log, checkpoints and experience, and nothing that is not ours."""
         files.remove(self.path / METRICS)
+        for events in (self.path / listeners.TENSORBOARD).rglob(f"{listeners.EVENTS}*"):
+            files.remove(events)
         for folder, ours in (
             (checkpoints.FOLDER, checkpoints.NAME),
             (experience.FOLDER, experience.PART),
@@ -86,20 +97,26 @@ class RunFolder:
                     files.remove(entry)
 
     def write_config(self, settings: Settings) -> None:
-        def lasting(entries: Mapping[str, Any]) -> dict[str, Any]:
+        def lasting(entries: Mapping[str, Any], prefix: str) -> dict[str, Any]:
             return {
-                name: entry | {"data": self._lasting_data(entry["data"], f"{COPY}-{name}")}
+                name: entry | {"data": self._lasting_data(entry["data"], f"{prefix}-{name}")}
                 if isinstance(entry.get("data"), DataSettings)
                 else entry
                 for name, entry in entries.items()
             }
 
-        data = self._lasting_data(settings.data, COPY)
-        losses, rewards = lasting(settings.losses), lasting(settings.rewards)
+        def of_stage(stage: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+            return {key: lasting(stage[key], prefix) for key in OF_ENTRIES if key in stage}
+
+        stages = [s | of_stage(s, f"{COPY}-{n}") for n, s in enumerate(settings.stages or (), 1)]
+        changes: dict[str, Any] = {
+            "data": self._lasting_data(settings.data, COPY),
+            "stages": stages,
+        }
         values = fields.dump(
-            dataclasses.replace(settings, data=data, losses=losses, rewards=rewards)
+            dataclasses.replace(settings, **changes, **of_stage(vars(settings), COPY))
         )
-        del values["out"]
+        del values["out"], values["own_steps"]
         versions = {"python": platform.python_version()} | {
             package: importlib.metadata.version(package)
             for package in ("tutelage", "jax", "equinox", "optax", "gymnasium", "numpy")

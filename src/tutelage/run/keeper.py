@@ -21,10 +21,11 @@ class Snapshot(NamedTuple):
 
 
 class Keeper:
-    """The best has the highest evaluated return or, without evaluations, the lowest loss."""
+    """The best has the highest evaluated return or, without evaluations, the lowest loss.
+    A stage before the last keeps only its latest."""
 
-    def __init__(self, run: Path, evaluated: bool) -> None:
-        self._root = run / checkpoints.FOLDER
+    def __init__(self, run: Path, stage: str | None, evaluated: bool) -> None:
+        self._root, self._stage = run / checkpoints.FOLDER, stage
         self._criterion, self._sign = (
             ("eval/return_mean", 1) if evaluated else ("held_out/loss", -1)
         )
@@ -51,23 +52,25 @@ class Keeper:
             self._unsaved[snapshot.steps] = snapshot
 
     def save(self, last: Snapshot, state: Any, resume: Mapping[str, Any]) -> None:
-        best_steps = last.steps if self._best_score is None else self._best_steps
+        plain = self._best_score is None or self._stage is not None
+        best_steps = last.steps if plain else self._best_steps
         resume = {
             "steps": last.steps,
             "best_steps": best_steps,
-            "best_score": self._best_score,
+            "best_score": None if plain else self._best_score,
             "criterion": self._criterion,
             "kept": self._kept,
             **resume,
         }
         try:
             for steps, trained, progress in self._unsaved.values():
-                folder = self._root / checkpoints.name_at(steps)
+                folder = self._root / checkpoints.name_at(steps, self._stage)
                 if steps != last.steps and not folder.exists():  # Or it holds the same already.
                     checkpoints.save(folder, trained, progress)
-            folder = self._root / checkpoints.name_at(last.steps)
+            folder = self._root / checkpoints.name_at(last.steps, self._stage)
             checkpoints.save(folder, last.trained, last.progress | {"resume": resume}, state)
-            checkpoints.prune(self._root, last.steps, [best_steps, *self._kept])
+            kept = [checkpoints.name_at(steps, self._stage) for steps in (best_steps, *self._kept)]
+            checkpoints.prune(self._root.parent, folder.name, kept)
         except (OSError, SafetensorError) as error:
             raise RunError(
                 f"Cannot save to {self._root} ({error}). Make room there, then resume."

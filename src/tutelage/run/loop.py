@@ -2,7 +2,8 @@
 
 import math
 import time
-from typing import Any, Literal, Protocol, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from tutelage.core.errors import RunError
 from tutelage.nets.trained import Trained
@@ -15,9 +16,11 @@ from tutelage.run.health import Watch
 from tutelage.run.interrupts import Interrupts
 from tutelage.run.judging import Judging
 from tutelage.run.keeper import Keeper, Snapshot
+from tutelage.run.listeners import Listener
 from tutelage.run.settings import Settings
+from tutelage.run.stages import Place
 
-Stop: TypeAlias = Literal["steps", "time", "return"]
+Stop: TypeAlias = Literal["steps", "time", "return", "callback"]
 
 SLICE_SECONDS = 0.25
 """About how long the driver works between looks at the clock and at Ctrl-C."""
@@ -48,45 +51,57 @@ class Driver(Protocol):
     def trained(self) -> Trained: ...
 
 
-class Loop:
-    """`settings` are resolved: nothing in them is left to choose."""
+class Stage(NamedTuple):
+    """Ready to train. Nothing in its `settings` is left to choose."""
 
-    def __init__(
-        self,
-        driver: Driver,
-        settings: Settings,
-        folder: RunFolder,
-        judging: Judging | None,
-        display: Display,
-        fingerprint: str,
-        experience: Experience | None,
-        watches: list[Watch],
-    ) -> None:
-        self._driver, self._settings, self._folder = driver, settings, folder
-        self._judging, self._display, self._fingerprint = judging, display, fingerprint
-        self._experience, self._watches = experience, list(watches)
-        self._keeper, self._interrupts = Keeper(folder.path, judging is not None), Interrupts()
-        self.saved_steps = 0
+    settings: Settings
+    place: Place
+    driver: Driver
+    judging: Judging | None
+    fingerprint: str
+    experience: Experience | None
+    watches: list[Watch]
+
+
+class Clock:
+    """The seconds that a run has trained, in this process and before."""
+
+    def __init__(self) -> None:
+        self.earlier, self.began = 0.0, time.monotonic()
+
+
+class Loop:
+    def __init__(self, stage: Stage, folder: RunFolder, display: Display, clock: Clock) -> None:
+        self._stage, self._folder, self._display, self._clock = stage, folder, display, clock
+        self._driver, self._settings, self._judging = stage.driver, stage.settings, stage.judging
+        self._keeper = Keeper(folder.path, stage.place.name, stage.judging is not None)
+        self._interrupts, self._watches = Interrupts(), list(stage.watches)
+        self._listeners: Sequence[Listener] = ()
+        self._asked_to_stop, self.saved_steps = False, 0
         self.metrics: dict[str, float] = {}
         """The latest value of each."""
-        self._earlier_seconds, self._began = 0.0, time.monotonic()
 
     @property
     def seconds(self) -> float:
-        return self._earlier_seconds + time.monotonic() - self._began
+        return self._clock.earlier + time.monotonic() - self._clock.began
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self._driver.state = checkpoint.state(self._driver.state)
         with checkpoints.reading(checkpoint.folder):
             resume = checkpoint.record["resume"]
-            self._earlier_seconds = float(checkpoint.record["seconds"])
+            self._clock.earlier = float(checkpoint.record["seconds"])
             self._keeper.restore(resume)
             if self._judging is not None:
                 self._judging.restore(list(map(float, resume["recent_returns"])))
             self._folder.cut_log(resume["log_bytes"])
 
-    def run(self) -> Stop:
+    def inherit(self, evaluation: Mapping[str, float]) -> None:
+        """The policy that the stage starts with is the best until another is better."""
+        self._keeper.consider(self._snapshot(), evaluation)
+
+    def run(self, listeners: Sequence[Listener]) -> Stop:
         """Train until a rule stops it. However it ends, the last sound state is saved."""
+        self._listeners = listeners
         with self._interrupts:
             try:
                 with self._display.progress(self._driver.steps, self._settings.steps or 0):
@@ -102,7 +117,7 @@ class Loop:
         driver, settings = self._driver, self._settings
         total, deadline = (
             settings.steps or 0,
-            self._began + (settings.stop_after_seconds or math.inf),
+            self._clock.began + (settings.stop_after_seconds or math.inf),
         )
         periods = settings.log_every, settings.evaluation.every, settings.keep_every
         pace, saved = 1, -math.inf
@@ -127,6 +142,7 @@ class Loop:
             self._collect(wait=evaluating or bool(stop))
             if logging or evaluating or stop:
                 stop = self._measure(evaluating or bool(stop), stop)
+            stop = "callback" if self._asked_to_stop else stop
             self._display.advance(driver.steps, _headline(self.metrics, settings))
             if stop:
                 return stop
@@ -149,18 +165,23 @@ class Loop:
             self._log(played, line)
 
     def _log(self, snapshot: Snapshot, line: dict[str, float]) -> None:
+        whole = snapshot.progress | {"seconds": round(self.seconds, 3)} | line
         with self._interrupts.held():
-            self._folder.log(snapshot.progress | {"seconds": round(self.seconds, 3)} | line)
+            self._folder.log(whole)
             self._keeper.consider(snapshot, line)
         self.metrics |= line
+        for listen in self._listeners:
+            self._asked_to_stop |= listen(snapshot.steps, whole)
         for watch in list(self._watches):
             if warning := watch(snapshot.steps, line):
                 self._display.warn(warning)
                 self._watches.remove(watch)
 
     def _snapshot(self) -> Snapshot:
-        driver = self._driver
-        counts = {"updates": driver.updates, "env_steps": driver.env_steps}
+        driver, place = self._driver, self._stage.place
+        reached = place.after(driver.updates, driver.env_steps)
+        counts = {"updates": reached.updates, "env_steps": reached.env_steps}
+        counts |= {"stage": place.number} if place.count > 1 else {}
         return Snapshot(
             driver.steps, driver.trained(), {"seconds": round(self.seconds, 3), **counts}
         )
@@ -169,13 +190,14 @@ class Loop:
         resume = {
             "recent_returns": [] if self._judging is None else self._judging.recent,
             "log_bytes": self._folder.log_size(),
-            "data": self._fingerprint,
+            "data": self._stage.fingerprint,
+            "place": self._stage.place,
         }
         with self._interrupts.held():
             self._keeper.save(self._snapshot(), self._driver.state, resume)
             self.saved_steps = self._driver.steps
-            if self._experience is not None:
-                self._experience.write(final)
+            if self._stage.experience is not None:
+                self._stage.experience.write(final)
 
 
 def _headline(metrics: dict[str, float], settings: Settings) -> dict[str, float]:

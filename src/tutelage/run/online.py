@@ -56,8 +56,10 @@ class OnlineDriver:
         with self.ticker.undone_on_failure():
             while self.steps < until:
                 at_random = self.random_warmup and self.steps < self.feed.warmup_steps
-                rows, real = self.collector.step(self._normalizer, at_random)
-                may_change = self.feed.take(rows, real, self.steps, self._supply, self._rng)
+                before = self.steps
+                rows, real = self.collector.step(self._normalizer, at_random, self.feed.on_policy)
+                made = range(before, self.steps)
+                may_change = self.feed.take(rows, real, made, self._supply, self._rng)
                 if self.running_statistics:
                     self._unseen.append(rows.obs if real.all() else tree.take(rows.obs, real))
                     if may_change:
@@ -69,7 +71,9 @@ class OnlineDriver:
         return self.collector.take_metrics() | self.ticker.take_metrics() | self.feed.take_metrics()
 
     def trained(self) -> Trained:
-        return Trained(self.blueprint, self.statistics, self.ticker.networks)
+        networks, guard = self.ticker.networks, self.collector.guard
+        in_charge = networks if guard is None else networks._replace(actor=guard.champion)
+        return Trained(self.blueprint, self.statistics, in_charge)
 
     @property
     def state(self) -> dict[str, Any]:
@@ -77,12 +81,15 @@ class OnlineDriver:
             "env_steps": np.array(self.steps),
             "explorer": self.behaviour.state.get(),
             "replay": self.feed.state,
+            "guard": self.collector.guard and self.collector.guard.state,
             "demonstrations": self.library.state,
         }
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
         self.behaviour.state.put(state["explorer"])
+        if self.collector.guard is not None:
+            self.collector.guard.state = state["guard"]
         self.ticker.saved, self.collector.steps = state, int(state["env_steps"])
         self.feed.state, self.library.state = state["replay"], state["demonstrations"]
 

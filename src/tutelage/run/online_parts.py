@@ -3,20 +3,24 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-from tutelage.core import files
-from tutelage.envs.stepper import Stepper
+import numpy as np
+
+from tutelage.core import fields, files
+from tutelage.core.errors import InputError
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.parts.interfaces import FromReplay
 from tutelage.run import plan
 from tutelage.run.behaviour import Behaviour
 from tutelage.run.collector import Collector, blank_rows
-from tutelage.run.demonstrations import Library
-from tutelage.run.display import Display
+from tutelage.run.commons import Commons
+from tutelage.run.demonstrations import OWN, Demonstrations, Library
 from tutelage.run.experience import Experience
+from tutelage.run.expert import Expert, ExpertSettings, is_run
 from tutelage.run.feeds import ReplayFeed, RolloutFeed
+from tutelage.run.guard import Guard, GuardSettings
 from tutelage.run.online import OnlineDriver
-from tutelage.run.replay import Replay, default_capacity
+from tutelage.run.replay import Pinned, Replay, default_capacity
 from tutelage.run.settings import Settings
 from tutelage.run.ticker import Ticker
 
@@ -28,33 +32,61 @@ class Playing(NamedTuple):
     """With what was decided here filled in."""
 
 
+class Origins(NamedTuple):
+    """What came before the stage."""
+
+    env_steps: int
+    replay: dict[str, Any] | None
+    from_scratch: bool
+
+
 def assemble(
     settings: Settings,
     ticker: Ticker,
     blueprint: Blueprint,
     statistics: Statistics,
     library: Library,
-    stepper: Stepper,
-    display: Display,
+    commons: Commons,
+    origins: Origins,
 ) -> Playing:
     learner: Any = ticker.learner
+    stepper = commons.played_in(settings.envs or learner.default_envs)
     steps, envs = settings.steps or 0, stepper.count
     explorer, explore = plan.make_explorer(settings, learner)
     if getattr(explorer, "wants_layer_norm", False) and not ticker.networks.actor.body.norms:
-        display.warn("Parameter noise works poorly without learner.layer_norm=true.")
+        commons.display.warn("Parameter noise works poorly without learner.layer_norm=true.")
     behaviour = Behaviour(explorer, ticker, envs)
+    settled: dict[str, Any] = {"envs": envs, "explore": explore}
 
     feed: RolloutFeed | ReplayFeed
-    chosen = {}
     if isinstance(learner, FromReplay):
         row = blank_rows(blueprint, 1)._replace(log_prob=None)
         size, warmup = learner.buffer_size or default_capacity(row), learner.warmup_steps
         warmup = plan.default_warmup(steps) if warmup is None else warmup
-        chosen = {"buffer_size": size, "warmup_steps": warmup}
+        settled["learner"] = settings.learner | {"buffer_size": size, "warmup_steps": warmup}
         learner = dataclasses.replace(learner, warmup_steps=warmup)
-        feed = ReplayFeed(learner, ticker, behaviour, Replay(row, min(size, steps)), envs)
+        pinned = (
+            _pinned(library[OWN], blueprint) if learner.demo_share != 0 and OWN in library else None
+        )
+        replay = Replay(row, min(size, origins.env_steps + steps), pinned)
+        if origins.replay is not None and not settings.expert:
+            replay.state = origins.replay
+        feed = ReplayFeed(learner, ticker, behaviour, replay, envs)
     else:
         feed = RolloutFeed(learner, ticker, envs)
+
+    guard = expert = None
+    if (guarding := fields.build(GuardSettings, settings.guard, "guard.")).episodes:
+        _check_guard(guarding, settings, library)
+        rate = library[OWN].recordings.ending_rate if OWN in library else 0.0
+        guard, settled["guard"] = Guard(guarding, ticker, envs, steps, rate), vars(guarding)
+    elif settings.guard.keys() - {"episodes"} and "episodes" not in settings.guard:
+        raise InputError("There is no guard until its trials have episodes. Set guard.episodes=8.")
+    if settings.expert:
+        asking = fields.build(ExpertSettings, settings.expert, "expert.")
+        expert = Expert(asking, stepper, blueprint.actions)
+        name = files.as_path(asking.name).absolute() if is_run(asking.name) else asking.name
+        settled["expert"] = vars(asking) | {"name": name}
 
     experience = Experience(files.as_path(settings.out), stepper) if settings.record else None
     driver = OnlineDriver(
@@ -64,12 +96,29 @@ def assemble(
         library,
         settings.seed,
         behaviour,
-        Collector(stepper, blueprint, behaviour, experience, steps),
+        Collector(stepper, blueprint, behaviour, steps, experience, guard, expert),
         feed,
         running_statistics=settings.statistics == "running",
-        random_warmup=settings.init is None and not settings.clone_updates,
+        random_warmup=origins.from_scratch,
     )
-    settled = dataclasses.replace(
-        settings, envs=envs, explore=explore, learner=settings.learner | chosen
-    )
-    return Playing(driver, experience, settled)
+    return Playing(driver, experience, dataclasses.replace(settings, **settled))
+
+
+def _pinned(demos: Demonstrations, blueprint: Blueprint) -> Pinned:
+    """The data as rows of replay. The columns that a learner from labels never reads are blank."""
+    table, blank = demos.host, blank_rows(blueprint, demos.rows)._replace(log_prob=None)
+    known = {key: value for key, value in table._asdict().items() if value is not None}
+    links = np.zeros(demos.rows, bool) if table.next_obs is None else demos.links()
+    return Pinned(blank._replace(**known), links)
+
+
+def _check_guard(guarding: GuardSettings, settings: Settings, library: Library) -> None:
+    if settings.statistics == "running":
+        raise InputError(
+            "A guard protects a policy that is good already, under statistics that stay as they "
+            "are. Start from --init or from an earlier stage, and leave `statistics` out."
+        )
+    if guarding.by == "length" and OWN not in library:
+        raise InputError("guard.by=length compares with demonstrations. Give them with --data.")
+    if settings.expert:
+        raise InputError("A guard's trials cannot be mixed with an expert's help. Leave one out.")

@@ -12,12 +12,10 @@ from tutelage.core.errors import InputError, suggest
 from tutelage.core.form import Form
 from tutelage.data.dataset import Dataset
 from tutelage.data.table import has_masks
-from tutelage.envs.stepper import Stepper
 from tutelage.maths.statistics import typical_size
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.interfaces import Explorer, FromLogs, FromReplay, FromRollouts, Learner
-from tutelage.run.display import Display
 from tutelage.run.settings import Settings
 
 ADVERSARIAL = ("gail", "vail", "airl")
@@ -33,19 +31,13 @@ def plays(learner: object) -> bool:
     return isinstance(learner, FromRollouts | FromReplay)
 
 
-def choose_algo(settings: Settings, stepper: Stepper | None, display: Display) -> Any:
-    if settings.algo is not None:
-        return settings.algo
-    if settings.data.sources:
-        algo, reason = "bc", "there are demonstrations to clone"
-    elif stepper is None:
-        raise InputError("There is nothing to learn from. Give --data, --env or both.")
-    elif stepper.actions.branches or not stepper.actions.bounded.all():
-        algo, reason = "ppo", "there is only an environment, and it takes any kind of action"
-    else:
-        algo, reason = "sac", "there is only an environment, and its actions are continuous"
-    display.note(f"No --algo was given. Choosing {algo}, since {reason}.")
-    return algo
+def will_play(algo: Any) -> bool:
+    """The same of a name or a class. An unknown name is refused when the learner is made."""
+    known = (
+        not isinstance(algo, str) or not algo.isidentifier() or algo in registry.names("learner")
+    )
+    part = registry.resolve("learner", algo) if known else None
+    return issubclass(part, FromRollouts | FromReplay) if inspect.isclass(part) else plays(part)
 
 
 def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
@@ -106,9 +98,12 @@ def with_reward_scale(learner: Any, dataset: Dataset, name: str) -> Any:
             f"{name} learns from rewards, and {dataset.name} has none. To imitate it as it is, "
             "use cloning: --algo bc."
         )
+    return dataclasses.replace(learner, reward_scale=learner.reward_scale or usual_scale(dataset))
+
+
+def usual_scale(dataset: Dataset) -> float:
     rewards = np.concatenate([e.rewards for e in dataset if e.rewards is not None])
-    usual = float(f"{1 / typical_size(rewards):.3g}")
-    return dataclasses.replace(learner, reward_scale=learner.reward_scale or usual)
+    return float(f"{1 / typical_size(rewards):.3g}")
 
 
 def reward_scale_of(learner: object) -> float:
@@ -204,15 +199,24 @@ def with_schedule(settings: Settings, steps: int, learner: object) -> Settings:
 
 def _check_roles(settings: Settings, learner: Learner[Any]) -> None:
     name = registry.name_of(settings.algo)
+    if getattr(learner, "takes_labels", False):
+        if settings.expert.get("name") is None:
+            raise InputError(f"{name} needs an expert to ask: --expert module:function, or a run.")
+        if settings.rewards:
+            raise InputError(
+                f"{name} learns from labels, so 'rewards' would do nothing. Leave it out."
+            )
+    elif settings.expert:
+        raise InputError(f"{name} asks no expert. Use --algo dagger, or leave the expert out.")
     if plays(learner):
         if settings.env.id is None:
             raise InputError(f"{name} learns by playing. Pass --env, or use --algo bc.")
-        if settings.clone_updates and not settings.data.sources:
-            raise InputError("clone_updates needs demonstrations. Give them with --data.")
+        if getattr(learner, "demo_share", 0) and not settings.data.sources:
+            raise InputError("learner.demo_share needs demonstrations. Give them with --data.")
         return
     if not settings.data.sources:
         raise InputError(f"{name} learns from recordings. Give them with --data.")
-    for key in ("explore", "envs", "record", "rewards", "clone_updates"):
+    for key in ("explore", "envs", "record", "rewards", "guard"):
         if getattr(settings, key):
             raise InputError(f"{name} does not play, so '{key}' would do nothing. Leave it out.")
     if settings.statistics == "running":

@@ -1,22 +1,30 @@
-"""Names for --algo that stand for a combination of parts. What the user sets wins."""
+"""Names that stand for a combination of parts and stages, and the choice where no --algo is given.
+What the user sets wins."""
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from tutelage.core import spaces
 from tutelage.core.errors import InputError
+from tutelage.data.dataset import Dataset
 from tutelage.envs.stepper import Stepper
 from tutelage.run import plan
+from tutelage.run.commons import Commons
 from tutelage.run.demonstrations import Recordings
-from tutelage.run.display import Display
+from tutelage.run.joining import IMAGE_BATCH
 from tutelage.run.settings import Settings, combine
 
 MAX_CLONE_UPDATES = 10_000
 
 NARROW = 20
 """The most numbers in an observation and an action for which the usual critics are enough."""
+
+WORTH_GUARDING = 1000
+"""The steps of data from which a clone may be better than what a discriminator first teaches."""
 
 OFF_POLICY = {
     "discount": 0.99,
@@ -28,45 +36,147 @@ OFF_POLICY = {
     "critic_layer_norm": True,
 }
 FROM_A_GOOD_START = {"learning_rate": 3e-4, "warmup_steps": 1000, "actor_hold": 1000}
+TRIAL_EPISODES = 8
 
 
-def expand(
-    settings: Settings,
-    stepper: Stepper | None,
-    recordings: Callable[[], Recordings | None],
-    display: Display,
+def expand(settings: Settings, commons: Commons) -> Settings:
+    """The settings with a choice made and a preset spelt out, as config.yaml then holds them."""
+    if settings.algo is None:
+        settings, reason = _choose(settings, commons)
+        commons.display.note(f"No --algo was given. {reason}")
+    if settings.algo in plan.ADVERSARIAL:
+        return _adversarial(settings, commons)
+    if settings.algo == "dagger" and commons.recordings is not None:
+        return _after(settings, "bc", commons)
+    return settings
+
+
+def _choose(settings: Settings, commons: Commons) -> tuple[Settings, str]:
+    def just(algo: str, why: str) -> tuple[Settings, str]:
+        return dataclasses.replace(settings, algo=algo), f"Choosing {algo}, since {why}."
+
+    stepper, demos = commons.judged_in, commons.recordings
+    if settings.expert:
+        return just("dagger", "there is an expert to ask")
+    if demos is None:
+        if stepper is None:
+            raise InputError("There is nothing to learn from. Give --data, --env or both.")
+        if _bounded(stepper):
+            return just("sac", "there is only an environment, and its actions are continuous")
+        return just("ppo", "there is only an environment, and it takes any kind of action")
+    if settings.policy:
+        return just("bc", "only cloning takes the policy.* settings")
+    unevenness = _unevenness(demos.dataset) if demos.has_actions else None
+    if stepper is None:
+        if unevenness:
+            return just("iql", f"{unevenness}, and there is no environment")
+        return just("bc", "there are demonstrations to clone, and no environment")
+    if settings.rewards.get("env", {}).get("weight") == 0:
+        return just("gail", "the environment's reward is not to be used")
+    if not demos.has_actions:
+        return just("gail", "the demonstrations have no actions to clone")
+    start = f"Learning from the log first, since {unevenness}" if unevenness else "Cloning first"
+    return _improving(settings, "iql" if unevenness else "bc", stepper, demos, commons), (
+        f"{start}; then improving, since there is an environment with a reward. If it has none, "
+        "set rewards.env.weight=0. To stop at the clone, pass --algo bc."
+    )
+
+
+def _unevenness(dataset: Dataset) -> str | None:
+    """Why a log is of mixed quality, if it is, and is large enough for critics to learn from."""
+    if (returns := dataset.returns) is None or not 20 <= len(dataset) < dataset.steps / 2:
+        return None
+    if dataset.steps < 5000:
+        return None
+    mean, best = returns.mean(), np.sort(returns)[-max(2, len(returns) // 50) :].mean()
+    rewards = np.concatenate([e.rewards for e in dataset if e.rewards is not None])
+    # Where every step is paid, luck in the start explains a gap that is small beside what
+    # the worst and the best reward would add up to.
+    reach = np.ptp(np.append(rewards, 0)) * max(map(len, dataset)) * np.mean(rewards != 0)
+    if best - mean <= max(0.3 * abs(best), 0.3 * abs(mean), 0.1 * reach):
+        return None
+    return f"its returns are uneven ({mean:.4g} on average, and {best:.4g} at best)"
+
+
+def _improving(
+    settings: Settings, first: str, stepper: Stepper, demos: Recordings, commons: Commons
 ) -> Settings:
-    """The settings with a preset spelt out, as a run's config.yaml then holds them."""
-    name = settings.algo
-    if name not in plan.ADVERSARIAL:
-        return settings
+    steps, paid = settings.steps or plan.ENV_STEPS, demos.dataset.returns is not None
+    cloning = _cloning(stepper) | {"fade_steps": steps}
+    parts: dict[str, Any] = {"guard": {"episodes": TRIAL_EPISODES}, "losses": {"cloning": cloning}}
+    if _bounded(stepper):
+        learner = (
+            _off_policy(stepper)
+            | FROM_A_GOOD_START
+            | {"actor_hold": min(6000, steps // 10), "activation": "tanh"}
+        )
+        linked = any(len(e) > 1 or e.has_final_observation for e in demos.dataset)
+        parts["learner"] = learner | {"demo_share": 0.1 if paid and linked else 0.0}
+        parts["rewards"] = {"env": {"weight": plan.usual_scale(demos.dataset) if paid else 1.0}}
+        parts["explore"] = {} if settings.explore else {"name": "gaussian", "sigma": 0.1}
+    algo = "td3" if _bounded(stepper) else "ppo"
+    return _after(_laid_under(settings, parts, algo=algo), first, commons)
+
+
+def _adversarial(settings: Settings, commons: Commons) -> Settings:
+    name, stepper = settings.algo, commons.judged_in
     if stepper is None:
         raise InputError(f"{name} learns by playing. Pass --env, or use --algo bc.")
-    if (demos := recordings()) is None:
+    if (demos := commons.recordings) is None:
         raise InputError(f"{name} imitates demonstrations. Give them with --data.")
-
-    bounded = not stepper.actions.branches and stepper.actions.bounded.all()
-    learner: dict[str, Any] = dict(OFF_POLICY) if bounded else {}
-    algo, envs = ("td3", 8) if bounded else ("ppo", None)
-    algo = "sac" if bounded and name == "airl" else algo  # It needs the policy's probabilities.
-    width = sum(math.prod(leaf.shape or ()) for leaf in stepper.observations.leaves)
-    if bounded and width + stepper.actions.dimensions > NARROW:
-        learner["critic_hidden"] = (128, 128)
-    losses: dict[str, Any] = {}
-    clone_updates = settings.clone_updates
+    bounded = _bounded(stepper)
+    algo = "ppo" if not bounded else "sac" if name == "airl" else "td3"  # AIRL needs probabilities.
+    cloned = demos.has_actions and settings.stages is None and settings.init is None
+    parts: dict[str, Any] = {"rewards": {name: {}, "env": {"weight": 0}}}
     if demos.has_actions:
-        images = any(map(spaces.is_image, stepper.observations.leaves))
-        losses = {"cloning": {"batch_size": 64 if images else 128}}
-        if clone_updates is None and settings.init is None:
-            usual = plan.default_updates(demos.dataset.steps // settings.data.thin, 128, images)
-            clone_updates = min(usual, MAX_CLONE_UPDATES)
-    if bounded and (clone_updates or settings.init):
-        learner |= FROM_A_GOOD_START
+        parts["losses"] = {"cloning": _cloning(stepper)}
+    if bounded:
+        started = cloned or settings.stages or settings.init
+        parts["learner"] = _off_policy(stepper) | (FROM_A_GOOD_START if started else {})
+    if cloned and algo == "td3" and _rows(demos) >= WORTH_GUARDING:
+        parts["guard"] = {"episodes": TRIAL_EPISODES, "by": "length"}
+    envs = settings.envs or (8 if bounded else None)
+    settings = _laid_under(settings, parts, algo=algo, envs=envs)
+    return _after(settings, "bc", commons) if cloned else settings
 
-    parts = {"learner": learner, "losses": losses, "rewards": {name: {}, "env": {"weight": 0}}}
+
+def _after(settings: Settings, first: str, commons: Commons) -> Settings:
+    """With an earlier stage whose actor suits the last, unless the run has another start."""
+    demos, stepper = commons.recordings, commons.judged_in
+    if settings.stages is not None or settings.init is not None or demos is None or stepper is None:
+        return settings
+    last = plan.make_learner(settings, None)
+    shared = ["hidden", "activation", "layer_norm"]
+    shared += ["critic_hidden", "critics"] * (first == "iql" and hasattr(last, "critics"))
+    stage: dict[str, Any] = {"algo": first, "learner": {key: getattr(last, key) for key in shared}}
+    if first == "bc":
+        usual = plan.default_updates(_rows(demos), 128, _has_images(stepper))
+        stage["steps"] = min(usual, MAX_CLONE_UPDATES)
+    return dataclasses.replace(settings, stages=[stage])
+
+
+def _laid_under(settings: Settings, parts: Mapping[str, Any], **values: Any) -> Settings:
     merged = combine(parts, {section: getattr(settings, section) for section in parts})
-    start = "a clone" if clone_updates else "scratch" if settings.init is None else settings.init
-    display.note(f"{name}: {algo} learns from the discriminator's reward, starting from {start}.")
-    return dataclasses.replace(
-        settings, algo=algo, envs=settings.envs or envs, clone_updates=clone_updates, **merged
-    )
+    return dataclasses.replace(settings, **merged, **values)
+
+
+def _off_policy(stepper: Stepper) -> dict[str, Any]:
+    width = sum(math.prod(leaf.shape or ()) for leaf in stepper.observations.leaves)
+    wide = width + stepper.actions.dimensions > NARROW
+    return OFF_POLICY | ({"critic_hidden": (128, 128)} if wide else {})
+
+
+def _cloning(stepper: Stepper) -> dict[str, Any]:
+    return {"batch_size": IMAGE_BATCH if _has_images(stepper) else 128}
+
+
+def _bounded(stepper: Stepper) -> bool:
+    return not stepper.actions.branches and bool(stepper.actions.bounded.all())
+
+
+def _has_images(stepper: Stepper) -> bool:
+    return any(map(spaces.is_image, stepper.observations.leaves))
+
+
+def _rows(demos: Recordings) -> int:
+    return demos.dataset.steps // demos.settings.thin

@@ -1,7 +1,8 @@
 """A ring of transitions that stays on the device. Images are kept as bytes."""
 
+import math
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,22 +22,35 @@ def default_capacity(row: Batch) -> int:
     return max(1, min(DEFAULT_ROWS, DEFAULT_BYTES // _bytes(row)))
 
 
-class Replay:
-    """Each row holds its own next observation, so no neighbour can be mistaken for it."""
+class Pinned(NamedTuple):
+    """Demonstrated rows, which stay for good."""
 
-    def __init__(self, row: Batch, capacity: int) -> None:
+    rows: Batch
+    links: Bool[np.ndarray, " rows"]
+    """Which are continued by the following one."""
+
+
+class Replay:
+    """Each row holds its own next observation, so no neighbour can be mistaken for it. Pinned rows
+    lie behind the ring."""
+
+    def __init__(self, row: Batch, capacity: int, pinned: Pinned | None = None) -> None:
         if capacity * _bytes(row) > MAX_BYTES:
             raise InputError(
                 f"Replay of {capacity:,} steps needs {capacity * _bytes(row) / 2**30:,.0f} GiB. "
                 "Lower learner.buffer_size."
             )
         self.capacity, self._added = capacity, 0
-        self._ahead = np.zeros(capacity, np.int32)
+        self.pinned = 0 if pinned is None else len(pinned.links)
+        self._ahead = np.zeros(length := capacity + self.pinned, np.int32)
         """How many rows further on each row's episode continues; 0 if it does not, or not yet."""
         self._latest: dict[int, int] = {}
         self.table: Batch = jax.jit(
-            lambda: jax.tree.map(lambda c: jnp.zeros((capacity, *c.shape[1:]), c.dtype), row)
+            lambda: jax.tree.map(lambda c: jnp.zeros((length, *c.shape[1:]), c.dtype), row)
         )()
+        if pinned is not None:
+            self._ahead[capacity:], rows = pinned.links, np.arange(self.pinned)
+            self.table = put_rows(self.table, capacity + rows, pinned.rows, rows)
 
     @property
     def size(self) -> int:
@@ -53,13 +67,26 @@ class Replay:
                 self._latest[env] = number
         self._write(rows, real)
 
+    def draw(
+        self, shape: tuple[int, int], demo_share: float | None, rng: np.random.Generator
+    ) -> Int[np.ndarray, "updates batch"]:
+        """None for `demo_share` makes all rows equally likely."""
+        if demo_share is None or not self.size:
+            rows = rng.integers(self.size + self.pinned, size=shape)
+            return np.where(rows < self.size, rows, rows - self.size + self.capacity)
+        rows = rng.integers(self.size, size=shape)
+        if count := math.ceil(demo_share * shape[1]):
+            rows[:, :count] = self.capacity + rng.integers(self.pinned, size=(shape[0], count))
+        return rows
+
     def chains(
         self, rows: Int[np.ndarray, "updates batch"], n: int
     ) -> Int[np.ndarray, "updates n batch"]:
         """Each row and the next n − 1 of its episode. Past the last that there is, that one."""
         chains = [rows]
         for _ in range(n - 1):
-            chains.append((chains[-1] + self._ahead[chains[-1]]) % self.capacity)
+            following = chains[-1] + self._ahead[chains[-1]]
+            chains.append(np.where(rows < self.capacity, following % self.capacity, following))
         return np.stack(chains, axis=1) if n > 1 else rows[:, None]
 
     @property
@@ -83,7 +110,7 @@ class Replay:
         numbers = real.cumsum()
         count = int(numbers[-1])
         kept = real & (numbers > count - self.capacity)
-        slots = np.where(kept, (self._added + numbers - 1) % self.capacity, self.capacity)
+        slots = np.where(kept, (self._added + numbers - 1) % self.capacity, len(self._ahead))
         self.table = _put(self.table, rows, slots.astype(np.int32))
         self._added += count
 

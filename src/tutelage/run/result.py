@@ -8,7 +8,12 @@ from typing import Any
 
 from tutelage.judge.rollouts import Evaluation
 
-_REASONS = {"steps": "", "time": " (the time was up)", "return": " (the return was reached)"}
+_REASONS = {
+    "steps": "",
+    "callback": " (the callback stopped it)",
+    "time": " (the time was up)",
+    "return": " (the return was reached)",
+}
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class Run:
     env_steps: int
     seconds: float
     stopped: str = "steps"
-    """The rule that ended it: `steps`, `time` or `return`."""
+    """The rule that ended it: `steps`, `time`, `return` or `callback`."""
     evaluation: Evaluation | None = None
     """Of the last checkpoint."""
     demonstration_return: float | None = None

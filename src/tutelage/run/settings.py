@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from tutelage.core import registry
 from tutelage.core.episode import Episode
-from tutelage.core.errors import InputError
+from tutelage.core.errors import InputError, suggest
 from tutelage.core.fields import Count, Natural, Positive, build
 from tutelage.data.dataset import ActionUnits, Dataset
 from tutelage.envs.make import EnvSettings
@@ -24,6 +24,11 @@ FORMAT_VERSION = 1
 
 OF_ENTRIES = ("losses", "rewards")
 """The sections that hold parts by name, each of which may have data of its own."""
+
+OF_A_STAGE = (
+    "algo", "steps", "learner", "losses", "rewards", "explore", "guard", "expert", "envs",
+    "statistics",
+)  # fmt: skip
 
 Bound = float | list[float]
 
@@ -103,10 +108,12 @@ class Settings:
 
     algo: Any = None
     init: Any = None
-    clone_updates: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
-    """Of cloning, before a learner that plays takes its first step."""
+    stages: list[dict[str, Any]] | None = None
+    """Those that come before `algo`, each with settings from OF_A_STAGE."""
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     steps: Count | None = None
+    own_steps: Count | None = None
+    """Of the last stage, as its entry under `stages` gives them. `steps` wins over it."""
     stop_at_return: float | None = None
     stop_after_seconds: Positive | None = None
     data: DataSettings = field(default_factory=DataSettings)
@@ -119,6 +126,8 @@ class Settings:
     losses: dict[str, Any] = field(default_factory=dict)
     rewards: dict[str, Any] = field(default_factory=dict)
     explore: dict[str, Any] = field(default_factory=dict)
+    guard: dict[str, Any] = field(default_factory=dict)
+    expert: dict[str, Any] = field(default_factory=dict)
     envs: Annotated[int, Meta(ge=1, le=4096)] | None = None
     statistics: Literal["running", "fixed", "none"] | None = None
     record: bool = False
@@ -127,6 +136,7 @@ class Settings:
     keep_every: Natural | None = None
     """Steps between the policies that are kept beside the last and the best. 0: none."""
     checkpoint_seconds: Positive = 60.0
+    tensorboard: bool = False
     out: Any = None
 
 
@@ -144,7 +154,16 @@ def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 def to_settings(values: Mapping[str, Any]) -> Settings:
     _check_nothing_unnamed(values, "")
-    return build(Settings, values)
+    settings = build(Settings, values)
+    if settings.algo is not None or not settings.stages:
+        return settings
+    # With no `algo` of its own, the top level describes the last of the stages that are listed.
+    *before, last = map(combine, settings.stages)
+    for key in last.keys() - set(OF_A_STAGE):
+        raise InputError(f"A stage cannot have a '{key}'. {suggest(key, OF_A_STAGE)}")
+    given = {key: value for key, value in values.items() if value is not None}
+    own = {"own_steps": last.pop("steps", None), "stages": before}
+    return build(Settings, combine(last, given, own))
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -153,6 +172,8 @@ def read_config(path: Path) -> dict[str, Any]:
     check_version(values.pop("format", FORMAT_VERSION), path)
     values.pop("versions", None)
     values = combine(values)
+    if isinstance(stages := values.get("stages"), list):
+        values["stages"] = [combine(s) if isinstance(s, Mapping) else s for s in stages]
 
     def anchored(source: Any) -> Any:
         if isinstance(source, Mapping) and "source" in source:
@@ -161,6 +182,9 @@ def read_config(path: Path) -> dict[str, Any]:
             return str(path.parent / source)
         return source
 
+    for stage in stages_in(values):
+        if "name" in stage.get("expert", {}):
+            stage["expert"]["name"] = anchored(stage["expert"]["name"])
     for owner in [values, *entries_in(values)]:
         if isinstance(sources := owner.get("data", {}).get("sources"), list):
             owner["data"]["sources"] = list(map(anchored, sources))
@@ -169,9 +193,14 @@ def read_config(path: Path) -> dict[str, Any]:
     return values
 
 
+def stages_in(values: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    before = stages if isinstance(stages := values.get("stages"), list) else []
+    return [*(stage for stage in before if isinstance(stage, Mapping)), values]
+
+
 def entries_in(values: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The settings of every loss and reward."""
-    sections = [values.get(section) for section in OF_ENTRIES]
+    sections = [stage.get(section) for stage in stages_in(values) for section in OF_ENTRIES]
     return [
         entry for section in sections if isinstance(section, dict) for entry in section.values()
     ]
@@ -199,12 +228,16 @@ def _spelt_out(section: str, value: Any) -> Any:
         elif any(isinstance(source, Episode) for source in sources):
             value["sources"] = [Dataset(sources)]
         return value
-    main_key = {"env": "id", "trunk": "name", "explore": "name"}.get(section)
+    main_key = {"env": "id", "trunk": "name", "explore": "name", "expert": "name"}.get(section)
     if main_key and not isinstance(value, Mapping):
         return {main_key: value}
     if section in OF_ENTRIES and isinstance(value, Mapping):
         return {name: _spelt_out_entry(entry) for name, entry in value.items()}
-    return {} if value is None and section in ("learner", "evaluation", *OF_ENTRIES) else value
+    return (
+        {}
+        if value is None and section in ("learner", "evaluation", "guard", "policy", *OF_ENTRIES)
+        else value
+    )
 
 
 def _spelt_out_entry(entry: Any) -> dict[str, Any]:

@@ -1,0 +1,93 @@
+"""The expert who labels the states that a DAgger policy visits."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import Bool
+
+from tutelage.core import files, registry, tree
+from tutelage.core.actions import ActionCodec
+from tutelage.core.batch import Action
+from tutelage.core.errors import InputError
+from tutelage.core.fields import Natural
+from tutelage.envs.players import Asked, Player
+from tutelage.envs.stepper import Stepper
+from tutelage.envs.views import View
+from tutelage.judge.greedy import greedy_player
+from tutelage.run.checkpoints import Checkpoint
+from tutelage.run.task import check_playable
+
+
+@dataclass(frozen=True)
+class ExpertSettings:
+    name: Any = None
+    """A function of the observation, its module:function, a Policy or a run."""
+    mode: Literal["label", "correct"] = "label"
+    """With `correct` it may answer None, and wherever it does answer, its action is taken."""
+    leads_steps: Natural = 0
+    """With `label`, the chance that its action is taken falls from 1 to 0 over these."""
+
+
+def is_run(expert: Any) -> bool:
+    if isinstance(expert, str):
+        return Path(expert).is_dir() or not registry.is_import_path(expert)
+    return isinstance(expert, os.PathLike)
+
+
+class Expert:
+    def __init__(self, settings: ExpertSettings, stepper: Stepper, codec: ActionCodec) -> None:
+        self._settings, self._codec, self._envs = settings, codec, stepper.count
+        self._player: Player | None = None
+        self._labels = self._asked_about = 0
+        if not is_run(settings.name):
+            self._asked = Asked(settings.name, stepper.actions, "expert")
+            if self._asked.reset is not None and stepper.count > 1:
+                raise InputError(
+                    f"The expert {self._asked.name} has a `reset`, so it can follow only one "
+                    "episode at a time. Set envs=1."
+                )
+        elif settings.mode == "correct":
+            raise InputError("A run never holds back, so as an expert it needs expert.mode=label.")
+        else:
+            trained = Checkpoint.find(files.as_path(settings.name)).policy()
+            check_playable(trained.blueprint, stepper)
+            self._player = greedy_player(trained)
+
+    def advise(
+        self,
+        view: View,
+        fresh: Bool[np.ndarray, " envs"],
+        proposed: Action,
+        steps: int,
+        rng: np.random.Generator,
+    ) -> tuple[Action, Bool[np.ndarray, " envs"], Bool[np.ndarray, " envs"]]:
+        """Its actions, where it gave one, and where that one is to be taken."""
+        given = np.ones(self._envs, bool)
+        if self._player is not None:
+            self._player.begin(fresh, steps + np.arange(self._envs))
+            actions = self._player.act(view)
+        else:
+            actions = self._ask(view, fresh, self._codec.decode(proposed), given)
+        self._labels += int(given.sum())
+        self._asked_about += self._envs
+        if self._settings.mode == "correct":
+            return self._codec.encode(actions), given, given
+        leads = rng.random(self._envs) * self._settings.leads_steps > steps
+        return self._codec.encode(actions), given, leads
+
+    def take_metrics(self) -> dict[str, float]:
+        labels, asked, self._labels, self._asked_about = self._labels, self._asked_about, 0, 0
+        return {"expert/labelled": labels / asked} if asked else {}
+
+    def _ask(self, view: View, fresh: np.ndarray, proposed: Any, given: np.ndarray) -> Any:
+        if self._asked.reset is not None and fresh.any():
+            self._asked.reset()
+        rows, optional = [], self._settings.mode == "correct"
+        for env in range(self._envs):
+            answer = self._asked(view.row(env), tree.take(proposed, env), optional)
+            given[env] = answer is not None
+            rows.append(tree.take(proposed, [env]) if answer is None else answer)
+        return tree.concatenate(rows)

@@ -1,0 +1,128 @@
+"""A run as a list of stages. The top-level settings are the last; `stages` holds those before."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tutelage.core import fields, registry
+from tutelage.core.errors import InputError, suggest
+from tutelage.nets.trained import Trained
+from tutelage.run import plan
+from tutelage.run.settings import OF_A_STAGE, Settings, combine
+
+MAX_STAGES = 100
+
+
+class Place(NamedTuple):
+    """Where a stage stands in its run, and what the stages before it have made."""
+
+    number: int = 1
+    count: int = 1
+    updates: int = 0
+    env_steps: int = 0
+
+    @property
+    def is_last(self) -> bool:
+        return self.number == self.count
+
+    @property
+    def name(self) -> str | None:
+        """Of an earlier stage, for what it leaves in the run folder."""
+        return None if self.is_last else f"stage-{self.number}"
+
+    def after(self, updates: int, env_steps: int) -> "Place":
+        return Place(
+            self.number + 1, self.count, self.updates + updates, self.env_steps + env_steps
+        )
+
+
+class Handover(NamedTuple):
+    """What a stage leaves to the next."""
+
+    trained: Trained
+    replay: dict[str, Any] | None = None
+
+
+def split(settings: Settings) -> list[Settings]:
+    """The settings of each stage. Its `steps` are its own, or None if still to be chosen."""
+    if len(settings.stages or ()) >= MAX_STAGES:
+        raise InputError(f"A run may have {MAX_STAGES} stages. Start another from it with --init.")
+    stages = [_earlier(settings, n, entry) for n, entry in enumerate(settings.stages or (), 1)]
+    return [*stages, dataclasses.replace(settings, stages=None)]
+
+
+def own_steps(last: Settings, before: Sequence[Settings]) -> Settings:
+    """The last stage, with what the earlier ones of its kind leave of the run's `steps`."""
+    if last.steps is None:
+        return dataclasses.replace(last, steps=last.own_steps)
+    if (used := _steps_like(last, before)) >= last.steps:
+        raise InputError(
+            f"--steps is the run's total, and the earlier stages take {used:,} of its "
+            f"{last.steps:,}. Give a larger number."
+        )
+    return dataclasses.replace(last, steps=last.steps - used)
+
+
+def join(stages: Sequence[Settings]) -> Settings:
+    """The reverse of `split`, once all is settled."""
+    *before, last = stages
+    entries = [
+        {key: value for key in OF_A_STAGE if (value := getattr(stage, key))} for stage in before
+    ]
+    total = (last.steps or 0) + _steps_like(last, before)
+    return dataclasses.replace(last, stages=entries, steps=total, init=stages[0].init)
+
+
+def describe(stages: Sequence[Settings]) -> str:
+    return "\n".join(f"  {n}. {_in_words(stage)}" for n, stage in enumerate(stages, 1))
+
+
+def _in_words(stage: Settings) -> str:
+    name, learner = registry.name_of(stage.algo), stage.learner
+    if not plan.will_play(stage.algo):
+        return f"{name} learns from the data, for {stage.steps:,} updates."
+    text = f"{name} plays for {stage.steps:,} steps."
+    if paid := [name for name, entry in stage.rewards.items() if entry["weight"]]:
+        text += f" Its reward: {' and '.join(paid).replace('env', 'that of the environment')}."
+    if hold := learner.get("actor_hold"):
+        text += f" For {hold:,} updates the policy is frozen, and only the critics learn."
+    if share := learner.get("demo_share"):
+        text += f" {share:.0%} of each batch is from the data."
+    if trials := stage.guard.get("episodes"):
+        text += f" A new policy takes charge only by winning a trial of {trials} episodes."
+    return text
+
+
+def _steps_like(last: Settings, before: Sequence[Settings]) -> int:
+    playing = plan.will_play(last.algo)
+    return sum(stage.steps or 0 for stage in before if plan.will_play(stage.algo) == playing)
+
+
+def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
+    """It shares all with the run but what is of a stage, and the rules for keeping and stopping."""
+    given = combine(entry)
+    for key in given.keys() - set(OF_A_STAGE):
+        raise InputError(f"Stage {number} cannot have a '{key}'. {suggest(key, OF_A_STAGE)}")
+    if given.get("algo") is None or given["algo"] in plan.ADVERSARIAL:
+        raise InputError(
+            f"Stage {number} needs a learner as its `algo`, such as bc. Only the last stage may be "
+            "a preset: before it, name a learner and its `rewards`."
+        )
+    own = fields.build(Settings, given, f"stages.{number}.")
+    playing = plan.will_play(own.algo)
+    alike = playing == plan.will_play(run.algo)
+    if playing and not alike:
+        raise InputError(f"Stage {number} plays, so the last stage must too. Split the run.")
+    every = run.evaluation.every if alike or run.evaluation.every == 0 else None
+    values = {key: getattr(own, key) for key in OF_A_STAGE}
+    values["statistics"] = own.statistics or ("none" if run.statistics == "none" else None)
+    return dataclasses.replace(
+        run,
+        **values,
+        stages=None,
+        record=run.record and playing,
+        evaluation=dataclasses.replace(run.evaluation, every=every),
+        stop_at_return=None,
+        log_every=run.log_every if alike else None,
+        keep_every=0,
+    )
