@@ -2,7 +2,7 @@
 
 python benchmarks/reading.py
 
-The steps have Hopper's sizes, in episodes of 1000. Each time is the least of three.
+The steps have Hopper's sizes, in episodes of 1000 and of 20. Each time is the least of three.
 """
 
 import json
@@ -19,14 +19,15 @@ import pyarrow.parquet
 import tutelage
 
 
-def dataset(steps):
+def dataset(steps, length):
     rng = np.random.default_rng(0)
+    shapes = [(length + 1, 11), (length, 3), length]
 
     def episode():
-        seen, done, paid = (rng.normal(size=s).astype("f") for s in [(1001, 11), (1000, 3), 1000])
+        seen, done, paid = (rng.normal(size=shape).astype("f") for shape in shapes)
         return tutelage.Episode(seen, np.tanh(done), paid, truncated=True)
 
-    return tutelage.Dataset(episode() for _ in range(steps // 1000))
+    return tutelage.Dataset(episode() for _ in range(steps // length))
 
 
 def with_minari(path):
@@ -46,6 +47,8 @@ OTHERS = {
     "rllib_json": ("json.loads", with_json),
 }
 
+CASES = [*((name, 1000) for name in OTHERS), ("tutelage", 20), ("csv", 20)]
+
 
 def seconds(read, path):
     def once():
@@ -56,16 +59,17 @@ def seconds(read, path):
     return min(once() for _ in range(3))
 
 
-print("| Format | 100,000 steps | 1,000,000 | Growth | The other | Its time | Ours over it |")
-for name, (other, plainly) in OTHERS.items():
+print("| Format | Episode | 100,000 steps | 1,000,000 | Growth | Other | Its time | Ours over it |")
+for name, length in CASES:
+    other, plainly = OTHERS[name]
     with tempfile.TemporaryDirectory() as folder:
         small, large = Path(folder, "small-v0"), Path(folder, "large-v0")
         for path, steps in ((small, 100_000), (large, 1_000_000)):
-            tutelage.convert(dataset(steps), out=path, format=name)
+            tutelage.convert(dataset(steps, length), out=path, format=name)
         few, many = seconds(tutelage.read, small), seconds(tutelage.read, large)
         theirs = seconds(plainly, large)
     print(
-        f"| `{name}` | {few:.3f} s | {many:.2f} s | {many / few:.1f} | {other} | {theirs:.2f} s "
-        f"| {many / theirs:.2f} |",
+        f"| `{name}` | {length} | {few:.3f} s | {many:.2f} s | {many / few:.1f} | {other} "
+        f"| {theirs:.2f} s | {many / theirs:.2f} |",
         flush=True,
     )

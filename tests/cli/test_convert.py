@@ -8,7 +8,8 @@ import pytest
 import tutelage
 from tutelage import Dataset, Episode, InputError, RunError
 from tutelage.cli.main import run
-from tutelage.data.formats import csv_writer, minari_writer
+from tutelage.data.formats.minari import writer as minari_writer
+from tutelage.data.formats.tables import csv_writer
 
 TARGETS = {
     "a": "tutelage",

@@ -37,6 +37,25 @@ class Episode:
     _steps: int = field(init=False)
 
     def __post_init__(self) -> None:
+        if steps := self._plain_steps():
+            object.__setattr__(self, "_steps", steps)
+        else:
+            self._check_and_convert()
+
+    def _plain_steps(self) -> int:
+        """The length of a sound episode with nothing to convert, or else 0. Readers make such
+        episodes by the ten thousand."""
+        seen, done = self.observations, self.actions
+        if not (_is_array(seen) and _is_array(done) and self.action_masks is None):
+            return 0
+        steps = len(done)
+        for column in (self.rewards, self.log_probs):
+            if column is not None and not (_is_array(column, "f") and column.shape == (steps,)):
+                return 0
+        flags = type(self.terminated) is type(self.truncated) is bool
+        return steps if flags and 0 <= len(seen) - steps <= 1 else 0
+
+    def _check_and_convert(self) -> None:
         def put(name: str, value: Any) -> None:
             object.__setattr__(self, name, value)
 
@@ -77,8 +96,14 @@ class Episode:
         return len(tree.leaves(self.observations)[0]) > len(self)
 
 
+def _is_array(values: Any, kinds: str = "biuf") -> bool:
+    return type(values) is np.ndarray and values.ndim > 0 and values.dtype.kind in kinds
+
+
 def as_arrays(values: Tree, name: str) -> Tree:
     """Make every leaf a numeric array with a time axis."""
+    if _is_array(values):
+        return values
     arrays = []
     for place, leaf in tree.walk(values):
         try:
@@ -96,6 +121,8 @@ def as_arrays(values: Tree, name: str) -> Tree:
 
 def count_rows(values: Tree, name: str = "observations") -> int:
     """The length that all leaves share."""
+    if isinstance(values, np.ndarray):
+        return len(values)
     counts = {tree.label(name, place): len(leaf) for place, leaf in tree.walk(values)}
     if len(set(counts.values())) != 1:
         raise InputError(f"All parts of the {name} need equally many rows, but have {counts}.")
@@ -112,6 +139,17 @@ def as_column(values: Any, rows: int, name: str) -> Shaped[np.ndarray, " rows"]:
     return array.reshape(rows)
 
 
+def is_finite(values: np.ndarray) -> bool:
+    """Whether every number is, even as float32."""
+    if values.dtype.kind != "f":
+        return True
+    if values.size < 10_000 and float(np.vdot(values, values)) < FLOAT32_MAX:
+        return True  # The quickest check, below the size at which BLAS wakes its threads.
+    if values.itemsize <= 4:
+        return bool(np.isfinite(values).all())
+    return float(values.min()) >= -FLOAT32_MAX and float(values.max()) <= FLOAT32_MAX
+
+
 def check_finite(
     values: Tree,
     name: str,
@@ -120,11 +158,7 @@ def check_finite(
 ) -> None:
     """Refuse NaN, infinity and what overflows float32. `where` puts a row's place into words."""
     for place, leaf in [((), values)] if isinstance(values, np.ndarray) else tree.walk(values):
-        if leaf is None or leaf.dtype.kind != "f":
-            continue
-        if leaf.size < 10_000 and float(np.vdot(leaf, leaf)) < FLOAT32_MAX:
-            continue  # The quickest check, below the size at which BLAS wakes its threads.
-        if float(leaf.min()) >= -FLOAT32_MAX and float(leaf.max()) <= FLOAT32_MAX:
+        if leaf is None or is_finite(leaf):
             continue
         row, *column = np.argwhere(~(np.abs(leaf) <= np.float64(FLOAT32_MAX)))[0].tolist()
         at = f", column {', '.join(map(str, column))}" if column else ""
@@ -135,6 +169,8 @@ def check_finite(
 
 
 def _as_flag(value: Any, name: str) -> bool:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
     flags = np.ravel(value)
     if flags.dtype.kind not in "biuf" or flags[:-1].any():
         raise InputError(

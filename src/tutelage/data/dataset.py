@@ -1,5 +1,6 @@
 """A Dataset: Episodes of one shape, with whatever their file says about them."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, overload
@@ -8,17 +9,21 @@ import numpy as np
 from jaxtyping import Float
 
 from tutelage.core import tree
-from tutelage.core.episode import Episode, check_finite
+from tutelage.core.conform import Layout
+from tutelage.core.episode import Episode, check_finite, is_finite
 from tutelage.core.errors import InputError
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
 from tutelage.data import infer
-from tutelage.data.rows import cut_episodes
+from tutelage.data.rows import cut_episodes, row_shapes
 
 ActionUnits: TypeAlias = Literal["env", "normalized"]
 
 MAX_HELD_BYTES = 256 * 2**20
 """The most that is gathered from episodes that go on."""
+
+BLOCK_EPISODES, BLOCK_NUMBERS = 64, 2**20
+"""So many episodes are checked as one, if a field of theirs has at most so many numbers."""
 
 
 class Dataset(Sequence[Episode]):
@@ -51,8 +56,11 @@ class Dataset(Sequence[Episode]):
         self.warnings = tuple(warnings)
         if not self._episodes:
             raise InputError(f"{name} holds no steps. Record at least one, or check the path.")
-        for number, episode in enumerate(self._episodes):
-            check_episode(episode, self._episodes[0], f"{name}, episode {number}")
+        for start in range(0, len(self), BLOCK_EPISODES):
+            block = self._episodes[start : start + BLOCK_EPISODES]
+            if not _plainly_sound(block, self[0]):
+                for number, episode in enumerate(block, start):
+                    check_episode(episode, self[0], f"{name}, episode {number}")
 
     @classmethod
     def from_arrays(
@@ -151,6 +159,23 @@ def facts(dataset: Dataset) -> dict[str, Any]:
     return dataset._stated | {key: getattr(dataset, key) for key in named}
 
 
+def in_exact_shapes(dataset: Dataset) -> Dataset:
+    """With the shapes of its spaces. A file may add or lack axes of size 1, as in a column of
+    choices, but no writer should have to know."""
+    layouts = {}
+    for field, space in zip(("observations", "actions"), dataset._stated.values(), strict=True):
+        if space is not None and (values := getattr(dataset[0], field)) is not None:
+            layout = Layout(space, field)
+            if row_shapes(layout.join(layout.split(values))) != row_shapes(values):
+                layouts[field] = layout
+
+    def reshaped(episode: Episode) -> Episode:
+        exact = {name: to.join(to.split(getattr(episode, name))) for name, to in layouts.items()}
+        return dataclasses.replace(episode, **exact)
+
+    return Dataset(map(reshaped, dataset), **facts(dataset)) if layouts else dataset
+
+
 def without_actions(episodes: Iterable[Episode]) -> Iterator[Episode]:
     """An episode of which a lone state would be left is dropped."""
     for e in episodes:
@@ -191,6 +216,26 @@ def _is_continuous(dataset: Dataset) -> bool:
     return actions is not None and any(leaf.dtype.kind == "f" for leaf in tree.leaves(actions))
 
 
+def _plainly_sound(block: Sequence[Any], first: Episode) -> bool:
+    """A quick `check_episode` of many small, unstructured episodes. False leaves it open."""
+    if not all(isinstance(e, Episode) and e.action_masks is None for e in block):
+        return False
+    for field in ("observations", "actions", "rewards"):
+        parts, model = [getattr(episode, field) for episode in block], getattr(first, field)
+        kinds = {type(model), *map(type, parts)}
+        if kinds == {type(None)}:
+            continue
+        if kinds != {np.ndarray} or sum([part.size for part in parts]) > BLOCK_NUMBERS:
+            return False
+        try:
+            joined = np.concatenate([model[:0], *parts])
+        except ValueError:  # Their rows differ in shape.
+            return False
+        if not is_finite(joined):
+            return False
+    return True
+
+
 def check_episode(episode: object, first: Episode, name: str) -> None:
     """Refuse what is not a finite Episode with the shapes of the first."""
     if not isinstance(episode, Episode):
@@ -209,7 +254,7 @@ def check_shapes(episode: Episode, other: Episode, name: str, other_name: str) -
         values = getattr(episode, field), getattr(other, field)
         if any(value is None for value in values):
             continue
-        mine, theirs = (tree.apply(lambda leaf: list(leaf.shape[1:]), v) for v in values)
+        mine, theirs = map(row_shapes, values)
         if mine != theirs:
             raise InputError(
                 f"{name} has {field} of shape {mine}, but {other_name} has {theirs}. "

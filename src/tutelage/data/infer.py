@@ -44,10 +44,13 @@ def action_space(episodes: Sequence[Episode]) -> Space:
 def _choices(parts: Sequence[np.ndarray], from_zero: bool) -> Space:
     if any(part.dtype.kind == "f" for part in parts) or parts[0].size == 0:
         return _unbounded(parts)
-    values = np.concatenate(parts).astype(np.int64)
+    values = np.concatenate(parts)
+    if max(-int(values.min()), int(values.max())) >= 2**31:  # Networks take choices as int32.
+        return _unbounded(parts)
+    values = values.astype(np.int64, copy=False)
     start = np.minimum(values.min(axis=0), 0) if from_zero else values.min(axis=0)
     count = values.max(axis=0) - start + 1
-    if not np.all((count > 0) & (count <= MAX_CHOICES)):
+    if np.any(count > MAX_CHOICES):
         return _unbounded(parts)
     if values.ndim == 1:
         return spaces.Discrete(int(count), start=int(start))

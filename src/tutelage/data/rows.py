@@ -93,8 +93,8 @@ def cut_episodes(
                 kept,
                 tree.take(actions, steps),
                 rewards=tree.take(rewards, steps),
-                terminated=terminated[last],
-                truncated=truncated[last] or not terminated[last],
+                terminated=bool(terminated[last]),
+                truncated=bool(truncated[last] or not terminated[last]),
                 action_masks=tree.take(action_masks, steps),
                 log_probs=tree.take(log_probs, steps),
             )
@@ -112,6 +112,10 @@ def chain_breaks(observations: Tree, next_observations: Tree) -> Bool[np.ndarray
             differs = ~np.isclose(seen[1:], then[:-1], rtol=2e-7, atol=1e-9)
         breaks |= differs.any(axis=tuple(range(1, differs.ndim)))
     return breaks
+
+
+def row_shapes(values: Tree) -> Tree:
+    return tree.apply(lambda leaf: list(leaf.shape[1:]), values)
 
 
 def _shapes(values: Tree) -> Tree:

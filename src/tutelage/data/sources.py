@@ -16,8 +16,8 @@ from tutelage.core import registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError, describe
 from tutelage.data.dataset import Dataset, check_episode, first_steps
-from tutelage.data.formats import table
 from tutelage.data.formats.detect import Files, find_files
+from tutelage.data.formats.tables import reader as table
 from tutelage.data.shards import ShardStream
 
 MAX_WHOLE_BYTES = 2 * 2**30
@@ -98,7 +98,13 @@ def open_files(path: Any, context: Context, stream: bool | None) -> Dataset | Sh
     large = sum(piece.size for piece in pieces) > MAX_WHOLE_BYTES
     if len(pieces) > 1 and (stream or large):
         return ShardStream(pieces, os.fspath(path), context.seed)
-    return files.read()
+    dataset = files.read()
+    if pieces and (stream or large):
+        dataset.warnings += (
+            f"{os.fspath(path)} can only be read in one piece, so it is held whole, not streamed. "
+            "To stream it, split it into several files, or `tutelage convert` it into shards.",
+        )
+    return dataset
 
 
 class Stream:

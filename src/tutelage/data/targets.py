@@ -14,9 +14,17 @@ from pathlib import Path
 
 from tutelage.core import files
 from tutelage.core.errors import InputError, RunError, describe, suggest
-from tutelage.data.dataset import Dataset
+from tutelage.data.dataset import Dataset, in_exact_shapes
 from tutelage.data.formats import parquet_writer
-from tutelage.data.formats.parquet_header import SHARD_NAME
+from tutelage.data.formats.own.header import SHARD_NAME
+
+WRITERS = {
+    "minari": "minari.writer",
+    "rllib_json": "rllib.json_writer",
+    "unity_demo": "unity.writer",
+    "d4rl_npz": "arrays.d4rl_npz_writer",
+    "csv": "tables.csv_writer",
+}
 
 FOLDERS = ("tutelage", "minari")
 
@@ -61,11 +69,12 @@ class Target:
                 if self.format == "tutelage":
                     parquet_writer.write_dataset(dataset, self.path, force=self.force)
                     return []
-                writer = importlib.import_module(f"tutelage.data.formats.{self.format}_writer")
+                writer = importlib.import_module(f"tutelage.data.formats.{WRITERS[self.format]}")
                 named = "name" in inspect.signature(writer.write).parameters
                 name = place.name if self.format in FOLDERS else place.stem
                 with _replacing(place) as partial:
-                    return list(writer.write(dataset, partial, **({"name": name} if named else {})))
+                    naming = {"name": name} if named else {}
+                    return list(writer.write(in_exact_shapes(dataset), partial, **naming))
         except OSError as error:
             raise RunError(
                 f"Cannot write to {self.path} ({describe(error)}). Check that the disk has room, "

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from tutelage import Dataset, Episode, read
 from tutelage.core import tree
 from tutelage.core.errors import InputError
-from tutelage.data.formats import d4rl_npz_writer, minari_writer
+from tutelage.data.formats.arrays import d4rl_npz_writer
+from tutelage.data.formats.minari import writer as minari_writer
 
 SIMPLE = st.sampled_from(
     [

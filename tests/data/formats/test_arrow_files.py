@@ -7,7 +7,7 @@ import pytest
 
 from tutelage.core.errors import InputError
 from tutelage.data import limits
-from tutelage.data.formats import arrow_files
+from tutelage.data.formats.arrow import files as arrow_files
 
 ROW = "row {}".format
 

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 
 import tutelage
 from tutelage import Dataset, Episode, InputError
-from tutelage.data.formats import csv_writer
+from tutelage.data.formats.tables import csv_writer
 
 FLOATS = st.floats(width=32, allow_nan=False, allow_infinity=False) | st.floats(-1e30, 1e30)
 ODD = ["left", "Left", "=1+1", "a;=1", "-1", "1", "true", "nan", "None", " up", "", "obs", "action"]

@@ -8,7 +8,9 @@ import pytest
 
 from tutelage.core.errors import InputError
 from tutelage.data import limits
-from tutelage.data.formats import d4rl_npz, detect, rllib_json
+from tutelage.data.formats import detect
+from tutelage.data.formats.arrays import d4rl_npz
+from tutelage.data.formats.rllib import json_reader as rllib_json
 
 STEPS = {
     "observations": np.array([[0.0], [1.0], [2.0], [10.0], [11.0]]),
@@ -18,7 +20,7 @@ TIMEOUT, TERMINAL = np.array([0, 0, 1, 0, 0], bool), np.array([0, 0, 0, 0, 1], b
 
 
 def read(path):
-    return detect.read_files(detect.find_files(path))
+    return detect.Files(detect.find_files(path), {}).read()
 
 
 @pytest.fixture

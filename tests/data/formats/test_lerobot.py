@@ -10,7 +10,8 @@ from PIL import Image
 from tutelage import read
 from tutelage.core.errors import InputError
 from tutelage.data import limits
-from tutelage.data.formats import detect, video
+from tutelage.data.formats import detect
+from tutelage.data.formats.lerobot import video
 
 TOP = "observation.images.top"
 V2_VIDEO = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"

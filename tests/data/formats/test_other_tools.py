@@ -234,9 +234,10 @@ def test_pickles_are_never_run(tmp_path):
 
 def test_other_files_are_turned_down_without_heavy_imports(tmp_path):
     program = f"""
-import importlib, pathlib, sys
+import pathlib, sys
+from tutelage.data.formats import detect
 for name in {sorted(set(SAMPLES.values()))}:
-    module = importlib.import_module("tutelage.data.formats." + name)
+    module = detect._module(name)
     assert not module.recognises(pathlib.Path("metadata.json"), b"{{}}")
 print(sorted({{"h5py", "pyarrow"}} & sys.modules.keys()))
 """

@@ -20,7 +20,9 @@ from tutelage.core import spaces, tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, RunError
 from tutelage.data import limits
-from tutelage.data.formats import detect, parquet, parquet_shard, parquet_writer
+from tutelage.data.formats import detect, parquet_writer
+from tutelage.data.formats.own import reader as parquet
+from tutelage.data.formats.own import shard as parquet_shard
 
 STORED = Path(__file__).parents[2] / "stored" / "dataset-v1"
 SPACES = {"observation_space": Box(-9, 9, (2,)), "action_space": Discrete(3, start=5)}
@@ -28,7 +30,7 @@ ARRAYS = ("observations", "actions", "rewards", "log_probs", "action_masks")
 
 
 def read(path):
-    return detect.read_files(detect.find_files(path))
+    return detect.Files(detect.find_files(path), {}).read()
 
 
 def episode(value=0, steps=2, dtype=np.float32, **fields):
@@ -241,8 +243,8 @@ def test_a_long_path_with_spaces_accents_and_brackets_works(tmp_path):
 
 def test_passing_over_a_file_does_not_import_pyarrow():
     program = (
-        "import sys; from pathlib import Path; from tutelage.data.formats import parquet; "
-        "print(parquet.recognises(Path('a'), b'{'), 'pyarrow' in sys.modules)"
+        "import sys; from pathlib import Path; from tutelage.data.formats.own import reader; "
+        "print(reader.recognises(Path('a'), b'{'), 'pyarrow' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"False", b"False"]
 
@@ -396,7 +398,7 @@ def test_what_could_not_be_read_back_is_not_written(tmp_path, episodes, options,
 def test_another_programs_parquet_is_refused(tmp_path):
     pq.write_table(pa.table({"obs": [1.0]}), tmp_path / "log.parquet")
     with pytest.raises(InputError, match=r"log\.parquet .* did not write it"):
-        detect.read_files([tmp_path / "log.parquet"], "tutelage")
+        detect.Files([tmp_path / "log.parquet"], {"format": "tutelage"}).read()
 
 
 def test_a_newer_version_asks_for_an_upgrade(tmp_path):

@@ -13,8 +13,9 @@ from tutelage import Dataset, Episode, read
 from tutelage.core import tree
 from tutelage.core.errors import InputError
 from tutelage.core.spaces import choices, unfold
-from tutelage.data.formats import rllib_json_writer, unity_demo_writer
-from tutelage.data.formats.unity_framing import DemoFile
+from tutelage.data.formats.rllib import json_writer as rllib_json_writer
+from tutelage.data.formats.unity import writer as unity_demo_writer
+from tutelage.data.formats.unity.framing import DemoFile
 
 VECTOR, CAMERA = Box(-1e9, 1e9, (3,)), Box(0, 255, (4, 16, 17), np.uint8)
 UNITY_ACTIONS = [

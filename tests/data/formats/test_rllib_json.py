@@ -8,7 +8,8 @@ import pytest
 
 from tutelage.core.errors import InputError
 from tutelage.data import limits
-from tutelage.data.formats import detect, rllib_json
+from tutelage.data.formats import detect
+from tutelage.data.formats.rllib import json_reader as rllib_json
 
 REAL_FILES = [
     "rllib_json/cartpole_small.json",
@@ -24,7 +25,7 @@ REAL_FILES = [
 
 
 def read(path, **options):
-    return detect.read_files(detect.find_files(path), options=options)
+    return detect.Files(detect.find_files(path), options).read()
 
 
 def batch(*seen, without=(), **columns):

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from tutelage.core.errors import InputError
 from tutelage.data import limits
 from tutelage.data.formats import detect
-from tutelage.data.formats.rllib_packed import Unpacker
+from tutelage.data.formats.rllib.packed import Unpacker
 
 GRID = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -50,7 +50,7 @@ def old_arrow(array):
 def read_line(folder, **columns):
     file = folder / "packed.json"
     file.write_text(json.dumps({"type": "SampleBatch", **columns}))
-    return detect.read_files(detect.find_files(file))
+    return detect.Files(detect.find_files(file), {}).read()
 
 
 class WritesMarker:
@@ -116,7 +116,7 @@ def test_any_column_may_be_packed(tmp_path):
 def test_one_step_lines_pack_an_observation_without_a_time_axis(tmp_path):
     lines = [json.dumps({"obs": pack(row), "actions": 1, "eps_id": "3fa2"}) for row in GRID]
     (tmp_path / "rows.json").write_text("\n".join(lines))
-    (episode,) = detect.read_files(detect.find_files(tmp_path))
+    (episode,) = detect.Files(detect.find_files(tmp_path), {}).read()
     assert episode.observations.tolist() == [[0, 1, 2], [3, 4, 5]]
 
 

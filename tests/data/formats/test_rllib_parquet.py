@@ -14,7 +14,7 @@ from gymnasium.spaces import Box, Discrete
 
 from tutelage import read
 from tutelage.core.errors import InputError
-from tutelage.data.formats import rllib_parquet
+from tutelage.data.formats.rllib import parquet_reader as rllib_parquet
 
 
 @pytest.fixture

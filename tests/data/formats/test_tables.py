@@ -14,7 +14,7 @@ from gymnasium import spaces
 
 import tutelage
 from tutelage import InputError
-from tutelage.data.formats import table
+from tutelage.data.formats.tables import reader as table
 
 CLEAN = """episode,step,obs_0,obs_1,action,reward,terminated,truncated
 0,0,0.5,1.5,0,1,0,0
@@ -153,7 +153,8 @@ def test_frames():
 
 
 def test_recognising_needs_neither_pyarrow_nor_pandas():
-    code = "import sys, tutelage.data.formats.table; print({'pyarrow', 'pandas'} & {*sys.modules})"
+    code = f"import sys, {table.__name__}; "
+    code += "print({'pyarrow', 'pandas'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

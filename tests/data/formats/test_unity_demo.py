@@ -11,11 +11,13 @@ from PIL import Image, PngImagePlugin
 from tutelage.core import tree
 from tutelage.core.errors import InputError
 from tutelage.data import limits
-from tutelage.data.formats import detect, unity_demo, unity_images
+from tutelage.data.formats import detect
+from tutelage.data.formats.unity import images as unity_images
+from tutelage.data.formats.unity import reader as unity_demo
 
 
 def read(path, **options):
-    return detect.read_files(detect.find_files(path), options=options)
+    return detect.Files(detect.find_files(path), options).read()
 
 
 # Files are put together byte by byte, so that the reader's field numbers are checked too.

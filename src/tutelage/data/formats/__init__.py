@@ -1,1 +1,1 @@
-"""One file format a module; `detect` tells them apart."""
+"""A package for each family of file formats; `detect` tells them apart."""

@@ -2,7 +2,8 @@
 
 A format's module has two functions: `recognises(path, head)`, given a file's first bytes, and
 `read(files, **options)`, which gives a Dataset and raises InputError alone. One whose files do not
-stand alone, or are large, has `pieces(files, **options)` too, for streaming.
+stand alone, or are large, has `pieces(files, **options)` too, for streaming. One that
+recognises other files of its container too has `is_stray(file, **options)`, to tell them apart.
 """
 
 import glob
@@ -11,31 +12,37 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.files import as_path
 from tutelage.data.dataset import Dataset, Piece, join
 
+
+class Format(NamedTuple):
+    module: str
+    title: str
+
+
 FORMATS = {
-    "minari": "Minari",
-    "lerobot": "LeRobot",
-    "imitation_arrow": "imitation's Arrow folders",
-    "tutelage": "Tutelage's own",
-    "rllib_parquet": "RLlib Parquet",
-    "robomimic": "robomimic HDF5",
-    "d3rlpy": "d3rlpy HDF5",
-    "d4rl": "D4RL HDF5",
-    "imitation_npz": "imitation npz",
-    "stable_baselines": "Stable Baselines npz",
-    "d4rl_npz": "npz with D4RL's keys",
-    "rllib_json": "RLlib JSON lines",
-    "unity_demo": "Unity .demo",
-    "table": "a table in CSV, TSV, Parquet, JSON lines or xlsx",
+    "minari": Format("minari.reader", "Minari"),
+    "lerobot": Format("lerobot.reader", "LeRobot"),
+    "imitation_arrow": Format("arrays.imitation_arrow", "imitation's Arrow folders"),
+    "tutelage": Format("own.reader", "Tutelage's own"),
+    "rllib_parquet": Format("rllib.parquet_reader", "RLlib Parquet"),
+    "robomimic": Format("arrays.robomimic", "robomimic HDF5"),
+    "d3rlpy": Format("arrays.d3rlpy", "d3rlpy HDF5"),
+    "d4rl": Format("arrays.d4rl", "D4RL HDF5"),
+    "imitation_npz": Format("arrays.imitation_npz", "imitation npz"),
+    "stable_baselines": Format("arrays.stable_baselines", "Stable Baselines npz"),
+    "d4rl_npz": Format("arrays.d4rl_npz", "npz with D4RL's keys"),
+    "rllib_json": Format("rllib.json_reader", "RLlib JSON lines"),
+    "unity_demo": Format("unity.reader", "Unity .demo"),
+    "table": Format("tables.reader", "a table in CSV, TSV, Parquet, JSON lines or xlsx"),
 }
 """In the order in which they are tried: folders that describe themselves first, and the formats
 with no magic number last."""
@@ -59,7 +66,7 @@ def find_files(path: str | os.PathLike[str]) -> list[Path]:
 
 
 class Files:
-    """Files of any formats. Among several, those of no known format give a warning."""
+    """Files of any formats. Those that hold no steps, beside others that do, give a warning."""
 
     def __init__(self, files: Sequence[Path], options: Mapping[str, Any]) -> None:
         self._options, self._first = dict(options), files[0]
@@ -75,19 +82,19 @@ class Files:
             if not self._groups:
                 raise InputError(_why_unknown(unknown[0]))
         _check_options(list(self._groups), self._options)
-        names = ", ".join(file.name for file in unknown[:5]) + (", ..." if unknown[5:] else "")
-        left_out = f"Left out {len(unknown)} file(s) of no known format: {names}."
-        self._warnings = (left_out,) if unknown else ()
+        self._warnings = _left_out(unknown, "of no known format")
+        if len(self._groups) > 1:
+            self._leave_out_strays()
 
     def read(self) -> Dataset:
-        dataset = join(
+        return join(
             [self._read(name, self._reader(name, files)) for name, files in self._groups.items()]
         )
-        dataset.warnings += self._warnings
-        return dataset
 
     def pieces(self) -> list[Piece]:
         """Each file is one, unless its format knows better."""
+        if len(self._groups) == 1 and len(*self._groups.values()) > 1:
+            self._leave_out_strays()  # Alone in a piece, one would be refused.
         found = []
         with self._readable():
             for name, files in self._groups.items():
@@ -97,6 +104,21 @@ class Files:
                     own = [Piece(file.stat().st_size, self._reader(name, [file])) for file in files]
                 found += [Piece(size, partial(self._read, name, read)) for size, read in own]
         return found
+
+    def _leave_out_strays(self) -> None:
+        """Unless there is nothing else, in which case a reader will say what they lack."""
+        strays: set[Path] = set()
+        with self._readable():
+            for name, files in self._groups.items():
+                if is_stray := getattr(_module(name), "is_stray", None):
+                    options = self._options_for(name)
+                    for file in files:
+                        with suppress(InputError):  # A damaged file may well hold steps.
+                            strays |= {file} if is_stray(file, **options) else set()
+        kept = {name: [f for f in files if f not in strays] for name, files in self._groups.items()}
+        if any(kept.values()):
+            self._groups = {name: files for name, files in kept.items() if files}
+            self._warnings += _left_out(sorted(strays), "with no observations or actions")
 
     def _options_for(self, format: str) -> dict[str, Any]:
         """In a mixed folder, each reader gets the options that it knows."""
@@ -109,6 +131,7 @@ class Files:
         with self._readable():
             dataset = read()
         dataset.format = format
+        dataset.warnings += self._warnings
         return dataset
 
     @contextmanager
@@ -122,14 +145,13 @@ class Files:
             ) from None
 
 
-def read_files(
-    files: Sequence[Path], format: str | None = None, options: Mapping[str, Any] | None = None
-) -> Dataset:
-    return Files(files, {"format": format, **(options or {})}).read()
+def _left_out(files: Sequence[Path], reason: str) -> tuple[str, ...]:
+    names = ", ".join(file.name for file in files[:5]) + (", ..." if files[5:] else "")
+    return (f"Left out {len(files)} file(s) {reason}: {names}.",) if files else ()
 
 
 def _module(format: str) -> ModuleType:
-    return importlib.import_module(f"{__package__}.{'parquet' if format == 'tutelage' else format}")
+    return importlib.import_module(f"{__package__}.{FORMATS[format].module}")
 
 
 def _head(file: Path) -> bytes:
@@ -150,9 +172,10 @@ def _check_options(formats: Sequence[str], options: Mapping[str, Any]) -> None:
     known = {option for format in formats for option in _options_of(format)}
     for option in options:
         if option not in known:
+            titles = " and of ".join(FORMATS[format].title for format in formats)
             raise InputError(
-                f"The reader of {' and of '.join(FORMATS[format] for format in formats)} has no "
-                f"option '{option}'. {suggest(option, ['format', *known])}"
+                f"The reader of {titles} has no option '{option}'. "
+                f"{suggest(option, ['format', *known])}"
             )
 
 
@@ -162,8 +185,9 @@ def _why_unknown(file: Path) -> str:
         return f"{file} is empty. Record it again, or check that it was copied whole."
     if head.startswith(b"version https://git-lfs"):
         return f"{file} is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."
+    titles = "; ".join(format.title for format in FORMATS.values())
     return (
-        f"{file} is in no format that Tutelage reads: {'; '.join(FORMATS.values())}. Load it "
+        f"{file} is in no format that Tutelage reads: {titles}. Load it "
         "yourself and pass the arrays to tutelage.Dataset.from_arrays, or write a Source."
     )
 

@@ -15,8 +15,8 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, RunError, describe
 from tutelage.core.files import PARTIAL, check_free, make_folder, staged
 from tutelage.core.spaces import Space
-from tutelage.data.dataset import ActionUnits, Dataset, check_episode
-from tutelage.data.formats.parquet_header import SHARD_NAME, VERSION, Header, shard_name
+from tutelage.data.dataset import ActionUnits, Dataset, check_episode, in_exact_shapes
+from tutelage.data.formats.own.header import SHARD_NAME, VERSION, Header, shard_name
 
 SHARD_BYTES = 64 * 2**20
 """Before compression. Episodes are never split, so a longer one makes a larger shard."""
@@ -41,7 +41,7 @@ def write(
     The folder is checked before an episode is asked for. With `force`, the shards already there
     are replaced once the new ones are whole, and other files stay.
     """
-    from tutelage.data.formats.parquet_shard import write_shard  # PyArrow is slow to import.
+    from tutelage.data.formats.own.shard import write_shard  # PyArrow is slow to import.
 
     header = _first_header(observation_space, action_space, action_units, action_labels, env_id)
     checked = _checked(episodes, observation_space, action_space)
@@ -66,7 +66,7 @@ def write(
 def write_dataset(dataset: Dataset, folder: Path, *, force: bool = False) -> None:
     """With all that the Dataset says about itself."""
     write(
-        dataset,
+        in_exact_shapes(dataset),
         folder,
         observation_space=dataset.observation_space,
         action_space=dataset.action_space,
@@ -201,7 +201,7 @@ def _destination(folder: Path, force: bool) -> Iterator[Path]:
 
 
 def _own_shards(folder: Path) -> list[Path]:
-    from tutelage.data.formats.parquet_shard import is_shard
+    from tutelage.data.formats.own.shard import is_shard
 
     named = sorted(file for file in folder.iterdir() if SHARD_NAME.fullmatch(file.name))
     for file in named:

@@ -1,0 +1,70 @@
+"""d3rlpy's HDF5 files: flat arrays in version 1, and arrays for each episode in version 2.
+
+Neither keeps final observations.
+"""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError
+from tutelage.core.tree import Tree
+from tutelage.data.dataset import Dataset, join
+from tutelage.data.formats.arrays import flat_steps, hdf5
+from tutelage.data.formats.common import episode_wise
+from tutelage.data.formats.common.partial_reads import Salvage
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return hdf5.holds(path, head, "num_episodes", "discrete_action", "episode_terminals")
+
+
+def read(files: Sequence[Path], partial: bool = False) -> Dataset:
+    return flat_steps.with_single_choices(join([_read_file(file, partial) for file in files]))
+
+
+def _read_file(file: Path, partial: bool) -> Dataset:
+    with hdf5.open_file(file, Salvage(partial)) as root:
+        if "num_episodes" not in root:
+            return _version_1(root, file)
+        count = root["num_episodes"].numbers()
+        if count.shape or count.dtype.kind == "f":
+            raise InputError(f"{file}: num_episodes is {count}. Copy or save the file again.")
+        numbers = range(min(int(count), root.allowance.stored // hdf5.MIN_EPISODE_BYTES))
+        episodes, warnings = episode_wise.gather(
+            numbers, lambda number: _episode(root, number), file, partial, stated=int(count)
+        )
+    return Dataset(episodes, name=str(file), warnings=warnings)
+
+
+def _version_1(root: hdf5.Node, file: Path) -> Dataset:
+    arrays = {key: root[key].numbers() for key in (*flat_steps.MAIN, "rewards", "terminals")}
+    if "episode_terminals" in root:
+        arrays["dones"] = root["episode_terminals"].numbers()
+    if "discrete_action" in root and root["discrete_action"].numbers().all():
+        actions = arrays["actions"]
+        if actions.dtype.kind == "f" and np.all((actions % 1 == 0) & (abs(actions) < 2**31)):
+            arrays["actions"] = actions.astype(np.int32)
+    warnings = []
+    if "version" not in root:
+        warnings.append(
+            f"{file} has no version, so it may be from before d3rlpy 1.0, which stored each "
+            "reward one row after its action. If so, move the rewards up a row before training "
+            "on them."
+        )
+    return flat_steps.to_dataset(arrays, file, warnings)
+
+
+def _episode(root: hdf5.Node, number: int) -> Episode:
+    def values(column: str) -> Tree:
+        key = f"{column}_{number}"
+        if key in root or f"{key}_0" not in root:
+            return root[key].numbers()
+        parts = itertools.takewhile(root.__contains__, (f"{key}_{n}" for n in itertools.count()))
+        return tuple(root[part].numbers() for part in parts)
+
+    columns = map(values, ("observations", "actions", "rewards", "terminated"))
+    return episode_wise.make(f"{root}, episode {number}", *columns)

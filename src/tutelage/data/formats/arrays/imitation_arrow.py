@@ -1,0 +1,91 @@
+"""The folders that `imitation` saves since 0.4: Arrow streams with one episode a row.
+
+state.json lists the streams. The column `infos` holds jsonpickle, and is never decoded.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError, describe
+from tutelage.data import limits
+from tutelage.data.dataset import Dataset, join
+from tutelage.data.formats.arrays import npz
+from tutelage.data.formats.common import episode_wise
+
+STATE, INFO = "state.json", "dataset_info.json"
+NEEDED = ("obs", "acts", "terminal")
+STREAM_MAGIC = b"\xff\xff\xff\xff"
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    if head.startswith(STREAM_MAGIC) and all(f"{name}\0".encode() in head for name in NEEDED):
+        return True
+    if path.name == STATE and b'"_data_files"' in head:
+        return True
+    is_member = path.name in (STATE, INFO) or path.suffix == ".arrow"
+    return is_member and path.with_name(STATE).is_file() and path.with_name(INFO).is_file()
+
+
+def read(files: Sequence[Path], partial: bool = False) -> Dataset:
+    """Streams are read as named, except where a state.json is among the files to list them."""
+    folders: dict[Path, list[Path]] = {}
+    for file in files:
+        folders.setdefault(file.parent, []).append(file)
+    return join([_read_folder(folder, named, partial) for folder, named in folders.items()])
+
+
+def _read_folder(folder: Path, named: list[Path], partial: bool) -> Dataset:
+    streams = [file for file in named if file.name not in (STATE, INFO)]
+    if folder / STATE in named or not streams:
+        streams = _listed(folder / STATE)
+    shards, warnings = episode_wise.gather(streams, _read_stream, folder, partial, unit="files")
+    episodes = (episode for shard in shards for episode in shard)
+    return Dataset(episodes, name=str(folder), warnings=warnings)
+
+
+def _listed(state: Path) -> list[Path]:
+    try:
+        with state.open("rb") as opened:
+            text = opened.read(min(state.stat().st_size, limits.MAX_LINE_BYTES))
+        names = [str(entry["filename"]) for entry in json.loads(text)["_data_files"]]
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise InputError(f"{state} is damaged ({describe(error)}). Copy it again.") from None
+    for name in names:
+        if Path(name).name != name or name in ("", "..") or "\0" in name:
+            raise InputError(
+                f"{state} lists {name!r}, which is not a file in its own folder, and so is never "
+                "opened. Put the file beside it, and list its name alone."
+            )
+    return [state.with_name(name) for name in dict.fromkeys(names)]
+
+
+def _read_stream(file: Path) -> list[Episode]:
+    from tutelage.data.formats.arrow import files as arrow_files  # PyArrow is slow to import.
+
+    def where(row: int) -> str:
+        return f"{file}, episode {row}"
+
+    if not file.is_file():
+        raise InputError(f"{file} is missing, although {STATE} lists it. Copy the folder again.")
+    table = arrow_files.read_table(file, (*NEEDED, "rews"))
+    if not set(NEEDED) <= set(table.column_names):
+        raise InputError(
+            f"{file} has the columns {npz.listed(arrow_files.read_schema(file).names)}, but "
+            "imitation's obs, acts and terminal are needed. If it has one step a row, save it as "
+            "Parquet."
+        )
+    if not len(table):
+        return []
+    lists = [
+        arrow_files.ragged_column(table, name, where)
+        if name in table.column_names
+        else [None] * len(table)
+        for name in ("obs", "acts", "rews")
+    ]
+    ends = arrow_files.column(table, "terminal", where)
+    return [
+        episode_wise.need_final(episode_wise.make(where(row), *columns), where(row))
+        for row, columns in enumerate(zip(*lists, ends, strict=True))
+    ]

@@ -1,0 +1,161 @@
+"""robomimic's HDF5 files: a group under `data` for each demonstration, and splits under `mask`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tutelage.core import tree
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError, suggest
+from tutelage.core.tree import Tree
+from tutelage.data.dataset import Dataset, Piece, join
+from tutelage.data.formats.arrays import hdf5
+from tutelage.data.formats.common import archives, episode_wise
+from tutelage.data.formats.common.partial_reads import Salvage
+
+GYM_TYPE = 2
+"""The `type` of an environment whose name is a Gym id."""
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    return hdf5.passes(path, head, lambda root: "data/demo_0" in root or bool(_demos(root)))
+
+
+def read(
+    files: Sequence[Path],
+    split: str | None = None,
+    observations: str | Sequence[str] | None = None,
+    partial: bool = False,
+) -> Dataset:
+    """`split` names a list under `mask`, and `observations` the keys of `obs` to keep."""
+    return join([_File(file, split, observations, partial).read() for file in files])
+
+
+def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:
+    return [piece for file in files for piece in _File(file, **options).pieces()]
+
+
+class _File:
+    """The chosen demonstrations of one file, which is open only while some are being read."""
+
+    def __init__(
+        self,
+        file: Path,
+        split: str | None = None,
+        observations: str | Sequence[str] | None = None,
+        partial: bool = False,
+    ) -> None:
+        keys = observations
+        if keys is not None:
+            keys = [str(key) for key in keys] if isinstance(keys, list | tuple) else [str(keys)]
+        self._file, self._keys, self._partial = file, keys, partial
+        with hdf5.open_file(file, Salvage(partial)) as root:
+            self._demos = _demos(root) if split is None else _split(root, str(split))
+            if keys is not None and self._demos:
+                _check_keys(root["data"][self._demos[0]], keys)
+            self._env_id = _env_id(root["data"].attribute("env_args"))
+
+    def pieces(self) -> list[Piece]:
+        # With `partial`, a range of demonstrations might come to nothing.
+        if self._partial or not self._demos:
+            return [Piece(self._file.stat().st_size, self.read)]
+        with hdf5.open_file(self._file) as root:
+            data = root["data"]
+            normalized = all(_is_normalized(data[d]["actions"].numbers()) for d in self._demos)
+        return episode_wise.ranges(self._demos, lambda demos: self.read(demos, normalized))
+
+    def read(self, demos: Sequence[str] | None = None, normalized: bool = True) -> Dataset:
+        """`normalized` is False where other demonstrations of the file show that it is not."""
+        file, texts = self._file, set[str]()
+        with hdf5.open_file(file, Salvage(self._partial)) as root:
+            data = root["data"]
+            episodes, warnings = episode_wise.gather(
+                demos or self._demos,
+                lambda demo: _episode(data[demo], self._keys, texts),
+                file,
+                self._partial,
+            )
+        if texts:
+            warnings.append(f"{file}: left out {', '.join(sorted(texts))}, which is not numbers.")
+        # Files converted to absolute targets keep the layout, but not the range.
+        normalized &= all(_is_normalized(episode.actions) for episode in episodes)
+        return Dataset(
+            episodes,
+            action_units="normalized" if normalized else None,
+            env_id=self._env_id,
+            name=str(file),
+            warnings=warnings,
+        )
+
+
+def _demos(root: hdf5.Node) -> list[str]:
+    return [name for name in root["data"].names() if name.startswith("demo")]
+
+
+def _split(root: hdf5.Node, split: str) -> list[str]:
+    splits = root["mask"].names() if "mask" in root else []
+    if split not in splits:
+        raise InputError(f"{root} has no split '{split}'. {suggest(split, splits)}")
+    names = (name.decode(errors="replace") for name in root["mask"][split].byte_strings())
+    return sorted(set(names), key=archives.natural_order)
+
+
+def _check_keys(demo: hdf5.Node, keys: Sequence[str]) -> None:
+    known = demo["obs"].names() if "obs" in demo else []
+    for key in keys or [""]:
+        if key not in known:
+            raise InputError(f"{demo} has no observation '{key}'. {suggest(key, known)}")
+
+
+def _episode(demo: hdf5.Node, keys: Sequence[str] | None, texts: set[str]) -> Episode:
+    """Raw recordings have only the simulator's states, which then serve as the observations."""
+    actions = demo["actions"].numbers()
+    if "obs" in demo:
+        seen, final = _observations(demo["obs"], demo.get("next_obs"), keys, texts)
+        if all(row is not None for row in tree.leaves(final)):
+            seen = tree.concatenate([seen, final])
+    else:
+        seen = demo["states"].numbers()
+    if not any(leaf.size for leaf in tree.leaves(seen)):
+        raise InputError(
+            f"{demo} has no observations. Extract them with robomimic's dataset_states_to_obs.py."
+        )
+    rewards = demo["rewards"].numbers() if "rewards" in demo else None
+    # `dones` marks every successful step, every last step, or both. Only two in a row show success.
+    dones = demo["dones"].numbers().ravel()[-2:] if "dones" in demo else ()
+    return episode_wise.make(demo, seen, actions, rewards, np.count_nonzero(dones) == 2)
+
+
+def _observations(
+    node: hdf5.Node, later: hdf5.Node | None, keys: Sequence[str] | None, texts: set[str]
+) -> tuple[Tree, Tree]:
+    """The rows under `node`, and the last under `later`, or None for each leaf that has none."""
+    if not node.is_group:
+        rows, final = node.numbers(), None if later is None else later.last_row()
+        if final is not None and (rows.ndim == 0 or final.shape[1:] != rows.shape[1:]):
+            raise InputError(f"{later} differs in shape from the observations. Save it again.")
+        return rows, final
+    seen, finals = {}, {}
+    for key in node.names() if keys is None else keys:
+        if (part := node[key]).is_group or part.holds_numbers():
+            following = None if later is None else later.get(key)
+            seen[key], finals[key] = _observations(part, following, None, texts)
+        else:
+            texts.add(key)
+    return seen, finals
+
+
+def _is_normalized(actions: np.ndarray) -> bool:
+    return actions.dtype.kind == "f" and bool(np.all(np.abs(actions) <= 1 + 1e-6))
+
+
+def _env_id(env_args: Any) -> str | None:
+    try:
+        stated = json.loads(env_args)
+        is_gym = stated.get("type", stated.get("env_type")) == GYM_TYPE
+        return str(stated["env_name"]) if is_gym else None
+    except (TypeError, ValueError, LookupError, AttributeError, RecursionError):
+        return None

@@ -1,0 +1,1 @@
+"""Opening Parquet and Arrow files of any writer safely."""

@@ -1,0 +1,143 @@
+"""A LeRobot dataset's cameras: pictures in its table, or videos beside it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from tutelage.core.errors import InputError, suggest
+from tutelage.data import limits
+from tutelage.data.formats.common import pictures
+from tutelage.data.formats.lerobot import video
+from tutelage.data.formats.lerobot.layout import Layout
+
+PNG_DEPTH_AT = 24
+
+
+@dataclass(frozen=True)
+class Take:
+    """One episode, as its cameras need it."""
+
+    number: int
+    seconds: Float[np.ndarray, " steps"]
+    cells: Mapping[str, Sequence[Any]]
+    """For each camera with a column: pictures or, in v1, places in a video."""
+
+
+def find(layout: Layout, schema: Any) -> dict[str, bool]:
+    """The names of all cameras, and whether each is a video."""
+    found = {name: True for name, f in layout.info.features.items() if f.dtype == "video"}
+    for column in schema:
+        parts = {column.type.field(n).name for n in range(column.type.num_fields)}
+        if parts in ({"path", "timestamp"}, {"path", "bytes"}):
+            found[column.name] = "timestamp" in parts
+    return found
+
+
+def pick(
+    found: Mapping[str, bool], wanted: str | Sequence[str] | None, root: Path, warnings: list[str]
+) -> list[str]:
+    """The cameras to read. One may be named in full, or by the end of its name."""
+    if wanted is None:
+        videos = [name for name in found if found[name]]
+        if videos and not any(root.glob("videos/**/*.mp4")):
+            reason = "their videos are not there. Download the folder `videos` to use them."
+        elif videos and not video.available():
+            reason = f"video needs an extra. {video.INSTALL}"
+        else:
+            return list(found)
+        warnings.append(f"{root}: left out the cameras {', '.join(videos)}, since {reason}")
+        return [name for name in found if not found[name]]
+    names = [wanted] if not isinstance(wanted, list | tuple) else wanted
+    chosen = list(dict.fromkeys(_named(str(name), found, root) for name in names))
+    if any(found[name] for name in chosen) and not video.available():
+        raise InputError(f"The cameras of {root} are videos, which need an extra. {video.INSTALL}")
+    if others := [name for name in found if name not in chosen]:
+        warnings.append(f"{root}: left out the cameras {', '.join(others)}, as `cameras` asks.")
+    return chosen
+
+
+def _named(name: str, found: Mapping[str, bool], root: Path) -> str:
+    matches = [name] if name in found else [full for full in found if full.endswith(f".{name}")]
+    if len(matches) != 1:
+        raise InputError(f"{root} has no one camera named '{name}'. {suggest(name, found)}")
+    return matches[0]
+
+
+class Cameras:
+    """Decodes the chosen cameras of one episode at a time."""
+
+    def __init__(self, layout: Layout, is_video: Mapping[str, bool]) -> None:
+        self._layout, self._is_video = layout, is_video
+        self._shapes: dict[str, tuple[int, ...]] = {}
+
+    def measure(self, take: Take) -> None:
+        """Learn the shapes from one episode, unless they are known."""
+        if self._shapes:
+            return
+        self._shapes = {
+            name: video.frame_shape(self._clip(name, take)[0])
+            if is_video
+            else self._pictures(name, take, 1).shape[1:]
+            for name, is_video in self._is_video.items()
+        }
+
+    @property
+    def step_bytes(self) -> int:
+        return sum(map(math.prod, self._shapes.values()))
+
+    def check_size(self, steps: int) -> None:
+        if (size := steps * self.step_bytes) > limits.MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"The cameras of {self._layout.root} would unpack to {size:,} bytes, and the limit "
+                f"is {limits.MAX_UNPACKED_BYTES:,}. Name only some of its data files, or pick "
+                f"among {', '.join(self._shapes)} with --set data.options.cameras=[NAME], or none "
+                "with []."
+            )
+
+    def decode(self, take: Take) -> dict[str, UInt8[np.ndarray, "steps height width channels"]]:
+        period = 1 / self._layout.info.fps
+        return {
+            name: video.frames_at(*self._clip(name, take), period, shape)
+            if self._is_video[name]
+            else self._pictures(name, take, len(take.seconds))
+            for name, shape in self._shapes.items()
+        }
+
+    def _clip(self, name: str, take: Take) -> tuple[Path, Float[np.ndarray, " steps"]]:
+        if name not in take.cells:
+            file, start = self._layout.video(name, take.number)
+            return file, start + take.seconds
+        cells = [cell or {} for cell in take.cells[name]]
+        seconds = [cell.get("timestamp") for cell in cells]
+        if any(cell.get("path") != cells[0].get("path") for cell in cells) or not all(
+            isinstance(second, float) for second in seconds
+        ):
+            raise InputError(
+                f"{self._place(name, take)} does not name one video and a time for each step. "
+                "Download the dataset again."
+            )
+        return self._layout.inside(cells[0].get("path")), np.array(seconds)
+
+    def _pictures(self, name: str, take: Take, count: int) -> UInt8[np.ndarray, "count ..."]:
+        def content(step: int) -> bytes:
+            cell = take.cells[name][step] or {}
+            if not isinstance(data := cell.get("bytes"), bytes):
+                with self._layout.inside(cell.get("path")).open("rb") as opened:
+                    data = opened.read(limits.MAX_LINE_BYTES)
+            if data.startswith(b"\x89PNG") and data[PNG_DEPTH_AT] > 8:
+                raise InputError(
+                    f"{self._place(name, take)} has more than 8 bits a channel. Leave it out "
+                    "with the option `cameras`."
+                )
+            return data
+
+        place, shape = self._place(name, take), self._shapes.get(name)
+        return pictures.decode(count, content, place, lambda _: None, shape)
+
+    def _place(self, name: str, take: Take) -> str:
+        return f"{self._layout.root}, episode {take.number}, {name}"

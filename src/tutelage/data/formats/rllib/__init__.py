@@ -1,0 +1,1 @@
+"""RLlib's JSON lines and Parquet files."""

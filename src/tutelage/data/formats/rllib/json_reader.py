@@ -1,0 +1,172 @@
+"""RLlib's JSON lines, as plain text or in a zip or gzip file.
+
+A line is a SampleBatch of columns, a MultiAgentBatch with columns for each policy or, if it has
+no `type`, one step. Lines are not episodes: those are rebuilt from `eps_id` and the end flags.
+"""
+
+import re
+import reprlib
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypedDict
+
+import msgspec
+
+from tutelage.core.errors import InputError
+from tutelage.data.dataset import Dataset
+from tutelage.data.formats.common import archives
+from tutelage.data.formats.common.archives import Member
+from tutelage.data.formats.common.json_records import BadRecord, Record, as_text, records
+from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.rllib.packed import Unpacker
+from tutelage.data.formats.rllib.recording import DEFAULT_POLICY, Recording, has_rllib_columns
+from tutelage.data.formats.rllib.table import BadValue
+
+SNIFF_CHARACTERS = 2**18
+
+_TYPES = ("SampleBatch", "MultiAgentBatch")
+_JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+_QUOTED_WORD = re.compile(r"""["']([A-Za-z_]\w{0,40})["'](\s*:)?""")
+
+
+class _Batch(TypedDict, total=False):
+    """The columns that we use. The decoder passes over all others."""
+
+    obs: Any
+    new_obs: Any
+    actions: Any
+    rewards: Any
+    terminateds: Any
+    truncateds: Any
+    dones: Any
+    action_logp: Any
+    action_prob: Any
+    t: Any
+    eps_id: Any
+    agent_index: Any
+    agent_id: Any
+
+
+class _Line(_Batch, total=False):
+    type: Any
+    module_id: Any
+    policy_batches: dict[str, _Batch]
+
+
+_decode = msgspec.json.Decoder(_Line).decode
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    try:
+        return any(_is_rllib(member) for member in archives.members(path))
+    except InputError:
+        # Only names are left to go by. Reading will say what is wrong with the archive.
+        names = path.name, archives.first_zip_name(head)
+        return path.suffix.lower() == ".zip" or any(map(_JSON_NAME.search, names))
+
+
+def read(files: Sequence[Path], *, policy: str | None = None, partial: bool = False) -> Dataset:
+    """Read files as one recording.
+
+    `policy` picks one where they hold the steps of several. With `partial`, a damaged file is read
+    up to the damage.
+    """
+    salvage = Salvage(partial)
+    recording = Recording(files, policy, salvage, "line")
+    for file in files:
+        unpacker = Unpacker()
+        for member in _members(file, recording, salvage):
+            if member.in_zip and not _may_be_rllib(member):
+                salvage.warnings.append(f"Left out {member.name}, which is not RLlib JSON.")
+            else:
+                _read_member(member, recording, salvage, unpacker)
+    return Dataset(recording.episodes(), name=recording.name, warnings=salvage.warnings)
+
+
+def _members(file: Path, recording: Recording, salvage: Salvage) -> Iterator[Member]:
+    try:
+        yield from archives.members(file)
+    except InputError as error:
+        salvage.leave_out(error, f"the whole file ({file.stat().st_size:,} bytes)")
+        recording.interrupt()
+
+
+def _read_member(
+    member: Member, recording: Recording, salvage: Salvage, unpacker: Unpacker
+) -> None:
+    line = read_up_to = 0
+    try:
+        with member.open() as stream, as_text(stream) as text:
+            for line, record in records(text, member.name, _decode):
+                for policy, batch in _batches(record, member.name, line).items():
+                    if recording.wants(policy):
+                        recording.add(batch, member.name, line, "type" not in record, unpacker)
+                read_up_to = line
+    except BadValue:
+        raise
+    except InputError as error:
+        first = error.line if isinstance(error, BadRecord) else max(line, read_up_to + 1)
+        salvage.leave_out(error, _count_lines(member, first) if salvage.partial else "")
+        recording.interrupt()
+
+
+def _count_lines(member: Member, first: int) -> str:
+    """How much there is from a line on, in words."""
+    count, ended = 0, True
+    try:
+        with member.open() as stream, as_text(stream) as text:
+            while piece := text.read(2**20):
+                count, ended = count + piece.count("\n"), piece.endswith("\n")
+    except InputError:
+        return f"all from line {first} on, which cannot be counted"
+    return f"the {count + (not ended) - first + 1:,} line(s) from line {first} on"
+
+
+def _batches(record: Record, place: str, line: int) -> dict[str, Record]:
+    """A line's columns for each policy."""
+    if "type" not in record:
+        if isinstance(record.get("eps_id"), list):
+            raise InputError(
+                f"{place}, line {line}: eps_id is a list, but a line without a type is one step. "
+                'A line that holds columns needs "type": "SampleBatch".'
+            )
+        module = record.get("module_id")
+        return {module if isinstance(module, str) else DEFAULT_POLICY: record}
+    if record["type"] == "SampleBatch":
+        return {DEFAULT_POLICY: record}
+    if record["type"] != "MultiAgentBatch":
+        raise InputError(
+            f"{place}, line {line}: the type is {reprlib.repr(record['type'])}. It must be "
+            "SampleBatch or MultiAgentBatch, or be left out on a line that holds one step."
+        )
+    batches = record.get("policy_batches")
+    if not isinstance(batches, dict) or not all(isinstance(b, dict) for b in batches.values()):
+        raise InputError(
+            f"{place}, line {line}: a MultiAgentBatch needs policy_batches, an object with the "
+            "columns of each policy. Correct or delete that line."
+        )
+    return batches
+
+
+def _may_be_rllib(member: Member) -> bool:
+    try:
+        return _is_rllib(member)
+    except InputError:
+        return _JSON_NAME.search(member.name) is not None
+
+
+def _is_rllib(member: Member) -> bool:
+    """Judge by the keys of the first records or, if these are damaged, by the words in them."""
+    with member.open() as stream, as_text(stream) as text:
+        start = text.read(SNIFF_CHARACTERS)
+    if not (start.lstrip().startswith(("{", "[")) or _JSON_NAME.search(member.name)):
+        return False
+    with member.open() as stream, as_text(stream) as text:
+        try:
+            first = islice(records(text, member.name, msgspec.json.Decoder(dict).decode), 3)
+            return any(r.get("type") in _TYPES or has_rllib_columns(r) for _, r in first)
+        except InputError:
+            words = _QUOTED_WORD.findall(start)
+            keys = [word for word, colon in words if colon]
+            return any(word in _TYPES for word, _ in words) or has_rllib_columns(keys)

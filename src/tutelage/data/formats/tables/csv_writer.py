@@ -1,0 +1,174 @@
+"""Writing a Dataset as one CSV file, with one step a row, which `table` reads back.
+
+An episode's final observation has a row of its own, with no action and no reward. No cell can be
+taken for a formula: labels that are not plain words are written as numbers, and listed once as
+JSON, and no header holds more of a user's text than its letters and digits.
+"""
+
+import csv
+import itertools
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tutelage.core import tree
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError
+from tutelage.core.spaces import Space, summary
+from tutelage.core.tree import Tree
+from tutelage.data.dataset import Dataset
+from tutelage.data.formats.tables import names as table_names
+from tutelage.data.formats.tables.roles import LABELS
+
+_BLOCK_CELLS = 2**16
+
+
+def write(dataset: Dataset, out: Path) -> list[str]:
+    """Write a new file, and say what it could not hold."""
+    from tutelage.data.formats.tables.sheet import MAX_CELLS, MAX_COLUMNS  # PyArrow is slow.
+
+    first, labels = dataset[0], dataset.action_labels
+    width = sum(
+        math.prod(leaf.shape[1:])
+        for values in (first.observations, first.actions)
+        if values is not None
+        for leaf in tree.leaves(values)
+    )
+    if width + 6 > MAX_COLUMNS or (width + 6) * (dataset.steps + len(dataset)) > MAX_CELLS:
+        raise InputError(
+            f"{dataset.name} has {dataset.steps:,} steps of {width:,} numbers, and a table holds "
+            f"at most {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Choose another format."
+        )
+    paid = any(episode.rewards is not None for episode in dataset)
+    header = ["episode", "step", *_headers("obs", first.observations)]
+    header += [] if first.actions is None else _headers("action", first.actions)
+    header += ["reward"] * paid + ["terminated", "truncated"]
+    names, listing = (None, None) if first.actions is None else _naming(dataset)
+    rows = (row for n, episode in enumerate(dataset) for row in _rows(n, episode, names, paid))
+    if listing is not None:
+        header.append(LABELS)
+        cells = itertools.chain([listing], itertools.repeat(""))
+        rows = ([*row, cell] for row, cell in zip(rows, cells, strict=False))
+    # Excel takes a file for UTF-8 only if it starts with the mark.
+    plain = "".join([*header, *(labels or ())]).isascii()
+    try:
+        with out.open("x", encoding="utf-8" if plain else "utf-8-sig", newline="") as opened:
+            csv.writer(opened, lineterminator="\n").writerows(itertools.chain([header], rows))
+    except OSError as error:
+        raise InputError(f"Cannot write {out} ({error.strerror}). Choose another path.") from None
+    return _losses(dataset)
+
+
+def _headers(stem: str, values: Tree) -> list[str]:
+    """The parts of a structured value are named where the reader would keep them in order."""
+    named = [
+        "_".join([stem, *(re.sub(r"\W", "_", str(step)) for step in (*place, *index))])
+        for place, leaf in tree.walk(values)
+        for index in np.ndindex(leaf.shape[1:])
+    ]
+    if not named:
+        raise InputError(f"Each {stem} is empty, which CSV cannot hold. Choose another format.")
+    if isinstance(values, np.ndarray):
+        return named
+    meanings = [table_names.meaning(name) for name in named]
+    role = "actions" if stem == "action" else "observations"
+    parts = {m.part for m in meanings if m and m.role == role and m.part[:1].isalpha()}
+    columns = list(range(len(named)))
+    if len(parts) == len(named) > 1 and table_names.in_order(columns, named) == columns:
+        return named
+    return [f"{stem}_{column}" for column in columns]
+
+
+def _naming(dataset: Dataset) -> tuple[Sequence[str] | None, str | None]:
+    """The text for each action's cell, and the list of labels where the cells do not imply it."""
+    from tutelage.data.formats.tables.actions import essence, is_label
+
+    if (labels := dataset.action_labels) is None:
+        return None, None
+    taken = np.unique(np.concatenate([np.ravel(episode.actions) for episode in dataset]))
+    if not np.isin(taken, np.arange(len(labels))).all() or len(set(labels)) < len(labels):
+        raise InputError(
+            f"{dataset.name} has actions that its labels {list(labels)} do not name one each. "
+            "Correct the labels."
+        )
+    plain = all(re.fullmatch(r"[^\W\d]([\w ./-]*\w)?", x) and is_label(x) for x in labels)
+    plain &= all(unicodedata.is_normalized("NFC", label) for label in labels)
+    distinct = len(set(map(essence, labels))) == len(labels)
+    if plain and distinct and len(taken) == len(labels) and list(labels) == sorted(labels):
+        return labels, None
+    # Some spreadsheets split a line at semicolons, whatever its quotes.
+    return labels if plain else None, json.dumps(labels).replace(";", r"\u003b")
+
+
+def _rows(number: int, episode: Episode, names: Sequence[str] | None, paid: bool) -> Iterator[Any]:
+    steps = len(episode)
+    columns = [_cells(episode.observations)]
+    if names is not None:
+        columns.append([names[int(action)]] for action in np.ravel(episode.actions))
+    elif episode.actions is not None:
+        columns.append(_cells(episode.actions))
+    if paid:
+        none = itertools.repeat([""], steps)
+        columns.append(none if episode.rewards is None else _cells(episode.rewards))
+    # With no actions, nothing else would tie the final observation to the steps before it.
+    end = steps - 1 + (episode.actions is None and episode.has_final_observation)
+    last: Any = ()
+    for step, parts in enumerate(itertools.zip_longest(*columns)):
+        last = [part or [""] * len(last[n]) for n, part in enumerate(parts)]
+        ends = (episode.terminated, episode.truncated) if step == end else (False, False)
+        yield [number, step, *itertools.chain(*last), *map(int, ends)]
+
+
+def _cells(values: Tree) -> Iterator[list[Any]]:
+    """Row after row. Python prints a float with the fewest digits that give it back exactly."""
+    leaves = [leaf.reshape(len(leaf), -1) for leaf in tree.leaves(values)]
+    leaves = [leaf.astype(np.uint8) if leaf.dtype == bool else leaf for leaf in leaves]
+    rows = max(1, _BLOCK_CELLS // sum(leaf.shape[1] for leaf in leaves))
+    for start in range(0, len(leaves[0]), rows):
+        blocks = [leaf[start : start + rows].tolist() for leaf in leaves]
+        yield from (list(itertools.chain(*parts)) for parts in zip(*blocks, strict=True))
+
+
+def _losses(dataset: Dataset) -> list[str]:
+    notes = []
+    inferred = Dataset(Episode(e.observations, e.actions, e.rewards) for e in dataset)
+    for name, space, guess in (
+        ("observations", dataset.observation_space, inferred.observation_space),
+        ("actions", dataset.action_space, inferred.action_space),
+    ):
+        if space is not None and (note := _loss(space, guess, dataset, name)):
+            notes.append(f"CSV holds no spaces, so the {name}, {summary(space)}, {note}.")
+    if any(episode.action_masks is not None for episode in dataset):
+        notes.append("The action masks are left out.")
+    if any(episode.log_probs is not None for episode in dataset):
+        notes.append("The actions' log-probabilities are left out.")
+    if dataset.action_units == "normalized":
+        notes.append("CSV cannot state units: read it with --action-units normalized.")
+    if dataset.env_id is not None:
+        notes.append(f"CSV cannot name the environment: pass --env {dataset.env_id}.")
+    if count := sum(not (episode.terminated or episode.truncated) for episode in dataset):
+        notes.append(f"{count} episode(s) have neither end flag, and are read back as truncated.")
+    return notes
+
+
+def _loss(space: Space, guess: Space | None, dataset: Dataset, name: str) -> str | None:
+    values = getattr(dataset[0], name)
+    if not isinstance(values, np.ndarray):
+        return "are flattened into one vector"
+    if name == "actions" and dataset.action_labels is not None:
+        return None
+    if values.ndim == 1 and values.dtype.kind == "f":
+        return "are read back as vectors of one, or as choices if all are whole"
+    if values.dtype == np.uint8 and values.ndim > 2:
+        return "are read back as plain numbers, not as images"
+    unbounded = isinstance(space, spaces.Box) and not np.isfinite([space.low, space.high]).any()
+    if space == guess or (unbounded and isinstance(guess, spaces.Box)):
+        return None
+    return "lose their bounds, which --env supplies again"

@@ -1,0 +1,172 @@
+"""One Dataset from the Sheets that are read together."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial as bound
+
+import numpy as np
+import pyarrow.compute as pc
+from gymnasium import spaces
+
+from tutelage.core import tree
+from tutelage.core.errors import InputError
+from tutelage.data.dataset import Dataset
+from tutelage.data.formats.common.partial_reads import REMEDY
+from tutelage.data.formats.tables import actions
+from tutelage.data.formats.tables import cells as table_cells
+from tutelage.data.formats.tables import roles as table_roles
+from tutelage.data.formats.tables.names import VECTORS, Patterns, meaning, words
+from tutelage.data.formats.tables.roles import NoSteps, Roles, listed
+from tutelage.data.formats.tables.sheet import BadRow, Sheet, as_mask, empty_cells, is_text, trimmed
+from tutelage.data.formats.tables.steps import Steps, one_episode, read_steps
+from tutelage.data.infer import MAX_CHOICES
+from tutelage.data.rows import row_shapes
+
+MAX_ATTEMPTS = 50
+"""How often `partial` goes back to an earlier fault in one table."""
+
+
+def assemble(
+    sources: Sequence[Callable[[], Iterable[Sheet]]],
+    patterns: Patterns,
+    labels: Sequence[str] | None,
+    partial: bool,
+    columns: dict[str, tuple[str, list[str]]] | None = None,
+) -> Dataset:
+    """Among several tables, one that holds no steps, such as a summary, is left out.
+
+    `columns` carries the first table's columns from call to call, where tables are read apart.
+    """
+    tables: list[Steps] = []
+    passed: list[InputError] = []
+    first = {} if columns is None else columns
+    for source in sources:
+        try:
+            for sheet in source():
+                if sheet.damage and not (partial and sheet.rows):
+                    raise BadRow(sheet.damage, sheet.rows)
+                roles = table_roles.assign(sheet.name, sheet.headers, patterns)
+                _align(sheet, roles, first)
+                tables.append(_read(sheet, roles, patterns, labels, partial))
+        except NoSteps as error:
+            passed.append(error)
+        except BadRow as fault:
+            if not partial:
+                raise InputError(f"{fault} {REMEDY}" if fault.row else str(fault)) from None
+            passed.append(fault)
+    if not tables:
+        raise InputError(str(passed[0]) if passed else "The archive holds no CSV or JSON lines.")
+    warnings = [f"Left out a whole table: {_cause(error)}" for error in passed]
+    alone = len(tables) == 1 and columns is None  # A file for each episode is usual.
+    for table in tables:
+        warnings += [w for w in table.warnings if alone or w != one_episode(table.name)]
+    if warnings[10:]:
+        warnings[10:] = [f"There are {len(warnings) - 10:,} more warnings about these tables."]
+    labels = _unify(tables)
+    return Dataset(
+        (episode for table in tables for episode in table.episodes()),
+        action_space=None if labels is None else spaces.Discrete(len(labels)),
+        action_labels=labels,
+        format="table",
+        name=tables[0].name + (f" and {len(tables) - 1} more" if tables[1:] else ""),
+        warnings=warnings,
+    )
+
+
+def _cause(error: Exception | str) -> str:
+    """A message's first sentence."""
+    return str(error).partition(". ")[0].removesuffix(".") + "."
+
+
+def _read(
+    sheet: Sheet, roles: Roles, patterns: Patterns, labels: Sequence[str] | None, partial: bool
+) -> Steps:
+    sheet = whole = sheet.keep(~_fillers(sheet, roles))
+    if not sheet.rows:
+        raise NoSteps(f"{sheet.name} has a header, but no steps. Record at least one.")
+    damage, labels = sheet.damage, labels or actions.stored_labels(sheet)
+    for attempts_left in reversed(range(MAX_ATTEMPTS)):
+        try:
+            steps = read_steps(sheet, roles, labels)
+            break
+        except BadRow as fault:
+            if not (partial and fault.row and attempts_left):
+                raise
+            damage, sheet = str(fault), whole.keep(np.arange(whole.rows) < fault.row)
+    if damage:
+        lost = f"{whole.rows - sheet.rows + (whole.lost or 0):,} row(s)"
+        if whole.damage and whole.lost is None:
+            lost = "the rest, which cannot be counted"
+        steps.warnings.insert(0, f"{_cause(damage)} Read {sheet.rows:,} row(s); left out {lost}.")
+    holds_numbers = bound(table_cells.holds_numbers, sheet)
+    steps.warnings += table_roles.doubts(sheet.name, sheet.headers, roles, patterns, holds_numbers)
+    return steps
+
+
+def _fillers(sheet: Sheet, roles: Roles) -> np.ndarray:
+    """Rows that are empty, or that repeat the header, as where files were joined."""
+    found = np.ones(sheet.rows, bool)
+    for number in (column for columns in roles.values() for column in columns):
+        cells = sheet.column(number)
+        filler = empty_cells(cells)
+        if is_text(cells):
+            filler |= as_mask(pc.equal(trimmed(cells), sheet.headers[number]))
+        if not (found := found & filler).any():
+            break
+    return found
+
+
+def _align(sheet: Sheet, roles: Roles, first: dict[str, tuple[str, list[str]]]) -> None:
+    """Put columns in the order that they have in the first table, and refuse other columns."""
+    for role in VECTORS:
+        headers = [sheet.headers[column] for column in roles.get(role, [])]
+        keys = [m.part if (m := meaning(header)) else words(header) for header in headers]
+        if role == "next_observations" and not keys:
+            continue
+        name, usual = first.setdefault(role, (sheet.name, keys))
+        if sorted(keys) != sorted(usual):
+            raise InputError(
+                f"{sheet.name} has its {role} in {listed(headers) or 'no column'}, unlike {name}. "
+                "Give all tables the same columns, or read them apart."
+            )
+        if keys != usual:
+            columns = dict(zip(keys, roles[role], strict=True))
+            roles[role] = [columns[key] for key in usual]
+    if "next_observations" in roles:
+        seen, after = (
+            {m.part: column for column in roles[role] if (m := meaning(sheet.headers[column]))}
+            for role in ("observations", "next_observations")
+        )
+        if seen.keys() == after.keys() and len(after) == len(roles["next_observations"]):
+            roles["next_observations"] = [after[part] for part in seen]
+
+
+def _unify(tables: Sequence[Steps]) -> Sequence[str] | None:
+    """Give all tables the same types and labels, since one alone may show too little."""
+    labels = actions.common_labels({table.name: table.labels for table in tables})
+    numbers = {label: number for number, label in enumerate(labels or ())}
+    for table in tables:
+        if table.labels is not None and table.labels != labels:
+            table.actions = np.array([numbers[label] for label in table.labels])[table.actions]
+    for fields in (("observations", "next_observations"), ("actions",)):
+        places = [(t, field) for t in tables for field in fields if getattr(t, field) is not None]
+        values = [getattr(*place) for place in places]
+        shapes = list(map(row_shapes, values))
+        for (table, _), shape in zip(places, shapes, strict=True):
+            if shape != shapes[0]:
+                raise InputError(
+                    f"{table.name} has {fields[0]} of the shape {shape}, but {tables[0].name} has "
+                    f"{shapes[0]}. Use recordings of one task at a time."
+                )
+        settled = zip(*map(_settle, zip(*map(tree.leaves, values), strict=True)), strict=True)
+        for (table, field), leaves in zip(places, settled, strict=True):
+            setattr(table, field, tree.rebuild(values[0], leaves))
+    return labels
+
+
+def _settle(parts: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Lone whole numbers are choices, even as 1.0; other lone numbers are vectors of one."""
+    dtype = np.result_type(*{part.dtype for part in parts})
+    if parts[0].ndim == 1 and dtype.kind in "bf":
+        whole = all(np.abs(p).max() < MAX_CHOICES and (p == p.astype(int)).all() for p in parts)
+        return [part.astype(np.int64) if whole else part.astype(dtype)[:, None] for part in parts]
+    return [part.astype(dtype, copy=False) for part in parts]

@@ -1,0 +1,206 @@
+"""A person's own table, with one step a row: CSV, TSV, Parquet, JSON lines, xlsx or a DataFrame.
+
+`sheets` opens it, `roles` chooses its columns, `cells` converts them,
+`order` and `steps` find the episodes, and `dataset` joins several tables.
+They import PyArrow, which is slow, so only a table that is being read loads them.
+"""
+
+import contextlib
+import csv
+import functools
+import inspect
+import itertools
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tutelage.core.errors import InputError, suggest
+from tutelage.data.dataset import Dataset, Piece
+from tutelage.data.formats.common import archives
+from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.tables import text
+from tutelage.data.formats.tables.names import SPELLINGS, Patterns, is_number, known
+
+if TYPE_CHECKING:
+    from tutelage.data.formats.tables.sheet import Sheet
+
+Columns: TypeAlias = str | Sequence[str] | None
+"""A name or a glob, or a list of them. An empty list says that there is no such column."""
+
+Source: TypeAlias = Callable[[], Iterable["Sheet"]]
+
+_PROSE = re.compile(
+    r"(readme|licen[cs]e|copying|notice|changelog|~\$).*|.*\.(md|rst|html?|py|ipynb|ya?ml|toml)",
+    re.IGNORECASE,
+)
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    """By its suffix or, under any other name, by a header with steps below it."""
+    if head.startswith(b"PAR1"):
+        return True
+    if _PROSE.fullmatch(path.name) or not head.strip() or head.startswith(b"version https://git"):
+        return False
+    if is_workbook(path, head) or path.suffix.lower() in (".xls", ".xlsx"):
+        return True
+    if head.startswith(archives.ZIP_MAGIC):
+        return any(map(text.has_table_suffix, _zip_names(path, head)))
+    if text.has_table_suffix(path.name):
+        return True
+    return _looks_like_steps(text.as_utf8(text.beginning(path)))
+
+
+def is_workbook(path: Path, head: bytes) -> bool:
+    if not head.startswith(archives.ZIP_MAGIC):
+        return False
+    return path.suffix.lower() == ".xlsx" or "xl/workbook.xml" in _zip_names(path, head)
+
+
+def _zip_names(path: Path, head: bytes) -> list[str]:
+    try:
+        with archives.open_zip(path) as archive:
+            return archive.namelist()
+    except InputError:
+        return [archives.first_zip_name(head)]
+
+
+def _looks_like_steps(sample: bytes) -> bool:
+    if b"\0" in sample:
+        return False
+    if text.is_json(sample):
+        keys = re.findall(r'"([^"\\]{1,60})"\s*:', sample.decode(errors="replace"))
+        # One object alone is likelier a file of settings.
+        several = re.search(rb"\}\s*\n\{", sample) or sample.lstrip().startswith(b"[")
+        return bool(several) and known(list(set(keys)), {}) > 1
+    header = text.header_of(sample, {})
+    if header is None or len(header.cells) < 2:
+        return False
+    below = itertools.islice(text.lines(sample), header.line, header.line + 20)
+    rows: list[list[str]] = []
+    with contextlib.suppress(csv.Error):
+        rows.extend(cells for _, _, cells in text.rows(below, header.delimiter) if cells)
+    fit = [
+        row
+        for row in rows
+        if 0 <= len(row) - len(header.cells) <= 1 and any(is_number(cell.strip()) for cell in row)
+    ]
+    return bool(fit) if header.known else len(fit) > max(2, len(rows) / 2)
+
+
+def is_stray(file: Path, **options: Any) -> bool:
+    """Whether its columns show a table to be something other than steps, such as a log."""
+    from tutelage.data.formats.tables import roles, sheets
+
+    patterns = _patterns(options)
+    with contextlib.suppress(roles.NoSteps):
+        for headers in sheets.headers_in(file, patterns, **_texts(options)):
+            with contextlib.suppress(roles.NoSteps):
+                roles.assign(str(file), headers, patterns)
+                return False
+    return True
+
+
+def read(
+    files: Sequence[Path],
+    *,
+    observations: Columns = None,
+    actions: Columns = None,
+    next_observations: Columns = None,
+    reward: Columns = None,
+    episode: Columns = None,
+    step: Columns = None,
+    terminated: Columns = None,
+    truncated: Columns = None,
+    done: Columns = None,
+    labels: Sequence[str] | None = None,
+    partial: bool = False,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Dataset:
+    """Read tables with the same columns. No episode goes on from one into the next."""
+    options = dict(locals())
+    return _assemble(_sources(files, options), options)
+
+
+def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:
+    """A file at a time, with the labels and the order of columns that the first one has."""
+    columns: dict[str, Any] = {}
+
+    @functools.cache
+    def labels() -> Sequence[str] | None:
+        return _assemble(_sources(files[:1], options), options, columns).action_labels
+
+    def read_one(file: Path) -> Dataset:
+        dataset = _assemble(_sources([file], options), options | {"labels": labels()}, columns)
+        if dataset.action_labels != labels():
+            raise InputError(
+                f"{file} names its actions, but {files[0]} numbers them. List the names in the "
+                "order of their numbers, in the option `labels`."
+            )
+        return dataset
+
+    return [Piece(file.stat().st_size, functools.partial(read_one, file)) for file in files]
+
+
+def _sources(files: Sequence[Path], options: Mapping[str, Any]) -> list[Source]:
+    from tutelage.data.formats.tables import sheets
+
+    patterns, texts = _patterns(options), _texts(options)
+    return [functools.partial(sheets.from_file, file, patterns, **texts) for file in files]
+
+
+def _texts(options: Mapping[str, Any]) -> dict[str, str | None]:
+    return {
+        name: None if options.get(name) is None else str(options[name])
+        for name in ("sheet", "decimal", "encoding")
+    }
+
+
+def is_frame(value: object) -> bool:
+    """Whether a value is a DataFrame of pandas or polars, or an Arrow table."""
+    return any(
+        kind.__module__.partition(".")[0] in ("pandas", "polars", "pyarrow")
+        and kind.__name__ in ("DataFrame", "Table", "RecordBatch")
+        for kind in type(value).__mro__
+    )
+
+
+def from_frame(frame: Any, **options: Any) -> Dataset:
+    """Read a DataFrame, with the options of `read` that do not concern files."""
+    from tutelage.data.formats.tables import sheets
+
+    allowed = inspect.signature(read).parameters.keys() - {"files", "encoding", "sheet"}
+    for name in options:
+        if name not in allowed:
+            raise InputError(f"A DataFrame has no option '{name}'. {suggest(name, allowed)}")
+    return _assemble([lambda: [sheets.from_frame(frame, options.get("decimal"))]], options)
+
+
+def _assemble(
+    sources: Sequence[Source], options: Mapping[str, Any], columns: dict[str, Any] | None = None
+) -> Dataset:
+    from tutelage.data.formats.tables.actions import check_labels
+    from tutelage.data.formats.tables.dataset import assemble
+
+    labels, partial = options.get("labels"), Salvage(options.get("partial", False)).partial
+    if options.get("decimal") not in (None, ".", ","):
+        raise InputError(f"The option `decimal` is {options['decimal']!r}. Give '.' or ','.")
+    labels = None if labels is None else check_labels(labels)
+    return assemble(sources, _patterns(options), labels, partial, columns)
+
+
+def _patterns(options: Mapping[str, Any]) -> Patterns:
+    patterns = {}
+    for role in SPELLINGS:
+        if (given := options.get(role)) is not None:
+            single = isinstance(given, str | Mapping) or not isinstance(given, Iterable)
+            listed = [given] if single else list(given)
+            if not all(isinstance(each, str) or type(each) is int for each in listed):
+                raise InputError(
+                    f"The option `{role}` is {given!r}. Give a column's name, a pattern such as "
+                    "sensor_*, or a list of them; [] says that there is no such column."
+                )
+            patterns[role] = [str(each) for each in listed]
+    return patterns

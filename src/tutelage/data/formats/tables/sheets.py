@@ -1,0 +1,159 @@
+"""The Sheets in a file of any kind that holds a table, and in a DataFrame."""
+
+import dataclasses
+import io
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from tutelage.core import tree
+from tutelage.core.errors import InputError, describe
+from tutelage.data.formats.arrow import files as arrow_files
+from tutelage.data.formats.common import archives, json_records
+from tutelage.data.formats.tables import delimited
+from tutelage.data.formats.tables import text as table_text
+from tutelage.data.formats.tables.names import Patterns
+from tutelage.data.formats.tables.reader import is_workbook
+from tutelage.data.formats.tables.sheet import Column, Sheet, from_arrow, from_values
+from tutelage.data.formats.tables.text import Text
+
+_OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
+
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def from_file(
+    file: Path, patterns: Patterns, *, sheet: str | None, decimal: str | None, encoding: str | None
+) -> Iterator[Sheet]:
+    with file.open("rb") as opened:
+        head = opened.read(4096)
+    if head.startswith(b"PAR1"):
+        yield _tidy(from_arrow(arrow_files.read_table(file), str(file), _row, decimal=decimal))
+    elif is_workbook(file, head):
+        from tutelage.data.formats.tables import xlsx
+
+        yield _tidy(xlsx.read_sheet(file, patterns, sheet, decimal))
+    elif head.startswith(_OLD_EXCEL_MAGIC):
+        raise InputError(
+            f"{file} is in Excel's old format, or has a password. Save it as plain xlsx or CSV."
+        )
+    else:
+        for text in table_text.texts(file, encoding):
+            if table_text.is_json(text.data):
+                yield _tidy(_from_json(text, decimal))
+            else:
+                yield _tidy(delimited.read_sheet(text, patterns, decimal))
+
+
+def headers_in(
+    file: Path, patterns: Patterns, *, sheet: str | None, decimal: str | None, encoding: str | None
+) -> list[Sequence[str]]:
+    """Those of each Sheet, from the beginning of the file where that shows them."""
+    with file.open("rb") as opened:
+        head = opened.read(4096)
+    if head.startswith(b"PAR1"):
+        return [[name.strip() for name in arrow_files.read_schema(file).names]]
+    if not head.startswith((*archives.ZIP_MAGIC, _OLD_EXCEL_MAGIC)):
+        data = table_text.as_utf8(table_text.beginning(file), encoding)
+        if table_text.is_json(data):
+            keys = _from_json(Text(str(file), data, None), decimal).headers
+            if keys:
+                return [[key.strip() for key in keys]]
+        elif (header := table_text.header_of(data, patterns)) and header.line < data.count(b"\n"):
+            return [[cell.strip() for cell in header.cells]]
+    found = list(from_file(file, patterns, sheet=sheet, decimal=decimal, encoding=encoding))
+    if damage := next((each.damage for each in found if not each.headers), None):
+        raise InputError(damage)
+    return [each.headers for each in found]
+
+
+def _row(row: int) -> str:
+    """From 0, as pandas and Arrow count."""
+    return f"row {row}"
+
+
+def _tidy(sheet: Sheet) -> Sheet:
+    headers = [header.strip() for header in sheet.headers]
+    return dataclasses.replace(sheet, headers=headers, column=cache(sheet.column))
+
+
+def _from_json(text: Text, decimal: str | None) -> Sheet:
+    lines, records, damage, lost = [], [], text.damage, None
+    source = io.TextIOWrapper(io.BytesIO(text.data), "utf-8")
+    try:
+        for line, record in json_records.records(source, text.name, _decode):
+            lines.append(line)
+            records.append(record)
+    except InputError as error:
+        filled = [n for n, line in enumerate(table_text.lines(text.data), 1) if line.strip()]
+        one_a_line = filled[: len(lines)] == lines
+        damage, lost = str(error), len(filled) - len(lines) if one_a_line else None
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    shared = len(set(lines)) < len(lines)
+    return Sheet(
+        text.name,
+        keys,
+        len(records),
+        lambda number: from_values([record.get(keys[number]) for record in records]),
+        lambda row: f"line {lines[row]}" + (f", object {row + 1}" if shared else ""),
+        decimal,
+        damage,
+        lost,
+    )
+
+
+def from_frame(frame: Any, decimal: str | None) -> Sheet:
+    name = "The DataFrame"
+    if hasattr(frame, "iloc"):
+        return _tidy(_from_pandas(frame, name, decimal))
+    try:
+        table = frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} cannot be turned into an Arrow table ({describe(error)}). Keep only columns "
+            "of numbers, text, times and lists."
+        ) from None
+    return _tidy(from_arrow(table, name, _row, decimal=decimal))
+
+
+def _from_pandas(frame: Any, name: str, decimal: str | None) -> Sheet:
+    """A named index counts as columns. pandas marks an empty cell with NaN."""
+    levels = [n for n in frame.index.names if n is not None and n not in frame.columns]
+    labels = [*frame.columns, *levels]
+    headers = [
+        "_".join(str(part) for part in label if part != "") if type(label) is tuple else str(label)
+        for label in labels
+    ]
+
+    def column(number: int) -> Column:
+        in_index = number >= frame.shape[1]
+        series = frame.index.get_level_values(labels[number]) if in_index else frame.iloc[:, number]
+        if series.dtype != object:
+            try:
+                table = pa.table({"": pa.array(series, from_pandas=True)})
+                return from_arrow(table, name, _row).column(0)
+            except (pa.ArrowException, TypeError):
+                pass
+        cells = zip(series.tolist(), np.asarray(series.isna()).tolist(), strict=True)
+        return from_values([None if empty else _plain(cell) for cell, empty in cells])
+
+    return Sheet(name, headers, len(frame), column, _row, decimal)
+
+
+def _plain(cell: Any, depth: int = 0) -> Any:
+    """A cell as JSON would hold it, but for an array, which keeps its type."""
+    if depth > tree.MAX_DEPTH:
+        raise InputError(f"The DataFrame has values nested more than {tree.MAX_DEPTH} deep.")
+    if isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf" and cell.ndim and not depth:
+        return cell
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if isinstance(cell, dict):
+        return {str(key): _plain(item, depth + 1) for key, item in cell.items()}
+    if isinstance(cell, list | tuple):
+        return [_plain(item, depth + 1) for item in cell]
+    return str(cell) if depth and not isinstance(cell, int | float | None) else cell

@@ -1,0 +1,1 @@
+"""The .demo files of Unity's ML-Agents."""
