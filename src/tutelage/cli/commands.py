@@ -24,7 +24,7 @@ from tutelage.cli.flags import (
     Which,
     option,
     pairs,
-)  # fmt: skip
+)
 from tutelage.cli.recordings import converted, recordings
 from tutelage.cli.text import Answer
 from tutelage.core.errors import InputError
@@ -152,6 +152,7 @@ def train(
         data=data or None,
         env=env,
         init=init,
+        expert=expert,
         trunk=trunk,
         steps=steps,
         stop_at_return=stop_at_return,
@@ -160,7 +161,6 @@ def train(
         out=out,
         settings=pairs(sets),
         force=force,
-        **({"expert": expert} if expert else {}),
     )
     return text.run(run)
 
@@ -183,10 +183,11 @@ def evaluate(
     checkpoint: Annotated[
         str, Option(metavar="last|best|STEP|all", help="With --data, `all` ranks those kept.")
     ] = "last",
-    video: Annotated[Path | None, option("FILE", "Film the policy as it plays.")] = None,
+    video: Annotated[Path | None, option("FILE", "Film it: .mp4, .webm, .gif or .webp.")] = None,
     trunk: Trunk = None,
     action_units: Units = None,
     sets: Sets = None,
+    force: Annotated[bool, Option("--force", help="Replace the file that --video names.")] = False,
     json: Json = False,
 ) -> Answer:
     """Play a run's policy, or estimate from a log what it would earn."""
@@ -208,7 +209,7 @@ def evaluate(
         )
     if action_units:
         raise InputError("--action-units describes a log. Give --data too, or leave it out.")
-    shared |= {"video": video} if video else {}
+    shared |= {"video": video, "force": force}
     return text.evaluation(tutelage.evaluate(runs[0], env=env, episodes=episodes, **shared))
 
 

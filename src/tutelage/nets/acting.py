@@ -48,9 +48,13 @@ class Greedy:
             self._codec.check_mask_width(mask.shape[1])
         leaves = self._layout.split(obs)
         self._layout.check_choices(leaves)
+        return self.unchecked(self._layout.typed(leaves), mask)
+
+    def unchecked(self, leaves: list[np.ndarray], mask: plain.Mask) -> Tree:
+        """For leaves that are known to fit the space, in the types that networks take."""
         if self._plain:
-            return self._codec.decode(self._mode(self._layout.for_network(leaves), mask))
-        return self._codec.decode(self._remembering(self._layout.typed(leaves), mask))
+            return self._codec.decode(self._mode(self._layout.join(leaves), mask))
+        return self._codec.decode(self._remembering(leaves, mask))
 
     def _remembering(self, leaves: list[np.ndarray], mask: plain.Mask) -> Action:
         if self._form.chunk > 1 and mask is not None and not mask.all():

@@ -20,6 +20,9 @@ MAX_WEIGHTS = 2**18
 
 Mask = Bool[np.ndarray, "rows choices"] | None
 
+_LOW, _HIGH = np.array(-CLIP, np.float32), np.array(CLIP, np.float32)
+"""As arrays, to which NumPy would otherwise convert them at every call."""
+
 _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "relu": lambda x: np.maximum(x, 0),
     "tanh": np.tanh,
@@ -39,13 +42,14 @@ class PlainActor:
 
     def __init__(self, actor: Actor, normalizer: Normalizer) -> None:
         actor, (shifts,) = jax.tree.map(np.asarray, (actor, normalizer))
+        # Biases and statistics are kept as one row, since NumPy is slower when it must broadcast.
         self._inputs = [
-            (sensor, None if shift is None else tuple(shift))
+            (sensor, None if shift is None else tuple(shift[:, None]))
             for sensor, shift in zip(actor.trunk.sensors, shifts, strict=True)
         ]
-        self._layers = [(dense.weight, dense.bias) for dense in actor.body.linear]
+        self._layers = [(dense.weight, dense.bias[None]) for dense in actor.body.linear]
         self._norms = [(norm.gain, norm.bias) for norm in actor.body.norms]
-        self._head = actor.head.weight, actor.head.bias
+        self._head = actor.head.weight, actor.head.bias[None]
         self._activation = _ACTIVATIONS[actor.body.layers.activation]
         self._dimensions, self._bounded = len(actor.bounded), np.array(actor.bounded, bool)
         self._all_bounded = all(actor.bounded)
@@ -81,9 +85,11 @@ class PlainActor:
     def _outputs(
         self, obs: Tree, mask: Mask
     ) -> tuple[Float[np.ndarray, "rows dims"], Float[np.ndarray, "rows choices"]]:
-        pairs = zip(tree.leaves(obs), self._inputs, strict=True)
-        features = [_features(leaf, *how) for leaf, how in pairs]
-        x = features[0] if len(features) == 1 else np.concatenate(features, axis=1)
+        if isinstance(obs, np.ndarray):
+            x = _features(obs, *self._inputs[0])
+        else:
+            pairs = zip(tree.leaves(obs), self._inputs, strict=True)
+            x = np.concatenate([_features(leaf, *how) for leaf, how in pairs], axis=1)
         for number, (weight, bias) in enumerate(self._layers):
             x = x.dot(weight) + bias
             if self._norms:
@@ -109,7 +115,7 @@ def _features(
     leaf: np.ndarray, sensor: Sensor, shift: tuple[np.ndarray, ...] | None
 ) -> Float[np.ndarray, "rows width"]:
     if shift is not None:
-        leaf = np.minimum(np.maximum((leaf - shift[0]) / shift[1], -CLIP), CLIP)
+        leaf = np.minimum(np.maximum((leaf - shift[0]) / shift[1], _LOW), _HIGH)
     flat = leaf if leaf.ndim == 2 else leaf.reshape(len(leaf), math.prod(leaf.shape[1:]))
     if not sensor.branches:
         return flat

@@ -9,8 +9,9 @@ from jaxtyping import Float
 
 from tutelage.core import tree
 from tutelage.core.batch import Action
-from tutelage.core.episode import check_finite
+from tutelage.core.episode import check_finite, is_finite
 from tutelage.core.errors import InputError
+from tutelage.core.form import is_vector
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
 from tutelage.nets.acting import Greedy
@@ -25,6 +26,7 @@ class Policy:
     def __init__(self, trained: Trained) -> None:
         self._trained, self._blueprint = trained, trained.blueprint
         self._greedy = Greedy(trained)
+        self._vector = self.observation_space.shape if is_vector(self.observation_space) else None
         self._episodes = 0
         self.reset()
 
@@ -48,7 +50,7 @@ class Policy:
 
     def act(self, observation: Tree, action_mask: Any = None) -> Tree:
         """The best action for one observation, among those that the mask leaves true."""
-        obs, codec, mask = self._one_row(observation), self._blueprint.actions, None
+        leaves, codec, mask = self._one_row(observation), self._blueprint.actions, None
         if action_mask is not None:
             mask = codec.flatten_mask(action_mask)[None]
             if codec.dead_ends(mask)[0]:
@@ -56,7 +58,7 @@ class Policy:
                     "The action mask forbids every choice of a branch. Allow at least one; "
                     "true means allowed."
                 )
-        return tree.take(self._greedy(obs, mask), 0)
+        return tree.take(self._greedy.unchecked(leaves, mask), 0)
 
     def q_values(self, observation: Tree, action: Tree) -> Float[np.ndarray, " critics"]:
         """Each critic's estimate of the discounted return after an action."""
@@ -67,16 +69,20 @@ class Policy:
             )
         codec = self._blueprint.actions
         inner = codec.encode(codec.layout.join(codec.layout.split_one(action)))
-        values = _q_values(statistics.normalizer(), networks, self._one_row(observation), inner)
+        obs = self._blueprint.observations.join(self._one_row(observation))
+        values = _q_values(statistics.normalizer(), networks, obs, inner)
         return np.asarray(np.ravel(values) / reward_scale)
 
-    def _one_row(self, observation: Tree) -> Tree:
+    def _one_row(self, observation: Tree) -> list[np.ndarray]:
+        usual = type(observation) is np.ndarray and observation.shape == self._vector
+        if usual and observation.dtype.kind == "f" and is_finite(observation):
+            return [observation[None].astype(np.float32)]  # It would pass every check below.
         layout = self._blueprint.observations
         leaves = layout.split_one(observation)
         layout.check_choices(leaves)
         remedy = "Check where it comes from."
         check_finite(layout.join(leaves), "observation", lambda _: "The policy's input", remedy)
-        return layout.for_network(leaves)
+        return layout.typed(leaves)
 
 
 @eqx.filter_jit

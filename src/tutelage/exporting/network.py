@@ -1,0 +1,182 @@
+"""Our own layers as ONNX operators. Each function mirrors one in `nets`."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tutelage.core import registry
+from tutelage.core.form import is_vector
+from tutelage.exporting import tracing
+from tutelage.exporting.graph import Graph, Operand, Value, floats
+from tutelage.maths.distributions import FORBIDDEN
+from tutelage.nets import flow
+from tutelage.nets.layers import MLP, NORM_FLOOR, Convolution, LayerNorm
+from tutelage.nets.normalizer import CLIP
+from tutelage.nets.trained import Trained
+from tutelage.nets.trunk import PACE, Camera, Sensor, UserTrunk
+
+LEAK = 0.01
+
+
+class Network:
+    """The Actor, from raw observations to actions in the policy's own units."""
+
+    def __init__(
+        self, g: Graph, trained: Trained, frames: Sequence[Sequence[Value]], scaled: bool = False
+    ) -> None:
+        """`frames` has the leaves of each observation of the window, the oldest first.
+        With `scaled`, images come with white at 1 already."""
+        self._g, self._actor = g, trained.networks.actor
+        features = _trunk(g, trained, _recall(g, trained, frames), scaled)
+        self._hidden = _mlp(g, self._actor.body, features)
+
+    def location(self) -> Value:
+        return self._head(slice(len(self._actor.bounded)))
+
+    def continuous(self, noise: Operand | None) -> Value:
+        """Not yet clipped. A flow head needs `noise`."""
+        g, bounded = self._g, np.array(self._actor.bounded)
+        if self._actor.flow is not None:
+            assert noise is not None
+            return _flow(g, self._actor.flow, self._hidden, g.rows(noise))
+        location = self.location()
+        if bounded.all():
+            return g.op("Tanh", location)
+        if not bounded.any():
+            return location
+        return g.op("Where", bounded, g.op("Tanh", location), location)
+
+    def discrete(self, allowed: Value | None) -> Value:
+        """The best of each branch, counted from 0, among those for which `allowed` is 1."""
+        g, scores = self._g, self._head(slice(len(self._actor.bounded), None))
+        if allowed is not None:
+            scores = g.op("Add", scores, g.affine(allowed, -FORBIDDEN, FORBIDDEN))
+        edges = itertools.pairwise(np.cumsum((0, *self._actor.branches)).tolist())
+        branches = [g.cut(scores, start, stop) for start, stop in edges]
+        return g.concat([g.op("ArgMax", x, shape=(1,), dtype=np.int64, axis=1) for x in branches])
+
+    def _head(self, columns: slice) -> Value:
+        weight, bias = floats(self._actor.head.weight), floats(self._actor.head.bias)
+        return _dense(self._g, self._hidden, weight[:, columns], bias[columns])
+
+
+def _recall(g: Graph, trained: Trained, frames: Sequence[Sequence[Value]]) -> list[Value]:
+    moving = list(map(is_vector, trained.blueprint.observations.leaves))
+    past = [
+        g.op("Sub", b, a) if moves else a
+        for older, newer in itertools.pairwise(frames)
+        for a, b, moves in zip(older, newer, moving, strict=True)
+    ]
+    return [*past, *frames[-1]]
+
+
+def _trunk(g: Graph, trained: Trained, leaves: list[Value], scaled: bool) -> Value:
+    trunk, (shifts,) = trained.networks.actor.trunk, trained.statistics.normalizer()
+    sensed = [
+        _sense(g, x, sensor, shift, scaled)
+        for x, sensor, shift in zip(leaves, trunk.sensors, shifts, strict=True)
+    ]
+    if isinstance(trunk, UserTrunk):
+        module, join = trunk.module.whole(), trained.blueprint.inputs.join
+        name = registry.name_of(trained.blueprint.trunk)
+        return tracing.translate(g, lambda *xs: module(join(list(xs))), sensed, name)
+    features: list[Operand] = []
+    for x, camera in zip(sensed, trunk.cameras, strict=True):
+        if isinstance(x, Value):
+            features.append(
+                _camera(g, camera, x) if camera else g.reshape(x, (math.prod(x.shape),))
+            )
+    return g.concat(features or [floats([])])
+
+
+def _sense(g: Graph, x: Value, sensor: Sensor, shift: np.ndarray | None, scaled: bool) -> Operand:
+    if not math.prod(sensor.shape):
+        return np.zeros(sensor.shape, np.float32)
+    if sensor.branches:
+        return _one_hot(g, x, sensor.branches)
+    x = g.cast(x, np.float32)
+    if shift is not None:
+        # Folded into the weights, a mean near 1000 would cost three digits, and the clip its place.
+        return g.clip(g.op("Div", g.op("Sub", x, floats(shift[0])), floats(shift[1])), -CLIP, CLIP)
+    return x if scaled or sensor.white == 1 else g.op("Div", x, floats(sensor.white))
+
+
+def _one_hot(g: Graph, x: Value, branches: Sequence[tuple[int, int]]) -> Value:
+    values = np.concatenate([start + np.arange(count) for start, count in branches])
+    columns = np.repeat(np.arange(len(branches)), [count for _, count in branches])
+    repeated = g.take(g.reshape(x, (len(branches),)), columns)
+    distance = g.op("Abs", g.cast(g.op("Sub", repeated, values.astype(x.dtype)), np.float32))
+    return g.cast(g.op("Less", distance, floats(0.5), dtype=np.bool_), np.float32)
+
+
+def _camera(g: Graph, camera: Camera, x: Value) -> Value:
+    if len(x.shape) == 2:
+        x = g.reshape(x, (1, *x.shape))
+    elif x.shape[0] >= x.shape[2]:
+        x = g.transpose(x, (2, 0, 1))
+    # Axis by axis, since one long sum in float32 drifts.
+    brightness = x
+    for axis in (2, 1, 0):
+        shape = (*x.shape[:axis], *[1] * (3 - axis))
+        brightness = g.op("ReduceMean", brightness, shape=shape, axes=[axis + 1])
+    x = g.op("Sub", x, brightness)
+    for convolution in camera.convolutions:
+        x = g.op("LeakyRelu", _convolution(g, convolution, x), alpha=LEAK)
+    # The dense layer's rows go by pixel and then by channel, and ONNX has channels first.
+    size = math.prod(x.shape)
+    rows = np.arange(size).reshape(-1, x.shape[0]).T.ravel()
+    weight, bias = floats(camera.dense.weight)[[*rows, size]], floats(camera.dense.bias)
+    x = g.concat([g.reshape(x, (size,)), g.affine(g.reshape(brightness, (1,)), 10, -5)])
+    return g.op("LeakyRelu", _dense(g, x, PACE * weight, PACE * bias), alpha=LEAK)
+
+
+def _convolution(g: Graph, layer: Convolution, x: Value) -> Value:
+    s, (channels, height, width) = layer.stride, x.shape
+    cells = floats(layer.kernel.weight).reshape(2, 2, s, s, channels, -1)
+    kernel = cells.transpose(5, 4, 0, 2, 1, 3).reshape(-1, channels, 2 * s, 2 * s)
+    return g.op(
+        "Conv",
+        *(x, kernel, floats(layer.kernel.bias)),
+        shape=(len(kernel), height // s - 1, width // s - 1),
+        kernel_shape=[2 * s, 2 * s],
+        strides=[s, s],
+    )
+
+
+def _dense(g: Graph, x: Value, weight: Any, bias: Any) -> Value:
+    if x.shape == (0,):
+        return g.rows(floats(bias))
+    return g.op("Gemm", x, floats(weight), floats(bias), shape=(len(bias),))
+
+
+def _mlp(g: Graph, mlp: MLP, x: Value, last_input: float | None = None) -> Value:
+    """A `last_input`, which is the same for all rows, is folded into the first bias."""
+    for linear, norm in itertools.zip_longest(mlp.linear, mlp.norms):
+        weight, bias = floats(linear.weight), floats(linear.bias)
+        if last_input is not None and linear is mlp.linear[0]:
+            weight, bias = weight[:-1], bias + last_input * weight[-1]
+        x = _dense(g, x, weight, bias)
+        x = x if norm is None else _layer_norm(g, norm, x)
+        if mlp.layers.activation == "silu":
+            x = g.op("Mul", x, g.op("Sigmoid", x))
+        else:
+            x = g.op(mlp.layers.activation.capitalize(), x)
+    return x
+
+
+def _layer_norm(g: Graph, norm: LayerNorm, x: Value) -> Value:
+    centred = g.op("Sub", x, g.op("ReduceMean", x, shape=(1,), axes=[1]))
+    variance = g.op("ReduceMean", g.op("Mul", centred, centred), shape=(1,), axes=[1])
+    deviation = g.op("Sqrt", g.affine(variance, 1, NORM_FLOOR))
+    return g.affine(g.op("Div", centred, deviation), floats(norm.gain), floats(norm.bias))
+
+
+def _flow(g: Graph, head: flow.Flow, hidden: Value, x: Value) -> Value:
+    weight, bias = floats(head.head.weight) / flow.STEPS, floats(head.head.bias) / flow.STEPS
+    for step in range(flow.STEPS):
+        inner = _mlp(g, head.body, g.concat([hidden, x]), last_input=step / flow.STEPS)
+        x = g.op("Add", x, _dense(g, inner, weight, bias))
+    return x

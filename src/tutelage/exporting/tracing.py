@@ -1,0 +1,91 @@
+"""A user's trunk as ONNX operators: JAX traces it, and each primitive is translated."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import Literal
+
+from tutelage.core.errors import InputError, describe
+from tutelage.exporting import primitives
+from tutelage.exporting.graph import Graph, Operand, Value
+from tutelage.exporting.primitives import Unsupported
+
+CALLS = {
+    "jit": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+    "remat2": "jaxpr",
+    "checkpoint": "jaxpr",
+}
+"""The primitives that merely call a program, and the parameter that holds it."""
+
+
+def translate(g: Graph, function: Callable[..., Any], xs: Sequence[Operand], name: str) -> Value:
+    """What a function of one observation gives for each row."""
+    traced = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in xs))
+    try:
+        (features,) = _run(g, traced, xs)
+    except Unsupported as refusal:
+        raise InputError(
+            f"The trunk {name} cannot be exported: it uses {refusal}. Write that step with other "
+            "operations, or act in Python with tutelage.load."
+        ) from None
+    return g.cast(g.rows(_operand(features)), np.float32)
+
+
+def _run(g: Graph, program: Any, arguments: Sequence[Any]) -> list[Any]:
+    jaxpr = getattr(program, "jaxpr", program)
+    given = [*getattr(program, "consts", ()), *arguments]
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
+
+    def read(variable: Any) -> Any:
+        kind = variable.aval.dtype
+        return np.asarray(variable.val, kind) if isinstance(variable, Literal) else known[variable]
+
+    for equation in jaxpr.eqns:
+        results = _apply(g, equation, list(map(read, equation.invars)))
+        known.update(zip(equation.outvars, results, strict=True))
+    return list(map(read, jaxpr.outvars))
+
+
+def _apply(g: Graph, equation: Any, xs: list[Any]) -> list[Any]:
+    """Whatever does not depend on the observation is computed now."""
+    primitive, name = equation.primitive, equation.primitive.name
+    if name in CALLS:
+        return _run(g, equation.params[CALLS[name]], xs)
+    try:
+        if not any(isinstance(x, Value) for x in xs):
+            results = primitive.bind(*xs, **equation.params)
+        elif name == "scan":
+            results = _scan(g, xs, **equation.params)
+        else:
+            results = primitives.translate(g, equation, list(map(_operand, xs)))
+    except (Unsupported, InputError):
+        raise
+    except Exception as error:  # JAX is free to change a primitive's parameters.
+        raise Unsupported(
+            f"the operation `{name}` in an unknown form ({describe(error)})"
+        ) from None
+    return list(results) if primitive.multiple_results else [results]
+
+
+def _scan(
+    g: Graph, xs: list[Any], jaxpr: Any, length: int, reverse: bool, **params: Any
+) -> list[Any]:
+    """Unrolled, since few runtimes have loops."""
+    fixed, carried = params["num_consts"], params["num_carry"]
+    carry, sequences = xs[fixed : fixed + carried], xs[fixed + carried :]
+    steps, order = [], -1 if reverse else 1
+    for step in range(length)[::order]:
+        items = [g.take(x, step) if isinstance(x, Value) else x[step] for x in sequences]
+        results = _run(g, jaxpr, [*xs[:fixed], *carry, *items])
+        carry = results[:carried]
+        steps.append(list(map(_operand, results[carried:])))
+    return [*carry, *(primitives.stack(g, each, 0) for each in zip(*steps[::order], strict=True))]
+
+
+def _operand(x: Any) -> Operand:
+    return x if isinstance(x, Value) else np.asarray(x)
