@@ -13,6 +13,7 @@ from PIL import Image
 import tutelage
 from tutelage import Dataset, Episode, InputError
 from tutelage.data import shards, sources
+from tutelage.data.formats import detect
 from tutelage.data.formats.common import episode_wise, pictures
 
 TARGETS = {
@@ -144,6 +145,17 @@ def test_minari_episodes_that_are_missing_are_noticed_before_streaming(here):
     file.write_text(json.dumps(json.loads(file.read_text()) | {"total_episodes": 13}))
     with pytest.raises(InputError, match=r"holds 12 of its 13 episodes.*partial=true"):
         streamed("log")
+
+
+@pytest.mark.parametrize(
+    "name", ["generated/imitation_arrow/cartpole", "rllib_parquet/cartpole-v1_large"]
+)
+def test_the_pieces_of_a_folder_hold_each_step_once_and_cut_few_episodes(samples, name):
+    files = detect.Files(detect.find_files(samples / name), {})
+    whole, parts = files.read(), [piece.read() for piece in files.pieces()]
+
+    assert sum(part.steps for part in parts) == whole.steps
+    assert sum(map(len, parts)) <= len(whole) + 2
 
 
 def test_a_lone_piece_is_said_to_be_held_whole(here):

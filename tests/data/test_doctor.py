@@ -219,7 +219,7 @@ def test_train_warns_as_inspect_does(here):
     episodes = walks([200, 200], terminated=True) * 2
     warnings = tutelage.inspect(episodes, env="Pendulum-v1")["warnings"]
     quiet = {"evaluation.every": 0}
-    run = tutelage.train(data=episodes, env="Pendulum-v1", steps=1, settings=quiet)
+    run = tutelage.train(algo="bc", data=episodes, env="Pendulum-v1", steps=1, settings=quiet)
     assert list(run.warnings) == warnings and len(warnings) == 2
 
 

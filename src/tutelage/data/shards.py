@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
@@ -29,7 +30,7 @@ class ShardStream:
         self._ahead: tuple[int, Future[Dataset]] | None = None
         self._first: Episode | None = None
         self._enter(0)
-        self._facts = facts(self._dataset) | {"name": name}
+        self._facts: dict[str, Any] = facts(self._dataset) | {"name": name}
         self.steps = round(self._dataset.steps * self.size / max(1, self._size_of(0)))
         """In all the pieces, as estimated from the first round."""
 

@@ -74,7 +74,7 @@ class Files:
         if format is not None and format not in FORMATS:
             raise InputError(f"There is no format '{format}'. {suggest(format, FORMATS)}")
         self._groups: dict[str, list[Path]] = {}
-        unknown = []
+        unknown: list[Path] = []
         with self._readable():
             for file in files:
                 name = format or _recognise(file)

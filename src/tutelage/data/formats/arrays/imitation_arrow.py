@@ -5,12 +5,13 @@ state.json lists the streams. The column `infos` holds jsonpickle, and is never 
 
 import json
 from collections.abc import Sequence
+from functools import partial as bound
 from pathlib import Path
 
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, describe
 from tutelage.data import limits
-from tutelage.data.dataset import Dataset, join
+from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats.arrays import npz
 from tutelage.data.formats.common import episode_wise
 
@@ -29,17 +30,33 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(files: Sequence[Path], partial: bool = False) -> Dataset:
-    """Streams are read as named, except where a state.json is among the files to list them."""
+    return join([_read(folder, streams, partial) for folder, streams in _streams(files).items()])
+
+
+def pieces(files: Sequence[Path], partial: bool = False) -> list[Piece]:
+    folders = _streams(files)
+    if partial or not all(file.is_file() for streams in folders.values() for file in streams):
+        return [Piece(0, bound(read, files, partial))]
+    return [
+        Piece(file.stat().st_size, bound(_read, folder, [file], partial))
+        for folder, streams in folders.items()
+        for file in streams
+    ]
+
+
+def _streams(files: Sequence[Path]) -> dict[Path, list[Path]]:
+    """Those of each folder, as named, except where a state.json is among the files to list them."""
     folders: dict[Path, list[Path]] = {}
     for file in files:
         folders.setdefault(file.parent, []).append(file)
-    return join([_read_folder(folder, named, partial) for folder, named in folders.items()])
+    for folder, named in folders.items():
+        streams = [file for file in named if file.name not in (STATE, INFO)]
+        is_listed = folder / STATE in named or not streams
+        folders[folder] = _listed(folder / STATE) if is_listed else streams
+    return folders
 
 
-def _read_folder(folder: Path, named: list[Path], partial: bool) -> Dataset:
-    streams = [file for file in named if file.name not in (STATE, INFO)]
-    if folder / STATE in named or not streams:
-        streams = _listed(folder / STATE)
+def _read(folder: Path, streams: list[Path], partial: bool) -> Dataset:
     shards, warnings = episode_wise.gather(streams, _read_stream, folder, partial, unit="files")
     episodes = (episode for shard in shards for episode in shard)
     return Dataset(episodes, name=str(folder), warnings=warnings)

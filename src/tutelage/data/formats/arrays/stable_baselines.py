@@ -5,6 +5,7 @@ Neither keeps final observations or says why an episode ended.
 
 import re
 from collections.abc import Sequence
+from functools import partial as bound
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from jaxtyping import Shaped, UInt8
 
 from tutelage.core.errors import InputError
 from tutelage.data import limits
-from tutelage.data.dataset import Dataset, join
+from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats.arrays import flat_steps, npz
 from tutelage.data.formats.common import archives, episode_wise, pictures
 
@@ -34,6 +35,11 @@ def read(files: Sequence[Path]) -> Dataset:
         _by_episode(file) if "acs" in npz.keys(file) else _by_step(file) for file in recordings
     ]
     return flat_steps.with_single_choices(join(datasets))
+
+
+def pieces(files: Sequence[Path]) -> list[Piece]:
+    recordings = (file for file in files if not _is_picture(file))
+    return [Piece(file.stat().st_size, bound(read, [file])) for file in recordings]
 
 
 def _is_picture(path: Path) -> bool:

@@ -102,7 +102,7 @@ class _Rows:
         return from_column(self.table[name], shape)
 
     def at_ends(self, name: str) -> list[bool]:
-        return self.required(name, ())[self.lasts].astype(bool).tolist()
+        return list(map(bool, self.required(name, ())[self.lasts].tolist()))
 
     def optional(self, name: str, shape: Shape, dtype: str) -> list[np.ndarray | None]:
         """A column that each episode fills wholly or not at all."""

@@ -54,7 +54,7 @@ _decode = msgspec.msgpack.Decoder(_State).decode
 
 
 @dataclass(frozen=True)
-class Piece:
+class Fragment:
     """Consecutive steps of one episode, under the names of RLlib's columns."""
 
     batch: Record
@@ -65,7 +65,7 @@ class Piece:
     action_space: Any
 
 
-def decode_piece(cell: Any, place: str) -> Piece | None:
+def decode_fragment(cell: Any, place: str) -> Fragment | None:
     """None for a piece with no steps."""
     try:
         if not isinstance(cell, bytes) or len(cell) > limits.MAX_LINE_BYTES:
@@ -83,7 +83,7 @@ def decode_piece(cell: Any, place: str) -> Piece | None:
         return None
     policy = state.module_id or DEFAULT_POLICY
     spaces = state.observation_space, state.action_space
-    return Piece(batch, (state.id_, state.agent_id), state.t_started, policy, *spaces)
+    return Fragment(batch, (state.id_, state.agent_id), state.t_started, policy, *spaces)
 
 
 def _batch(state: _State) -> Record | None:

@@ -14,13 +14,18 @@ from typing import Any, TypedDict
 import msgspec
 
 from tutelage.core.errors import InputError
-from tutelage.data.dataset import Dataset
+from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.common import archives
 from tutelage.data.formats.common.archives import Member
 from tutelage.data.formats.common.json_records import BadRecord, Record, as_text, records
 from tutelage.data.formats.common.partial_reads import Salvage
 from tutelage.data.formats.rllib.packed import Unpacker
-from tutelage.data.formats.rllib.recording import DEFAULT_POLICY, Recording, has_rllib_columns
+from tutelage.data.formats.rllib.recording import (
+    DEFAULT_POLICY,
+    Recording,
+    has_rllib_columns,
+    runs_of,
+)
 from tutelage.data.formats.rllib.table import BadValue
 
 SNIFF_CHARACTERS = 2**18
@@ -82,6 +87,10 @@ def read(files: Sequence[Path], *, policy: str | None = None, partial: bool = Fa
             else:
                 _read_member(member, recording, salvage, unpacker)
     return Dataset(recording.episodes(), name=recording.name, warnings=salvage.warnings)
+
+
+def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:
+    return runs_of(files, lambda run: read(run, **options))
 
 
 def _members(file: Path, recording: Recording, salvage: Salvage) -> Iterator[Member]:

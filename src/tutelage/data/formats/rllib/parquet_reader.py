@@ -8,18 +8,19 @@ from typing import Any
 
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
-from tutelage.data.dataset import Dataset
+from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.common.json_records import Record
 from tutelage.data.formats.common.partial_reads import Salvage
 from tutelage.data.formats.rllib import spaces as rllib_spaces
 from tutelage.data.formats.rllib.episodes import Where, stack_steps
-from tutelage.data.formats.rllib.fragments import Piece, decode_piece
+from tutelage.data.formats.rllib.fragments import Fragment, decode_fragment
 from tutelage.data.formats.rllib.packed import Unpacker
 from tutelage.data.formats.rllib.recording import (
     DEFAULT_POLICY,
     USED_COLUMNS,
     Recording,
     has_rllib_columns,
+    runs_of,
 )
 from tutelage.data.formats.rllib.table import ID_COLUMNS
 
@@ -46,7 +47,7 @@ def read(files: Sequence[Path], *, policy: str | None = None, partial: bool = Fa
 
     salvage = Salvage(partial)
     recording = Recording(files, policy, salvage, "row")
-    pieces: list[tuple[Piece, Path, int]] = []
+    pieces: list[tuple[Fragment, Path, int]] = []
     for file in files:
         try:
             table = arrow_files.read_table(file, {*USED_COLUMNS, "item"})
@@ -55,13 +56,17 @@ def read(files: Sequence[Path], *, policy: str | None = None, partial: bool = Fa
             recording.interrupt()
             continue
         if table.column_names == ["item"]:
-            pieces += [p for p in _pieces(table, file, salvage) if recording.wants(p[0].policy)]
+            pieces += [p for p in _fragments(table, file, salvage) if recording.wants(p[0].policy)]
         elif len(table):
             _add_rows(table, file, recording, salvage)
     _add_pieces(pieces, recording)
     episodes = recording.episodes()
     spaces = rllib_spaces.stated(pieces[0][0], episodes[0]) if pieces else {}
     return Dataset(episodes, name=recording.name, warnings=salvage.warnings, **spaces)
+
+
+def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:
+    return runs_of(files, lambda run: read(run, **options))
 
 
 def _is_rllib(file: Path) -> bool | None:
@@ -77,10 +82,10 @@ def _is_rllib(file: Path) -> bool | None:
     return has_rllib_columns(schema.names)
 
 
-def _pieces(table: Any, file: Path, salvage: Salvage) -> Iterator[tuple[Piece, Path, int]]:
+def _fragments(table: Any, file: Path, salvage: Salvage) -> Iterator[tuple[Fragment, Path, int]]:
     for row, cell in enumerate(table["item"]):
         try:
-            piece = decode_piece(cell.as_py(), f"{file}, row {row}")
+            piece = decode_fragment(cell.as_py(), f"{file}, row {row}")
         except InputError as damage:
             salvage.leave_out(damage, f"the {len(table) - row:,} row(s) from there on")
             return
@@ -88,9 +93,9 @@ def _pieces(table: Any, file: Path, salvage: Salvage) -> Iterator[tuple[Piece, P
             yield piece, file, row
 
 
-def _add_pieces(pieces: list[tuple[Piece, Path, int]], recording: Recording) -> None:
+def _add_pieces(pieces: list[tuple[Fragment, Path, int]], recording: Recording) -> None:
     """Workers write the pieces of an episode in any order."""
-    episodes: dict[object, list[tuple[Piece, Path, int]]] = {}
+    episodes: dict[object, list[tuple[Fragment, Path, int]]] = {}
     for entry in pieces:
         episodes.setdefault(entry[0].trajectory, []).append(entry)
     for entries in episodes.values():

@@ -1,6 +1,7 @@
 """Collecting RLlib's batches, from JSON or Parquet, into the Dataset of one policy."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
+from tutelage.data.dataset import Dataset, Piece
+from tutelage.data.formats.common import episode_wise
 from tutelage.data.formats.common.json_arrays import uneven
 from tutelage.data.formats.common.json_records import Record
 from tutelage.data.formats.common.partial_reads import Salvage
@@ -31,6 +34,19 @@ def has_rllib_columns(names: Collection[str]) -> bool:
     """A table with `obs` and `actions` beside, say, `episode` or `reward` is a person's own."""
     found = set(names)
     return found >= {"obs", "actions"} and bool(found & _TELLING_COLUMNS or found <= _KNOWN_COLUMNS)
+
+
+def runs_of(files: Sequence[Path], read: Callable[[list[Path]], Dataset]) -> list[Piece]:
+    """Neighbouring files together, since episodes go on from one into the next."""
+    sizes = [file.stat().st_size for file in files]
+    limit = min(episode_wise.PIECE_BYTES, sum(sizes) / 2)
+    pieces, start, size = [], 0, 0
+    for stop, more in enumerate(sizes, 1):
+        size += more
+        if stop == len(files) or size + sizes[stop] > limit:
+            pieces.append(Piece(size, partial(read, list(files[start:stop]))))
+            start, size = stop, 0
+    return pieces
 
 
 class Recording:

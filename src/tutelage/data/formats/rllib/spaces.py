@@ -12,12 +12,12 @@ from jaxtyping import Shaped
 from tutelage.core.episode import Episode
 from tutelage.core.spaces import Space, fold
 from tutelage.core.tree import Tree
-from tutelage.data.formats.rllib.fragments import Piece
+from tutelage.data.formats.rllib.fragments import Fragment
 
 MAX_NPY_HEADER_BYTES = 1024
 
 
-def stated(piece: Piece, episode: Episode) -> dict[str, Any]:
+def stated(piece: Fragment, episode: Episode) -> dict[str, Any]:
     """Keywords for a Dataset. A space that does not describe the values is left to be inferred.
 
     That is no fault in the file: RLlib's connectors may reshape values before they are recorded.
