@@ -13,9 +13,11 @@ from tutelage.core import fields, files, registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError
 from tutelage.data.formats import parquet_writer
+from tutelage.envs import film
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.play import play
 from tutelage.envs.players import Player, function_player, random_player
+from tutelage.envs.rendering import rendering_stepper
 from tutelage.envs.stepper import Stepper
 from tutelage.judge.rollouts import Evaluation, roll_out
 from tutelage.run.display import Display
@@ -37,20 +39,32 @@ def evaluate(
     seed: int = 1000,
     checkpoint: str | int = "last",
     trunk: Any = None,
+    video: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
+    force: bool = False,
 ) -> Evaluation:
     """Play a run, a Policy, a function of the observation, or "random".
 
     A run is played greedily, and in the environment that it was trained with unless `env` is
     given. The default seed is not that of `record`, so that the episodes are new ones.
+
+    All the episodes are filmed into `video`, which is an .mp4, .webm, .gif or .webp file.
     """
+    if video is not None:
+        film.check_target(files.as_path(video), force)
     trained = _trained(policy, checkpoint, trunk)
     stored = {} if trained is None else _config(policy)
     env, envs = _as_trained(env, stored), stored.get("evaluation", {}).get("envs", 1)
     evaluation = {"episodes": episodes, "envs": envs}
     checked = partial_settings(settings, env=env, evaluation=evaluation, seed=seed)
-    with _stepper(checked, checked.evaluation.copies) as stepper:
+    with ExitStack() as stack:
+        if video is None:
+            stepper = stack.enter_context(_stepper(checked, checked.evaluation.copies))
+        else:
+            stepper = stack.enter_context(rendering_stepper(_env_of(checked)))
         player = _player(policy, trained, stepper, checked.seed)
+        if video is not None:
+            player = stack.enter_context(film.filming(files.as_path(video), stepper, player))
         return roll_out(stepper, player, checked.evaluation.episodes, checked.seed)
 
 
@@ -127,7 +141,7 @@ def record(
 def _by_hand(
     stack: ExitStack, settings: Settings, episodes: int, keys: Any, fps: float | None
 ) -> tuple[Stepper, Iterator[Episode]]:
-    from tutelage.envs.keyboard import Session, rendering_stepper
+    from tutelage.envs.keyboard import Session
     from tutelage.envs.window import Window
 
     keys = fields.convert(keys, str | list[str] | None, "keys")

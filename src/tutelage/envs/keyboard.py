@@ -1,21 +1,17 @@
 """A person plays episodes in a window, and says which of them to keep."""
 
-import dataclasses
 import itertools
 import time
 from collections.abc import Iterator
 
-import gymnasium
-import numpy as np
-
 from tutelage.core.episode import Episode
-from tutelage.core.errors import InputError, RunError, TutelageError, describe
+from tutelage.core.errors import TutelageError
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.keys import choose_controls
-from tutelage.envs.make import EnvSettings
 from tutelage.envs.play import Scribe, turns
 from tutelage.envs.players import Player
+from tutelage.envs.rendering import render
 from tutelage.envs.rules import first_env
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import View
@@ -27,8 +23,6 @@ FASTEST = 30.0
 PATIENCE = 0.1
 """The seconds between looks at the window while nothing happens, so that Ctrl-C is heard."""
 
-FRAMES = "rgb_array"
-
 
 class _Quit(Exception):
     pass
@@ -36,31 +30,6 @@ class _Quit(Exception):
 
 class _StartAgain(Exception):
     pass
-
-
-def rendering_stepper(settings: EnvSettings) -> Stepper:
-    stepper = Stepper(settings)
-    env = first_env(stepper)
-    single = isinstance(env, gymnasium.Env)
-    if single and env.render_mode == FRAMES:
-        return stepper
-    stepper.close()
-    if not single:
-        raise InputError(f"{settings.name} is a vector environment. A person plays a single one.")
-    if FRAMES not in env.metadata.get("render_modes", ()):
-        raise InputError(
-            f"{settings.name} draws no frames, so it cannot be played by keyboard. It needs "
-            f"'{FRAMES}' in metadata['render_modes'], and a `render` that returns the image."
-        )
-    try:
-        return Stepper(
-            dataclasses.replace(settings, kwargs=settings.kwargs | {"render_mode": FRAMES})
-        )
-    except InputError as error:
-        raise InputError(
-            f"{settings.name} cannot be made to draw frames ({describe(error.__cause__ or error)})."
-            f" Let it take the keyword render_mode, or make it with render_mode='{FRAMES}'."
-        ) from None
 
 
 class Session:
@@ -111,7 +80,7 @@ class Session:
                     yield earlier
 
     def _act(self, view: View) -> Tree:
-        self._frame, self._mask = self._render(), view.row(0).mask
+        self._frame, self._mask = render(self._stepper), view.row(0).mask
         if self._steps == 0:
             while not self._pause("start"):
                 pass
@@ -176,18 +145,3 @@ class Session:
             if binding.meaning
         ]
         self._window.show(self._frame, lines, hints)
-
-    def _render(self) -> np.ndarray:
-        name = self._stepper.name
-        try:
-            frame = np.asarray(self._env.render())
-        except Exception as error:
-            raise RunError(f"The environment {name} cannot draw ({describe(error)}).") from error
-        if frame.ndim != 3 or frame.shape[2] not in (3, 4) or not frame.size:
-            raise InputError(
-                f"The `render` of {name} gave no image, but an array of shape {frame.shape}. It "
-                "must return bytes of the shape (height, width, 3)."
-            )
-        if frame.dtype.kind == "f" and frame.max() <= 1:
-            frame = frame * 255
-        return frame[..., :3].astype(np.uint8, copy=False)

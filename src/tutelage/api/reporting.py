@@ -1,0 +1,102 @@
+"""Drawing runs or recordings on one page."""
+
+import importlib.util
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tutelage.api.keywords import PathLike, given, partial_settings
+from tutelage.api.reading import examine, find_rules, listed, read_all
+from tutelage.core import files, outputs
+from tutelage.core.errors import InputError, TutelageError
+from tutelage.data.sources import is_path
+from tutelage.data.survey import Survey
+from tutelage.run.display import Display
+from tutelage.run.settings import CONFIG, Settings, combine
+
+SIGNS = (CONFIG, "metrics.jsonl", "checkpoints", ".lock")
+"""A folder with two of these is a run, if perhaps a damaged one."""
+
+
+def report(
+    *runs: Any,
+    out: PathLike,
+    env: Any = None,
+    trunk: Any = None,
+    clip: bool = True,
+    settings: Mapping[str, Any] | None = None,
+    force: bool = False,
+) -> Path:
+    """Write one HTML page about run folders, or else about recordings, and give its path.
+
+    Runs that differ only in their seed are drawn as one, with an interval. No code that a run's
+    files name is run, unless it is given again: as `env`, as `trunk` or in `settings`.
+    """
+    path = files.as_path(out)
+    if len(runs) == 1 and isinstance(runs[0], list | tuple):
+        runs = tuple(runs[0])
+    if not runs:
+        raise InputError("There is nothing to report on. Give run folders, or recordings.")
+    if importlib.util.find_spec("matplotlib") is None:
+        raise InputError(
+            'A report needs matplotlib. In a clone of Tutelage, run: pip install ".[report]"'
+        )
+    outputs.check_free(path, [".html"], force, "--out")
+    folders = _run_folders(runs)
+    data = None if folders else listed(runs)
+    checked = partial_settings(settings, data=data, env=env, action_units=None)
+    if folders:
+        from tutelage.reporting.belongings import Belongings
+        from tutelage.reporting.of_runs import RunsPage
+
+        page = RunsPage(folders, Belongings(combine(given(env=env), settings or {}), trunk))
+        text = page.html(clip)
+        for note in page.notes:
+            Display().warn(note)
+    elif trunk is not None:
+        raise InputError("--trunk is for runs, and these are recordings. Leave it out.")
+    else:
+        text = _of_recordings(runs, checked)
+    with outputs.written(path) as file:
+        file.write(text.encode())
+    return path
+
+
+def _run_folders(things: Sequence[Any]) -> list[Path]:
+    """All of them, or none if they are recordings."""
+    paths = [files.as_path(thing) if is_path(thing) else None for thing in things]
+    found = [path for path in paths if path is not None and _is_run(path)]
+    for path in paths:
+        if path in found:
+            continue
+        if path is not None and not os.path.lexists(path) and (found or "*" not in str(path)):
+            raise InputError(f"There is no run and no recording at {path}. Check the path.")
+        if found:
+            raise InputError(
+                f"{found[0]} is a run, but {path or 'another argument'} is not. Give only runs, "
+                "or only recordings."
+            )
+        if path is not None and (inner := next(filter(_is_run, path.glob("*/")), None)):
+            raise InputError(f"{path} is no run, but holds some. Name them, such as {inner}.")
+    return found
+
+
+def _is_run(path: Path) -> bool:
+    return sum(os.path.lexists(path / sign) for sign in SIGNS) >= 2
+
+
+def _of_recordings(sources: Sequence[Any], settings: Settings) -> str:
+    from tutelage.reporting import of_recordings
+
+    dataset = read_all(settings.data, settings.data.shuffle_buffer, seed=0)
+    survey, warnings, rules = Survey(dataset), list(dataset.warnings), None
+    try:
+        rules = find_rules(settings.env)
+    except TutelageError as error:
+        warnings.append(f"The recordings were not checked against the environment. {error}")
+        Display().warn(warnings[-1])
+    warnings += examine(survey, settings.action_units or dataset.action_units, rules)
+    title = files.as_path(sources[0]).absolute().name if is_path(sources[0]) else "Recordings"
+    more = f" and {len(sources) - 1} more" if sources[1:] and is_path(sources[0]) else ""
+    return of_recordings.page(title + more, survey, warnings)

@@ -1,0 +1,98 @@
+"""Filming a player, at the speed at which its environment asks to be shown."""
+
+import importlib.util
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Self
+
+from tutelage.core import outputs
+from tutelage.core.errors import InputError
+from tutelage.core.tree import Tree
+from tutelage.envs.players import Player
+from tutelage.envs.rendering import render
+from tutelage.envs.rules import first_env
+from tutelage.envs.stepper import Stepper
+from tutelage.envs.views import View
+
+if TYPE_CHECKING:
+    from tutelage.envs.reels import Reel
+
+USUAL_FPS = 30.0
+SLOWEST, FASTEST = 0.1, 50.0
+"""Frames a second. Browsers slow a GIF down that asks for more."""
+
+LARGEST = 4096
+"""Pixels along either side."""
+
+MOVIES, ANIMATIONS = (".mp4", ".webm"), (".gif", ".webp")
+
+
+class Camera:
+    """Films what a player sees before it acts. Steps are skipped to keep under `fastest`, and
+    every frame gets the size of the first, within `largest`."""
+
+    def __init__(
+        self,
+        stepper: Stepper,
+        file: BinaryIO,
+        kind: str,
+        fastest: float = FASTEST,
+        largest: int = LARGEST,
+    ) -> None:
+        self._stepper, self._file, self._kind, self._largest = stepper, file, kind, largest
+        asked = first_env(stepper).metadata.get("render_fps")
+        rate = asked if isinstance(asked, int | float) and 0 < asked < math.inf else USUAL_FPS
+        self._rate = max(float(rate), SLOWEST)
+        self._stride = math.ceil(self._rate / fastest)
+        self._steps = 0
+        self._reel: Reel | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._reel is not None:
+            self._reel.close()
+
+    @property
+    def seconds(self) -> float:
+        return self._steps / self._rate
+
+    def watching(self, player: Player) -> Player:
+        def act(view: View) -> Tree:
+            if self._steps % self._stride == 0:
+                self._shoot()
+            self._steps += 1
+            return player.act(view)
+
+        return player._replace(act=act)
+
+    def _shoot(self) -> None:
+        from PIL import Image
+
+        from tutelage.envs.reels import open_reel
+
+        picture = Image.fromarray(render(self._stepper))
+        if self._reel is None:
+            scale = min(1, self._largest / max(picture.size))
+            self._size = max(1, round(scale * picture.width)), max(1, round(scale * picture.height))
+            self._reel = open_reel(self._kind, self._file, self._size, self._rate / self._stride)
+        self._reel.add(picture.resize(self._size, Image.Resampling.BOX))
+
+
+def check_target(path: Path, force: bool) -> None:
+    outputs.check_free(path, MOVIES + ANIMATIONS, force, "--video")
+    if path.suffix.lower() in MOVIES and importlib.util.find_spec("av") is None:
+        raise InputError(
+            f"{path} needs PyAV. Write a .gif or .webp, or in a clone of Tutelage, run: "
+            'pip install ".[video]"'
+        )
+
+
+@contextmanager
+def filming(path: Path, stepper: Stepper, player: Player) -> Iterator[Player]:
+    """The same player, filmed. The file appears only if all goes well."""
+    with outputs.written(path) as file, Camera(stepper, file, path.suffix.lower()[1:]) as camera:
+        yield camera.watching(player)

@@ -1,0 +1,70 @@
+"""Environments that draw frames, for a person to play in or for a film."""
+
+import dataclasses
+from typing import TypeAlias
+
+import gymnasium
+import numpy as np
+from jaxtyping import UInt8
+
+from tutelage.core.errors import InputError, RunError, describe
+from tutelage.envs.make import EnvSettings
+from tutelage.envs.rules import first_env
+from tutelage.envs.stepper import Stepper
+
+Frame: TypeAlias = UInt8[np.ndarray, "height width 3"]
+
+FRAMES = "rgb_array"
+
+
+def rendering_stepper(settings: EnvSettings) -> Stepper:
+    stepper = Stepper(settings)
+    env = first_env(stepper)
+    single = isinstance(env, gymnasium.Env)
+    if single and env.render_mode == FRAMES:
+        return stepper
+    stepper.close()
+    if not single:
+        raise InputError(
+            f"{settings.name} is a vector environment, which cannot be shown. Give a single one."
+        )
+    if FRAMES not in env.metadata.get("render_modes", ()):
+        raise InputError(
+            f"{settings.name} draws no frames, so it cannot be shown. It needs "
+            f"'{FRAMES}' in metadata['render_modes'], and a `render` that returns the image."
+        )
+    try:
+        return Stepper(
+            dataclasses.replace(settings, kwargs=settings.kwargs | {"render_mode": FRAMES})
+        )
+    except InputError as error:
+        raise InputError(
+            f"{settings.name} cannot be made to draw frames ({describe(error.__cause__ or error)})."
+            f" Let it take the keyword render_mode, or make it with render_mode='{FRAMES}'."
+        ) from None
+
+
+def render(stepper: Stepper) -> Frame:
+    """What the environment of a `rendering_stepper` looks like now."""
+    name = stepper.name
+    try:
+        frame = np.asarray(first_env(stepper).render())
+    except gymnasium.error.DependencyNotInstalled as error:
+        remedy = 'In a clone of Tutelage, run: pip install ".[keyboard]"'
+        cause = f"without pygame. {remedy}" if "pygame" in str(error) else f"({describe(error)})."
+        raise InputError(f"{name} cannot draw {cause}") from None
+    except Exception as error:
+        if "OpenGL" in str(error):
+            raise InputError(
+                f"{name} cannot draw, since it finds no OpenGL. Where there is no screen, set "
+                "MUJOCO_GL=egl or MUJOCO_GL=osmesa, and install that library."
+            ) from None
+        raise RunError(f"The environment {name} cannot draw ({describe(error)}).") from error
+    if frame.ndim != 3 or frame.shape[2] not in (3, 4) or not frame.size:
+        raise InputError(
+            f"The `render` of {name} gave no image, but an array of shape {frame.shape}. It "
+            "must return bytes of the shape (height, width, 3)."
+        )
+    if frame.dtype.kind == "f" and frame.max() <= 1:
+        frame = frame * 255
+    return frame[..., :3].astype(np.uint8, copy=False)

@@ -1,0 +1,46 @@
+"""A short film of a policy, inside the page."""
+
+import io
+
+from PIL import Image
+
+from tutelage.envs.film import Camera
+from tutelage.envs.make import EnvSettings
+from tutelage.envs.play import turns
+from tutelage.envs.rendering import rendering_stepper
+from tutelage.judge.greedy import greedy_player
+from tutelage.nets.trained import Trained
+from tutelage.reporting import markup
+from tutelage.reporting.markup import Content, Html, tag
+from tutelage.run.task import check_playable
+
+SECONDS, FPS, PIXELS, MAX_BYTES = 10, 25, 420, 750_000
+
+SEED = 1000
+"""As `evaluate` starts."""
+
+
+def clip(title: Content, trained: Trained, env: EnvSettings) -> Html:
+    """The start of one episode. A reader who has asked for less motion sees its first frame."""
+    film, steps, earned = io.BytesIO(), 0, 0.0
+    with rendering_stepper(env) as stepper:
+        check_playable(trained.blueprint, stepper)
+        with Camera(stepper, film, "webp", FPS, PIXELS) as camera:
+            for _, (_, _, outcome, _) in turns(
+                stepper, camera.watching(greedy_player(trained)), 1, SEED
+            ):
+                steps, earned = steps + 1, earned + outcome.reward[0]
+                if camera.seconds >= SECONDS or film.tell() >= MAX_BYTES:
+                    break
+    moving, still = markup.address("webp", film.getvalue()), io.BytesIO()
+    Image.open(film).save(still, "WEBP")
+    calm = markup.address("webp", still.getvalue())
+    picture = tag(
+        "picture.clip",
+        tag("source", media="(prefers-reduced-motion: reduce)", srcset=calm),
+        tag("img", src=moving, alt=f"The policy playing {env.name}"),
+    )
+    length = markup.counted(steps, "step")
+    ended = outcome.terminated[0] or outcome.truncated[0]
+    part = f"A whole episode: {length}" if ended else f"The first {length} of an episode"
+    return markup.figure(title, picture, f"{part}, return {markup.number(earned)}")

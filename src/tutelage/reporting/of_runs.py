@@ -1,0 +1,140 @@
+"""The page of one run or several. What cannot be shown is left out, with a note that says why."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from tutelage.core.errors import TutelageError
+from tutelage.data.dataset import Dataset
+from tutelage.nets.trained import Trained
+from tutelage.reporting import actions, clips, learning, markup, summary
+from tutelage.reporting.belongings import Belongings
+from tutelage.reporting.charts import MAX_PENS, Easel, Pen
+from tutelage.reporting.markup import Content, Html
+from tutelage.reporting.runs import Group, read_groups
+
+MAX_POLICIES = 4
+"""The groups whose first run is filmed, and compared with its demonstrations."""
+
+
+class RunsPage:
+    def __init__(self, paths: Sequence[Path], belongings: Belongings) -> None:
+        self._all, self._belongings, self._easel = read_groups(paths), belongings, Easel()
+        self.groups = self._all[:MAX_PENS]
+        self._runs = [run for group in self._all for run in group.runs]
+        self._about: dict[str, list[str]] = defaultdict(list)
+        """Whom each note is about."""
+        for run in self._runs:
+            for note in run.notes:
+                self._about[note].append(run.name)
+        self._general: list[str] = []
+        self._data: dict[int, Dataset] = {}
+        for group in self.groups:
+            with self._or_note(group, "The demonstrations are left out."):
+                if (dataset := belongings.demonstrations(group.runs[0])) is not None:
+                    self._data[group.number] = dataset
+
+    @property
+    def notes(self) -> list[str]:
+        named = [self._named(", ".join(names), note) for note, names in self._about.items()]
+        return named + self._general
+
+    @property
+    def levels(self) -> dict[str, float]:
+        """The mean return of each set of demonstrations."""
+        owners: dict[float, list[str]] = defaultdict(list)
+        for number, dataset in self._data.items():
+            if (returns := dataset.returns) is not None:
+                owners[float(returns.mean())].append(self.groups[number].name)
+        return {
+            "Demonstrations" + f" of {', '.join(names)}" * (len(owners) > 1): level
+            for level, names in owners.items()
+        }
+
+    def html(self, clip: bool) -> Html:
+        groups, easel, levels = self.groups, self._easel, self.levels
+        policies: list[tuple[Group, Trained]] = []
+        for group in groups[:MAX_POLICIES]:
+            if clip or group.number in self._data:
+                with self._or_note(group, "The policy is not shown."):
+                    policies.append((group, self._belongings.policy(group.runs[0])))
+        if groups[MAX_POLICIES:]:
+            self._general.append(f"Only the first {MAX_POLICIES} policies are shown acting.")
+        if self._all[MAX_PENS:]:
+            self._general.append(f"Only the first {MAX_PENS} of {len(self._all)} are drawn.")
+        if (returns := learning.returns(easel, groups, levels)) is None:
+            self._general.append("No return was logged. Train with --env to see one.")
+        sections = [
+            returns,
+            self._policies(policies, clip),
+            learning.metrics(easel, groups, self._general),
+            summary.settings(groups),
+        ]
+        warnings = [self._named(r.name, text) for r in self._runs for text in summary.warnings(r)]
+        if len({group.settings.get("env.id") for group in self._all} - {"null"}) > 1:
+            warnings.append("These runs differ in their environment, so their returns may too.")
+        title, subtitle = groups[0].name, summary.describe(groups[0])
+        if groups[1:]:
+            names = [group.name for group in self._all]
+            title = (
+                " · ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
+            )
+            subtitle = f"A comparison of {len(self._runs)} runs"
+        return markup.page(
+            title,
+            subtitle,
+            summary.overview(self._all, levels),
+            markup.callout("warning", "Warnings", warnings),
+            markup.callout("note", "Notes", self.notes),
+            sections,
+        )
+
+    def _policies(self, policies: Sequence[tuple[Group, Trained]], clip: bool) -> Content:
+        films, answers = self._clips(policies) if clip else [], self._answers(policies)
+        lead = "At the last checkpoint."
+        if answers:
+            lead += " Actions are compared at demonstrated steps, which may have been trained on."
+        beside = films if len(policies) == len(answers) == 1 else None
+        return markup.section(
+            "Policies" if policies[1:] else "Policy",
+            lead,
+            None if beside else markup.grid(films),
+            [actions.comparison(self._easel, *each, beside) for each in answers],
+        )
+
+    def _clips(self, policies: Sequence[tuple[Group, Trained]]) -> list[Html]:
+        figures = []
+        for group, trained in policies:
+            with self._or_note(group, "There is no clip."):
+                if (env := self._belongings.env(group.runs[0])) is not None:
+                    figures.append(clips.clip(f"{group.runs[0].name}, playing", trained, env))
+        return figures
+
+    def _answers(
+        self, policies: Sequence[tuple[Group, Trained]]
+    ) -> list[tuple[list[actions.Player], Sequence[str] | None]]:
+        """The policies that were asked about the same steps, and the names of the choices."""
+        alike: dict[object, list[actions.Player]] = defaultdict(list)
+        labels = {}
+        for group, trained in policies:
+            dataset, run = self._data.get(group.number), group.runs[0]
+            if dataset is None or dataset.action_space is None:
+                continue
+            with self._or_note(group, "Its actions are not compared."):
+                normalized = (self._belongings.units(run) or dataset.action_units) == "normalized"
+                answers = actions.ask(trained, dataset, normalized)
+                key = id(dataset), tuple((c.name, c.values.tobytes()) for c in answers.shown)
+                alike[key].append((Pen.numbered(group.number), run.name, answers))
+                labels[key] = dataset.action_labels
+        return [(alike[key], names) for key, names in labels.items()]
+
+    def _named(self, name: str, text: str) -> str:
+        return f"{name}: {text}" if self._runs[1:] else text
+
+    @contextmanager
+    def _or_note(self, group: Group, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except TutelageError as error:
+            self._about[f"{consequence} {error}"].append(group.name)

@@ -1,0 +1,139 @@
+"""Run folders as a report sees them, in groups that differ only in their seed."""
+
+import hashlib
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tutelage.core.errors import InputError
+from tutelage.reporting.log import Axis, Log
+from tutelage.run.config_text import read_yaml
+from tutelage.run.folder import COPY, METRICS
+from tutelage.run.settings import CONFIG, read_config
+
+SEED = re.compile(r"(stages\.\d+\.)?seed")
+
+
+class Run:
+    def __init__(self, path: Path, name: str) -> None:
+        self.path, self.name = path, name
+        self.config = read_config(path / CONFIG)
+        self.settings = dict(self._flat(read_yaml(path / CONFIG), ""))
+        """As text, by dotted key."""
+        if not {"format", "algo"} <= self.settings.keys():
+            raise InputError(
+                f"{path / CONFIG} is not a run's whole configuration. Copy the run again, whole."
+            )
+        self.log = Log(path / METRICS)
+        self.axis: Axis = "env_steps" if self.log.end("env_steps") else "updates"
+
+    def section(self, name: str) -> dict[str, Any]:
+        section = self.config.get(name)
+        return section if isinstance(section, dict) else {}
+
+    @property
+    def method(self) -> str:
+        parts = self.section("rewards") | self.section("losses")
+        used = [name for name, part in parts.items() if name != "env" and part.get("weight") != 0]
+        return " + ".join(map(str, [self.settings["algo"], *used]))
+
+    @property
+    def notes(self) -> list[str]:
+        done, total = self.log.end(self.axis), self.config.get("steps")
+        rules = [self.config.get(key) for key in ("stop_at_return", "stop_after_seconds")]
+        if isinstance(total, int) and 0 < done < total and rules == [None, None]:
+            return [f"It is unfinished, at {done:,.0f} of {total:,} steps.", *self.log.notes]
+        return self.log.notes
+
+    def _flat(self, value: Any, key: str) -> Iterator[tuple[str, str]]:
+        if key == "stages" and isinstance(value, list):
+            value = dict(enumerate(value, 1))
+        if isinstance(value, Mapping):
+            for name, item in value.items():
+                yield from self._flat(item, f"{key}.{name}" if key else str(name))
+        else:
+            yield key, self._text(value)
+
+    def _text(self, value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{', '.join(map(self._text, value))}]"
+        if isinstance(value, dict):
+            return f"{{{', '.join(f'{key}: {self._text(v)}' for key, v in value.items())}}}"
+        if isinstance(value, str) and re.fullmatch(rf"{COPY}[\w-]*", value):
+            return f"{value} ({_digest(self.path / value)})"
+        return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    runs: list[Run]
+    number: int
+    """Its place in the report, which decides its colour."""
+
+    @property
+    def axis(self) -> Axis:
+        return "env_steps" if any(run.axis == "env_steps" for run in self.runs) else "updates"
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """With each value that its runs have."""
+        keys = dict.fromkeys(key for run in self.runs for key in run.settings)
+        return {
+            key: ", ".join(dict.fromkeys(run.settings.get(key, "none") for run in self.runs))
+            for key in keys
+        }
+
+
+def read_groups(paths: Sequence[Path]) -> list[Group]:
+    """A run that repeats another's seed is no further sample, so it starts a group of its own."""
+    places: dict[Path, Path] = {}
+    for path in paths:
+        places.setdefault(path.resolve(), Path(os.path.abspath(path)))  # noqa: PTH100 - keeps links
+    found: dict[object, list[Run]] = {}
+    repeats: Counter[object] = Counter()
+    for path, name in zip(places.values(), _names(list(places.values())), strict=True):
+        run = Run(path, name)
+        chosen = {pair for pair in run.settings.items() if not pair[0].startswith("versions.")}
+        repeats[whole := frozenset(chosen)] += 1
+        alike = frozenset(pair for pair in chosen if not SEED.fullmatch(pair[0]))
+        found.setdefault((alike, repeats[whole]), []).append(run)
+    names = list(map(_shared_name, found.values()))
+    return [
+        Group(name if names.count(name) == 1 else _listed(runs), runs, number)
+        for number, (name, runs) in enumerate(zip(names, found.values(), strict=True))
+    ]
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    """The shortest ends of the paths that tell them apart."""
+    depth = 1
+    while len({path.parts[-depth:] for path in paths}) < len(paths):
+        depth += 1
+    return [Path(*path.parts[-depth:]).as_posix() for path in paths]
+
+
+def _shared_name(runs: Sequence[Run]) -> str:
+    if len(runs) == 1:
+        return runs[0].name
+    start = os.path.commonprefix([run.name for run in runs])  # noqa: RUF071 - of text
+    return re.sub(r"(^|[\W_]+|(?=seed))(seed|s)?[\W_]*\d*$", "", start) or runs[0].method
+
+
+def _listed(runs: Sequence[Run]) -> str:
+    return runs[0].name + f" and {len(runs) - 1} more" * (len(runs) > 1)
+
+
+def _digest(folder: Path) -> str:
+    """Every run names its copy of a Dataset alike, so only the contents tell two apart."""
+    digest = hashlib.sha256()
+    for path in sorted(filter(Path.is_file, folder.glob("*.parquet"))):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:8]

@@ -1,0 +1,134 @@
+"""What runs came to, and how they were set up, in numbers and words."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tutelage.maths.statistics import mean_interval
+from tutelage.reporting import markup
+from tutelage.reporting.charts import MAX_PENS, Pen
+from tutelage.reporting.curves import curve_of, thin
+from tutelage.reporting.learning import EVALUATED, INTERVAL, PLAYED
+from tutelage.reporting.markup import Content, counted, number, span, tag
+from tutelage.reporting.runs import SEED, Group, Run
+from tutelage.run.health import LastingWin
+
+HEADLINES = {
+    EVALUATED: "Final return",
+    PLAYED: "Final return in training",
+    "held_out/loss": "Final held-out loss",
+    "policy/loss": "Final loss",
+}
+"""The first of these that a run has logged stands for its result."""
+
+
+class Fact(NamedTuple):
+    value: str
+    remark: str | None = None
+
+
+def overview(groups: Sequence[Group], levels: Mapping[str, float]) -> Content:
+    demonstrated = {name: Fact(number(level), "mean return") for name, level in levels.items()}
+    found = list(map(_facts, groups))
+    if len(groups) == 1:
+        *results, steps, time = found[0].items()
+        facts = [*results, *demonstrated.items(), steps, time]
+        return tag("dl.tiles", (markup.tile(name, *fact) for name, fact in facts))
+    heads = [*dict.fromkeys(name for facts in found for name in list(facts)[:-2]), "Steps", "Time"]
+
+    def cell(fact: Fact | None) -> Content:
+        return "–" if fact is None else [fact.value, fact.remark and tag("small", fact.remark)]
+
+    rows = [
+        [[title_of(group), tag("small", describe(group))], *(cell(facts.get(h)) for h in heads)]
+        for group, facts in zip(groups, found, strict=True)
+    ]
+    return tag("div.results", markup.table(["Run", *heads], rows))
+
+
+def title_of(group: Group) -> Content:
+    drawn = group.number < MAX_PENS
+    return Pen.numbered(group.number).labelled(group.name) if drawn else group.name
+
+
+def describe(group: Group) -> str:
+    run = group.runs[0]
+    env = run.section("env").get("id")
+    seeds = f"{len(group.runs)} seeds" if group.runs[1:] else f"seed {run.settings.get('seed')}"
+    return f"{run.method}{f' on {env}' if env else ''}, {seeds}"
+
+
+def warnings(run: Run) -> Iterator[str]:
+    for name, count in run.log.not_finite.items():
+        yield f"{name} was not finite on {counted(count, 'line')} of the log."
+    for name in run.section("rewards"):
+        if accuracy := curve_of(run.log, f"{name}/accuracy", run.axis):
+            watch, key = LastingWin(name, int(accuracy.x[-1])), f"{name}/accuracy"
+            said = (watch(int(x), {key: y}) for x, y in zip(*thin(accuracy, 500), strict=True))
+            if warning := next(filter(None, said), None):
+                yield warning
+
+
+def settings(groups: Sequence[Group]) -> Content:
+    keys = dict.fromkeys(key for group in groups for key in group.settings)
+    values: dict[str, list[str | None]] = {"method": [group.runs[0].method for group in groups]}
+    values |= {key: [group.settings.get(key) for group in groups] for key in keys}
+    differing = {k: each for k, each in values.items() if len(set(each)) > 1}
+    shared = [(tag("code", k), tag("code", v[0])) for k, v in values.items() if k not in differing]
+    # A setting that only one method has says nothing about how it differs from the others.
+    own = {k: each for k, each in differing.items() if len(set(each) - {None}) == 1}
+    first = {k: v for k, v in differing.items() if k not in own and not SEED.fullmatch(k)}
+
+    def compared(rows: Mapping[str, Sequence[str | None]]) -> Content:
+        lines = [
+            [tag("code", k), *(tag("code", v or "–") for v in each)] for k, each in rows.items()
+        ]
+        return markup.table(["Setting", *map(title_of, groups)], lines)
+
+    def folded(title: str, content: Content) -> Content:
+        return tag("details", tag("summary", title), content)
+
+    rest = {k: v for k, v in differing.items() if k not in first}
+    folders = [(group.name, ", ".join(run.name for run in group.runs)) for group in groups]
+    return markup.section(
+        "Settings that differ" if first else "Settings",
+        None,
+        compared(first) if first else None,
+        folded("Seeds, and settings that only some have", compared(rest)) if rest else None,
+        folded("Settings that all share" if groups[1:] else "All settings", markup.pairs(shared)),
+        folded("Folders", markup.pairs(folders)) if any(g.runs[1:] for g in groups) else None,
+    )
+
+
+def _facts(group: Group) -> dict[str, Fact]:
+    """The results, then the steps and the time. Over seeds, each is a mean."""
+    runs, facts = group.runs, {}
+    for metric, name in HEADLINES.items():
+        if not (curves := [c for run in runs if (c := curve_of(run.log, metric, run.axis))]):
+            continue
+        finals = np.array([curve.y[-1] for curve in curves])
+        interval = mean_interval(finals)
+        if metric == EVALUATED and not runs[1:]:
+            ends = [curve_of(runs[0].log, end, runs[0].axis) for end in INTERVAL]
+            last = [end.y[-1] for end in ends if end and end.x[-1] == curves[0].x[-1]]
+            interval = (last[0], last[1]) if last[1:] else None
+        facts[name] = Fact(number(finals.mean()), interval and f"95%: {span(*interval)}")
+        if metric == EVALUATED and len(curves[0].x) > 1:
+            place = f"at step {curves[0].x[curves[0].y.argmax()]:,.0f}"
+            best = number(np.mean([curve.y.max() for curve in curves]).item())
+            facts["Best return"] = Fact(best, "mean of the seeds" if runs[1:] else place)
+        break
+    steps, updates, seconds = (
+        float(np.mean([run.log.end(axis) for run in runs]))
+        for axis in (group.axis, "updates", "seconds")
+    )
+    playing = group.axis == "env_steps"
+    remark = f"played, with {updates:,.0f} updates" if playing else "updates"
+    time = Fact(_duration(seconds), "for each seed" if runs[1:] else None)
+    return facts | {"Steps": Fact(f"{steps:,.0f}", remark), "Time": time}
+
+
+def _duration(seconds: float) -> str:
+    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    return f"{number(seconds / size, 2)} {unit}"
