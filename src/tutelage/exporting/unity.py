@@ -103,8 +103,8 @@ def _sensor_warnings(each: list[tuple[str, unity_sensors.Sensor, Space]]) -> lis
     for name, sensor, space in each:
         if sensor.channels_move:
             warnings.append(
-                f"{name} was recorded with its channels last. The model takes them first, as "
-                f"{list(sensor.shape)}, as the models of ML-Agents do."
+                f"{name} was recorded with its channels last. The model takes them first, "
+                f"like those of ML-Agents: {list(sensor.shape)}."
             )
         if not math.prod(sensor.shape):
             warnings.append(
