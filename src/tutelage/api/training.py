@@ -51,8 +51,6 @@ def train(
     `callback` is given each line of the log as a dict, and stops the run by returning True.
     """
     display, settings = Display(quiet), dict(settings or {})
-    is_file = isinstance(config, str | os.PathLike)
-    base: Any = _read(as_path(config), settings, display) if is_file else config or {}
     keywords = given(
         algo=algo,
         data=data,
@@ -69,7 +67,9 @@ def train(
         seed=seed,
         out=out,
     )
-    checked = to_settings(combine(base, keywords, settings))
+    if isinstance(config, str | os.PathLike):
+        config = _read(as_path(config), keywords, settings, display)
+    checked = to_settings(combine(config or {}, keywords, settings))
 
     from tutelage.run import session
 
@@ -105,11 +105,12 @@ def load(run: PathLike, checkpoint: str | int = "last", *, trunk: Any = None) ->
     return Policy(Checkpoint.find(as_path(run), checkpoint).policy(trunk))
 
 
-def _read(path: Path, settings: dict[str, Any], display: Display) -> dict[str, Any]:
+def _read(path: Path, keywords: Mapping[str, Any], settings: dict[str, Any], display: Display) -> dict[str, Any]:
     """Our own kind of file, or a trainer file of ML-Agents."""
     if not mlagents.is_trainer_file(values := read_yaml(path)):
         return read_config(path)
-    translated, unheeded = mlagents.translate(values, path, settings.pop("behavior", None))
+    behavior = settings.pop("behavior", None)
+    translated, unheeded = mlagents.translate(values, path, behavior, combine(keywords, settings))
     for sentence in unheeded:
         display.warn(sentence)
     return translated
