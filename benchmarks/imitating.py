@@ -10,7 +10,7 @@ from peers import SAMPLES
 import tutelage
 
 DEMONSTRATED = {"Hopper": 3718, "HalfCheetah": 4035, "Walker2d": 5383}
-NO_CLONING = {"clone_updates": 0, "losses.cloning.weight": 0}
+NO_CLONING = {"stages": [], "losses.cloning.weight": 0}
 PENDULUM = {"data": str(SAMPLES / "rllib_json" / "enormous.zip"), "action_units": "normalized"}
 CLASSIC = {
     "cartpole": ("CartPole-v1", 475, scripted("CartPole-v1", "controllers:balance", 2)),

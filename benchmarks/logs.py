@@ -63,19 +63,26 @@ def episode(env, policy, seed):
         obs, over = then, terminated or truncated
 
 
+def expert(task):
+    """The policy that played the task's demonstrations."""
+    net = dict(np.load(SAMPLES / "mujoco" / f"{task.lower()}_expert.npz"))
+
+    def act(obs):
+        x = (obs - net["obs_mean"].ravel()) / net["obs_std"].ravel()
+        x = np.tanh(np.tanh(x @ net["w0"] + net["b0"]) @ net["w1"] + net["b1"])
+        return np.ravel(x @ net["w2"] + net["b2"]).clip(-1, 1)
+
+    return act
+
+
 def locomotion(task):
     """The expert's actions, with Gaussian noise of five sizes for equally many steps."""
-    net, rng = (
-        dict(np.load(SAMPLES / "mujoco" / f"{task.lower()}_expert.npz")),
-        np.random.default_rng(0),
-    )
+    best, rng = expert(task), np.random.default_rng(0)
 
     def noisy(sigma):
         def act(obs):
-            x = (obs - net["obs_mean"].ravel()) / net["obs_std"].ravel()
-            x = np.tanh(np.tanh(x @ net["w0"] + net["b0"]) @ net["w1"] + net["b1"])
-            best = np.ravel(x @ net["w2"] + net["b2"]).clip(-1, 1)
-            return (best + rng.normal(0, sigma, best.shape)).clip(-1, 1).astype("f")
+            action = best(obs)
+            return (action + rng.normal(0, sigma, action.shape)).clip(-1, 1).astype("f")
 
         return act
 

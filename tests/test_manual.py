@@ -13,7 +13,8 @@ import tutelage
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(python|console|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PROGRAMS = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples" / "controllers.py"})
+ELSEWHERE = ("controllers.py", "forks.py")  # Other tests use them.
+PROGRAMS = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples" / n for n in ELSEWHERE})
 
 
 @pytest.mark.parametrize(

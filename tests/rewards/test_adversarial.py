@@ -81,7 +81,7 @@ def length_after(stops_at, **settings):
     tutelage.record(
         env=Waiting, policy=lambda obs: int(obs[0] == stops_at), episodes=2, out="d", force=True
     )
-    alone = {"clone_updates": 0, "losses.cloning.weight": 0, "evaluation.every": 0}
+    alone = {"stages": [], "losses.cloning.weight": 0, "evaluation.every": 0}
     run = tutelage.train(
         algo="gail", data="d", env=Waiting, steps=30_000, settings=alone | settings
     )

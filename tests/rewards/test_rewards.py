@@ -136,7 +136,7 @@ def test_an_image_reaches_the_discriminator_alike_from_both_sides():
 def test_a_preset_suits_the_spaces_and_is_spelt_out(preset, name, algo):
     env = functools.partial(toys.Sampler, *toys.SPACES[name])
     tutelage.record(env=env, policy="random", episodes=1, out="demos")
-    config = toys.small(algo) | {"algo": preset, "clone_updates": 2}
+    config = toys.small(algo) | {"algo": preset, "stages": [{"algo": "bc", "steps": 2, "learner": {"hidden": [16]}}]}
     run = tutelage.train(config, data="demos", env=env)
     written = read_yaml(run.path / "config.yaml")
     assert (run.path.name, written["algo"], written["rewards"]["env"]) == (
@@ -150,11 +150,11 @@ def test_a_preset_suits_the_spaces_and_is_spelt_out(preset, name, algo):
 
 def test_a_preset_starts_from_a_clone_of_three_bare_float64_rows_and_repeats():
     demos = tutelage.Dataset.from_arrays(np.array([[-1.0], [1], [1]]), [[0.3], [-0.7], [-0.7]])
-    settings = {"learner.batch_size": 256, "evaluation.every": 0, "clone_updates": 2000}
+    settings = {"learner.batch_size": 256, "evaluation.every": 0}
     run = tutelage.train(
         algo="gail", data=demos, env="toys:Bandit-v0", steps=1100, settings=settings
     )
-    assert run.updates == 50
+    assert run.updates == 10_050
     actions = [tutelage.load(run).act([shown]).item() for shown in (-1.0, 1.0)]
     assert actions == pytest.approx([0.3, -0.7], abs=0.02)
     assert toys.same_arrays(run, tutelage.train(run.path / "config.yaml"))

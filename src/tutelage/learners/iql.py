@@ -46,7 +46,7 @@ class IQL(Offline):
     discount: Fraction = 0.99
     critic_layer_norm: bool = True
     expectile: Fraction = 0.8
-    beta: Weight = 1.0
+    beta: Weight = 0.7
     """0 is cloning. It applies to advantages divided by their root mean square in the batch."""
     max_weight: Positive = 100.0
     objective: Objective = "squared_error"

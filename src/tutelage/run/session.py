@@ -35,10 +35,9 @@ def start(settings: Settings, force: bool, display: Display, callback: Any = Non
     use_compile_cache()
     with ExitStack() as stack:
         commons = Commons(settings, display, stack)
-        named = registry.name_of(settings.algo or "run")
-        settings = presets.expand(settings, commons)
-        named = registry.name_of(settings.algo) if named == "run" and not settings.stages else named
-        settings = dataclasses.replace(settings, out=settings.out or files.unused(named))
+        asked, settings = settings.algo, presets.expand(settings, commons)
+        out = settings.out or files.unused(registry.name_of(asked or settings.algo))
+        settings = dataclasses.replace(settings, out=out)
         session = Session(settings, commons, callback, resumed=None)
         if len(session.stages) > 1:
             display.note(f"The plan:\n{stages.describe(session.stages)}")

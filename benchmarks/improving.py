@@ -1,0 +1,77 @@
+"""Starting from demonstrations and going past them, with default settings.
+
+    python benchmarks/improving.py [CASE...] [--seeds 0 1 2]
+
+For each seed it gives the evaluation of the starting clone, the lowest and the last evaluation of
+the policy in charge (10 episodes each), and the mean and the lowest of the training episodes'
+returns over each fortieth of the run.
+"""
+
+import argparse
+import statistics
+import tempfile
+
+from logs import expert
+from peers import SAMPLES
+
+import tutelage
+
+TASKS = {"hopper": "Hopper", "cheetah": "HalfCheetah", "walker": "Walker2d"}
+
+
+def locomotion(task, steps=200_000, thin=1, every=5000, **more):
+    data = {"source": str(SAMPLES / "mujoco" / f"{task.lower()}_demos.npz"), "thin": thin}
+    return {"env": f"{task}-v4", "data": data, "steps": steps, "evaluation.every": every, **more}
+
+
+def in_the_maze(**more):
+    import maze
+
+    config = {"env": maze.maze, "data": maze.ten_tries, "steps": 100_000}
+    return config | {"evaluation": {"every": 100_000, "episodes": 100}} | more
+
+
+def cases():
+    yield "hopper-gail", lambda: locomotion("Hopper", 100_000, algo="gail")
+    for name, task in TASKS.items():
+        yield name, lambda task=task: locomotion(task)
+        yield f"{name}-weak", lambda task=task: locomotion(task, thin=20, every=200_000)
+        yield (
+            f"{name}-sac",
+            lambda task=task: locomotion(task, every=200_000, algo="sac", data=None),
+        )
+    yield "maze", in_the_maze
+    yield "maze-sac", lambda: in_the_maze(algo="sac", data=None)
+    asking = {"algo": "dagger", "expert": expert("Walker2d")}
+    yield "walker-dagger", lambda: locomotion("Walker2d", 20_000, 20, 20_000, **asking)
+
+
+def trial(name, config, seed):
+    log = []
+    with tempfile.TemporaryDirectory() as folder:
+        tutelage.train(
+            config,
+            seed=seed,
+            out=folder,
+            settings={"log_every": config["steps"] // 40},
+            callback=log.append,
+            quiet=True,
+        )
+    judged, played = (
+        [line[key] for line in log if key in line]
+        for key in ("eval/return_mean", "train/return_mean")
+    )
+    figures = judged[0], min(judged), judged[-1], statistics.mean(played), min(played)
+    print(f"| {name} | {seed} | {' | '.join(f'{figure:.4g}' for figure in figures)} |", flush=True)
+
+
+if __name__ == "__main__":
+    known = dict(cases())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=list(known), help=", ".join(known))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    arguments = parser.parse_args()
+    print("| Case | Seed | First | Lowest | Last | Training: mean | Training: lowest |")
+    for case in arguments.cases:
+        for number in arguments.seeds:
+            trial(case, known[case](), number)

@@ -1,0 +1,99 @@
+import copy
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import toys
+from gymnasium.spaces import Box
+
+import tutelage
+from tutelage.core.form import Form
+from tutelage.data.table import Selection, to_table
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_windows_and_chunks_never_cross_an_episodes_end():
+    episodes = [
+        tutelage.Episode([[0.0], [1], [3], [6]], [[0.1], [0.2], [0.3]]),
+        tutelage.Episode([[50.0], [70]], [[0.8], [0.9]]),
+    ]
+    plan, wanted = toys.blueprint(Box(0, 99, (1,)), Box(-1, 1, (1,))), Form(window=3, chunk=2)
+    table = to_table(
+        episodes, plan.observations, plan.actions, False, False, Selection(form=wanted)
+    )
+
+    # The two changes, then the present observation.
+    assert np.hstack(table.obs).tolist() == [
+        [0, 0, 0],
+        [0, 1, 1],
+        [1, 2, 3],
+        [0, 0, 50],
+        [0, 20, 70],
+    ]
+    chunks = [[0.1, 0.2], [0.2, 0.3], [0.3, 0.3], [0.8, 0.9], [0.9, 0.9]]
+    assert table.action.continuous == pytest.approx(np.array(chunks))
+
+
+def test_a_loaded_policy_remembers_and_plans_until_it_is_reset(here):
+    rng = np.random.default_rng(0)
+
+    def episode(speed):
+        seen = rng.uniform(-1, 1) + speed * np.arange(7)[:, None]
+        return tutelage.Episode(seen, np.array([0, 1, *[2 + (speed > 0)] * 4]))
+
+    demos = [episode(speed) for speed in [-0.1, 0.1] * 20]
+    run = tutelage.train(data=demos, steps=1500, settings={"policy": {"window": 2, "chunk": 2}})
+    policy = tutelage.load(run)
+    for shown in demos[:4]:
+        policy.reset()
+        assert [policy.act(obs) for obs in shown.observations[:5]] == shown.actions[:5].tolist()
+    assert tutelage.compare(run, demos)["accuracy"] > 0.85
+
+
+@pytest.mark.parametrize("name", ["mixed"])
+def test_results_do_not_depend_on_the_copies_that_play(here, quick_compiling, name):
+    class Paid(toys.Sampler):
+        def step(self, action):
+            obs, _, _, _, info = super().step(action)
+            paid = sum(np.sum(leaf) for leaf in tutelage.core.tree.leaves(action))
+            return obs, float(paid), self.np_random.random() < 0.3, False, info
+
+    def env():
+        return Paid(copy.deepcopy(toys.SPACES[name][0]), Box(-1, 1, (2,)))
+
+    tutelage.record(env=env, policy="random", episodes=2, out="demos")
+    form = {"window": 2, "chunk": 3, "head": "flow"}
+    run = tutelage.train(toys.small("bc") | {"policy": form}, data="demos", env=env)
+    one, three = (
+        tutelage.evaluate(run, env=env, episodes=5, settings={"evaluation.envs": n}).returns
+        for n in (1, 3)
+    )
+    assert one == pytest.approx(three, abs=1e-3)
+
+
+def test_a_flow_head_passes_an_obstacle_that_the_mean_runs_into(here, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    forks = runpy.run_path(str(EXAMPLES / "forks.py"))
+    task = forks["either_side"], forks["Obstacle"]
+    assert forks["played"](*task, {"head": "flow"}, steps=3000) >= 0.9
+    assert forks["played"](*task, {}, steps=3000) < 0.7
+
+
+@pytest.mark.parametrize(
+    ("algo", "form", "actions", "message"),
+    [
+        ("iql", {"window": 2}, [[0.5]], "policy.window=2. Use --algo bc"),
+        ("sac", {"chunk": 2}, [[0.5]], "policy.chunk=2. Use --algo bc"),
+        ("bc", {"head": "flow"}, [1], "for continuous actions"),
+        ("bc", {"windw": 2}, [1], "Did you mean 'window'"),
+    ],
+)
+def test_a_form_is_refused_where_it_cannot_work(here, algo, form, actions, message):
+    demos, env = (
+        [tutelage.Episode([[0.0], [1]], actions, [1.0])],
+        toys.Bandit if algo == "sac" else None,
+    )
+    with pytest.raises(tutelage.InputError, match=message):
+        tutelage.train(algo=algo, data=demos, env=env, settings={"policy": form})

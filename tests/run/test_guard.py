@@ -1,0 +1,90 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import toys
+from gymnasium.spaces import Box
+
+import tutelage
+from tutelage.envs.views import View
+from tutelage.nets.normalizer import Normalizer
+from tutelage.run.guard import Guard, GuardSettings
+
+SHOWN = np.array([[-1.0], [1]])
+
+
+class Trials:
+    """A Guard on one environment, told by hand how its episodes went."""
+
+    def __init__(self, ending_rate=0.0, **settings):
+        ticker = SimpleNamespace(networks=SimpleNamespace(actor=toys.actor(Box(-1, 1, (1,)))))
+        self.guard = Guard(GuardSettings(4, **settings), ticker, 1, 10**6, ending_rate)
+        self.steps = 0
+
+    def play(self, scores):
+        """Whether the candidate took charge, and after how many episodes its trial ended."""
+        self.steps += 50_000
+        before, view = self.guard.champion, View(np.zeros((1, 2), np.float32), None)
+        for played, score in enumerate(scores, 1):
+            assert self.guard.steer(view, np.ones(1, bool), Normalizer((None,)), self.steps)
+            self.guard.finish(0, score, score, self.steps)
+            if "guard/trial_mean" in self.guard.take_metrics():
+                return self.guard.champion is not before, played
+        pytest.fail("The trial did not end.")
+
+
+def test_only_a_candidate_that_does_as_well_takes_charge():
+    trials = Trials()
+    assert trials.play([100, 100, 100, 100]) == (False, 4)
+    assert trials.play([100, 10, 100, 100]) == (False, 2)
+    assert trials.play([160, 160, 20, 70]) == (False, 3)  # A higher mean, but not a safer one.
+    assert trials.play([100, 100, 100, 100]) == (True, 4)
+    assert trials.play([120, 118, 119, 121]) == (True, 4)
+    assert trials.play([110, 110, 110, 110]) == (False, 1)
+
+
+def test_without_a_reward_episodes_must_end_when_the_demonstrations_do():
+    surviving, finishing = Trials(by="length"), Trials(ending_rate=1 / 50, by="length")
+    for trials in (surviving, finishing):
+        trials.play([80] * 4)
+    assert [trials.play([55] * 4)[0] for trials in (surviving, finishing)] == [False, True]
+
+
+def improved(actions, **settings):
+    demos = tutelage.Dataset.from_arrays(SHOWN, actions, [-0.1, -0.1], terminated=[1, 1])
+    config = {"evaluation.every": 250, **settings}
+    run = tutelage.train(config, data=demos, env="toys:Bandit-v0", steps=3000)
+    return run, [line["eval/return_mean"] for line in toys.log(run) if "eval/return_mean" in line]
+
+
+def test_the_policy_in_charge_survives_a_learner_that_goes_astray(here):
+    misled = {"rewards.env.weight": -10, "losses.cloning.weight": 0, "learner.learning_rate": 0.01}
+    run, returns = improved(SHOWN / 2, **misled)
+    assert min(returns) > -0.01
+    assert run.metrics["train/return_mean"] < -0.5
+    assert tutelage.resume(run, steps=3100).evaluation.return_mean > -0.01
+    assert min(improved(SHOWN / 2, **misled, guard={"episodes": 0})[1]) < -0.5
+
+
+def test_a_poor_demonstrator_is_beaten(here):
+    run, returns = improved(SHOWN / 10, **{"learner.learning_rate": 0.003})
+    assert returns[0] == pytest.approx(-0.16, abs=0.01)
+    assert returns == sorted(returns) and returns[-1] > -0.03
+    assert run.metrics["guard/promotions"] > 1
+
+
+def test_trials_stay_out_of_rollouts(here, quick_compiling):
+    demos = tutelage.Dataset.from_arrays(SHOWN, [0, 1], terminated=[1, 1])
+    config = {"stages": [{"algo": "bc", "steps": 2}], "learner.rollout_steps": 4, "envs": 2}
+    run = tutelage.train(
+        config | {"algo": "ppo", "guard.episodes": 4},
+        data=demos,
+        steps=100,
+        env=lambda: toys.Bandit(discrete=True),
+    )
+    assert run.env_steps == 100 and np.isfinite(list(run.metrics.values())).all()
+
+
+def test_a_guard_needs_a_policy_to_guard(here):
+    with pytest.raises(tutelage.InputError, match="Start from --init"):
+        tutelage.train(toys.small("td3") | {"guard.episodes": 4}, env="toys:Bandit-v0")
