@@ -134,3 +134,19 @@ def test_what_cannot_be_filmed_is_refused(here, monkeypatch):
     with pytest.raises(tutelage.InputError, match="gave no image"):
         film("a.gif", draw=lambda step: None)
     assert [path.name for path in here.iterdir()] == ["folder.gif"]
+
+
+def test_mujoco_is_not_asked_again_where_it_has_found_no_opengl(here, monkeypatch):
+    """It would abort the process."""
+    asked = []
+
+    def fail(step):
+        asked.append(step)
+        raise RuntimeError("an OpenGL platform library has not been loaded into this process")
+
+    monkeypatch.setattr("tutelage.envs.rendering._opengl_failed", False)
+    monkeypatch.setattr(Slider, "mujoco_renderer", None, raising=False)
+    for _ in range(2):
+        with pytest.raises(tutelage.InputError, match="MUJOCO_GL"):
+            film("a.gif", draw=fail)
+    assert asked == [0]

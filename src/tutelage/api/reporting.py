@@ -46,6 +46,7 @@ def report(
     folders = _run_folders(runs)
     data = None if folders else listed(runs)
     checked = partial_settings(settings, data=data, env=env, action_units=None)
+    text: str
     if folders:
         from tutelage.reporting.belongings import Belongings
         from tutelage.reporting.of_runs import RunsPage

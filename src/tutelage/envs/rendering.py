@@ -16,6 +16,9 @@ Frame: TypeAlias = UInt8[np.ndarray, "height width 3"]
 
 FRAMES = "rgb_array"
 
+_opengl_failed = False
+"""After one such failure, MuJoCo aborts the process if it is asked to draw again."""
+
 
 def rendering_stepper(settings: EnvSettings) -> Stepper:
     stepper = Stepper(settings)
@@ -46,19 +49,20 @@ def rendering_stepper(settings: EnvSettings) -> Stepper:
 
 def render(stepper: Stepper) -> Frame:
     """What the environment of a `rendering_stepper` looks like now."""
-    name = stepper.name
+    global _opengl_failed
+    name, env = stepper.name, first_env(stepper)
+    if _opengl_failed and hasattr(env.unwrapped, "mujoco_renderer"):
+        raise _no_opengl(name)
     try:
-        frame = np.asarray(first_env(stepper).render())
+        frame = np.asarray(env.render())
     except gymnasium.error.DependencyNotInstalled as error:
         remedy = 'In a clone of Tutelage, run: pip install ".[keyboard]"'
         cause = f"without pygame. {remedy}" if "pygame" in str(error) else f"({describe(error)})."
         raise InputError(f"{name} cannot draw {cause}") from None
     except Exception as error:
         if "OpenGL" in str(error):
-            raise InputError(
-                f"{name} cannot draw, since it finds no OpenGL. Where there is no screen, set "
-                "MUJOCO_GL=egl or MUJOCO_GL=osmesa, and install that library."
-            ) from None
+            _opengl_failed = True
+            raise _no_opengl(name) from None
         raise RunError(f"The environment {name} cannot draw ({describe(error)}).") from error
     if frame.ndim != 3 or frame.shape[2] not in (3, 4) or not frame.size:
         raise InputError(
@@ -68,3 +72,10 @@ def render(stepper: Stepper) -> Frame:
     if frame.dtype.kind == "f" and frame.max() <= 1:
         frame = frame * 255
     return frame[..., :3].astype(np.uint8, copy=False)
+
+
+def _no_opengl(name: str) -> InputError:
+    return InputError(
+        f"{name} cannot draw, since it finds no OpenGL. Where there is no screen, install EGL or "
+        "OSMesa, and start again with MUJOCO_GL=egl or MUJOCO_GL=osmesa."
+    )

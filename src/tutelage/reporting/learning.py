@@ -88,9 +88,8 @@ def draw(
         bands += [] if band is None else [(band, pen)]
     for (name, level), pen in zip((levels or {}).items(), LEVELS, strict=False):
         axes.axhline(level, linewidth=1.2, label=_level(name, level), zorder=1.9, **pen.line)
-    if len(groups) == 1 and (stages := Panel(STAGE, *panel[1:]).of(groups[0].runs[0])):
-        for x in stages.x[:-1][np.diff(stages.y) > 0][:10]:
-            axes.axvline(x, color=charts.SOFT, linewidth=1, linestyle=":")
+    for x in _stage_ends(groups, panel):
+        axes.axvline(x, color=charts.SOFT, linewidth=1, linestyle=":")
     if panel.metric.endswith(("loss", "error")) and 0 < 100 * axes.dataLim.y0 < axes.dataLim.y1:
         charts.logarithmic(axes)
     charts.shade(axes, bands, bins, whole=levels is None)
@@ -126,7 +125,7 @@ def returns(easel: Easel, groups: Sequence[Group], levels: Mapping[str, float]) 
         lead.append("Faint lines are seeds, and a band is the 95% interval of their mean.")
     if any(_over_episodes(group, Panel(metric, "seconds")) for group in groups):
         lead.append("The band of a lone run is the 95% interval over its episodes.")
-    if len(groups) == 1 and STAGE in groups[0].runs[0].log.columns:
+    if len(_stage_ends(groups, Panel(STAGE, "seconds"))):
         lead.append("A dotted line is the end of a stage.")
     key = _key(groups) + [
         (pen, _level(*level)) for pen, level in zip(LEVELS, levels.items(), strict=False)
@@ -173,6 +172,13 @@ def metrics(easel: Easel, groups: Sequence[Group], notes: list[str]) -> Content:
 
 def _shows(groups: Sequence[Group], panel: Panel) -> bool:
     return any(panel.of(run) is not None for group in groups for run in group.runs)
+
+
+def _stage_ends(groups: Sequence[Group], panel: Panel) -> np.ndarray:
+    """Marked only for a lone run, since those of others lie elsewhere."""
+    run, *others = (run for group in groups for run in group.runs)
+    stages = None if others else panel._replace(metric=STAGE).of(run)
+    return np.zeros(0) if stages is None else stages.x[:-1][np.diff(stages.y) > 0][:20]
 
 
 def _over_seeds(group: Group, panel: Panel, interval: bool) -> tuple[Curve, Band] | None:

@@ -17,7 +17,7 @@ from tutelage.run.config_text import read_yaml
 from tutelage.run.folder import COPY, METRICS
 from tutelage.run.settings import CONFIG, read_config
 
-SEED = re.compile(r"(stages\.\d+\.)?seed")
+EARLIER_ALGO = re.compile(r"stages\.\d+\.algo")
 
 
 class Run:
@@ -41,7 +41,8 @@ class Run:
     def method(self) -> str:
         parts = self.section("rewards") | self.section("losses")
         used = [name for name, part in parts.items() if name != "env" and part.get("weight") != 0]
-        return " + ".join(map(str, [self.settings["algo"], *used]))
+        earlier = [text for key, text in self.settings.items() if EARLIER_ALGO.fullmatch(key)]
+        return ", then ".join([*earlier, " + ".join(map(str, [self.settings["algo"], *used]))])
 
     @property
     def notes(self) -> list[str]:
@@ -102,7 +103,7 @@ def read_groups(paths: Sequence[Path]) -> list[Group]:
         run = Run(path, name)
         chosen = {pair for pair in run.settings.items() if not pair[0].startswith("versions.")}
         repeats[whole := frozenset(chosen)] += 1
-        alike = frozenset(pair for pair in chosen if not SEED.fullmatch(pair[0]))
+        alike = frozenset(pair for pair in chosen if pair[0] != "seed")
         found.setdefault((alike, repeats[whole]), []).append(run)
     names = list(map(_shared_name, found.values()))
     return [

@@ -11,7 +11,7 @@ from tutelage.reporting.charts import MAX_PENS, Pen
 from tutelage.reporting.curves import curve_of, thin
 from tutelage.reporting.learning import EVALUATED, INTERVAL, PLAYED
 from tutelage.reporting.markup import Content, counted, number, span, tag
-from tutelage.reporting.runs import SEED, Group, Run
+from tutelage.reporting.runs import Group, Run
 from tutelage.run.health import LastingWin
 
 HEADLINES = {
@@ -78,7 +78,7 @@ def settings(groups: Sequence[Group]) -> Content:
     shared = [(tag("code", k), tag("code", v[0])) for k, v in values.items() if k not in differing]
     # A setting that only one method has says nothing about how it differs from the others.
     own = {k: each for k, each in differing.items() if len(set(each) - {None}) == 1}
-    first = {k: v for k, v in differing.items() if k not in own and not SEED.fullmatch(k)}
+    first = {k: v for k, v in differing.items() if k not in own and k != "seed"}
 
     def compared(rows: Mapping[str, Sequence[str | None]]) -> Content:
         lines = [
