@@ -2,6 +2,7 @@ import copy
 import runpy
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import toys
@@ -97,3 +98,22 @@ def test_a_form_is_refused_where_it_cannot_work(here, algo, form, actions, messa
     )
     with pytest.raises(tutelage.InputError, match=message):
         tutelage.train(algo=algo, data=demos, env=env, settings={"policy": form})
+
+
+@pytest.mark.parametrize("mode", gymnasium.vector.AutoresetMode)
+def test_memory_begins_at_each_episodes_first_observation(mode):
+    def counters():
+        return gymnasium.vector.SyncVectorEnv([toys.Counter], autoreset_mode=mode)
+
+    class Remembering:
+        def reset(self):
+            self.seen = []
+            episodes.append(self.seen)
+
+        def act(self, obs):
+            self.seen.append(obs.item())
+            return 0
+
+    episodes = []
+    tutelage.evaluate(Remembering(), env=counters, episodes=3)
+    assert [seen for seen in episodes if len(seen) > 1] == [[0, 1, 2]] * 3

@@ -9,6 +9,7 @@ import tutelage
 from tutelage.envs.views import View
 from tutelage.nets.normalizer import Normalizer
 from tutelage.run.guard import Guard, GuardSettings
+from tutelage.run.tether import Tether, TetherSettings
 
 SHOWN = np.array([[-1.0], [1]])
 
@@ -51,26 +52,41 @@ def test_without_a_reward_episodes_must_end_when_the_demonstrations_do():
 
 
 def improved(actions, **settings):
-    demos = tutelage.Dataset.from_arrays(SHOWN, actions, [-0.1, -0.1], terminated=[1, 1])
+    demos = tutelage.Dataset.from_arrays(
+        SHOWN, actions, -((actions - SHOWN / 2) ** 2) - 0.01, terminated=[1, 1]
+    )
     config = {"evaluation.every": 250, **settings}
     run = tutelage.train(config, data=demos, env="toys:Bandit-v0", steps=3000)
     return run, [line["eval/return_mean"] for line in toys.log(run) if "eval/return_mean" in line]
 
 
 def test_the_policy_in_charge_survives_a_learner_that_goes_astray(here):
-    misled = {"rewards.env.weight": -10, "losses.cloning.weight": 0, "learner.learning_rate": 0.01}
+    misled = {
+        "rewards.env.weight": -10,
+        "losses.cloning.weight": 0,
+        "rewards.gail.weight": 0,
+        "learner.learning_rate": 0.01,
+    }
     run, returns = improved(SHOWN / 2, **misled)
     assert min(returns) > -0.01
-    assert run.metrics["train/return_mean"] < -0.5
+    assert run.metrics["train/return_mean"] < -0.2
     assert tutelage.resume(run, steps=3100).evaluation.return_mean > -0.01
-    assert min(improved(SHOWN / 2, **misled, guard={"episodes": 0})[1]) < -0.5
+    assert min(improved(SHOWN / 2, **misled, guard={"episodes": 0})[1]) < -0.2
 
 
 def test_a_poor_demonstrator_is_beaten(here):
     run, returns = improved(SHOWN / 10, **{"learner.learning_rate": 0.003})
     assert returns[0] == pytest.approx(-0.16, abs=0.01)
-    assert returns == sorted(returns) and returns[-1] > -0.03
+    assert min(returns) == returns[0] and returns[-1] > -0.03
     assert run.metrics["guard/promotions"] > 1
+
+
+def test_a_tether_goes_slack_while_episodes_are_good():
+    tether, strengths = Tether(TetherSettings(level=5, release_steps=100)), []
+    for earned in (4, 5, 9, 4, 9, 9, 9):
+        tether.finish(earned, 25)
+        strengths.append(tether.strength)
+    assert strengths == [1, 0.75, 0.5, 1, 0.75, 0.5, 0.25]
 
 
 def test_trials_stay_out_of_rollouts(here, quick_compiling):

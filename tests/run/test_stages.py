@@ -115,3 +115,24 @@ def test_with_no_algo_the_plan_follows_what_is_given(capfd):
     assert chosen(capfd, data=uneven, env=env)[0] == ["iql", "td3"]
     _, written, _ = chosen(capfd, data=even, env=env, rewards={"env": {"weight": 0}})
     assert written["rewards"]["gail"]["weight"] == 1 and written["guard"]["by"] == "length"
+
+
+def test_the_plan_gives_way_to_another_start():
+    given = {"data": bandit_log(), "env": "toys:Bandit-v0", "steps": 8}
+    scratch = tutelage.train({"stages": []}, **given)
+    assert read_yaml(scratch.path / "config.yaml")["guard"] == {"episodes": 0}
+    written = read_yaml(tutelage.train(init=scratch, **given).path / "config.yaml")
+    assert (written["stages"], written["guard"]["episodes"]) == ([], 8)
+
+
+def test_streamed_rows_flow_through_replay():
+    config = toys.small("td3", demo_share=1.0) | {"steps": 300, "log_every": 100}
+
+    def rising(context):
+        for number in range(10**6):
+            yield tutelage.Episode([[1.0], [1.0]], [[0.0]], [float(number > 20)], terminated=True)
+
+    settings = {"data.shuffle_buffer": 10, "steps": 500}
+    run = tutelage.train(config, data=rising, env="toys:Bandit-v0", settings=settings)
+    values = [line["critic/value_mean"] for line in toys.log(run)]
+    assert values[1] == pytest.approx(0, abs=0.1) and values[-1] == pytest.approx(1, abs=0.1)

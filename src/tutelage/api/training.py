@@ -105,7 +105,9 @@ def load(run: PathLike, checkpoint: str | int = "last", *, trunk: Any = None) ->
     return Policy(Checkpoint.find(as_path(run), checkpoint).policy(trunk))
 
 
-def _read(path: Path, keywords: Mapping[str, Any], settings: dict[str, Any], display: Display) -> dict[str, Any]:
+def _read(
+    path: Path, keywords: Mapping[str, Any], settings: dict[str, Any], display: Display
+) -> dict[str, Any]:
     """Our own kind of file, or a trainer file of ML-Agents."""
     if not mlagents.is_trainer_file(values := read_yaml(path)):
         return read_config(path)

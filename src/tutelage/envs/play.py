@@ -42,8 +42,9 @@ def turns(
         yield numbers, Turn(view, actions, outcome)
         ended = outcome.real & (outcome.terminated | outcome.truncated)
         numbers = numbers + stepper.count * ended
-        if ended.any():
-            player.begin(ended, seed + SEED_STRIDE * numbers)
+        # A vector environment may show the final observation again, and spend a step on resetting.
+        if (fresh := ended | (active & ~outcome.real)).any():
+            player.begin(fresh, seed + SEED_STRIDE * numbers)
 
 
 def play(stepper: Stepper, player: Player, episodes: int, seed: int) -> Iterator[Episode]:

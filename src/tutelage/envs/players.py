@@ -31,22 +31,30 @@ class Asked:
     def __init__(self, policy: Any, actions: ActionCodec, role: str) -> None:
         self.name, self._layout, self._role = registry.name_of(policy), actions.layout, role
         found = registry.import_path(policy) if isinstance(policy, str) else policy
-        self._function, self.reset = getattr(found, "act", found), getattr(found, "reset", None)
+        self._found, self._function = found, getattr(found, "act", found)
+        self.remembers = hasattr(found, "reset")
         if not callable(self._function) or inspect.isclass(found):
             raise InputError(
                 f"The {role} {self.name} is not a function of the observation. Name one."
             )
         self._takes = inspect.signature(self._function).parameters.keys()
 
+    def reset(self) -> None:
+        if self.remembers:
+            self._guarded(self._found.reset)
+
+    def _guarded(self, call: Callable[[], Any]) -> Any:
+        try:
+            return call()
+        except Exception as error:
+            raise RunError(f"The {self._role} {self.name} raised {describe(error)}.") from error
+
     def __call__(self, view: View, proposed: Tree = None, optional: bool = False) -> Tree:
         """Its action as one row, or None if it gives none and that is `optional`."""
         offered = {"action_mask": view.mask, "proposed": proposed}
         keywords = {key: value for key, value in offered.items() if key in self._takes}
         who, layout = f"The {self._role} {self.name}", self._layout
-        try:
-            action = self._function(tree.apply(np.copy, view.obs), **keywords)
-        except Exception as error:
-            raise RunError(f"{who} raised {describe(error)}.") from error
+        action = self._guarded(lambda: self._function(tree.apply(np.copy, view.obs), **keywords))
         if action is None and optional:
             return None
         if action is None and self._role == "expert":
@@ -67,7 +75,7 @@ def function_player(policy: Any, actions: ActionCodec) -> Player:
         envs = range(len(tree.leaves(view.obs)[0]))
         return tree.concatenate([asked(view.row(env)) for env in envs])
 
-    return Player(act, lambda *_: asked.reset and asked.reset())
+    return Player(act, lambda *_: asked.reset())
 
 
 def random_player(actions: ActionCodec, seed: int) -> Player:

@@ -14,6 +14,8 @@ from tutelage.parts.side_losses import LossInput
 class Cloning:
     joint_weight: ClassVar[float] = 10.0
     """The default weight beside a learner's own loss."""
+    imitates: ClassVar[bool] = True
+    """So a tether applies to it."""
 
     objective: Objective = "squared_error"
 

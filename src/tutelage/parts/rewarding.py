@@ -110,6 +110,7 @@ class Surroundings(NamedTuple):
     demos: Mapping[str, Batch]
     actor: Actor
     normalizer: Normalizer
+    tether: Float[Array, ""] | None = None
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,8 @@ class Rewards:
         total, metrics = self.env_weight * batch.reward, {}
         for term, scene in self._scenes(around):
             reward = term.score(states.get(term.name), _as_played(batch, around.actor), scene)
-            total += term.weight * reward
+            tether = 1 if term.demos is None or around.tether is None else around.tether
+            total += term.weight * tether * reward
             metrics[f"{term.name}/reward_mean"] = reward.mean()
         return batch._replace(reward=total), metrics
 

@@ -79,8 +79,10 @@ class SideLoss:
     def replaces(self) -> bool:
         return bool(getattr(self.part, "replaces_loss", False))
 
-    def strength(self, steps: Array) -> Float[Array, ""]:
-        return fade(steps, self.joining.fade_steps, final=0.0)
+    def weight(self, steps: Array, tether: Array | None) -> Float[Array, ""]:
+        faded = self.joining.weight * fade(steps, self.joining.fade_steps, final=0.0)
+        imitates = getattr(self.part, "imitates", False)
+        return faded * tether if tether is not None and imitates else faded
 
     def __call__(self, given: LossInput) -> tuple[Float[Array, ""], Metrics]:
         try:

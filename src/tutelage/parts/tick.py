@@ -81,6 +81,7 @@ class Tick:
     losses: tuple[SideLoss, ...]
     demos: Mapping[str, Batch]
     normalizer: Normalizer
+    tether: Float[Array, ""] | None = None
 
     def improve(
         self, adam: Adam, own_loss: ActorLoss, learning: Learning, batch: Batch
@@ -93,7 +94,7 @@ class Tick:
             summed = 0 * own if any(loss.replaces for loss in joint) else own
             for loss in joint:
                 value, more = loss(self._input(loss, own, batch, *both))
-                summed += loss.joining.weight * loss.strength(self.steps) * value
+                summed += loss.weight(self.steps, self.tether) * value
                 metrics = metrics | more
             return summed, metrics
 
@@ -107,7 +108,7 @@ class Tick:
                 return loss(self._input(loss, own_loss(both[0])[0], batch, *both))
 
             # Adam is blind to a loss's scale, so here the weight multiplies the rate.
-            rate = loss.joining.learning_rate * loss.joining.weight * loss.strength(self.steps)
+            rate = loss.joining.learning_rate * loss.weight(self.steps, self.tether)
             before = learning.separate_moments[loss.name]
             both, separate_moments[loss.name], more = Adam(rate).descend(alone, both, before)
             metrics = metrics | more | {f"{loss.name}/learning_rate": rate}

@@ -81,7 +81,13 @@ class Assembly:
         """Labels are not what was played, so they stay out of the next stage's replay."""
         driver = self.stage.driver
         replays = isinstance(self._learner, FromReplay) and not self.settings.expert
-        return Handover(driver.trained(), driver.state["replay"] if replays else None)
+        return Handover(
+            driver.trained(), driver.state["replay"] if replays else None, self._reward_scale
+        )
+
+    @property
+    def _reward_scale(self) -> float:
+        return plan.reward_scale_of(self._learner) * self._payroll.rewards.env_weight
 
     @property
     def dataset(self) -> Dataset | None:
@@ -152,7 +158,7 @@ class Assembly:
         discount = getattr(self._learner, "discount", 1.0)
         scale = plan.reward_scale_of(self._learner)
         selection = Selection(needs, recordings.settings.thin, discount, scale, blueprint.form)
-        hold_out = name == OWN and self._place.count == 1 and not (self._playing or needs)
+        hold_out = name == OWN and self._place.of == 1 and not (self._playing or needs)
         self.library[name] = Demonstrations(recordings, blueprint, normalized, selection, hold_out)
         self.display.note(self.library[name].summary())
 
@@ -168,7 +174,8 @@ class Assembly:
     def _setup(self) -> Setup:
         losses = tuple(planned.loss for planned in self._losses)
         rng = np.random.default_rng([self.settings.seed, 0])
-        critics = self._handed and self._handed.trained.networks.critics
+        alike = self._handed is not None and self._handed.reward_scale == self._reward_scale
+        critics = self._handed.trained.networks.critics if self._handed and alike else None
         return Setup(self._blueprint, rng, losses, self._start, critics)
 
     def _first_state(self) -> Any:
@@ -179,7 +186,7 @@ class Assembly:
         unread = tables.keys() - read - {term.demos for term in self._payroll.rewards.terms}
         for name in unread - {OWN}:
             raise InputError(f"The loss '{name}' never reads its `demos`. Leave its data out.")
-        if not (unread and self._playing) or self._replays_data or self._place.count > 1:
+        if not (unread and self._playing) or self._replays_data or self._place.number > 1:
             return state
         if "cloning" in self.settings.losses:
             raise InputError("No loss reads the data of --data. Leave it out.")

@@ -1,7 +1,7 @@
 """Playing for a learner: one step of every environment becomes rows of a Batch."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -17,9 +17,21 @@ from tutelage.run.behaviour import Behaviour
 from tutelage.run.experience import Experience
 from tutelage.run.expert import Expert
 from tutelage.run.guard import Guard
+from tutelage.run.tether import Tether
 
 PLAY_SEED = 250_000
 """Added to the run's seed, so that training does not replay the starts of a recording."""
+
+
+class Helpers(NamedTuple):
+    """Who follows the play, and may overrule the learner's actions."""
+
+    guard: Guard | None = None
+    tether: Tether | None = None
+    expert: Expert | None = None
+
+
+UNAIDED = Helpers()
 
 
 class Collector:
@@ -30,10 +42,9 @@ class Collector:
         behaviour: Behaviour,
         total: int,
         experience: Experience | None = None,
-        guard: Guard | None = None,
-        expert: Expert | None = None,
+        helpers: Helpers = UNAIDED,
     ) -> None:
-        self.guard, self._expert = guard, expert
+        self.helpers, (self._guard, self._tether, self._expert) = helpers, helpers
         self.steps, self.envs = 0, stepper.count
         self._stepper, self._behaviour, self._experience = stepper, behaviour, experience
         self._layout, self._codec, self._total = blueprint.observations, blueprint.actions, total
@@ -61,9 +72,9 @@ class Collector:
             log_prob = self._uniform_log_prob(view)
         else:
             action, log_prob = self._behaviour.act(view, fresh, normalizer, self.steps, self._rng)
-        if self.guard and (tried := self.guard.steer(view, fresh, normalizer, self.steps)):
-            action, log_prob = _overruled(action, log_prob, tried, self.guard.on_trial)
-            usable = ~self.guard.on_trial if on_policy else None
+        if self._guard and (tried := self._guard.steer(view, fresh, normalizer, self.steps)):
+            action, log_prob = _overruled(action, log_prob, tried, self._guard.on_trial)
+            usable = ~self._guard.on_trial if on_policy else None
         taught = action
         if self._expert is not None:
             taught, usable, leads = self._expert.advise(shown, fresh, action, self.steps, self._rng)
@@ -92,7 +103,7 @@ class Collector:
 
     def take_metrics(self) -> dict[str, float]:
         finished, self._finished = self._finished, []
-        helpers = [helper for helper in (self.guard, self._expert) if helper is not None]
+        helpers = [helper for helper in self.helpers if helper is not None]
         metrics = {key: value for h in helpers for key, value in h.take_metrics().items()}
         if not finished:
             return metrics
@@ -109,9 +120,13 @@ class Collector:
                 self._returns[env] += reward
                 self._lengths[env] += 1
             if terminated or truncated:
-                self._finished.append((self._returns[env], self._lengths[env]))
-                if self.guard is not None:
-                    self.guard.finish(env, *self._finished[-1], self.steps)
+                episode = self._returns[env], self._lengths[env]
+                if self._guard is None or not self._guard.on_trial[env]:
+                    self._finished.append(episode)
+                if self._tether is not None:
+                    self._tether.finish(*episode)
+                if self._guard is not None:
+                    self._guard.finish(env, *episode, self.steps)
                 self._returns[env], self._lengths[env] = 0.0, 0
                 self._fresh = self._fresh | (np.arange(self.envs) == env)
 

@@ -140,8 +140,9 @@ class Demonstrations:
         return self.rows + self.recordings.unread_steps // self._selection.thin
 
     def links(self) -> Bool[np.ndarray, " rows"]:
-        """Which rows of a table with next observations are continued by the following one."""
-        table = self.host
+        """Which rows are known to be continued by the following one."""
+        if (table := self.host).next_obs is None:
+            return np.zeros(self.rows, bool)
         return np.append(
             ~(table.terminated | table.truncated)[:-1] & ~chain_breaks(table.obs, table.next_obs),
             False,

@@ -20,6 +20,7 @@ TAKEN = (
     "explore",
     "held_out",
     "guard",
+    "tether",
     "expert",
     "env",
     OWN,

@@ -38,13 +38,15 @@ def is_run(expert: Any) -> bool:
 
 
 class Expert:
-    def __init__(self, settings: ExpertSettings, stepper: Stepper, codec: ActionCodec) -> None:
+    def __init__(
+        self, settings: ExpertSettings, stepper: Stepper, codec: ActionCodec, trunk: Any
+    ) -> None:
         self._settings, self._codec, self._envs = settings, codec, stepper.count
         self._player: Player | None = None
         self._labels = self._asked_about = 0
         if not is_run(settings.name):
             self._asked = Asked(settings.name, stepper.actions, "expert")
-            if self._asked.reset is not None and stepper.count > 1:
+            if self._asked.remembers and stepper.count > 1:
                 raise InputError(
                     f"The expert {self._asked.name} has a `reset`, so it can follow only one "
                     "episode at a time. Set envs=1."
@@ -52,7 +54,13 @@ class Expert:
         elif settings.mode == "correct":
             raise InputError("A run never holds back, so as an expert it needs expert.mode=label.")
         else:
-            trained = Checkpoint.find(files.as_path(settings.name)).policy()
+            found = Checkpoint.find(files.as_path(settings.name))
+            trained = found.policy(trunk if found.record["policy"].get("trunk") else None)
+            if trained.blueprint.form.chunk > 1:
+                raise InputError(
+                    f"The expert {settings.name} plans several actions at once, so it cannot "
+                    "answer each state that another policy comes to. Use one with policy.chunk=1."
+                )
             check_playable(trained.blueprint, stepper)
             self._player = greedy_player(trained)
 
@@ -71,19 +79,27 @@ class Expert:
             actions = self._player.act(view)
         else:
             actions = self._ask(view, fresh, self._codec.decode(proposed), given)
+        labels = self._codec.encode(actions)
+        if view.mask is not None:
+            chosen = np.take_along_axis(view.mask, labels.discrete + self._codec.offsets, axis=1)
+            if not chosen[given].all():
+                raise InputError(
+                    f"The expert {registry.name_of(self._settings.name)} chose an action that the "
+                    "mask forbids. Give it a parameter `action_mask`, and heed that."
+                )
         self._labels += int(given.sum())
         self._asked_about += self._envs
         if self._settings.mode == "correct":
-            return self._codec.encode(actions), given, given
+            return labels, given, given
         leads = rng.random(self._envs) * self._settings.leads_steps > steps
-        return self._codec.encode(actions), given, leads
+        return labels, given, leads
 
     def take_metrics(self) -> dict[str, float]:
         labels, asked, self._labels, self._asked_about = self._labels, self._asked_about, 0, 0
         return {"expert/labelled": labels / asked} if asked else {}
 
     def _ask(self, view: View, fresh: np.ndarray, proposed: Any, given: np.ndarray) -> Any:
-        if self._asked.reset is not None and fresh.any():
+        if fresh.any():
             self._asked.reset()
         rows, optional = [], self._settings.mode == "correct"
         for env in range(self._envs):

@@ -13,6 +13,7 @@ from tutelage.core.batch import Batch
 from tutelage.parts.interfaces import FromReplay, FromRollouts
 from tutelage.parts.tick import standardize
 from tutelage.run.behaviour import Behaviour
+from tutelage.run.demonstrations import Demonstrations
 from tutelage.run.replay import Replay
 from tutelage.run.ticker import Draws, Material, Ticker
 
@@ -110,8 +111,15 @@ class ReplayFeed:
     on_policy = False
 
     def __init__(
-        self, learner: FromReplay, ticker: Ticker, behaviour: Behaviour, replay: Replay, envs: int
+        self,
+        learner: FromReplay,
+        ticker: Ticker,
+        behaviour: Behaviour,
+        replay: Replay,
+        envs: int,
+        shown: Demonstrations | None,
     ) -> None:
+        self._shown, self._pinned = shown, object()
         self._learner, self._ticker, self._behaviour = learner, ticker, behaviour
         self._replay, self.warmup_steps = replay, learner.warmup_steps or 0
         self._longest_burst = math.ceil(envs * learner.updates_per_step) + 1
@@ -127,6 +135,9 @@ class ReplayFeed:
         before, steps = made.start, made.stop
         if steps > self.warmup_steps and replay.size + replay.pinned:
             material = supply(replay.table)
+            if self._shown is not None and self._shown.table is not self._pinned:
+                replay.pin(self._shown.host, self._shown.links())  # Anew whenever a stream flows.
+                material, self._pinned = material._replace(table=replay.table), self._shown.table
             drawn = replay.draw((self._longest_burst, learner.batch_size), learner.demo_share, rng)
             draws = Draws.of(replay.chains(drawn, learner.n_steps), rng)
             self._ticker.run(material, draws, range(self._due(steps) - self._due(before)), steps)

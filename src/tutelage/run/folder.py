@@ -28,6 +28,7 @@ from tutelage.run.settings import (
     Settings,
     SourceSettings,
     entries_in,
+    stages_in,
 )
 
 METRICS = "metrics.jsonl"
@@ -73,7 +74,8 @@ class RunFolder:
         played = any(
             path.is_relative_to(here / experience.FOLDER) or path == here for path in paths
         )
-        earlier = [settings.init, settings.expert.get("name"), *(e.get("from") for e in parts)]
+        experts = [stage.get("expert", {}).get("name") for stage in stages_in(vars(settings))]
+        earlier = [settings.init, *experts, *(e.get("from") for e in parts)]
         started = any(
             isinstance(run, str | os.PathLike) and files.as_path(run).resolve() == here
             for run in earlier

@@ -63,7 +63,7 @@ class Guard:
             latest = _on_host(self._ticker.networks.actor)
             self._average = follow(self._average, latest, AVERAGE_RATE)
             self._averaged = steps // AVERAGE_EVERY
-        if self._candidate is None and steps >= self._due and fresh.any():
+        if self._candidate is None and fresh.any() and self._is_due(steps):
             self._candidate = self._average if self._marked else self.champion
             self._best, self._scores = best_of(self._candidate, normalizer), list[float]()
             self._spent = 0
@@ -107,7 +107,7 @@ class Guard:
     def state(self, state: dict[str, Any]) -> None:
         self.champion, self._average = state["champion"], state["average"]
         self._due, self._longest, self._promotions, self._averaged = state["counts"].tolist()
-        self._record, self._due = state["record"], min(self._due, self._last_start())
+        self._record = state["record"]
 
     @property
     def _marked(self) -> bool:
@@ -127,14 +127,18 @@ class Guard:
             "guard/champion_mean": float(self._record.mean()),
         }
         self._candidate, self.on_trial[:] = None, False
-        share, last = self._settings.share, self._last_start()
-        pause = max(round(self._spent * (1 - share) / share), self._total // MOST_TRIALS)
-        # The last trial comes as late as it can, and the one before leaves room for it.
-        crowded = steps + pause + (self._total - last) > last
-        self._due = max(steps, last) if crowded and steps < last else steps + pause
+        pause = round(self._spent * (1 / self._settings.share - 1))
+        self._due = steps + max(pause, self._total // MOST_TRIALS)
 
-    def _last_start(self) -> int:
-        return self._total - (self._settings.episodes + len(self.on_trial)) * self._longest
+    def _is_due(self, steps: int) -> bool:
+        """The run ends in trials, so that late learning counts; the one before leaves them room.
+        A trial may have to wait a whole episode to start, and episodes may yet grow longer."""
+        envs = len(self.on_trial)
+        needed = 1.2 * (math.ceil(self._settings.episodes / envs) + 1) * envs * self._longest
+        if needed > self._total / 3:
+            return steps >= self._due
+        left = self._total - steps
+        return left <= needed or (steps >= self._due and left > 1.5 * needed)
 
 
 def _cautious(scores: Float[np.ndarray, " episodes"]) -> float:

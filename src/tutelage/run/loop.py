@@ -142,7 +142,13 @@ class Loop:
             self._collect(wait=evaluating or bool(stop))
             if logging or evaluating or stop:
                 stop = self._measure(evaluating or bool(stop), stop)
-            stop = "callback" if self._asked_to_stop else stop
+            if self._asked_to_stop and not stop:
+                stop = "callback"
+                if self._judging is not None and (self._judging.playing or not evaluating):
+                    self._collect(wait=True)
+                    self._measure(True, stop)
+            elif self._asked_to_stop and not self._stage.place.is_last:
+                stop = "callback"
             self._display.advance(driver.steps, _headline(self.metrics, settings))
             if stop:
                 return stop
@@ -181,7 +187,7 @@ class Loop:
         driver, place = self._driver, self._stage.place
         reached = place.after(driver.updates, driver.env_steps)
         counts = {"updates": reached.updates, "env_steps": reached.env_steps}
-        counts |= {"stage": place.number} if place.count > 1 else {}
+        counts |= {"stage": place.number} if place.of > 1 else {}
         return Snapshot(
             driver.steps, driver.trained(), {"seconds": round(self.seconds, 3), **counts}
         )

@@ -71,27 +71,32 @@ class OnlineDriver:
         return self.collector.take_metrics() | self.ticker.take_metrics() | self.feed.take_metrics()
 
     def trained(self) -> Trained:
-        networks, guard = self.ticker.networks, self.collector.guard
+        networks, guard = self.ticker.networks, self.collector.helpers.guard
         in_charge = networks if guard is None else networks._replace(actor=guard.champion)
         return Trained(self.blueprint, self.statistics, in_charge)
 
     @property
     def state(self) -> dict[str, Any]:
+        helpers = self.collector.helpers
         return self.ticker.saved | {
             "env_steps": np.array(self.steps),
             "explorer": self.behaviour.state.get(),
             "replay": self.feed.state,
-            "guard": self.collector.guard and self.collector.guard.state,
+            "guard": helpers.guard and helpers.guard.state,
+            "tether": helpers.tether and helpers.tether.state,
             "demonstrations": self.library.state,
         }
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
         self.behaviour.state.put(state["explorer"])
-        if self.collector.guard is not None:
-            self.collector.guard.state = state["guard"]
+        for name in ("guard", "tether"):
+            if (helper := getattr(self.collector.helpers, name)) is not None:
+                helper.state = state[name]
         self.ticker.saved, self.collector.steps = state, int(state["env_steps"])
         self.feed.state, self.library.state = state["replay"], state["demonstrations"]
 
     def _supply(self, table: Batch) -> Material:
-        return Material(table, self.library.tables(self.updates), self._normalizer)
+        tether = self.collector.helpers.tether
+        strength: Any = tether and np.float32(tether.strength)
+        return Material(table, self.library.tables(self.updates), self._normalizer, strength)

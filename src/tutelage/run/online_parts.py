@@ -3,25 +3,25 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tutelage.core import fields, files
 from tutelage.core.errors import InputError
+from tutelage.envs.stepper import Stepper
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.parts.interfaces import FromReplay
 from tutelage.run import plan
 from tutelage.run.behaviour import Behaviour
-from tutelage.run.collector import Collector, blank_rows
+from tutelage.run.collector import Collector, Helpers, blank_rows
 from tutelage.run.commons import Commons
-from tutelage.run.demonstrations import OWN, Demonstrations, Library
+from tutelage.run.demonstrations import OWN, Library
 from tutelage.run.experience import Experience
 from tutelage.run.expert import Expert, ExpertSettings, is_run
 from tutelage.run.feeds import ReplayFeed, RolloutFeed
 from tutelage.run.guard import Guard, GuardSettings
 from tutelage.run.online import OnlineDriver
-from tutelage.run.replay import Pinned, Replay, default_capacity
+from tutelage.run.replay import Replay, default_capacity
 from tutelage.run.settings import Settings
+from tutelage.run.tether import Tether, TetherSettings
 from tutelage.run.ticker import Ticker
 
 
@@ -65,29 +65,19 @@ def assemble(
         warmup = plan.default_warmup(steps) if warmup is None else warmup
         settled["learner"] = settings.learner | {"buffer_size": size, "warmup_steps": warmup}
         learner = dataclasses.replace(learner, warmup_steps=warmup)
-        pinned = (
-            _pinned(library[OWN], blueprint) if learner.demo_share != 0 and OWN in library else None
-        )
-        replay = Replay(row, min(size, origins.env_steps + steps), pinned)
+        shown = library[OWN] if learner.demo_share != 0 and OWN in library else None
+        replay = Replay(row, min(size, origins.env_steps + steps), shown.rows if shown else 0)
         if origins.replay is not None and not settings.expert:
             replay.state = origins.replay
-        feed = ReplayFeed(learner, ticker, behaviour, replay, envs)
+        feed = ReplayFeed(learner, ticker, behaviour, replay, envs, shown)
     else:
         feed = RolloutFeed(learner, ticker, envs)
 
-    guard = expert = None
-    if (guarding := fields.build(GuardSettings, settings.guard, "guard.")).episodes:
-        _check_guard(guarding, settings, library)
-        rate = library[OWN].recordings.ending_rate if OWN in library else 0.0
-        guard, settled["guard"] = Guard(guarding, ticker, envs, steps, rate), vars(guarding)
-    elif settings.guard.keys() - {"episodes"} and "episodes" not in settings.guard:
-        raise InputError("There is no guard until its trials have episodes. Set guard.episodes=8.")
-    if settings.expert:
-        asking = fields.build(ExpertSettings, settings.expert, "expert.")
-        expert = Expert(asking, stepper, blueprint.actions)
-        name = files.as_path(asking.name).absolute() if is_run(asking.name) else asking.name
-        settled["expert"] = vars(asking) | {"name": name}
-
+    helpers = Helpers(
+        _guard(settings, ticker, library, envs, settled),
+        _tether(settings, settled),
+        _expert(settings, stepper, blueprint, settled),
+    )
     experience = Experience(files.as_path(settings.out), stepper) if settings.record else None
     driver = OnlineDriver(
         ticker,
@@ -96,7 +86,7 @@ def assemble(
         library,
         settings.seed,
         behaviour,
-        Collector(stepper, blueprint, behaviour, steps, experience, guard, expert),
+        Collector(stepper, blueprint, behaviour, steps, experience, helpers),
         feed,
         running_statistics=settings.statistics == "running",
         random_warmup=origins.from_scratch,
@@ -104,15 +94,13 @@ def assemble(
     return Playing(driver, experience, dataclasses.replace(settings, **settled))
 
 
-def _pinned(demos: Demonstrations, blueprint: Blueprint) -> Pinned:
-    """The data as rows of replay. The columns that a learner from labels never reads are blank."""
-    table, blank = demos.host, blank_rows(blueprint, demos.rows)._replace(log_prob=None)
-    known = {key: value for key, value in table._asdict().items() if value is not None}
-    links = np.zeros(demos.rows, bool) if table.next_obs is None else demos.links()
-    return Pinned(blank._replace(**known), links)
-
-
-def _check_guard(guarding: GuardSettings, settings: Settings, library: Library) -> None:
+def _guard(
+    settings: Settings, ticker: Ticker, library: Library, envs: int, settled: dict[str, Any]
+) -> Guard | None:
+    if not (guarding := fields.build(GuardSettings, settings.guard, "guard.")).episodes:
+        if settings.guard and "episodes" not in settings.guard:
+            raise InputError("There is no guard until it has trials. Set guard.episodes=8.")
+        return None
     if settings.statistics == "running":
         raise InputError(
             "A guard protects a policy that is good already, under statistics that stay as they "
@@ -122,3 +110,26 @@ def _check_guard(guarding: GuardSettings, settings: Settings, library: Library) 
         raise InputError("guard.by=length compares with demonstrations. Give them with --data.")
     if settings.expert:
         raise InputError("A guard's trials cannot be mixed with an expert's help. Leave one out.")
+    settled["guard"] = vars(guarding)
+    rate = library[OWN].recordings.ending_rate if OWN in library else 0.0
+    return Guard(guarding, ticker, envs, settings.steps or 0, rate)
+
+
+def _tether(settings: Settings, settled: dict[str, Any]) -> Tether | None:
+    if (tethering := fields.build(TetherSettings, settings.tether, "tether.")).level is None:
+        if settings.tether and "level" not in settings.tether:
+            raise InputError("There is no tether until it has a return to hold. Set tether.level.")
+        return None
+    settled["tether"] = vars(tethering)
+    return Tether(tethering)
+
+
+def _expert(
+    settings: Settings, stepper: Stepper, blueprint: Blueprint, settled: dict[str, Any]
+) -> Expert | None:
+    if not settings.expert:
+        return None
+    asking = fields.build(ExpertSettings, settings.expert, "expert.")
+    name = files.as_path(asking.name).absolute() if is_run(asking.name) else asking.name
+    settled["expert"] = vars(asking) | {"name": name}
+    return Expert(asking, stepper, blueprint.actions, settings.trunk.name)

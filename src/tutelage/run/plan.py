@@ -216,7 +216,7 @@ def _check_roles(settings: Settings, learner: Learner[Any]) -> None:
         return
     if not settings.data.sources:
         raise InputError(f"{name} learns from recordings. Give them with --data.")
-    for key in ("explore", "envs", "record", "rewards", "guard"):
+    for key in ("explore", "envs", "record", "rewards", "guard", "tether"):
         if getattr(settings, key):
             raise InputError(f"{name} does not play, so '{key}' would do nothing. Leave it out.")
     if settings.statistics == "running":

@@ -11,6 +11,7 @@ import numpy as np
 from tutelage.core import spaces
 from tutelage.core.errors import InputError
 from tutelage.data.dataset import Dataset
+from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
 from tutelage.run import plan
 from tutelage.run.commons import Commons
@@ -76,6 +77,7 @@ def _choose(settings: Settings, commons: Commons) -> tuple[Settings, str]:
     if not demos.has_actions:
         return just("gail", "the demonstrations have no actions to clone")
     start = f"Learning from the log first, since {unevenness}" if unevenness else "Cloning first"
+    start = start if _has_no_start(settings) else "Starting as the settings say"
     return _improving(settings, "iql" if unevenness else "bc", stepper, demos, commons), (
         f"{start}; then improving, since there is an environment with a reward. If it has none, "
         "set rewards.env.weight=0. To stop at the clone, pass --algo bc."
@@ -101,21 +103,38 @@ def _unevenness(dataset: Dataset) -> str | None:
 def _improving(
     settings: Settings, first: str, stepper: Stepper, demos: Recordings, commons: Commons
 ) -> Settings:
+    """A log of mixed quality is learned from, but not imitated."""
     steps, paid = settings.steps or plan.ENV_STEPS, demos.dataset.returns is not None
-    cloning = _cloning(stepper) | {"fade_steps": steps}
-    parts: dict[str, Any] = {"guard": {"episodes": TRIAL_EPISODES}, "losses": {"cloning": cloning}}
+    started = settings.stages != [] or settings.init is not None
+    parts: dict[str, Any] = {"guard": {"episodes": TRIAL_EPISODES * started}, "rewards": {}}
+    if first == "bc":
+        parts["losses"] = {"cloning": _cloning(stepper) | {"fade_steps": 0 if paid else steps}}
+    if first == "bc" and paid:
+        level = _level(demos, rules_of(stepper).time_limit)
+        parts["tether"] = {"level": level, "release_steps": max(1, round(0.15 * steps))}
     if _bounded(stepper):
-        learner = (
-            _off_policy(stepper)
-            | FROM_A_GOOD_START
-            | {"actor_hold": min(6000, steps // 10), "activation": "tanh"}
-        )
-        linked = any(len(e) > 1 or e.has_final_observation for e in demos.dataset)
-        parts["learner"] = learner | {"demo_share": 0.1 if paid and linked else 0.0}
+        linked = paid and any(len(e) > 1 or e.has_final_observation for e in demos.dataset)
+        learner = _off_policy(stepper) | {"demo_share": (0.1 if first == "bc" else 0.5) * linked}
+        if started:
+            learner |= FROM_A_GOOD_START | {"actor_hold": min(6000, steps // 10)}
+        parts["learner"] = learner | ({"activation": "tanh"} if _has_no_start(settings) else {})
         parts["rewards"] = {"env": {"weight": plan.usual_scale(demos.dataset) if paid else 1.0}}
-        parts["explore"] = {} if settings.explore else {"name": "gaussian", "sigma": 0.1}
+        parts["rewards"] |= {"gail": {}} if "tether" in parts else {}
+        parts["explore"] = {} if "name" in settings.explore else {"name": "gaussian", "sigma": 0.15}
     algo = "td3" if _bounded(stepper) else "ppo"
     return _after(_laid_under(settings, parts, algo=algo), first, commons)
+
+
+def _level(demos: Recordings, time_limit: int | None) -> float:
+    """A little under the demonstrations' return, since training episodes are played with noise.
+    Fragments of episodes stand for whole ones that earn at their rate."""
+    dataset, returns = demos.dataset, demos.dataset.returns
+    assert returns is not None
+    mean = float(returns.mean())
+    if dataset.steps < 2 * len(dataset):
+        whole = min(time_limit or math.inf, 1 / (demos.ending_rate or 1e-3))
+        mean *= whole * len(dataset) / dataset.steps
+    return float(f"{mean - 0.15 * abs(mean):.4g}")
 
 
 def _adversarial(settings: Settings, commons: Commons) -> Settings:
@@ -126,14 +145,14 @@ def _adversarial(settings: Settings, commons: Commons) -> Settings:
         raise InputError(f"{name} imitates demonstrations. Give them with --data.")
     bounded = _bounded(stepper)
     algo = "ppo" if not bounded else "sac" if name == "airl" else "td3"  # AIRL needs probabilities.
-    cloned = demos.has_actions and settings.stages is None and settings.init is None
+    cloned = demos.has_actions and _has_no_start(settings)
+    started = cloned or settings.stages or settings.init
     parts: dict[str, Any] = {"rewards": {name: {}, "env": {"weight": 0}}}
     if demos.has_actions:
         parts["losses"] = {"cloning": _cloning(stepper)}
     if bounded:
-        started = cloned or settings.stages or settings.init
         parts["learner"] = _off_policy(stepper) | (FROM_A_GOOD_START if started else {})
-    if cloned and algo == "td3" and _rows(demos) >= WORTH_GUARDING:
+    if started and algo == "td3" and _rows(demos) >= WORTH_GUARDING:
         parts["guard"] = {"episodes": TRIAL_EPISODES, "by": "length"}
     envs = settings.envs or (8 if bounded else None)
     settings = _laid_under(settings, parts, algo=algo, envs=envs)
@@ -143,7 +162,7 @@ def _adversarial(settings: Settings, commons: Commons) -> Settings:
 def _after(settings: Settings, first: str, commons: Commons) -> Settings:
     """With an earlier stage whose actor suits the last, unless the run has another start."""
     demos, stepper = commons.recordings, commons.judged_in
-    if settings.stages is not None or settings.init is not None or demos is None or stepper is None:
+    if not _has_no_start(settings) or demos is None or stepper is None:
         return settings
     last = plan.make_learner(settings, None)
     shared = ["hidden", "activation", "layer_norm"]
@@ -153,6 +172,10 @@ def _after(settings: Settings, first: str, commons: Commons) -> Settings:
         usual = plan.default_updates(_rows(demos), 128, _has_images(stepper))
         stage["steps"] = min(usual, MAX_CLONE_UPDATES)
     return dataclasses.replace(settings, stages=[stage])
+
+
+def _has_no_start(settings: Settings) -> bool:
+    return settings.stages is None and settings.init is None
 
 
 def _laid_under(settings: Settings, parts: Mapping[str, Any], **values: Any) -> Settings:

@@ -2,7 +2,7 @@
 
 import math
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,35 +22,24 @@ def default_capacity(row: Batch) -> int:
     return max(1, min(DEFAULT_ROWS, DEFAULT_BYTES // _bytes(row)))
 
 
-class Pinned(NamedTuple):
-    """Demonstrated rows, which stay for good."""
-
-    rows: Batch
-    links: Bool[np.ndarray, " rows"]
-    """Which are continued by the following one."""
-
-
 class Replay:
-    """Each row holds its own next observation, so no neighbour can be mistaken for it. Pinned rows
-    lie behind the ring."""
+    """Each row holds its own next observation, so no neighbour can be mistaken for it. The `pinned`
+    rows, which are demonstrated ones, lie behind the ring."""
 
-    def __init__(self, row: Batch, capacity: int, pinned: Pinned | None = None) -> None:
+    def __init__(self, row: Batch, capacity: int, pinned: int = 0) -> None:
         if capacity * _bytes(row) > MAX_BYTES:
             raise InputError(
                 f"Replay of {capacity:,} steps needs {capacity * _bytes(row) / 2**30:,.0f} GiB. "
                 "Lower learner.buffer_size."
             )
         self.capacity, self._added = capacity, 0
-        self.pinned = 0 if pinned is None else len(pinned.links)
+        self.pinned = pinned
         self._ahead = np.zeros(length := capacity + self.pinned, np.int32)
         """How many rows further on each row's episode continues; 0 if it does not, or not yet."""
         self._latest: dict[int, int] = {}
         self.table: Batch = jax.jit(
             lambda: jax.tree.map(lambda c: jnp.zeros((length, *c.shape[1:]), c.dtype), row)
         )()
-        if pinned is not None:
-            self._ahead[capacity:], rows = pinned.links, np.arange(self.pinned)
-            self.table = put_rows(self.table, capacity + rows, pinned.rows, rows)
 
     @property
     def size(self) -> int:
@@ -66,6 +55,19 @@ class Replay:
             if not ended[env]:
                 self._latest[env] = number
         self._write(rows, real)
+
+    def pin(self, demos: Batch, links: Bool[np.ndarray, " rows"]) -> None:
+        """`links` says which rows the next continues. Columns that `demos` lacks are blank."""
+
+        def blank(column: Array) -> np.ndarray:
+            return np.zeros((self.pinned, *column.shape[1:]), column.dtype)
+
+        pairs = zip(demos, self.table, strict=True)
+        whole = Batch(*(jax.tree.map(blank, ours) if its is None else its for its, ours in pairs))
+        if demos.mask is None and whole.mask is not None:
+            whole = whole._replace(mask=~whole.mask, next_mask=~whole.next_mask)
+        self._ahead[self.capacity :], rows = links, np.arange(self.pinned)
+        self.table = put_rows(self.table, self.capacity + rows, whole, rows)
 
     def draw(
         self, shape: tuple[int, int], demo_share: float | None, rng: np.random.Generator

@@ -61,7 +61,7 @@ def resume(path: Path, changes: Mapping[str, Any], display: Display, callback: A
         with checkpoints.reading(checkpoint.folder):
             place, data = _place_of(checkpoint), checkpoint.record["resume"]["data"]
             done = checkpoint.record["env_steps" if plan.will_play(settings.algo) else "updates"]
-        if len(settings.stages or ()) + 1 != place.count:
+        if len(settings.stages or ()) + 1 != place.of:
             raise InputError("A run cannot change its number of stages. Train a new one.")
         if "steps" in changes and (settings.steps or 0) < done:
             raise InputError(
@@ -95,7 +95,7 @@ class Session:
             listeners.check_tensorboard()
         self.stages, self._counted = stages.split(settings), False
         """Settled as they are assembled. Until the last is `_counted`, its steps are the run's."""
-        first = Place(count=len(self.stages)) if resumed is None else _place_of(resumed)
+        first = Place(of=len(self.stages)) if resumed is None else _place_of(resumed)
         self.current = rehearsed = self._assemble(first, resumed)
         while not (place := rehearsed.stage.place).is_last:
             rehearsed = self._assemble(place.after(0, 0), rehearsed.handover())
@@ -119,7 +119,8 @@ class Session:
                 return self._result(loop, stage, reached, stopped, folder)
             if stage.judging is not None and stage.judging.latest is not None:
                 self._display.note(f"After stage {stage.place.number}: {stage.judging.latest}")
-            inherited = {k: v for k, v in loop.metrics.items() if k.startswith("eval/")}
+            returns = [] if stage.judging is None else stage.judging.recent
+            inherited = {"eval/return_mean": returns[-1]} if returns else {}
             self.current, resumed = self._assemble(reached, self.current.handover()), None
 
     def _assemble(self, place: Place, start: Checkpoint | Handover | None) -> Assembly:
@@ -142,7 +143,7 @@ class Session:
                 return loop.run(hearing)
             except KeyboardInterrupt:
                 command = f"tutelage resume {files.quoted(folder.path)}"
-                at = f" of stage {stage.place.number}" if stage.place.count > 1 else ""
+                at = f" of stage {stage.place.number}" if stage.place.of > 1 else ""
                 self._display.note(
                     f"Interrupted. To go on from step {loop.saved_steps:,}{at}: {command}"
                 )

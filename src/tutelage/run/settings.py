@@ -26,8 +26,8 @@ OF_ENTRIES = ("losses", "rewards")
 """The sections that hold parts by name, each of which may have data of its own."""
 
 OF_A_STAGE = (
-    "algo", "steps", "learner", "losses", "rewards", "explore", "guard", "expert", "envs",
-    "statistics",
+    "algo", "steps", "learner", "losses", "rewards", "explore", "guard", "tether", "expert",
+    "envs", "statistics",
 )  # fmt: skip
 
 Bound = float | list[float]
@@ -127,6 +127,7 @@ class Settings:
     rewards: dict[str, Any] = field(default_factory=dict)
     explore: dict[str, Any] = field(default_factory=dict)
     guard: dict[str, Any] = field(default_factory=dict)
+    tether: dict[str, Any] = field(default_factory=dict)
     expert: dict[str, Any] = field(default_factory=dict)
     envs: Annotated[int, Meta(ge=1, le=4096)] | None = None
     statistics: Literal["running", "fixed", "none"] | None = None
@@ -235,7 +236,8 @@ def _spelt_out(section: str, value: Any) -> Any:
         return {name: _spelt_out_entry(entry) for name, entry in value.items()}
     return (
         {}
-        if value is None and section in ("learner", "evaluation", "guard", "policy", *OF_ENTRIES)
+        if value is None
+        and section in ("learner", "evaluation", "guard", "tether", "policy", *OF_ENTRIES)
         else value
     )
 

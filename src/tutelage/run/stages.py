@@ -17,13 +17,13 @@ class Place(NamedTuple):
     """Where a stage stands in its run, and what the stages before it have made."""
 
     number: int = 1
-    count: int = 1
+    of: int = 1
     updates: int = 0
     env_steps: int = 0
 
     @property
     def is_last(self) -> bool:
-        return self.number == self.count
+        return self.number == self.of
 
     @property
     def name(self) -> str | None:
@@ -31,16 +31,16 @@ class Place(NamedTuple):
         return None if self.is_last else f"stage-{self.number}"
 
     def after(self, updates: int, env_steps: int) -> "Place":
-        return Place(
-            self.number + 1, self.count, self.updates + updates, self.env_steps + env_steps
-        )
+        return Place(self.number + 1, self.of, self.updates + updates, self.env_steps + env_steps)
 
 
 class Handover(NamedTuple):
     """What a stage leaves to the next."""
 
     trained: Trained
-    replay: dict[str, Any] | None = None
+    replay: dict[str, Any] | None
+    reward_scale: float
+    """What the environment's reward was multiplied by, for its critics."""
 
 
 def split(settings: Settings) -> list[Settings]:
@@ -88,6 +88,8 @@ def _in_words(stage: Settings) -> str:
         text += f" For {hold:,} updates the policy is frozen, and only the critics learn."
     if share := learner.get("demo_share"):
         text += f" {share:.0%} of each batch is from the data."
+    if (level := stage.tether.get("level")) is not None:
+        text += f" It imitates the data while its episodes earn less than {level:g}."
     if trials := stage.guard.get("episodes"):
         text += f" A new policy takes charge only by winning a trial of {trials} episodes."
     return text

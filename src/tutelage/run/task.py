@@ -101,7 +101,8 @@ def check_units(
     """Whether the logged actions are normalised. Warns of all that `inspect` would."""
     units = units or dataset.action_units
     fit.check_units(units, dataset, codec)
-    for warning in diagnose(Survey(dataset), codec, units, stepper and rules_of(stepper)):
+    rules = None if stepper is None else rules_of(stepper)
+    for warning in diagnose(Survey(dataset), codec, units, rules):
         display.warn(warning)
     return units == "normalized" and dataset.action_space is not None
 

@@ -42,6 +42,8 @@ class Material(NamedTuple):
     table: Batch
     demos: Mapping[str, Batch]
     normalizer: Normalizer
+    tether: Float[Array, ""] | None = None
+    """What the weights of imitation are multiplied by."""
 
 
 class Changing(NamedTuple):
@@ -93,7 +95,7 @@ class Ticker:
 
     def surroundings(self, state: Changing, material: Material, key: Array) -> Surroundings:
         actor = self.learner.networks(state.learner).actor
-        return Surroundings(key, material.demos, actor, material.normalizer)
+        return Surroundings(key, material.demos, actor, material.normalizer, material.tether)
 
     @property
     def actor_leaves(self) -> list[Array]:
@@ -142,7 +144,7 @@ class Ticker:
         self, leaves: list[Array], material: Material, draws: Any, clock: Int[Array, " 5"]
     ) -> tuple[list[Array], Float[Array, "2 metrics"]]:
         start, stop, updates_before, env_steps, total = clock
-        table, demos, normalizer = material
+        table, demos, normalizer, tether = material
 
         @jax.jit  # So that it is traced once, though called both for its shapes and in the loop.
         def tick(leaves: list[Array], i: Int[Array, ""]) -> tuple[list[Array], Array]:
@@ -161,7 +163,7 @@ class Ticker:
             learned, more = self.learner.update(
                 state.learner,
                 standardize(batch, normalizer),
-                Tick(key, updates, steps, progress, self._losses, demos, normalizer),
+                Tick(key, updates, steps, progress, self._losses, demos, normalizer, tether),
             )
             return jax.tree.leaves(Changing(learned, rewards)), self._pack(more | metrics)
 

@@ -1,0 +1,77 @@
+"""The name and the meaning of everything that a run logs.
+
+LOSS and REWARD stand for the name of an entry under `losses` and `rewards`.
+"""
+
+METRICS: dict[str, dict[str, str]] = {
+    "Every line": {
+        "seconds": "The time that the run has trained, before and after any resuming.",
+        "updates": "Gradient updates so far, through all stages.",
+        "env_steps": "Environment steps so far, through all stages. Evaluations do not count.",
+        "stage": "Counted from 1, in a run of several stages.",
+    },
+    "Returns": {
+        "eval/return_mean": "Of the greedy policy, in the environment's own reward.",
+        "eval/return_low": "The low end of that mean's 95% interval.",
+        "eval/return_high": "Its high end.",
+        "eval/return_smoothed": "The mean of the last `evaluation.smoothing` evaluations.",
+        "eval/length_mean": "The steps of an evaluated episode.",
+        "train/return_mean": "Of the episodes that ended in training, noise included.",
+        "train/length_mean": "The steps of those episodes.",
+    },
+    "The policy": {
+        "policy/loss": "The learner's own loss on the actor, without side losses.",
+        "policy/accuracy": "Cloning: the share of discrete choices that match the data's.",
+        "policy/squared_error": "Cloning, `rebrac`, `td3bc`: from the data's continuous actions.",
+        "policy/flow_error": "A flow head's squared error in velocity.",
+        "policy/entropy": "`pg`, `ppo`, `sac`, continuous `cql`: of the policy's distribution.",
+        "policy/temperature": "`sac`: the weight of entropy (α).",
+        "policy/kl": "`ppo`: the divergence from the policy that played the rollout.",
+        "policy/clipped": "`ppo`: the share of steps whose ratio lies outside the clip.",
+        "policy/weight_mean": "`iql`, `marwil`: the weight with which a step is cloned.",
+        "learning_rate": "Cloning: the rate, as annealed.",
+    },
+    "Held-out episodes": {
+        "held_out/loss": "Cloning's loss on the episodes that it does not train on.",
+        "held_out/accuracy": "The share of their discrete choices that the policy matches.",
+        "held_out/commonest_accuracy": "What always guessing the commonest choice would score.",
+        "held_out/squared_error": "From their continuous actions.",
+        "held_out/flow_error": "A flow head's error on them.",
+    },
+    "Critics": {
+        "critic/loss": "The squared error from the targets.",
+        "critic/value_mean": "The critics' estimate for the batch. `ppo`'s is standardised.",
+        "critic/gap": "`cql`: how far other actions are valued above the logged one.",
+        "critic/multiplier": "`cql` with `lagrangian`: what the gap's weight is multiplied by.",
+        "value/loss": "`iql`: the expectile loss of V.",
+    },
+    "Side losses": {
+        "LOSS/loss": "Its value, unweighted.",
+        "LOSS/learning_rate": "The rate of a separate step, as weighted and faded.",
+    },
+    "Rewards": {
+        "REWARD/reward_mean": "What it pays for a step, unweighted.",
+        "REWARD/loss": "The discriminator's cross-entropy, added over both sides.",
+        "REWARD/accuracy": "The share of steps that it assigns to the right side.",
+        "REWARD/expert_estimate": "Its mean D on demonstrated steps.",
+        "REWARD/policy_estimate": "Its mean D on played steps.",
+        "REWARD/penalty": "The gradient penalty, unweighted.",
+        "REWARD/kl": "`vail`: the information that the code carries.",
+        "REWARD/beta": "`vail`: the multiplier that holds it to `kl_target`.",
+    },
+    "Explorers": {
+        "explore/scale": "`gaussian`, `ou`: what the noise is multiplied by.",
+        "explore/epsilon": "`epsilon`: the chance of a random choice.",
+        "explore/sigma": "`parameter`: the standard deviation of the weights' noise.",
+        "explore/distance": "`parameter`: between a perturbed copy's actions and the actor's.",
+        "explore/target": "`parameter`: the distance that it aims for.",
+    },
+    "The guard, the tether and the expert": {
+        "guard/trial_mean": "The score in the trial that has just ended.",
+        "guard/champion_mean": "What the policy in charge scored in its own trial.",
+        "guard/promotions": "How often a new policy has taken charge.",
+        "tether/strength": "What cloning losses and learned rewards are multiplied by, 0 to 1.",
+        "expert/labelled": "The share of steps that the expert answered.",
+    },
+}
+"""By topic."""

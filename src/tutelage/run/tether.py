@@ -1,0 +1,39 @@
+"""Holding a learner to the demonstrations only while it plays worse than they do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tutelage.core.fields import Count
+
+
+@dataclass(frozen=True)
+class TetherSettings:
+    level: float | None = None
+    """The return of a training episode that counts as good. None: there is no tether."""
+    release_steps: Count = 30_000
+    """The steps of good episodes in which it goes slack. Poor ones tighten it twice as fast."""
+
+
+class Tether:
+    """Its strength multiplies the weights of cloning losses and of the rewards that learn."""
+
+    def __init__(self, settings: TetherSettings) -> None:
+        self._settings, self.strength = settings, 1.0
+
+    def finish(self, earned: float, length: int) -> None:
+        """Told of every episode's end."""
+        assert self._settings.level is not None
+        change = (-1 if earned >= self._settings.level else 2) * length
+        self.strength = min(max(self.strength + change / self._settings.release_steps, 0), 1)
+
+    def take_metrics(self) -> dict[str, float]:
+        return {"tether/strength": self.strength}
+
+    @property
+    def state(self) -> np.ndarray:
+        return np.array(self.strength)
+
+    @state.setter
+    def state(self, state: np.ndarray) -> None:
+        self.strength = float(state)
