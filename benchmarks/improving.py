@@ -1,6 +1,6 @@
 """Starting from demonstrations and going past them, with default settings.
 
-    python benchmarks/improving.py [CASE...] [--seeds 0 1 2]
+    python benchmarks/improving.py [CASE...] [--seeds 0 1 2] [--keep FOLDER]
 
 For each seed it gives the evaluation of the starting clone, the lowest and the last evaluation of
 the policy in charge (10 episodes each), and the mean and the lowest of the training episodes'
@@ -46,13 +46,13 @@ def cases():
     yield "walker-dagger", lambda: locomotion("Walker2d", 20_000, 20, 20_000, **asking)
 
 
-def trial(name, config, seed):
+def trial(name, config, seed, keep):
     log = []
     with tempfile.TemporaryDirectory() as folder:
         tutelage.train(
             config,
             seed=seed,
-            out=folder,
+            out=f"{keep}/{name}-{seed}" if keep else folder,
             settings={"log_every": config["steps"] // 40},
             callback=log.append,
             quiet=True,
@@ -70,8 +70,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(known), help=", ".join(known))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--keep", help="a folder for the runs")
     arguments = parser.parse_args()
     print("| Case | Seed | First | Lowest | Last | Training: mean | Training: lowest |")
     for case in arguments.cases:
         for number in arguments.seeds:
-            trial(case, known[case](), number)
+            trial(case, known[case](), number, arguments.keep)

@@ -24,7 +24,9 @@ class OrnsteinUhlenbeck:
     """Noise that wanders, x ← (1 − θ) x + σ ε, from 0 at the start of each episode."""
 
     sigma: Positive = 0.2
+    """The noise's deviation, in units of half the action's range."""
     theta: Fraction = 0.15
+    """The share of the noise that is forgotten at each step."""
     final_scale: Positive = 0.2
     """The noise is multiplied by a scale that falls linearly from 1 to this."""
     fade_steps: Natural = 50_000

@@ -59,7 +59,9 @@ class ParameterNoise:
     target: Positive | None = None
     """The distance to hold. None: that of action noise, `action_sigma` times a fading scale."""
     action_sigma: Positive = 0.2
+    """The distance between actions to hold at first, unless there is a `target`."""
     final_scale: Positive = 0.2
+    """That distance is multiplied by a scale that falls linearly from 1 to this."""
     fade_steps: Natural = 50_000
 
     def init(self, actor: Actor, envs: int) -> NoiseState:

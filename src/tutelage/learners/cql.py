@@ -116,12 +116,15 @@ class CQL(Offline):
     conservative_weight: Weight = 2.0
     """It applies to scaled rewards, as do the temperature and the threshold."""
     temperature: Positive = 1.0
+    """Of the soft maximum over actions (T)."""
     candidates: Size = 10
-    """Of each of the three kinds."""
+    """Actions drawn from each of three: the uniform distribution, π(s) and π(s′)."""
     gradient: Literal["sampled", "exact"] = "sampled"
+    """`sampled` is `exact` in expectation, for a third of the work."""
     lagrangian: bool = False
     """Whether a learned multiplier holds the weighted gap at `threshold`."""
     threshold: float = 5.0
+    """For the weighted gap, with `lagrangian`."""
     cloning_updates: Natural = 0
     """The first updates, in which the policy clones the log."""
     entropy_weight: Weight = 0.03

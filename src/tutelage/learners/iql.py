@@ -46,10 +46,13 @@ class IQL(Offline):
     discount: Fraction = 0.99
     critic_layer_norm: bool = True
     expectile: Fraction = 0.8
+    """How near V comes to the best logged action; 0.5 is their mean."""
     beta: Weight = 0.7
     """0 is cloning. It applies to advantages divided by their root mean square in the batch."""
     max_weight: Positive = 100.0
+    """The cap on a step's weight."""
     objective: Objective = "squared_error"
+    """What cloning minimises for continuous actions."""
 
     def init(self, setup: Setup) -> IQLState:
         learning, valuing = begin(self, setup, squashed=False)

@@ -39,7 +39,9 @@ class MARWIL(FromLogs):
     beta: Weight = 2.0
     """0 is cloning."""
     max_weight: Positive = 20.0
+    """The cap on a step's weight."""
     objective: Objective = "squared_error"
+    """What cloning minimises for continuous actions."""
     learning_rate: Positive = 3e-3
     hidden: Hidden = (64, 64)
     activation: Activation = "relu"

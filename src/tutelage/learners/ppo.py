@@ -65,6 +65,7 @@ class PPO(FromRollouts):
     """Whether the rate falls linearly to 0 over the run."""
     gae_lambda: Fraction = 0.95
     clip: Positive = 0.2
+    """How far from 1 a probability ratio may count (ε)."""
     entropy_weight: Weight = 0.0
     max_gradient_norm: Positive = 0.5
     hidden: Hidden = (64, 64)

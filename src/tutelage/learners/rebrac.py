@@ -35,11 +35,15 @@ class ReBRAC(Offline):
     needs: ClassVar[frozenset[Need]] = frozenset(["reward", "next_obs", "next_action"])
 
     actor_penalty: Weight = 0.4
+    """Weighs the mean squared distance from the logged action, in the actor's loss."""
     critic_penalty: Weight = 0.2
-    """Both weigh the squared distance from the logged action, averaged over its dimensions."""
+    """Weighs that distance in the critics' target."""
     target_noise: Weight = 0.2
+    """The deviation of the noise on the target's action."""
     target_noise_clip: Weight = 0.5
+    """The most that this noise may be."""
     policy_delay: Size = 2
+    """The critics' updates for each one of the actor and the targets."""
     critic_layer_norm: bool = True
 
     def init(self, setup: Setup) -> ReBRACState:

@@ -32,7 +32,9 @@ class TD3(Playing):
     explorer: ClassVar[str] = "gaussian"
 
     target_noise: Weight = 0.2
+    """The deviation of the noise on the target's action."""
     target_noise_clip: Weight = 0.5
+    """The most that this noise may be."""
     policy_delay: Size = 2
     """The critics' updates for each one of the actor and the targets."""
 

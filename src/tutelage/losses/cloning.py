@@ -18,6 +18,7 @@ class Cloning:
     """So a tether applies to it."""
 
     objective: Objective = "squared_error"
+    """What cloning minimises for continuous actions."""
 
     def __call__(self, given: LossInput) -> tuple[Float[Array, ""], Metrics]:
         demos = given.demos

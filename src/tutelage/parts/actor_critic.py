@@ -27,6 +27,7 @@ class ActorCritic:
     activation: Activation = "relu"
     layer_norm: bool = False
     critics: Ensemble = 2
+    """How many. Targets take the lower of two."""
     critic_hidden: Hidden | None = None
     """None: as the actor's."""
     critic_activation: Activation = "relu"

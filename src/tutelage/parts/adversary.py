@@ -29,7 +29,9 @@ class Adversarial:
     inputs: Inputs | None = None
     """None: the most that the demonstrations hold."""
     form: Form = "positive"
+    """With D the estimate of "demonstrated": −log(1 − D), log D, or their sum."""
     absorbing: bool = True
+    """Whether a terminated episode goes on in a state that is paid like any other."""
     learning_rate: Positive | None = None
     """None: 1e-4 beside replay, and 1e-3 beside rollouts, which make far fewer updates."""
     gradient_penalty: Weight = 10.0

@@ -130,7 +130,8 @@ def plot(axes: Axes, curve: Curve, pen: Pen, bins: int, **style: Any) -> None:
     marked = len(curve.x) <= (1 if "alpha" in style else FEW)
     marks = {"marker": "o", "markersize": 6 if len(curve.x) == 1 else 3.5} if marked else {}
     width = 1.8 if len(curve.x) <= 2 * bins else 1.0
-    axes.plot(*thin(curve, bins), **pen.line | marks | {"linewidth": width} | style)
+    drawn: dict[str, Any] = pen.line | marks | {"linewidth": width} | style
+    axes.plot(*thin(curve, bins), **drawn)
 
 
 def shade(axes: Axes, bands: Sequence[tuple[Band, Pen]], bins: int, whole: bool) -> None:

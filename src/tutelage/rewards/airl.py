@@ -50,7 +50,7 @@ class Shaped(NamedTuple):
 @dataclass(frozen=True)
 class AIRL(Adversarial):
     inputs: Literal["states", "actions"] = "states"
-    """Of g. From states alone it also holds where the dynamics differ."""
+    """What the reward sees. From states alone it also holds where the dynamics differ."""
     form: Form = "logit"
 
     @property

@@ -46,6 +46,7 @@ class Judging:
         self.recent: list[float] = []
         """The mean returns that the smoothed one is the mean of."""
         self.reached = False
+        self._actor: object = None
 
     def restore(self, recent: list[float]) -> None:
         """In the background, a target that was met may not have stopped the run yet."""
@@ -53,13 +54,17 @@ class Judging:
         self.reached = self.in_background and self._meets_target()
 
     def start(self, snapshot: Snapshot) -> None:
+        """A policy that a guard has kept in charge is not played from the same starts again."""
         episodes, seed = self._settings.evaluation.episodes, EVALUATION_SEED + self._settings.seed
-        self._evaluator.start(snapshot.trained, episodes, seed)
-        self.playing = snapshot
+        actor = snapshot.trained.networks.actor
+        self._known = self.latest if actor is self._actor else None
+        if self._known is None:
+            self._evaluator.start(snapshot.trained, episodes, seed)
+        self.playing, self._actor = snapshot, actor
 
     def collect(self, wait: bool) -> dict[str, float]:
         """The metrics of the evaluation that is being played, if it is over."""
-        if self.playing is None or (found := self._evaluator.result(wait)) is None:
+        if self.playing is None or (found := self._known or self._evaluator.result(wait)) is None:
             return {}
         self.playing, self.latest = None, found
         self.recent = [*self.recent, found.return_mean][-self._settings.evaluation.smoothing :]

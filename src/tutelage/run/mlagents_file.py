@@ -193,7 +193,8 @@ def read_behavior(values: Mapping[str, Any], wanted: str | None) -> tuple[Behavi
 
     given = section(behaviors, name, "behaviors.")
     if has_defaults:  # ML-Agents fills them in first, so their extrinsic reward is inherited.
-        defaults = {"reward_signals": {"extrinsic": {}}} | section(values, "default_settings")
+        defaults: dict[str, Any] = {"reward_signals": {"extrinsic": {}}}
+        defaults |= section(values, "default_settings")
         _read_behavior(defaults, "default_settings.")
         given = combine({"behavior": defaults}, {"behavior": given})["behavior"]
     return _read_behavior(given, f"behaviors.{name}."), [n for n in behaviors if n != name]

@@ -67,6 +67,7 @@ class DataSettings:
 @dataclass(frozen=True)
 class TrunkSettings:
     name: Any = None
+    """A trunk of your own. None: the standard one."""
     options: dict[str, Any] = field(default_factory=dict)
     shared: bool = False
     """Whether actor and critics have one trunk between them, or one each."""
@@ -107,18 +108,23 @@ class Settings:
     """None leaves a value to be chosen from the spaces and the size of the data."""
 
     algo: Any = None
+    """A learner or a preset. None: chosen from what is given."""
     init: Any = None
+    """A run whose last policy to start from."""
     stages: list[dict[str, Any]] | None = None
-    """Those that come before `algo`, each with settings from OF_A_STAGE."""
+    """The stages that come before `algo`."""
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     steps: Count | None = None
+    """The run's total: environment steps if it plays, else updates."""
     own_steps: Count | None = None
     """Of the last stage, as its entry under `stages` gives them. `steps` wins over it."""
     stop_at_return: float | None = None
     stop_after_seconds: Positive | None = None
     data: DataSettings = field(default_factory=DataSettings)
     action_units: ActionUnits | None = None
+    """Of the logged actions. None: as the file says, else `env`."""
     action_bounds: tuple[Bound, Bound] | None = None
+    """[LOW, HIGH], each one number or a list. None: the environment's, else the data's."""
     env: EnvSettings = field(default_factory=EnvSettings)
     trunk: TrunkSettings = field(default_factory=TrunkSettings)
     policy: dict[str, Any] = field(default_factory=dict)
@@ -130,15 +136,20 @@ class Settings:
     tether: dict[str, Any] = field(default_factory=dict)
     expert: dict[str, Any] = field(default_factory=dict)
     envs: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    """The copies of the environment that a learner plays in."""
     statistics: Literal["running", "fixed", "none"] | None = None
+    """Whether those that standardise vectors follow the play, stay, or are not used."""
     record: bool = False
+    """Whether all that is played is kept as a dataset."""
     evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
     log_every: Count | None = None
+    """Steps between the lines of the log."""
     keep_every: Natural | None = None
     """Steps between the policies that are kept beside the last and the best. 0: none."""
     checkpoint_seconds: Positive = 60.0
     tensorboard: bool = False
     out: Any = None
+    """The run folder."""
 
 
 def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:
