@@ -83,7 +83,7 @@ def test_a_poor_demonstrator_is_beaten(here):
 
 def test_a_tether_goes_slack_while_episodes_are_good():
     tether, strengths = Tether(TetherSettings(level=5, release_steps=100)), []
-    for earned in (4, 5, 9, 4, 9, 9, 9):
+    for earned in (4, 6, 8, -3, 10, 5, 5):
         tether.finish(earned, 25)
         strengths.append(tether.strength)
     assert strengths == [1, 0.75, 0.5, 1, 0.75, 0.5, 0.25]

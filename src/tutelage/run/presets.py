@@ -118,11 +118,20 @@ def _improving(
         if started:
             learner |= FROM_A_GOOD_START | {"actor_hold": min(6000, steps // 10)}
         parts["learner"] = learner | ({"activation": "tanh"} if _has_no_start(settings) else {})
-        parts["rewards"] = {"env": {"weight": plan.usual_scale(demos.dataset) if paid else 1.0}}
+        parts["rewards"] = {"env": {"weight": _scale(demos.dataset, first) if paid else 1.0}}
         parts["rewards"] |= {"gail": {}} if "tether" in parts else {}
         parts["explore"] = {} if "name" in settings.explore else {"name": "gaussian", "sigma": 0.15}
     algo = "td3" if _bounded(stepper) else "ppo"
     return _after(_laid_under(settings, parts, algo=algo), first, commons)
+
+
+def _scale(dataset: Dataset, first: str) -> float:
+    """The weight at which the demonstrations earn about 1 a step, as a discriminator pays. A rare
+    reward is held to what critics can soon reach, and IQL's critics keep their own scale."""
+    sizes = np.abs(np.concatenate([e.rewards for e in dataset if e.rewards is not None]))
+    if first == "iql" or not sizes.any():
+        return plan.usual_scale(dataset)
+    return float(f"{min(1 / sizes.mean(), 100 / sizes.max()):.3g}")
 
 
 def _level(demos: Recordings, time_limit: int | None) -> float:

@@ -6,13 +6,16 @@ import numpy as np
 
 from tutelage.core.fields import Count
 
+RECENT = 10
+"""Episodes."""
+
 
 @dataclass(frozen=True)
 class TetherSettings:
     level: float | None = None
-    """The return of a training episode that counts as good. None: there is no tether."""
+    """The mean return of recent episodes that counts as good. None: there is no tether."""
     release_steps: Count = 30_000
-    """The steps of good episodes in which it goes slack. Poor ones tighten it twice as fast."""
+    """The steps of good play in which it goes slack. Poor play tightens it twice as fast."""
 
 
 class Tether:
@@ -20,11 +23,13 @@ class Tether:
 
     def __init__(self, settings: TetherSettings) -> None:
         self._settings, self.strength = settings, 1.0
+        self._recent = np.full(RECENT, np.nan)
 
     def finish(self, earned: float, length: int) -> None:
         """Told of every episode's end."""
         assert self._settings.level is not None
-        change = (-1 if earned >= self._settings.level else 2) * length
+        self._recent = np.append(self._recent[1:], earned)
+        change = (-1 if np.nanmean(self._recent) >= self._settings.level else 2) * length
         self.strength = min(max(self.strength + change / self._settings.release_steps, 0), 1)
 
     def take_metrics(self) -> dict[str, float]:
@@ -32,8 +37,8 @@ class Tether:
 
     @property
     def state(self) -> np.ndarray:
-        return np.array(self.strength)
+        return np.append(self._recent, self.strength)
 
     @state.setter
     def state(self, state: np.ndarray) -> None:
-        self.strength = float(state)
+        self._recent, self.strength = state[:-1], float(state[-1])
