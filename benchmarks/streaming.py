@@ -20,7 +20,7 @@ from gymnasium.spaces import Box, Discrete
 import tutelage
 from tutelage.data.formats import parquet_writer
 
-SHAPE, LENGTH, UPDATES = (84, 84, 3), 200, 1250
+SHAPE, LENGTH, UPDATES = (84, 84, 3), 200, 1000
 EPISODES = round(8e9 / np.prod(SHAPE) / LENGTH)
 
 
@@ -34,13 +34,13 @@ def episodes(count):
 
 
 def measure(count):
-    """Updates a second after the first fifth, the peak of memory in GB, and the GB on disk."""
+    """Updates a second after the first quarter, the peak of memory in GB, and the GB on disk."""
     with tempfile.TemporaryDirectory() as folder:
         data, run = Path(folder, "data"), Path(folder, "run")
         spaces = {"observation_space": Box(0, 255, SHAPE, np.uint8), "action_space": Discrete(2)}
         parquet_writer.write(episodes(count), data, **spaces)
         command = [sys.executable, "-m", "tutelage", "train", "--algo", "bc", "--data", data]
-        command += ["--steps", UPDATES, "--out", run, "--set", f"log_every={UPDATES // 5}"]
+        command += ["--steps", UPDATES, "--out", run, "--set", f"log_every={UPDATES // 4}"]
         command += ["--set", "data.held_out=0"]
         _, status, usage = os.wait4(subprocess.Popen(list(map(str, command))).pid, 0)
         if status:

@@ -42,7 +42,9 @@ FROM_DATA = {
     "cloning": from_data("bc", 60_000, 64, 64),
     "cql": from_data("cql", 200, 256, 256, activation="relu"),
     "cql-exact": from_data("cql", 70, 256, 256, activation="relu", gradient="exact"),
-    "iql": from_data("iql", 800, 256, 256, activation="relu", objective="likelihood"),
+    "iql": from_data(
+        "iql", 800, 256, 256, activation="relu", objective="likelihood", critic_layer_norm=False
+    ),
 }
 run = tutelage.train(FROM_DATA.get(name) or playing(ONLINE[name]), quiet=True)
 first, *_, last = map(json.loads, (run.path / "metrics.jsonl").read_text().splitlines())

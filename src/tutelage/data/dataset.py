@@ -19,7 +19,7 @@ from tutelage.data.rows import cut_episodes, row_shapes
 
 ActionUnits: TypeAlias = Literal["env", "normalized"]
 
-MAX_HELD_BYTES = 256 * 2**20
+MAX_HELD_BYTES = 192 * 2**20
 """The most that is gathered from episodes that go on."""
 
 BLOCK_EPISODES, BLOCK_NUMBERS = 64, 2**20

@@ -12,7 +12,7 @@ from jaxtyping import Int
 from tutelage.core.episode import Episode
 from tutelage.data.dataset import Dataset, Piece, check_shapes, facts, first_steps, join
 
-ROUND_BYTES = 192 * 2**20
+ROUND_BYTES = 128 * 2**20
 """About how much is read together. One round is handed out while the next is read."""
 
 

@@ -1,7 +1,7 @@
 format: 1
 algo: dqn
 init: null
-clone_updates: null
+stages: []
 seed: 0
 steps: 16
 stop_at_return: null
@@ -12,8 +12,9 @@ data:
   thin: 1
   actions: true
   held_out: 0.1
+  stream: null
   shuffle_buffer: 100000
-  turnover: 16
+  turnover: 32
 action_units: null
 action_bounds: null
 env:
@@ -25,6 +26,10 @@ trunk:
   name: null
   options: {}
   shared: false
+policy:
+  window: 1
+  chunk: 1
+  head: direct
 learner:
   batch_size: 4
   buffer_size: 12
@@ -32,6 +37,7 @@ learner:
   updates_per_step: 0.25
   discount: 0.99
   n_steps: 5
+  demo_share: 0.0
   learning_rate: 0.01
   anneal: true
   target_rate: 0.03
@@ -47,6 +53,9 @@ explore:
   epsilon: 1.0
   final_epsilon: 0.05
   fade_steps: 15000
+guard: {}
+tether: {}
+expert: {}
 envs: 2
 statistics: running
 record: false
@@ -60,6 +69,7 @@ evaluation:
 log_every: 1000
 keep_every: 0
 checkpoint_seconds: 60.0
+tensorboard: false
 versions:
   python: 3.11.7
   tutelage: 0.1.0

@@ -1,7 +1,7 @@
 format: 1
 algo: iql
 init: null
-clone_updates: null
+stages: []
 seed: 0
 steps: 16
 stop_at_return: null
@@ -13,8 +13,9 @@ data:
   thin: 1
   actions: true
   held_out: 0.1
+  stream: null
   shuffle_buffer: 100000
-  turnover: 16
+  turnover: 32
 action_units: null
 action_bounds: null
 env:
@@ -26,9 +27,13 @@ trunk:
   name: null
   options: {}
   shared: false
+policy:
+  window: 1
+  chunk: 1
+  head: direct
 learner:
   batch_size: 4
-  discount: 0.98
+  discount: 0.99
   reward_scale: 1.55
   anneal_updates: 3000
   learning_rate: 0.01
@@ -40,15 +45,18 @@ learner:
   layer_norm: false
   critics: 2
   critic_hidden: null
-  critic_activation: tanh
-  critic_layer_norm: false
+  critic_activation: relu
+  critic_layer_norm: true
   expectile: 0.8
-  beta: 3.0
+  beta: 0.7
   max_weight: 100.0
   objective: squared_error
 losses: {}
 rewards: {}
 explore: {}
+guard: {}
+tether: {}
+expert: {}
 envs: null
 statistics: fixed
 record: false
@@ -62,6 +70,7 @@ evaluation:
 log_every: 1000
 keep_every: 0
 checkpoint_seconds: 60.0
+tensorboard: false
 versions:
   python: 3.11.7
   tutelage: 0.1.0

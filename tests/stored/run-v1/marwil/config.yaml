@@ -1,7 +1,7 @@
 format: 1
 algo: marwil
 init: null
-clone_updates: null
+stages: []
 seed: 0
 steps: 16
 stop_at_return: null
@@ -13,8 +13,9 @@ data:
   thin: 1
   actions: true
   held_out: 0.1
+  stream: null
   shuffle_buffer: 100000
-  turnover: 16
+  turnover: 32
 action_units: null
 action_bounds: null
 env:
@@ -26,6 +27,10 @@ trunk:
   name: null
   options: {}
   shared: false
+policy:
+  window: 1
+  chunk: 1
+  head: direct
 learner:
   batch_size: 4
   discount: 0.95
@@ -42,6 +47,9 @@ learner:
 losses: {}
 rewards: {}
 explore: {}
+guard: {}
+tether: {}
+expert: {}
 envs: null
 statistics: fixed
 record: false
@@ -55,6 +63,7 @@ evaluation:
 log_every: 1000
 keep_every: 0
 checkpoint_seconds: 60.0
+tensorboard: false
 versions:
   python: 3.11.7
   tutelage: 0.1.0

@@ -1,7 +1,7 @@
 format: 1
 algo: pg
 init: null
-clone_updates: null
+stages: []
 seed: 0
 steps: 16
 stop_at_return: null
@@ -12,8 +12,9 @@ data:
   thin: 1
   actions: true
   held_out: 0.1
+  stream: null
   shuffle_buffer: 100000
-  turnover: 16
+  turnover: 32
 action_units: null
 action_bounds: null
 env:
@@ -25,6 +26,10 @@ trunk:
   name: null
   options: {}
   shared: false
+policy:
+  window: 1
+  chunk: 1
+  head: direct
 learner:
   rollout_steps: 8
   epochs: 1
@@ -41,6 +46,9 @@ losses: {}
 rewards: {}
 explore:
   name: sample
+guard: {}
+tether: {}
+expert: {}
 envs: 2
 statistics: running
 record: false
@@ -54,6 +62,7 @@ evaluation:
 log_every: 1000
 keep_every: 0
 checkpoint_seconds: 60.0
+tensorboard: false
 versions:
   python: 3.11.7
   tutelage: 0.1.0

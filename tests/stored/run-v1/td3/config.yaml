@@ -1,7 +1,7 @@
 format: 1
 algo: td3
 init: null
-clone_updates: null
+stages: []
 seed: 0
 steps: 16
 stop_at_return: null
@@ -13,8 +13,9 @@ data:
   thin: 1
   actions: true
   held_out: 0.1
+  stream: null
   shuffle_buffer: 100000
-  turnover: 16
+  turnover: 32
 action_units: null
 action_bounds: null
 env:
@@ -26,6 +27,10 @@ trunk:
   name: null
   options: {}
   shared: false
+policy:
+  window: 1
+  chunk: 1
+  head: direct
 learner:
   batch_size: 4
   buffer_size: 12
@@ -33,6 +38,7 @@ learner:
   updates_per_step: 1.0
   discount: 0.98
   n_steps: 1
+  demo_share: 0.0
   learning_rate: 0.01
   critic_learning_rate: null
   target_rate: 0.01
@@ -74,6 +80,9 @@ explore:
   action_sigma: 0.2
   final_scale: 0.2
   fade_steps: 50000
+guard: {}
+tether: {}
+expert: {}
 envs: 2
 statistics: running
 record: false
@@ -87,6 +96,7 @@ evaluation:
 log_every: 1000
 keep_every: 0
 checkpoint_seconds: 60.0
+tensorboard: false
 versions:
   python: 3.11.7
   tutelage: 0.1.0
