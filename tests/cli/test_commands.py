@@ -31,10 +31,11 @@ def test_the_whole_path_with_json(cli):
     ]
 
     trained = cli(
-        "train", "--data", "demos", "--env", "CartPole-v1", "--steps", 500, "--out", "run", "--json"
+        *("train", "--algo", "bc", "--data", "demos", "--env", "CartPole-v1"),
+        *("--steps", 500, "--out", "run", "--json"),
     )
     assert [trained.json[key] for key in ("run", "updates", "env_steps")] == ["run", 500, 0]
-    assert "Choosing bc" in trained.err and "95% interval" in trained.err
+    assert "95% interval" in trained.err
     assert {"seconds", "updates", "env_steps", "eval/return_mean"} <= toys.log("run")[-1].keys()
 
     resumed = cli("resume", "run", "--steps", 600, "--set", "learner.batch_size=32", "--json").json

@@ -89,8 +89,9 @@ def test_cloning_learns_from_shards_that_the_buffer_never_holds_at_once(here):
         assert policy.act([seen]) == pytest.approx(seen / 2, abs=0.03)
 
 
-def test_a_streamed_run_resumes_exactly(here, quick_compiling):
+def test_a_streamed_run_resumes_exactly(here):
     given = {"algo": "iql", "data": sorted_log(here / "log"), "settings": STREAMED}
+    given["config"] = {"learner": {"hidden": [8], "batch_size": 8}}
     whole, part = tutelage.train(steps=1100, **given), tutelage.train(steps=600, **given)
     assert toys.same_arrays(whole, tutelage.resume(part, steps=1100))
 

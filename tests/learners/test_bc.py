@@ -59,7 +59,7 @@ def test_units_that_a_file_states_cannot_be_scaled_again():
 
 def test_actions_that_look_normalised_get_a_warning_until_the_units_are_stated():
     data = Dataset.from_arrays(np.zeros((5, 3)), np.full((5, 1), 0.9))
-    settings = {"data": data, "env": "Pendulum-v1", "steps": 1, "evaluation.every": 0}
+    settings = {"algo": "bc", "data": data, "env": "Pendulum-v1", "steps": 1, "evaluation.every": 0}
     assert "--action-units normalized" in tutelage.train(settings).warnings[0]
     assert tutelage.train(settings, action_units="env").warnings == ()
 
@@ -198,7 +198,7 @@ def test_a_cartpole_controller_is_cloned_and_shuffled_actions_are_not():
         tutelage.Episode(e.observations, rng.permutation(e.actions)) for e in tutelage.read("log")
     ]
     returns = [
-        tutelage.train(data=d, env="CartPole-v1", steps=2000).evaluation.return_mean
+        tutelage.train(algo="bc", data=d, env="CartPole-v1", steps=2000).evaluation.return_mean
         for d in ("log", control)
     ]
     assert returns[0] > 475 > 200 > returns[1]

@@ -35,7 +35,9 @@ def bandit_log(pays=1.0):
 
 @pytest.mark.parametrize("algo", ["bc", *toys.OFFLINE])
 def test_the_best_action_is_found_among_random_ones_which_cloning_cannot_do(algo):
-    policy = tutelage.load(tutelage.train(brisk(algo), data=bandit_log(), steps=1000))
+    """IQL's default weights are mild, and go only half the way from actions that are all noise."""
+    more = {"iql": {"beta": 3}, "rebrac": {"hidden": [64, 64]}}.get(algo, {})
+    policy = tutelage.load(tutelage.train(brisk(algo, **more), data=bandit_log(), steps=1000))
     answers = [policy.act([shown]).item() for shown in (-1.0, 1.0)]
     assert (answers == pytest.approx([-0.5, 0.5], abs=0.2)) == (algo != "bc")
 

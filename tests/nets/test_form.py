@@ -56,6 +56,10 @@ def test_a_loaded_policy_remembers_and_plans_until_it_is_reset(here):
 @pytest.mark.parametrize("name", ["mixed"])
 def test_results_do_not_depend_on_the_copies_that_play(here, quick_compiling, name):
     class Paid(toys.Sampler):
+        def reset(self, *, seed=None, options=None):
+            self.np_random = np.random.default_rng(seed)
+            return super().reset(seed=seed)
+
         def step(self, action):
             obs, _, _, _, info = super().step(action)
             paid = sum(np.sum(leaf) for leaf in tutelage.core.tree.leaves(action))

@@ -136,7 +136,10 @@ def test_an_image_reaches_the_discriminator_alike_from_both_sides():
 def test_a_preset_suits_the_spaces_and_is_spelt_out(preset, name, algo):
     env = functools.partial(toys.Sampler, *toys.SPACES[name])
     tutelage.record(env=env, policy="random", episodes=1, out="demos")
-    config = toys.small(algo) | {"algo": preset, "stages": [{"algo": "bc", "steps": 2, "learner": {"hidden": [16]}}]}
+    config = toys.small(algo) | {
+        "algo": preset,
+        "stages": [{"algo": "bc", "steps": 2, "learner": {"hidden": [16]}}],
+    }
     run = tutelage.train(config, data="demos", env=env)
     written = read_yaml(run.path / "config.yaml")
     assert (run.path.name, written["algo"], written["rewards"]["env"]) == (

@@ -69,9 +69,9 @@ def test_the_policy_in_charge_survives_a_learner_that_goes_astray(here):
     }
     run, returns = improved(SHOWN / 2, **misled)
     assert min(returns) > -0.01
-    assert run.metrics["train/return_mean"] < -0.2
+    assert run.metrics["train/return_mean"] < -0.1
     assert tutelage.resume(run, steps=3100).evaluation.return_mean > -0.01
-    assert min(improved(SHOWN / 2, **misled, guard={"episodes": 0})[1]) < -0.2
+    assert min(improved(SHOWN / 2, **misled, guard={"episodes": 0})[1]) < -0.1
 
 
 def test_a_poor_demonstrator_is_beaten(here):

@@ -45,7 +45,11 @@ def test_evaluation_does_not_alter_training():
     tutelage.record(env="CartPole-v1", policy="random", episodes=3, out="demos")
     never, often = (
         tutelage.train(
-            data="demos", env="CartPole-v1", steps=300, settings={"evaluation.every": every}
+            algo="bc",
+            data="demos",
+            env="CartPole-v1",
+            steps=300,
+            settings={"evaluation.every": every},
         )
         for every in (0, 100)
     )

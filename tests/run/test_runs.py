@@ -47,7 +47,7 @@ def test_the_best_checkpoint_has_the_lowest_held_out_loss():
 
 def test_a_run_stops_at_a_return_or_on_time():
     tutelage.record(env="CartPole-v1", policy=toys.push_towards_the_pole, episodes=2, out="demos")
-    run = tutelage.train(data="demos", env="CartPole-v1", stop_at_return=100)
+    run = tutelage.train(algo="bc", data="demos", env="CartPole-v1", stop_at_return=100)
     assert (run.stopped, run.updates) == ("return", 1000)
     run = tutelage.train(data="demos", steps=10**9, settings={"stop_after_seconds": 0.5})
     assert run.stopped == "time"
@@ -134,7 +134,7 @@ def test_force_never_clears_what_the_new_run_reads(reads):
 def test_a_run_is_recorded_and_compared_as_it_was_trained():
     data = tutelage.Dataset.from_arrays(np.zeros((5, 3)), np.full((5, 1), 0.5))
     env = {"id": "Pendulum-v1", "kwargs": {"max_episode_steps": 7}}
-    run = tutelage.train(data=data, env=env, action_units="normalized", steps=200)
+    run = tutelage.train(algo="bc", data=data, env=env, action_units="normalized", steps=200)
     assert tutelage.record(env="Pendulum-v1", policy=run, episodes=1, out="demos").lengths == (7,)
     assert tutelage.compare(run, data)["squared_error"] < 1e-3
 

@@ -130,7 +130,7 @@ def test_streamed_rows_flow_through_replay():
 
     def rising(context):
         for number in range(10**6):
-            yield tutelage.Episode([[1.0], [1.0]], [[0.0]], [float(number > 20)], terminated=True)
+            yield tutelage.Episode([[1.0], [1.0]], [[0.0]], [float(number >= 10)], terminated=True)
 
     settings = {"data.shuffle_buffer": 10, "steps": 500}
     run = tutelage.train(config, data=rising, env="toys:Bandit-v0", settings=settings)

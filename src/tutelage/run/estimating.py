@@ -38,7 +38,7 @@ class EstimateSettings:
     discount: Annotated[float, Meta(gt=0, le=0.9999)] | None = None
     """None: 0.99, or down to 0.9 so that little weight lies past the cuts of the episodes."""
     updates: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
-    """Of fitted Q evaluation. None: enough for the discount's horizon. 0: no estimates."""
+    """Of fitted Q evaluation. None: by the log's size and the discount. 0: no estimates."""
     bandwidth: Positive = 0.2
     """A greedy continuous action has no density, so weights give it this much Gaussian noise."""
 

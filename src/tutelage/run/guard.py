@@ -46,6 +46,7 @@ class Guard:
     ) -> None:
         self._settings, self._ticker, self._total = settings, ticker, total
         self._ending_rate = ending_rate
+        self._average_every = max(1, min(AVERAGE_EVERY, total // 100))
         self.champion: Actor = _on_host(ticker.networks.actor)
         self._average = self.champion
         self._record = np.full(settings.episodes, np.nan)
@@ -59,10 +60,10 @@ class Guard:
         self, view: View, fresh: Bool[np.ndarray, " envs"], normalizer: Normalizer, steps: int
     ) -> Action | None:
         """The candidate's actions, if any environment is on trial. New episodes may join it."""
-        if steps // AVERAGE_EVERY > self._averaged:
+        if steps >= self._averaged + self._average_every:
             latest = _on_host(self._ticker.networks.actor)
             self._average = follow(self._average, latest, AVERAGE_RATE)
-            self._averaged = steps // AVERAGE_EVERY
+            self._averaged = steps - steps % self._average_every
         if self._candidate is None and fresh.any() and self._is_due(steps):
             self._candidate = self._average if self._marked else self.champion
             self._best, self._scores = best_of(self._candidate, normalizer), list[float]()
