@@ -9,6 +9,7 @@ import tutelage
 from tutelage.envs.views import View
 from tutelage.nets.normalizer import Normalizer
 from tutelage.run.guard import Guard, GuardSettings
+from tutelage.run.health import LastingWin
 from tutelage.run.tether import Tether, TetherSettings
 
 SHOWN = np.array([[-1.0], [1]])
@@ -104,3 +105,9 @@ def test_trials_stay_out_of_rollouts(here, quick_compiling):
 def test_a_guard_needs_a_policy_to_guard(here):
     with pytest.raises(tutelage.InputError, match="Start from --init"):
         tutelage.train(toys.small("td3") | {"guard.episodes": 4}, env="toys:Bandit-v0")
+
+
+def test_a_discriminator_may_win_while_the_tether_is_slack():
+    for strength, warned in ((0, False), (1, True)):
+        watch, line = LastingWin("gail", 100), {"gail/accuracy": 1, "tether/strength": strength}
+        assert any(watch(steps, line) for steps in range(100)) == warned

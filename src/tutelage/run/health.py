@@ -49,7 +49,8 @@ class ImpossibleValues:
 
 @dataclass
 class LastingWin:
-    """A discriminator leads at first in any run, so only a lead that lasts counts."""
+    """A discriminator leads at first in any run, so only a lead that lasts counts. On a slack
+    tether the policy is meant to leave the demonstrations."""
 
     name: str
     total: int
@@ -59,7 +60,7 @@ class LastingWin:
     def __call__(self, steps: int, line: Mapping[str, float]) -> str | None:
         if (accuracy := line.get(f"{self.name}/accuracy")) is None:
             return None
-        if accuracy < WINNING_ACCURACY:
+        if accuracy < WINNING_ACCURACY or line.get("tether/strength", 1) < 0.5:
             self.since, self.lines = None, 0
             return None
         self.since, self.lines = steps if self.since is None else self.since, self.lines + 1
