@@ -71,7 +71,7 @@ def run(steps=None, seed=0, episodes=100):
         "Past the obstacle, direct head": (either_side, Obstacle, {}),
         "Past the obstacle, flow head": (either_side, Obstacle, {"head": "flow"}),
         "CartPole without speeds, one frame": (positions_only, without_speeds, {}),
-        "CartPole without speeds, three frames": (positions_only, without_speeds, {"window": 3}),
+        "CartPole without speeds, four frames": (positions_only, without_speeds, {"window": 4}),
     }
     return {name: played(*trial, steps, seed, episodes) for name, trial in trials.items()}
 
