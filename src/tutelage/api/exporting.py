@@ -5,7 +5,7 @@ from typing import Any
 
 from tutelage.api.keywords import PathLike
 from tutelage.core import outputs
-from tutelage.core.errors import InputError, suggest
+from tutelage.core.errors import InputError, missing_extra, suggest
 from tutelage.core.files import as_path
 
 TARGETS = ("plain", "unity")
@@ -30,10 +30,7 @@ def export(
         raise InputError(f"There is no target '{target}'. {suggest(target, TARGETS)}")
     outputs.check_free(file := as_path(out), [".onnx"], force, "--out")
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
-        raise InputError(
-            "Exporting needs onnx and onnxruntime. In a clone of Tutelage, run: "
-            'pip install ".[export]"'
-        )
+        raise missing_extra("Exporting", "onnx and onnxruntime", "export")
 
     from tutelage.exporting.writing import write
     from tutelage.run.checkpoints import Checkpoint

@@ -9,7 +9,7 @@ from typing import Any
 from tutelage.api.keywords import PathLike, given, partial_settings
 from tutelage.api.reading import examine, find_rules, listed, read_all
 from tutelage.core import files, outputs
-from tutelage.core.errors import InputError, TutelageError
+from tutelage.core.errors import InputError, TutelageError, missing_extra
 from tutelage.data.sources import is_path
 from tutelage.data.survey import Survey
 from tutelage.run.display import Display
@@ -39,9 +39,7 @@ def report(
     if not runs:
         raise InputError("There is nothing to report on. Give run folders, or recordings.")
     if importlib.util.find_spec("matplotlib") is None:
-        raise InputError(
-            'A report needs matplotlib. In a clone of Tutelage, run: pip install ".[report]"'
-        )
+        raise missing_extra("A report", "matplotlib", "report")
     outputs.check_free(path, [".html"], force, "--out")
     folders = _run_folders(runs)
     data = None if folders else listed(runs)

@@ -28,3 +28,11 @@ def describe(error: BaseException) -> str:
     """Someone else's exception in one line, for quoting in a message of ours."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0].rstrip('.')}" if lines else type(error).__name__
+
+
+def install_line(extra: str) -> str:
+    return f'In a clone of Tutelage, run: pip install ".[{extra}]"'
+
+
+def missing_extra(needer: object, needed: str, extra: str) -> InputError:
+    return InputError(f"{needer} needs {needed}. {install_line(extra)}")

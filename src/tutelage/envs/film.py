@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Self
 
 from tutelage.core import outputs
-from tutelage.core.errors import InputError
+from tutelage.core.errors import missing_extra
 from tutelage.core.tree import Tree
 from tutelage.envs.players import Player
 from tutelage.envs.rendering import render
@@ -85,10 +85,7 @@ class Camera:
 def check_target(path: Path, force: bool) -> None:
     outputs.check_free(path, MOVIES + ANIMATIONS, force, "--video")
     if path.suffix.lower() in MOVIES and importlib.util.find_spec("av") is None:
-        raise InputError(
-            f"{path} needs PyAV. Write a .gif or .webp, or in a clone of Tutelage, run: "
-            'pip install ".[video]"'
-        )
+        raise missing_extra(path, "PyAV, as a .gif or .webp does not", "video")
 
 
 @contextmanager

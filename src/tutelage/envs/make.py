@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 
 from tutelage.core import registry
-from tutelage.core.errors import InputError, describe
+from tutelage.core.errors import InputError, describe, missing_extra
 from tutelage.core.fields import Count
 
 Env = gymnasium.Env[Any, Any]
@@ -45,10 +45,7 @@ def make_env(settings: EnvSettings) -> Env | VectorEnv:
     except Exception as error:
         remedy = "Check the id, env.kwargs and env.wrappers."
         if isinstance(error, gymnasium.error.DependencyNotInstalled) and "MuJoCo" in str(error):
-            raise InputError(
-                f"{settings.name} needs MuJoCo. In a clone of Tutelage, run: "
-                'pip install ".[mujoco]"'
-            ) from None
+            raise missing_extra(settings.name, "MuJoCo", "mujoco") from None
         raise InputError(
             f"Cannot make the environment {settings.name} ({describe(error)}). {remedy}"
         ) from error

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from jaxtyping import UInt8
 
-from tutelage.core.errors import InputError, RunError, describe
+from tutelage.core.errors import InputError, RunError, describe, install_line
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.rules import first_env
 from tutelage.envs.stepper import Stepper
@@ -56,7 +56,7 @@ def render(stepper: Stepper) -> Frame:
     try:
         frame = np.asarray(env.render())
     except gymnasium.error.DependencyNotInstalled as error:
-        remedy = 'In a clone of Tutelage, run: pip install ".[keyboard]"'
+        remedy = install_line("keyboard")
         cause = f"without pygame. {remedy}" if "pygame" in str(error) else f"({describe(error)})."
         raise InputError(f"{name} cannot draw {cause}") from None
     except Exception as error:

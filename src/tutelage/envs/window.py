@@ -7,15 +7,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import UInt8
 
-from tutelage.core.errors import InputError, describe
+from tutelage.core.errors import InputError, describe, missing_extra
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 try:
     import pygame
 except ImportError:
-    raise InputError(
-        'Playing by keyboard needs pygame. In a clone of Tutelage, run: pip install ".[keyboard]"'
-    ) from None
+    raise missing_extra("Playing by keyboard", "pygame", "keyboard") from None
 
 WIDTH, HEIGHT, LINE, MARGIN = 640, 480, 24, 12
 DARK, PLAIN, DIM, LIT = (24, 26, 32), (230, 230, 230), (105, 108, 118), (255, 205, 70)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from tutelage.core import files
-from tutelage.core.errors import InputError, RunError, describe
+from tutelage.core.errors import InputError, RunError, describe, missing_extra
 
 Listener: TypeAlias = Callable[[int, Mapping[str, float]], bool]
 """Given the stage's steps and a line. True stops the run."""
@@ -34,10 +34,7 @@ def check_tensorboard() -> None:
     try:
         import tensorboardX  # noqa: F401
     except ImportError:
-        raise InputError(
-            "tensorboard=true needs an extra. In a clone of Tutelage, run: "
-            'pip install ".[tensorboard]"'
-        ) from None
+        raise missing_extra("tensorboard=true", "tensorboardX", "tensorboard") from None
 
 
 @contextmanager

@@ -104,6 +104,20 @@ class EvaluationSettings:
 
 
 @dataclass(frozen=True)
+class ClusterSettings:
+    address: str | None = None
+    """HOST:PORT of a Ray cluster to join, or `auto`. None: Ray is started on this machine."""
+    cpus: Annotated[float, Meta(ge=0, le=1024)] = 1.0
+    """What each worker reserves of a cluster that is joined by its address."""
+    fragment: Annotated[int, Meta(ge=1, le=10**5)] = 16
+    """The steps of each environment that a worker sends at once, to a learner from replay."""
+    timeout: Positive = 60.0
+    """The seconds for which a worker may make no step."""
+    restarts: Annotated[int, Meta(ge=0, le=10**4)] = 2
+    """How often each worker may be replaced, before the run gives up."""
+
+
+@dataclass(frozen=True)
 class Settings:
     """None leaves a value to be chosen from the spaces and the size of the data."""
 
@@ -136,7 +150,10 @@ class Settings:
     tether: dict[str, Any] = field(default_factory=dict)
     expert: dict[str, Any] = field(default_factory=dict)
     envs: Annotated[int, Meta(ge=1, le=4096)] | None = None
-    """The copies of the environment that a learner plays in."""
+    """The copies of the environment that a learner plays in, on each worker if it has any."""
+    workers: Annotated[int, Meta(ge=0, le=10_000)] = 0
+    """Ray's processes that play for the learner, and read its Sources. 0: it does so itself."""
+    cluster: ClusterSettings = field(default_factory=ClusterSettings)
     statistics: Literal["running", "fixed", "none"] | None = None
     """Whether those that standardise vectors follow the play, stay, or are not used."""
     record: bool = False
@@ -248,7 +265,8 @@ def _spelt_out(section: str, value: Any) -> Any:
     return (
         {}
         if value is None
-        and section in ("learner", "evaluation", "guard", "tether", "policy", *OF_ENTRIES)
+        and section
+        in ("learner", "evaluation", "guard", "tether", "policy", "cluster", *OF_ENTRIES)
         else value
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from tutelage.core.errors import InputError, suggest
+from tutelage.core.errors import InputError, install_line, missing_extra, suggest
 from tutelage.data import limits
 from tutelage.data.formats.common import pictures
 from tutelage.data.formats.lerobot import video
@@ -47,7 +47,7 @@ def pick(
         if videos and not any(root.glob("videos/**/*.mp4")):
             reason = "their videos are not there. Download the folder `videos` to use them."
         elif videos and not video.available():
-            reason = f"video needs an extra. {video.INSTALL}"
+            reason = f"video needs an extra. {install_line('video')}"
         else:
             return list(found)
         warnings.append(f"{root}: left out the cameras {', '.join(videos)}, since {reason}")
@@ -55,7 +55,7 @@ def pick(
     names = [wanted] if not isinstance(wanted, list | tuple) else wanted
     chosen = list(dict.fromkeys(_named(str(name), found, root) for name in names))
     if any(found[name] for name in chosen) and not video.available():
-        raise InputError(f"The cameras of {root} are videos, which need an extra. {video.INSTALL}")
+        raise missing_extra(f"The video in {root}", "PyAV", "video")
     if others := [name for name in found if name not in chosen]:
         warnings.append(f"{root}: left out the cameras {', '.join(others)}, as `cameras` asks.")
     return chosen

@@ -13,8 +13,6 @@ from jaxtyping import Float, UInt8
 from tutelage.core.errors import InputError, describe
 from tutelage.core.spaces import MAX_SIZE
 
-INSTALL = 'In a clone of Tutelage, run: pip install ".[video]"'
-
 
 def available() -> bool:
     return importlib.util.find_spec("av") is not None
