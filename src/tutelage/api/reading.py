@@ -30,8 +30,9 @@ MAX_STEPS = 1_000_000
 def read(*sources: Any, max_steps: int = MAX_STEPS, seed: int = 0, **options: Any) -> Dataset:
     """Read files, folders, globs or Sources into one Dataset, with the values as they are stored.
 
-    `options` go to the format's reader, or into a Source's context. Files are read whole; a
-    Source of your own, which may be endless, is left after `max_steps` steps, with a warning.
+    `options` go to the format's reader, or into a Source's context. Files, DataFrames and Ray
+    Datasets are read whole; a Source of your own, which may be endless, is left after `max_steps`
+    steps, with a warning.
     """
     data = partial_settings({"data.options": options}, data=listed(sources)).data
     return read_all(data, max_steps, seed)

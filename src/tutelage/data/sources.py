@@ -15,6 +15,7 @@ from jaxtyping import Int
 from tutelage.core import registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError, describe
+from tutelage.data import ray_data
 from tutelage.data.dataset import Dataset, check_episode, first_steps
 from tutelage.data.formats.detect import Files, find_files
 from tutelage.data.formats.tables import reader as table
@@ -57,11 +58,12 @@ class FileSource:
         paths = [path] if isinstance(path, str | os.PathLike) else path
         return [file for each in paths for file in find_files(each)]
 
-    def __call__(self, context: Context) -> Dataset:
+    def __call__(self, context: Context) -> Sequence[Episode]:
+        index, count = context.worker_index, context.worker_count
         dataset = Files(list(map(Path, self.files(context))), self.reader_options).read()
-        if context.worker_count == 1:
+        if count == 1:
             return dataset
-        return dataset[context.worker_index :: context.worker_count]
+        return dataset[index::count] if index < len(dataset) else ()
 
 
 def is_path(source: Any) -> bool:
@@ -75,14 +77,18 @@ def is_path(source: Any) -> bool:
 
 
 def in_memory(source: Any, context: Context) -> Dataset | None:
-    """A Dataset or a DataFrame as a Dataset, and None for any other source."""
+    """A Dataset, a DataFrame or a Ray Dataset as a Dataset, and None for any other source."""
     if isinstance(source, Dataset):
         return source
+    if ray_data.is_ray_dataset(source):
+        return ray_data.as_last_read(source, context.options)
     return table.from_frame(source, **context.options) if table.is_frame(source) else None
 
 
 def open_source(source: Any, context: Context) -> "Dataset | Stream":
     """Files and Datasets come whole. Any other Source comes as a Stream, since it may not end."""
+    if ray_data.is_ray_dataset(source):
+        return ray_data.read(source, context.options)
     if (dataset := in_memory(source, context)) is not None:
         return dataset
     if is_path(source):
@@ -134,14 +140,16 @@ class Stream:
 
     def gather(self, steps: int) -> Dataset:
         """The first `steps` steps or so, or all if the Source ends before."""
-        return Dataset(first_steps(iter(self._next, None), steps), format="source", name=self.name)
+        return Dataset(
+            first_steps(iter(self.following, None), steps), format="source", name=self.name
+        )
 
     def __next__(self) -> Episode:
         """The next Episode. A Source that ends starts again, with the next seed."""
-        if (episode := self._next()) is None:
+        if (episode := self.following()) is None:
             self._passes += 1
             self._episodes = self._guarded(lambda: iter(self._start()))
-            if (episode := self._next()) is None:
+            if (episode := self.following()) is None:
                 raise InputError(
                     f"{self.name} ended, and gave nothing when called again. Make it repeatable, "
                     "or raise data.shuffle_buffer so that all of it fits."
@@ -157,9 +165,13 @@ class Stream:
             )
         seed = self._context.seed + self._passes
         episodes: Iterable[Episode] = source(dataclasses.replace(self._context, seed=seed))
+        if ray_data.is_ray_dataset(episodes):  # The other options are the function's own.
+            options = self._context.options.items()
+            return ray_data.read(episodes, {k: v for k, v in options if k in ray_data.OPTIONS})
         return episodes
 
-    def _next(self) -> Episode | None:
+    def following(self) -> Episode | None:
+        """None at the end of a pass."""
         following = self._guarded(lambda: list(itertools.islice(self._episodes, 1)))
         if not following:
             self.ended = True

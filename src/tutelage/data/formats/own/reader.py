@@ -98,6 +98,11 @@ def _read(shards: Shards, warnings: list[str], partial: bool) -> Dataset:
     finally:
         pool.shutdown(cancel_futures=True)
     salvage.check_anything_left(len(episodes))
+    name = str(file if len(shards) == 1 else file.parent)
+    return as_dataset(episodes, header, name, [*warnings, *salvage.warnings])
+
+
+def as_dataset(episodes: list[Episode], header: Header, name: str, warnings: list[str]) -> Dataset:
     observation_space, action_space = header.spaces()
     return Dataset(
         episodes,
@@ -106,8 +111,9 @@ def _read(shards: Shards, warnings: list[str], partial: bool) -> Dataset:
         action_units=header.action_units,
         action_labels=header.action_labels,
         env_id=header.env_id,
-        name=str(file if len(shards) == 1 else file.parent),
-        warnings=[*warnings, *salvage.warnings],
+        format="tutelage",
+        name=name,
+        warnings=warnings,
     )
 
 

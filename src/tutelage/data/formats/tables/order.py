@@ -25,8 +25,8 @@ def find_order(sheet: Sheet, roles: Roles, flagged: Bool[np.ndarray, " rows"]) -
     """Rows that are in order stay so. Others are sorted by episode, and then by step."""
     rows, warnings = np.arange(sheet.rows), []
     steps, counter = _steps(sheet, roles["step"][0]) if "step" in roles else (None, False)
-    if "episode" in roles:
-        ids = _ids(sheet, roles["episode"])
+    if "episode" in roles or not sheet.ordered:
+        ids = _ids(sheet, roles.get("episode", []))
         changes = ids[1:] != ids[:-1]
         if changes.sum() > ids.max() and steps is None:
             rows = np.argsort(ids, kind="stable")
@@ -35,14 +35,17 @@ def find_order(sheet: Sheet, roles: Roles, flagged: Bool[np.ndarray, " rows"]) -
                 "episode's rows are taken in the file's order. Check that no id is used twice."
             )
         elif steps is not None and (
-            changes.sum() > ids.max() or ((steps[1:] < steps[:-1]) & ~changes).any()
+            not sheet.ordered
+            or changes.sum() > ids.max()
+            or ((steps[1:] < steps[:-1]) & ~changes).any()
         ):
             rows = np.lexsort((steps, ids))
         changes = np.diff(ids[rows]) != 0
         if steps is not None:
             tied = (steps[rows][1:] == steps[rows][:-1]) & ~changes
             # A coarse clock may repeat itself, as long as the rows came in order.
-            if tied.any() and (counter or ((np.diff(rows) < 0) & ~changes).any()):
+            moved = not sheet.ordered or ((np.diff(rows) < 0) & ~changes).any()
+            if tied.any() and (counter or moved):
                 raise _repeated(sheet, roles, *rows[tied.argmax() :][:2])
     elif steps is not None:
         changes = _restarts(sheet, roles, steps, counter, flagged)
@@ -80,7 +83,7 @@ def _ids(sheet: Sheet, columns: list[int]) -> Int[np.ndarray, " rows"]:
         if (codes < 0).any():
             raise sheet.fault(int(codes.argmin()), column, cells.EMPTY)
         counted = all(name.isdecimal() and len(name) < 20 for name in names)
-        keys: list[Any] = list(map(int if counted else natural, names))
+        keys: list[Any] = [(int(name) if counted else natural(name), name) for name in names]
         ranks = np.argsort(sorted(range(len(names)), key=keys.__getitem__))
         ids = ids * len(names) + ranks[codes]
         if column != columns[0]:
@@ -107,8 +110,9 @@ def _restarts(
 
 def _repeated(sheet: Sheet, roles: Roles, first: int | np.intp, second: int | np.intp) -> Exception:
     ids = ["NAME", *(sheet.headers[column] for column in roles.get("episode", []))]
+    other = sheet.place(int(first)) if sheet.ordered else "another row"
     return InputError(
         f"{sheet.where(int(second))} has the same {sheet.headers[roles['step'][0]]!r} as "
-        f"{sheet.place(int(first))}, in the same episode. Delete one of the rows or, if another "
+        f"{other}, in the same episode. Delete one of the rows or, if another "
         f"column tells their episodes apart, name it: {option('episode', ids)}."
     )

@@ -178,6 +178,14 @@ def from_frame(frame: Any, **options: Any) -> Dataset:
     return _assemble([lambda: [sheets.from_frame(frame, options.get("decimal"))]], options)
 
 
+def from_loose_rows(table: Any, name: str, **options: Any) -> Dataset:
+    """Read an Arrow table whose rows are in no fixed order."""
+    from tutelage.data.formats.tables import sheets
+
+    patterns, decimal = _patterns(options), options.get("decimal")
+    return _assemble([lambda: [sheets.from_loose_rows(table, name, patterns, decimal)]], options)
+
+
 def _assemble(
     sources: Sequence[Source], options: Mapping[str, Any], columns: dict[str, Any] | None = None
 ) -> Dataset:

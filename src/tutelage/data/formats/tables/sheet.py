@@ -43,6 +43,8 @@ class Sheet:
     """How many rows lie past the damage, where they can be counted."""
     fields: Sequence[pa.Field] = ()
     """Of a table that came from Arrow, since they hold the shapes of tensors."""
+    ordered: bool = True
+    """False where the order of the rows is an accident, and so says nothing."""
 
     def __post_init__(self) -> None:
         check_size(self.name, self.rows, len(self.headers))

@@ -19,6 +19,7 @@ from tutelage.data.formats.tables import delimited
 from tutelage.data.formats.tables import text as table_text
 from tutelage.data.formats.tables.names import Patterns
 from tutelage.data.formats.tables.reader import is_workbook
+from tutelage.data.formats.tables.roles import assign, option
 from tutelage.data.formats.tables.sheet import Column, Sheet, from_arrow, from_values
 from tutelage.data.formats.tables.text import Text
 
@@ -119,6 +120,25 @@ def from_frame(frame: Any, decimal: str | None) -> Sheet:
             "of numbers, text, times and lists."
         ) from None
     return _tidy(from_arrow(table, name, _row, decimal=decimal))
+
+
+def from_loose_rows(table: pa.Table, name: str, patterns: Patterns, decimal: str | None) -> Sheet:
+    """Only its episode and its step give a row a place."""
+    sheet = _tidy(from_arrow(table, name, _row, decimal=decimal, ordered=False))
+    roles = assign(name, sheet.headers, patterns)
+    if "step" not in roles or "episode" not in {*roles, *patterns}:
+        missing = "episode" if "step" in roles else "step"
+        raise InputError(
+            f"{name} has no column of {missing}s, and its rows come in no fixed order. Name one, "
+            f"as in {option(missing, 'NAME')}, or add it before the rows are spread. If one count "
+            f"or clock runs through all episodes, make it the step, with {option('episode', [])}."
+        )
+    keys = [*roles.get("episode", []), *roles["step"]]
+
+    def place(row: int) -> str:
+        return ", ".join(f"{sheet.headers[key]} {str(table[key][row])[:60]}" for key in keys)
+
+    return dataclasses.replace(sheet, place=place)
 
 
 def _from_pandas(frame: Any, name: str, decimal: str | None) -> Sheet:
