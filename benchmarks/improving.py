@@ -15,6 +15,7 @@ from logs import expert
 from peers import SAMPLES
 
 import tutelage
+from tutelage.run.presets import OFF_POLICY
 
 TASKS = {"hopper": "Hopper", "cheetah": "HalfCheetah", "walker": "Walker2d"}
 
@@ -31,7 +32,21 @@ def in_the_maze(**more):
     return config | {"evaluation": {"every": 100_000, "episodes": 100}} | more
 
 
+def candidates(task, thin):
+    """Other ways to improve, with the plan's networks, batches and updates a step."""
+    learner = OFF_POLICY | {"critic_hidden": (128, 128), "anneal": False}
+    same = locomotion(task, thin=thin, every=200_000)
+    yield "rlpd", same | {"algo": "sac", "learner": learner | {"demo_share": 0.5}}
+    warm = {"warmup_steps": 5000, "actor_hold": 6000, "learning_rate": 3e-4}
+    clone = [{"algo": "bc", "steps": 10_000}]
+    yield "wsrl", same | {"stages": clone, "algo": "sac", "learner": learner | warm}
+    yield "cloning", same | {"rewards.gail.weight": 0}
+
+
 def cases():
+    for name, task, thin in (("cheetah", "HalfCheetah", 1), ("walker-weak", "Walker2d", 20)):
+        for method, config in candidates(task, thin):
+            yield f"{name}-{method}", lambda config=config: config
     yield "hopper-gail", lambda: locomotion("Hopper", 100_000, algo="gail")
     for name, task in TASKS.items():
         yield name, lambda task=task: locomotion(task)

@@ -27,10 +27,10 @@ def maze():
 
 
 def ten_tries(context):
-    """Noisy, and every other one ends in the dead end."""
+    """Noisy, and six end in the dead end."""
     env, rng = maze(), np.random.default_rng(context.seed)
     for number in range(10):
-        cells = TO_THE_DEAD_END if number % 2 else TO_THE_GOAL
+        cells = TO_THE_DEAD_END if number % 5 < 3 else TO_THE_GOAL
         marks = [env.unwrapped.maze.cell_rowcol_to_xy(np.array(cell)) for cell in cells]
         seen, done, paid, ends = [env.reset(seed=int(rng.integers(2**31)))[0]], [], [], [False]
         while not any(ends):

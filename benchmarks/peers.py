@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -15,7 +16,15 @@ REQUIREMENTS = {
     "d3rlpy": [TORCH, "d3rlpy==2.8.1", "mujoco==3.1.6", "imageio"],
     "sb3": STABLE_BASELINES,
     "sbx": STABLE_BASELINES,
+    "rllib": [TORCH, "ray[rllib]==2.61.0"],
 }
+
+ISOLATED = [
+    *("unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"),
+    *(["--map-root-user"] if os.geteuid() else []),
+    *("sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh"),
+]
+"""Before a command that starts Ray, so that it reaches nothing and leaves nothing."""
 
 
 def python_of(library):
@@ -29,3 +38,15 @@ def python_of(library):
         subprocess.run([python, "-m", "pip", "install", "--quiet", *wanted], check=True)
         stamp.write_text(" ".join(wanted))
     return python
+
+
+def contest(library, script, *arguments, threads=None, isolated=False, **variables):
+    """The last line that a contestant prints, from a new process in an empty folder."""
+    command = [python_of(library).absolute(), HERE.resolve() / "contestants" / script]
+    command = [*(ISOLATED if isolated else ()), *command, *map(str, arguments)]
+    variables = os.environ | variables | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+    with tempfile.TemporaryDirectory() as scratch:
+        done = subprocess.run(command, cwd=scratch, env=variables, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{script} {arguments} failed:\n{done.stderr}")
+    return done.stdout.splitlines()[-1]

@@ -48,14 +48,15 @@ def without_speeds():
 
 
 def positions_only(context):
-    """The controller sees the speeds, but they are left out of its recording."""
+    """A controller that slips at one step in ten. The speeds are left out of its recording."""
     env, rng = gymnasium.make("CartPole-v1"), np.random.default_rng(context.seed)
     for _ in range(20):
-        seen, done = [env.reset(seed=int(rng.integers(2**31)))[0]], []
-        for _ in range(500):
-            done.append(balance(seen[-1]))
-            seen.append(env.step(done[-1])[0])
-        yield tutelage.Episode(np.array(seen)[:, ::2], np.array(done), truncated=True)
+        seen, done, ends = [env.reset(seed=int(rng.integers(2**31)))[0]], [], [False]
+        while not any(ends):
+            done.append(balance(seen[-1]) ^ (rng.random() < 0.1))
+            observation, _, *ends, _ = env.step(done[-1])
+            seen.append(observation)
+        yield tutelage.Episode(np.array(seen)[:, ::2], np.array(done), None, *ends)
 
 
 def played(data, env, policy, steps=None, seed=0, episodes=100):

@@ -3,16 +3,21 @@
 It has a process namespace of its own too, so nothing that it starts can outlive the test.
 """
 
+import contextlib
 import functools
 import os
+import socket
 import subprocess
 import sys
 import tempfile
+import time
+from pathlib import Path
 
 import pytest
 
 UNSHARE = ["unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
 AS_ROOT = [] if getattr(os, "geteuid", lambda: 0)() == 0 else ["--map-root-user"]
+UNCONNECTED = ("tunl", "sit", "gre", "erspan", "ip6", "ip_vti")  # Some kernels add these anywhere.
 
 
 @functools.cache
@@ -43,5 +48,37 @@ def isolated(*arguments, cwd, timeout=600):
             timeout=timeout,
             check=False,
         )
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-6000:]
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-6000:]
     return done.stdout
+
+
+def inside(file, cwd):
+    """Run a file of tests in isolation. Their names must not start with test_."""
+    tail = isolated(
+        "-m", "pytest", "-q", "-x", "--tb=short", "-p", "no:cacheprovider", file, cwd=cwd
+    )
+    assert "passed" in tail and "skipped" not in tail, tail
+
+
+def require_isolation():
+    """For those files, in case one is run by hand."""
+    if [name for _, name in socket.if_nameindex() if not name.startswith(UNCONNECTED)] != ["lo"]:
+        pytest.exit("This file starts Ray. Run it through tests/cluster/test_ray_workers.py.")
+
+
+def processes():
+    """The command lines of all others in the namespace, by id, but for its shell."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            found[int(folder.name)] = (
+                (folder / "cmdline").read_text().replace("\0", " ").strip()[:200]
+            )
+    return {pid: line for pid, line in found.items() if line and pid not in (1, os.getpid())}
+
+
+def eventually(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, processes()
+        time.sleep(0.1)

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 import tutelage
 from tutelage.envs.views import View
 from tutelage.nets.normalizer import Normalizer
-from tutelage.run.guard import Guard, GuardSettings
+from tutelage.run.guard import Guard, GuardSettings, Seats, Trial
 from tutelage.run.health import LastingWin
 from tutelage.run.tether import Tether, TetherSettings
 
@@ -26,10 +26,11 @@ class Trials:
     def play(self, scores):
         """Whether the candidate took charge, and after how many episodes its trial ended."""
         self.steps += 50_000
-        before, view = self.guard.champion, View(np.zeros((1, 2), np.float32), None)
+        before = self.guard.champion
         for played, score in enumerate(scores, 1):
-            assert self.guard.steer(view, np.ones(1, bool), Normalizer((None,)), self.steps)
-            self.guard.finish(0, score, score, self.steps)
+            self.guard.finish(
+                self.guard.trial_at(self.steps, True).number, score, score, self.steps
+            )
             if "guard/trial_mean" in self.guard.take_metrics():
                 return self.guard.champion is not before, played
         pytest.fail("The trial did not end.")
@@ -50,6 +51,16 @@ def test_without_a_reward_episodes_must_end_when_the_demonstrations_do():
     for trials in (surviving, finishing):
         trials.play([80] * 4)
     assert [trials.play([55] * 4)[0] for trials in (surviving, finishing)] == [False, True]
+
+
+def test_workers_play_a_trial_between_them_and_only_from_an_episodes_start():
+    trial, view = Trial(7, toys.actor(Box(-1, 1, (1,))), 5), View(np.zeros((2, 2), "f"), None)
+    assert [trial.share(worker, 3).episodes for worker in range(3)] == [2, 2, 1]
+    seats, seen = Seats(2), []
+    for fresh in ([0, 0], [0, 1], [1, 0], [0, 1], [1, 0]):
+        seats.steer(trial.share(0, 3), view, np.array(fresh, bool), Normalizer((None,)))
+        seen.append(seats.trials.tolist())
+    assert seen == [[0, 0], [0, 7], [7, 7], [7, 0], [0, 0]]
 
 
 def improved(actions, **settings):

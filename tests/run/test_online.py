@@ -13,8 +13,8 @@ from scipy import stats
 
 import tutelage
 from tutelage import RunError
-from tutelage.run.collector import blank_rows
 from tutelage.run.replay import Replay
+from tutelage.run.troupe import blank_rows
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -8,8 +8,8 @@ from gymnasium import spaces
 
 from tutelage.maths.returns import td_target
 from tutelage.parts.tick import fold
-from tutelage.run.collector import blank_rows
 from tutelage.run.replay import Replay
+from tutelage.run.troupe import blank_rows
 
 BLUEPRINT = toys.blueprint(spaces.Box(0, 99, (1,)), spaces.Discrete(2))
 

@@ -2,19 +2,22 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tutelage.api.keywords import PathLike, given
+from tutelage.cluster.connection import require_ray
 from tutelage.core.files import as_path
 from tutelage.run import mlagents
 from tutelage.run.config_text import read_yaml
 from tutelage.run.display import Display
 from tutelage.run.result import Run
-from tutelage.run.settings import combine, read_config, to_settings
+from tutelage.run.settings import Settings, combine, read_config, to_settings
 
 if TYPE_CHECKING:
     from tutelage.nets.policy import Policy
+    from tutelage.run.commons import Cluster
 
 
 Callback: TypeAlias = Callable[[dict[str, float]], object]
@@ -73,7 +76,7 @@ def train(
 
     from tutelage.run import session
 
-    return session.start(checked, force, display, callback)
+    return session.start(checked, force, display, callback, _hire)
 
 
 def resume(
@@ -91,7 +94,7 @@ def resume(
     from tutelage.run import session
 
     changes = {**given(steps=steps), **(settings or {})}
-    return session.resume(as_path(run), changes, Display(quiet), callback)
+    return session.resume(as_path(run), changes, Display(quiet), callback, _hire)
 
 
 def load(run: PathLike, checkpoint: str | int = "last", *, trunk: Any = None) -> "Policy":
@@ -103,6 +106,16 @@ def load(run: PathLike, checkpoint: str | int = "last", *, trunk: Any = None) ->
     from tutelage.run.checkpoints import Checkpoint
 
     return Policy(Checkpoint.find(as_path(run), checkpoint).policy(trunk))
+
+
+def _hire(settings: Settings, display: Display, stack: ExitStack) -> "Cluster | None":
+    if not settings.workers and settings.cluster.address is None:
+        return None
+    require_ray("workers=N" if settings.workers else "cluster.address")
+
+    from tutelage.cluster.hiring import RayCluster
+
+    return RayCluster(settings, display, stack)
 
 
 def _read(

@@ -4,7 +4,9 @@ import importlib.util
 import logging
 import os
 import socket
+import subprocess
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from unittest import mock
@@ -16,6 +18,7 @@ KNOCK_SECONDS = 5.0
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this binds Ray to loopback.
+    "RAY_enable_worker_prestart": "0",
     "RAY_enable_metrics_collection": "0",
 }
 
@@ -43,6 +46,8 @@ def connected(address: str | None, cpus: int = 0) -> Iterator[None]:
             # Ray reads the variable on import, which the user's script may have done.
             stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
             _start(cpus)
+            if os.name == "posix":
+                stack.enter_context(_agents_tied_to_this_process())
         yield
 
 
@@ -51,7 +56,9 @@ def _start(cpus: int) -> None:
 
     # Even with no dashboard and no statistics, this server asks the metadata addresses of three
     # clouds which of them it is on. No option leaves it out, and nothing here needs it.
-    with mock.patch("ray._private.node.Node.start_api_server"):
+    with mock.patch("ray._private.node.Node.start_api_server"), warnings.catch_warnings():
+        # A script may have started JAX. Ray forks only to run other programs, which is safe.
+        warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
         ray.init(
             "local",
             num_cpus=cpus,
@@ -59,6 +66,28 @@ def _start(cpus: int) -> None:
             include_dashboard=False,
             logging_level=logging.ERROR,
         )
+
+
+@contextmanager
+def _agents_tied_to_this_process() -> Iterator[None]:
+    """If this process is killed, Ray's others go with it, but for two agents, which spend a minute
+    on trying to report that."""
+    import psutil  # Ray brings it.
+
+    raylets = [child for child in psutil.Process().children() if child.name() == "raylet"]
+    with killer_of([agent.pid for raylet in raylets for agent in raylet.children()]) as shell:
+        try:
+            yield
+        finally:
+            shell.kill()
+
+
+def killer_of(ids: list[int]) -> "subprocess.Popen[bytes]":
+    """A shell that kills these processes when this one is gone, which closes its pipe. A negative
+    id is that of a group."""
+    watching = ["sh", "-c", 'read _; kill -s KILL -- "$@"', "sh", *map(str, ids)]
+    pipe, unseen = subprocess.PIPE, subprocess.DEVNULL
+    return subprocess.Popen(watching, stdin=pipe, stderr=unseen, start_new_session=True)
 
 
 def _join(address: str) -> None:

@@ -129,7 +129,7 @@ def allow_local_imports() -> None:
 
 def name_of(part: Any) -> str:
     """Text from which `resolve` finds a part again, or else says why it cannot."""
-    if isinstance(part, str):
+    if isinstance(part := getattr(part, "stands_for", part), str):
         return part
     module, attribute = getattr(part, "__module__", ""), getattr(part, "__qualname__", "")
     if module != "__main__" and getattr(sys.modules.get(module), attribute, None) is part:

@@ -1,10 +1,11 @@
 """From the `env` settings to an environment."""
 
 import warnings
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from tutelage.core import registry
 from tutelage.core.errors import InputError, describe, missing_extra
@@ -27,6 +28,28 @@ class EnvSettings:
     @property
     def name(self) -> str:
         return registry.name_of(self.id)
+
+
+class PortableEnv(NamedTuple):
+    """For another process, with its id's specs, which the user's script may have registered."""
+
+    settings: EnvSettings
+    specs: list[EnvSpec]
+
+    @classmethod
+    def of(cls, settings: EnvSettings) -> "PortableEnv":
+        def portable(spec: EnvSpec) -> EnvSpec:
+            if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+                return replace(spec, entry_point=registry.import_path(spec.entry_point))
+            return spec
+
+        known = gymnasium.registry.values()
+        named = [spec for spec in known if settings.id in (spec.id, spec.id.rpartition("-v")[0])]
+        return cls(settings, list(map(portable, named)))
+
+    def arrive(self) -> EnvSettings:
+        gymnasium.registry.update({spec.id: spec for spec in self.specs})
+        return self.settings
 
 
 def make_env(settings: EnvSettings) -> Env | VectorEnv:

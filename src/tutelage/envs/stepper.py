@@ -26,6 +26,7 @@ class Stepper:
         self.name, self.steps = settings.name, 0
         self._first = first = make_env(settings)
         self._backend: Copies | Vector
+        self.is_vector = isinstance(first, gymnasium.vector.VectorEnv)
         if isinstance(first, gymnasium.vector.VectorEnv):
             self._backend = Vector(first)
         else:

@@ -1,5 +1,6 @@
 """Judging a policy by playing it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,8 +40,17 @@ class Evaluation:
 
 
 def roll_out(stepper: Stepper, player: Player, episodes: int, seed: int) -> Evaluation:
+    *_, evaluation = filter(None, rolling_out(stepper, player, episodes, seed))
+    return evaluation
+
+
+def rolling_out(
+    stepper: Stepper, player: Player, episodes: int, seed: int
+) -> Iterator[Evaluation | None]:
+    """None after every step, so that a worker can show that it lives, and then the result."""
     returns, lengths = np.zeros(episodes), np.zeros(episodes, int)
     for numbers, (_, _, outcome, _) in turns(stepper, player, episodes, seed):
         returns[numbers[outcome.real]] += outcome.reward[outcome.real]
         lengths[numbers[outcome.real]] += 1
-    return Evaluation(tuple(returns.tolist()), tuple(lengths.tolist()))
+        yield None
+    yield Evaluation(tuple(returns.tolist()), tuple(lengths.tolist()))

@@ -6,6 +6,7 @@ path, then the environment's settings, then a policy for each evaluation. The wo
 """
 
 import contextlib
+import math
 import os
 import pickle
 import queue
@@ -14,13 +15,15 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import cloudpickle
 
 HEARTBEAT_SECONDS = 0.1
 CLOSING_SECONDS = 5.0
+STARTING_SECONDS = 60.0
+"""The least patience with a worker that is still importing and making its environments."""
 
 
 def pack(value: Any) -> bytes:
@@ -42,35 +45,29 @@ def ignoring_broken_pipe() -> contextlib.suppress:
     return contextlib.suppress(OSError)
 
 
+def sparingly(news: Iterator[Any], at_once: bool) -> Iterator[Any]:
+    """Of the Nones that only show that work goes on, one now and then."""
+    heard = -math.inf if at_once else time.monotonic()
+    for item in news:
+        if item is not None or time.monotonic() - heard > HEARTBEAT_SECONDS:
+            yield item
+            heard = time.monotonic()
+
+
 def _serve(receive: Callable[[], Any], send: Callable[[str, Any], None]) -> None:
     sys.path[:] = receive()
 
-    import gymnasium
-
-    from tutelage.envs.players import Player
     from tutelage.envs.stepper import Stepper
     from tutelage.judge.greedy import greedy_player
-    from tutelage.judge.rollouts import roll_out
+    from tutelage.judge.rollouts import rolling_out
 
-    env, specs, copies = receive()
-    gymnasium.registry.update({spec.id: spec for spec in specs})
-    heard = 0.0
-
-    def with_heartbeat(player: Player) -> Player:
-        def act(view: Any) -> Any:
-            nonlocal heard
-            if time.monotonic() - heard > HEARTBEAT_SECONDS:
-                send("alive", None)
-                heard = time.monotonic()
-            return player.act(view)
-
-        return player._replace(act=act)
-
-    with Stepper(env, copies) as stepper:
+    env, copies = receive()
+    with Stepper(env.arrive(), copies) as stepper:
         send("done", None)
-        while (request := receive()) is not None:
-            trained, episodes, seed = request
-            send("done", roll_out(stepper, with_heartbeat(greedy_player(trained)), episodes, seed))
+        while (share := receive()) is not None:
+            playing = rolling_out(stepper, greedy_player(share.trained), share.episodes, share.seed)
+            for news in sparingly(playing, at_once=True):
+                send("alive" if news is None else "done", news)
 
 
 def _main() -> None:

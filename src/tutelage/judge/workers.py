@@ -1,52 +1,50 @@
-"""Evaluation on local processes, which play while training goes on."""
+"""Evaluation on workers, which play while training goes on."""
 
 import contextlib
-import dataclasses
 import itertools
 import os
 import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from concurrent import futures
-from typing import Any, Self
+from typing import Any, NamedTuple, Protocol, Self
 
-import gymnasium
 import jax
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 
-from tutelage.core import registry
 from tutelage.core.errors import InputError, RunError, describe
 from tutelage.envs.backends import SEED_STRIDE
-from tutelage.envs.make import EnvSettings
+from tutelage.envs.make import EnvSettings, PortableEnv
 from tutelage.judge import worker
 from tutelage.judge.rollouts import Evaluation
 from tutelage.nets.trained import Trained
 
-STARTING_SECONDS = 60.0
-"""The least patience with a worker that is still importing and making its environments."""
-
 POLL_SECONDS = 0.05
 
 
+class Share(NamedTuple):
+    trained: Trained
+    episodes: int
+    seed: int
+
+
+class Judge(Protocol):
+    """One worker. Leaving has two steps, so that all can close their environments at once."""
+
+    def ask(self, share: Share) -> None: ...
+    def answer(self) -> Evaluation | None: ...
+    def dismiss(self) -> None: ...
+    def close(self) -> None: ...
+
+
 class Workers:
-    """Each plays a share of the episodes, from the starts that one process would have had.
+    """Each plays a share of the episodes, from the starts that one process would have had."""
 
-    They are new interpreters: JAX does not survive a fork, and multiprocessing's other way would
-    run the user's script again.
-    """
-
-    def __init__(self, env: EnvSettings, count: int, copies: int, timeout: float) -> None:
-        try:
-            greeting = worker.pack(sys.path) + worker.pack((env, _specs(env.id), copies))
-        except Exception as error:
-            raise InputError(
-                f"The environment {env.name} cannot be sent to evaluation workers "
-                f"({describe(error)}). Name it as module:function, or set evaluation.workers=0."
-            ) from error
-        self._workers = [_Worker(number, greeting, timeout) for number in range(count)]
-        self._busy: list[_Worker] = []
+    def __init__(self, judges: Sequence[Judge]) -> None:
+        self._workers = judges
+        self._busy: list[Judge] = []
 
     def __enter__(self) -> Self:
         return self
@@ -65,7 +63,7 @@ class Workers:
         self._busy = []
         for each, (first, end) in shares:
             if end > first:
-                each.ask(worker.pack((sent, end - first, seed + SEED_STRIDE * first)))
+                each.ask(Share(sent, end - first, seed + SEED_STRIDE * first))
                 self._busy.append(each)
 
     def result(self, wait: bool) -> Evaluation | None:
@@ -78,15 +76,17 @@ class Workers:
         return Evaluation(returns, tuple(length for share in shares for length in share.lengths))
 
 
-def _specs(name: object) -> list[EnvSpec]:
-    """Those of an id, which the user's script may have registered from its own classes."""
-    found = [s for s in gymnasium.registry.values() if name in (s.id, s.id.rpartition("-v")[0])]
-    return [
-        dataclasses.replace(spec, entry_point=registry.import_path(spec.entry_point))
-        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:")
-        else spec
-        for spec in found
-    ]
+def local_judges(env: EnvSettings, count: int, copies: int, timeout: float) -> list[Judge]:
+    """New interpreters: JAX does not survive a fork, and multiprocessing's other way would run
+    the user's script again."""
+    try:
+        greeting = worker.pack(sys.path) + worker.pack((PortableEnv.of(env), copies))
+    except Exception as error:
+        raise InputError(
+            f"The environment {env.name} cannot be sent to evaluation workers "
+            f"({describe(error)}). Name it as module:function, or set evaluation.workers=0."
+        ) from error
+    return [_Worker(number, greeting, timeout) for number in range(count)]
 
 
 class _Worker:
@@ -102,13 +102,13 @@ class _Worker:
             start_new_session=True,  # Ctrl-C is for the run, which then dismisses its workers.
         )
         self._thread = futures.ThreadPoolExecutor(1)
-        self._deadline = time.monotonic() + max(timeout, STARTING_SECONDS)
+        self._deadline = time.monotonic() + max(timeout, worker.STARTING_SECONDS)
         self._started = self._reply = self._thread.submit(self._exchange, greeting)
 
-    def ask(self, request: bytes) -> None:
+    def ask(self, share: Share) -> None:
         if self._started.done():
             self._deadline = time.monotonic() + self._timeout
-        self._reply = self._thread.submit(self._exchange, request)
+        self._reply = self._thread.submit(self._exchange, worker.pack(share))
 
     def answer(self) -> Evaluation | None:
         if self._started.done():

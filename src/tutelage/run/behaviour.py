@@ -1,6 +1,7 @@
 """An Explorer and its state, compiled for acting on a few environments at a time."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,20 +15,25 @@ from tutelage.envs.views import View
 from tutelage.explore.sample import Sample
 from tutelage.maths.distributions import key_from
 from tutelage.nets import plain
+from tutelage.nets.actor import Actor
 from tutelage.nets.normalizer import Normalizer
 from tutelage.parts.interfaces import Explorer, Moment
 from tutelage.parts.tick import draw
 from tutelage.run.flat import Flat
-from tutelage.run.ticker import Ticker
+
+ADAPT_EVERY = 50
+"""Steps between the explorer's adaptations."""
 
 
 class Behaviour:
-    """Always acts with the ticker's latest actor."""
+    """Acts with an actor like `actor`, whose leaves are the latest `weights`."""
 
-    def __init__(self, explorer: Explorer[Any], ticker: Ticker, envs: int) -> None:
-        self._explorer, self._ticker = explorer, ticker
-        actor = ticker.networks.actor
-        self.state, self._dimensions = Flat(explorer.init(actor, envs)), len(actor.bounded)
+    def __init__(
+        self, explorer: Explorer[Any], actor: Actor, envs: int, weights: Callable[[], list[Array]]
+    ) -> None:
+        self.explorer, self.actor, self.weights = explorer, actor, weights
+        self._structure, self._dimensions = jax.tree.structure(actor), len(actor.bounded)
+        self.state = Flat(explorer.init(actor, envs))
         self._act, self._adapt = jax.jit(self._trace_act), jax.jit(self._trace_adapt)
         self._in_numpy = type(explorer) is Sample and actor.spread is None and plain.suits(actor)
         self._copied: tuple[object, object] = None, None
@@ -46,7 +52,7 @@ class Behaviour:
         else:
             control, width = _control(steps, rng, fresh), self._dimensions
             self.state.leaves, out = self._act(
-                self.state.leaves, self._ticker.actor_leaves, normalizer, view, control
+                self.state.leaves, self.weights(), normalizer, view, control
             )
             packed = np.asarray(out)
             action = Action(packed[:, :width], packed[:, width:-1].astype(np.int32))
@@ -67,24 +73,23 @@ class Behaviour:
         rng: np.random.Generator,
     ) -> dict[str, Array]:
         control = _control(steps, rng, np.zeros(len(rows), bool))
-        weights = self._ticker.actor_leaves
         self.state.leaves, metrics = self._adapt(
-            self.state.leaves, weights, normalizer, table, rows, control
+            self.state.leaves, self.weights(), normalizer, table, rows, control
         )
         return dict(metrics)
 
     def _plain_actor(self, normalizer: Normalizer) -> plain.PlainActor:
-        leaves = self._ticker.state.leaves
-        if self._copied[0] is not leaves or self._copied[1] is not normalizer:
-            self._plain = plain.PlainActor(self._ticker.networks.actor, normalizer)
-            self._copied = leaves, normalizer
+        weights = self.weights()
+        if self._copied[0] is not weights or self._copied[1] is not normalizer:
+            self._plain = plain.PlainActor(jax.tree.unflatten(self._structure, weights), normalizer)
+            self._copied = weights, normalizer
         return self._plain
 
     def _trace_act(
         self, leaves: Any, weights: Any, normalizer: Normalizer, view: View, control: Array
     ) -> Any:
         now = _moment(normalizer(view.obs), view.mask, control)
-        state, action, log_prob = self._explorer.act(*self._unpack(leaves, weights), now)
+        state, action, log_prob = self.explorer.act(*self._unpack(leaves, weights), now)
         log_prob = jnp.full(len(now.fresh), jnp.nan) if log_prob is None else log_prob
         return jax.tree.leaves(state), jnp.concatenate([*action, log_prob[:, None]], axis=1)
 
@@ -99,11 +104,11 @@ class Behaviour:
     ) -> Any:
         batch = draw(table, rows, normalizer)
         now = _moment(batch.obs, batch.mask, control)
-        state, metrics = self._explorer.adapt(*self._unpack(leaves, weights), now)
+        state, metrics = self.explorer.adapt(*self._unpack(leaves, weights), now)
         return jax.tree.leaves(state), metrics
 
     def _unpack(self, leaves: Any, weights: Any) -> tuple[Any, Any]:
-        actor = jax.tree.unflatten(self._ticker.actor_structure, weights)
+        actor = jax.tree.unflatten(self._structure, weights)
         return self.state.around(leaves), actor
 
 

@@ -1,7 +1,7 @@
 """The recordings of a run: opened, fitted to its spaces, and laid out for sampling."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -32,18 +32,21 @@ OWN = "data"
 class Recordings:
     """All of the sources that end, and the beginning of those that do not."""
 
-    def __init__(self, settings: DataSettings, seed: int) -> None:
+    def __init__(
+        self, settings: DataSettings, seed: int, shared: Callable[[Any], Any] | None = None
+    ) -> None:
         self.settings, self.seed = settings, seed
         self.streams: list[Stream | ShardStream] = []
         whole: list[Dataset] = []
         begun: list[Dataset] = []
         for entry in settings.each():
-            context = Context(entry.options, seed=seed)
-            opened = (
-                open_files(entry.source, context, settings.stream)
-                if is_path(entry.source)
-                else open_source(entry.source, context)
-            )
+            source, context = entry.source, Context(entry.options, seed=seed)
+            opened: Dataset | Stream | ShardStream
+            if is_path(source):
+                opened = open_files(source, context, settings.stream)
+            else:
+                called = isinstance(source, str) or callable(source)
+                opened = open_source(shared(source) if shared and called else source, context)
             if isinstance(opened, Dataset):
                 whole.append(opened)
                 continue

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ from tutelage.envs.players import Asked, Player
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import View
 from tutelage.judge.greedy import greedy_player
+from tutelage.nets.trained import Trained
 from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.task import check_playable
 
@@ -39,14 +41,13 @@ def is_run(expert: Any) -> bool:
 
 class Expert:
     def __init__(
-        self, settings: ExpertSettings, stepper: Stepper, codec: ActionCodec, trunk: Any
+        self, settings: ExpertSettings, stepper: Stepper, envs: int, codec: ActionCodec, trunk: Any
     ) -> None:
-        self._settings, self._codec, self._envs = settings, codec, stepper.count
-        self._player: Player | None = None
-        self._labels = self._asked_about = 0
+        self._settings, self._codec, self._envs = settings, codec, envs
+        self._trained: Trained | None = None
         if not is_run(settings.name):
             self._asked = Asked(settings.name, stepper.actions, "expert")
-            if self._asked.remembers and stepper.count > 1:
+            if self._asked.remembers and envs > 1:
                 raise InputError(
                     f"The expert {self._asked.name} has a `reset`, so it can follow only one "
                     "episode at a time. Set envs=1."
@@ -62,7 +63,12 @@ class Expert:
                     "answer each state that another policy comes to. Use one with policy.chunk=1."
                 )
             check_playable(trained.blueprint, stepper)
-            self._player = greedy_player(trained)
+            self._trained = trained
+
+    @cached_property
+    def _player(self) -> Player | None:
+        """Made when it is first asked, which may be on a worker."""
+        return self._trained and greedy_player(self._trained)
 
     def advise(
         self,
@@ -87,16 +93,10 @@ class Expert:
                     f"The expert {registry.name_of(self._settings.name)} chose an action that the "
                     "mask forbids. Give it a parameter `action_mask`, and heed that."
                 )
-        self._labels += int(given.sum())
-        self._asked_about += self._envs
         if self._settings.mode == "correct":
             return labels, given, given
         leads = rng.random(self._envs) * self._settings.leads_steps > steps
         return labels, given, leads
-
-    def take_metrics(self) -> dict[str, float]:
-        labels, asked, self._labels, self._asked_about = self._labels, self._asked_about, 0, 0
-        return {"expert/labelled": labels / asked} if asked else {}
 
     def _ask(self, view: View, fresh: np.ndarray, proposed: Any, given: np.ndarray) -> Any:
         if fresh.any():

@@ -12,13 +12,10 @@ from jaxtyping import Bool
 from tutelage.core.batch import Batch
 from tutelage.parts.interfaces import FromReplay, FromRollouts
 from tutelage.parts.tick import standardize
-from tutelage.run.behaviour import Behaviour
+from tutelage.run.behaviour import ADAPT_EVERY, Behaviour
 from tutelage.run.demonstrations import Demonstrations
 from tutelage.run.replay import Replay
 from tutelage.run.ticker import Draws, Material, Ticker
-
-ADAPT_EVERY = 50
-"""Steps between the explorer's adaptations."""
 
 STATISTICS_EVERY = 256
 """Steps between changes of the observation statistics, for a learner from replay."""
@@ -44,15 +41,14 @@ class Means:
 class RolloutFeed:
     """Gathers so many steps of each environment, then passes over them in shuffled batches."""
 
-    warmup_steps = 0
-    on_policy = True
-
     def __init__(self, learner: FromRollouts, ticker: Ticker, envs: int) -> None:
         self._learner, self._ticker, self._envs = learner, ticker, envs
         self._rows: list[Batch] = []
         self._real: list[Bool[np.ndarray, " envs"]] = []
+        self._counts = np.zeros(envs, int)
+        self.ahead: int | None = learner.rollout_steps
+        """The steps that each environment must still make, at least."""
         self.state: dict[str, Any] = {}
-
         self._paid = Means()
 
         @jax.jit
@@ -77,13 +73,15 @@ class RolloutFeed:
             return False
         self._rows.append(rows)
         self._real.append(real)
-        if len(self._rows) < length or np.sum(self._real, axis=0).min() < length:
+        self._counts += real
+        self.ahead = length - int(self._counts.min())
+        if self.ahead > 0:
             return False
         # Each environment's first real steps, in order; a few more may have been played.
         times = np.argsort(~np.array(self._real), axis=0, kind="stable")[:length]
         places = (times * self._envs + np.arange(self._envs)).ravel()
         rollout = jax.tree.map(lambda *columns: np.concatenate(columns)[places], *self._rows)
-        self._rows, self._real = [], []
+        self._rows, self._real, self._counts[:], self.ahead = [], [], 0, length
 
         material = supply(rollout)
         state = self._ticker.state
@@ -101,20 +99,30 @@ class RolloutFeed:
         self._ticker.run(material._replace(table=table), draws, range(len(draws.rows)), began)
         return True
 
+    def cut(self, broken: Bool[np.ndarray, " envs"]) -> None:
+        """These episodes go no further, so their last steps count as truncated."""
+        for time in reversed(range(len(self._rows))):
+            rows, last = self._rows[time], broken & self._real[time]
+            self._rows[time], broken = (
+                rows._replace(truncated=rows.truncated | last),
+                broken & ~last,
+            )
+
     def take_metrics(self) -> dict[str, float]:
         return self._paid.take()
 
 
 class ReplayFeed:
-    """Stores every step, and after the warm-up makes a burst of updates for each."""
+    """Stores every step, and after the warm-up makes a burst of updates for each. It adapts
+    the explorer too, unless workers do."""
 
-    on_policy = False
+    ahead = None
 
     def __init__(
         self,
         learner: FromReplay,
         ticker: Ticker,
-        behaviour: Behaviour,
+        behaviour: Behaviour | None,
         replay: Replay,
         envs: int,
         shown: Demonstrations | None,
@@ -141,13 +149,16 @@ class ReplayFeed:
             drawn = replay.draw((self._longest_burst, learner.batch_size), learner.demo_share, rng)
             draws = Draws.of(replay.chains(drawn, learner.n_steps), rng)
             self._ticker.run(material, draws, range(self._due(steps) - self._due(before)), steps)
-            if steps // ADAPT_EVERY > before // ADAPT_EVERY:
+            if self._behaviour and steps // ADAPT_EVERY > before // ADAPT_EVERY:
                 found = self._behaviour.adapt(
                     replay.table, draws.rows[0, 0], material.normalizer, steps, rng
                 )
                 self._explored.add(found)
         warm = before < self.warmup_steps <= steps
         return warm or steps // STATISTICS_EVERY > before // STATISTICS_EVERY
+
+    def cut(self, broken: Bool[np.ndarray, " envs"]) -> None:
+        self._replay.cut(broken)
 
     def take_metrics(self) -> dict[str, float]:
         return self._explored.take()

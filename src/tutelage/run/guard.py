@@ -6,11 +6,11 @@ are steps of the run like any others. It takes charge if it does as well as the 
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from msgspec import Meta
 
 from tutelage.core.batch import Action
@@ -38,6 +38,43 @@ class GuardSettings:
     """`length` needs no reward: episodes should end when the demonstrations' do."""
 
 
+class Trial(NamedTuple):
+    number: int
+    candidate: Actor
+    episodes: int
+
+    def share(self, worker: int, workers: int) -> "Trial":
+        return self._replace(episodes=len(range(worker, self.episodes, workers)))
+
+
+class Seats:
+    """Which of some environments play a trial. Only a new episode can join one."""
+
+    def __init__(self, envs: int) -> None:
+        self.trials = self._nobody = np.zeros(envs, np.int32)
+        self._number = 0
+
+    def steer(
+        self,
+        trial: Trial | None,
+        view: View,
+        fresh: Bool[np.ndarray, " envs"],
+        normalizer: Normalizer,
+    ) -> Action | None:
+        """The candidate's actions, if any environment is on trial."""
+        if trial is None:
+            self.trials = self._nobody
+            return None
+        if trial.number != self._number:
+            self._number, self._open, self.trials = trial.number, trial.episodes, self._nobody
+            self._best = best_of(trial.candidate, normalizer)
+        if fresh.any():
+            self.trials, joining = self.trials * ~fresh, np.flatnonzero(fresh)[: self._open]
+            self.trials[joining] = trial.number
+            self._open -= len(joining)
+        return self._best(view.obs, view.mask) if self.trials.any() else None
+
+
 class Guard:
     """The first trial is that of the starting policy, and sets the mark."""
 
@@ -45,50 +82,48 @@ class Guard:
         self, settings: GuardSettings, ticker: Ticker, envs: int, total: int, ending_rate: float
     ) -> None:
         self._settings, self._ticker, self._total = settings, ticker, total
-        self._ending_rate = ending_rate
+        self._envs, self._ending_rate = envs, ending_rate
         self._average_every = max(1, min(AVERAGE_EVERY, total // 100))
         self.champion: Actor = _on_host(ticker.networks.actor)
         self._average = self.champion
         self._record = np.full(settings.episodes, np.nan)
         """The champion's scores in its trial."""
-        self._due = self._longest = self._promotions = self._averaged = 0
-        self.on_trial = np.zeros(envs, bool)
-        self._candidate: Actor | None = None
+        self._due = self._longest = self._promotions = self._averaged = self._opened = 0
+        self._trial: Trial | None = None
         self._metrics: dict[str, float] = {}
 
-    def steer(
-        self, view: View, fresh: Bool[np.ndarray, " envs"], normalizer: Normalizer, steps: int
-    ) -> Action | None:
-        """The candidate's actions, if any environment is on trial. New episodes may join it."""
+    def trial_at(self, steps: int, starting: bool) -> Trial | None:
+        """The one that is under way. It opens only when an episode is `starting`."""
         if steps >= self._averaged + self._average_every:
             latest = _on_host(self._ticker.networks.actor)
             self._average = follow(self._average, latest, AVERAGE_RATE)
             self._averaged = steps - steps % self._average_every
-        if self._candidate is None and fresh.any() and self._is_due(steps):
-            self._candidate = self._average if self._marked else self.champion
-            self._best, self._scores = best_of(self._candidate, normalizer), list[float]()
-            self._spent = 0
-        if self._candidate is None:
-            return None
-        if fresh.any():
-            wanted = self._settings.episodes - len(self._scores) - int(self.on_trial.sum())
-            self.on_trial[np.flatnonzero(fresh & ~self.on_trial)[:wanted]] = True
-        self._spent += int(self.on_trial.sum())
-        return self._best(view.obs, view.mask) if self.on_trial.any() else None
+        if self._trial is None and starting and self._is_due(steps):
+            self._opened += 1
+            candidate = self._average if self._marked else self.champion
+            self._trial = Trial(self._opened, candidate, self._settings.episodes)
+            self._scores, self._spent = list[float](), 0
+        return self._trial
 
-    def finish(self, env: int, earned: float, length: int, steps: int) -> None:
-        """Told of every episode's end."""
+    def spend(self, trials: Int[np.ndarray, " envs"]) -> None:
+        if self._trial is not None:
+            self._spent += int(np.count_nonzero(trials))
+
+    def call_off(self) -> None:
+        """Some of the trial's episodes may never end, so another must open."""
+        self._trial = None
+
+    def finish(self, trial: int, earned: float, length: int, steps: int) -> None:
+        """Told of every episode's end, with the number of its trial."""
         self._longest = max(self._longest, length)
-        if not self.on_trial[env]:
+        if self._trial is None or trial != self._trial.number:
             return
-        self.on_trial[env] = False
         self._scores.append(earned if self._settings.by == "return" else self._likeness(length))
         scores = np.array(self._scores)
         if len(scores) == self._settings.episodes:
             if not self._marked or _cautious(scores) >= _cautious(self._record):
-                assert self._candidate is not None
                 self._promotions += self._marked
-                self.champion, self._record = self._candidate, scores
+                self.champion, self._record = self._trial.candidate, scores
             self._close(steps)
         elif self._marked and self._is_hopeless(scores):
             self._close(steps)
@@ -127,14 +162,14 @@ class Guard:
             "guard/trial_mean": float(np.mean(self._scores)),
             "guard/champion_mean": float(self._record.mean()),
         }
-        self._candidate, self.on_trial[:] = None, False
+        self._trial = None
         pause = round(self._spent * (1 / self._settings.share - 1))
         self._due = steps + max(pause, self._total // MOST_TRIALS)
 
     def _is_due(self, steps: int) -> bool:
         """The run ends in trials, so that late learning counts; the one before leaves them room.
         A trial may have to wait a whole episode to start, and episodes may yet grow longer."""
-        envs = len(self.on_trial)
+        envs = self._envs
         needed = 1.2 * (math.ceil(self._settings.episodes / envs) + 1) * envs * self._longest
         if needed > self._total / 3:
             return steps >= self._due

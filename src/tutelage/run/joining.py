@@ -17,10 +17,10 @@ from tutelage.nets.normalizer import Statistics
 from tutelage.parts.interfaces import FromRollouts, Learner
 from tutelage.parts.side_losses import Joining, SideLoss
 from tutelage.parts.tick import Tick
-from tutelage.run.collector import blank_rows
 from tutelage.run.demonstrations import OWN
 from tutelage.run.entries import Entry
 from tutelage.run.plan import field_names, make_part, plays
+from tutelage.run.troupe import blank_rows
 
 IMAGE_BATCH = 64
 

@@ -94,6 +94,8 @@ class Loop:
             if self._judging is not None:
                 self._judging.restore(list(map(float, resume["recent_returns"])))
             self._folder.cut_log(resume["log_bytes"])
+        if self._stage.experience is not None:
+            self._stage.experience.rewind(self._driver.steps)
 
     def inherit(self, evaluation: Mapping[str, float]) -> None:
         """The policy that the stage starts with is the best until another is better."""

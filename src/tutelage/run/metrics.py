@@ -9,6 +9,7 @@ METRICS: dict[str, dict[str, str]] = {
         "updates": "Gradient updates so far, through all stages.",
         "env_steps": "Environment steps so far, through all stages. Evaluations do not count.",
         "stage": "Counted from 1, in a run of several stages.",
+        "workers/restarts": "The workers that were replaced since the stage began or resumed.",
     },
     "Returns": {
         "eval/return_mean": "Of the greedy policy, in the environment's own reward.",

@@ -33,7 +33,6 @@ class OnlineDriver:
     collector: Collector
     feed: RolloutFeed | ReplayFeed
     running_statistics: bool
-    random_warmup: bool
     _begun: bool = False
     _unseen: list[Tree] = field(default_factory=list)
     """Observations that the statistics do not count yet."""
@@ -55,10 +54,11 @@ class OnlineDriver:
             self._normalizer = jax.device_put(self.statistics.normalizer())
         with self.ticker.undone_on_failure():
             while self.steps < until:
-                at_random = self.random_warmup and self.steps < self.feed.warmup_steps
                 before = self.steps
-                rows, real = self.collector.step(self._normalizer, at_random, self.feed.on_policy)
-                made = range(before, self.steps)
+                step, real = self.collector.step(self._normalizer, self.feed.ahead)
+                if step.broken is not None:
+                    self.feed.cut(step.broken)
+                rows, made = step.rows, range(before, self.steps)
                 may_change = self.feed.take(rows, real, made, self._supply, self._rng)
                 if self.running_statistics:
                     self._unseen.append(rows.obs if real.all() else tree.take(rows.obs, real))
@@ -71,19 +71,19 @@ class OnlineDriver:
         return self.collector.take_metrics() | self.ticker.take_metrics() | self.feed.take_metrics()
 
     def trained(self) -> Trained:
-        networks, guard = self.ticker.networks, self.collector.helpers.guard
+        networks, guard = self.ticker.networks, self.collector.guard
         in_charge = networks if guard is None else networks._replace(actor=guard.champion)
         return Trained(self.blueprint, self.statistics, in_charge)
 
     @property
     def state(self) -> dict[str, Any]:
-        helpers = self.collector.helpers
+        guard, tether = self.collector.guard, self.collector.tether
         return self.ticker.saved | {
             "env_steps": np.array(self.steps),
             "explorer": self.behaviour.state.get(),
             "replay": self.feed.state,
-            "guard": helpers.guard and helpers.guard.state,
-            "tether": helpers.tether and helpers.tether.state,
+            "guard": guard and guard.state,
+            "tether": tether and tether.state,
             "demonstrations": self.library.state,
         }
 
@@ -91,12 +91,12 @@ class OnlineDriver:
     def state(self, state: dict[str, Any]) -> None:
         self.behaviour.state.put(state["explorer"])
         for name in ("guard", "tether"):
-            if (helper := getattr(self.collector.helpers, name)) is not None:
+            if (helper := getattr(self.collector, name)) is not None:
                 helper.state = state[name]
         self.ticker.saved, self.collector.steps = state, int(state["env_steps"])
         self.feed.state, self.library.state = state["replay"], state["demonstrations"]
 
     def _supply(self, table: Batch) -> Material:
-        tether = self.collector.helpers.tether
+        tether = self.collector.tether
         strength: Any = tether and np.float32(tether.strength)
         return Material(table, self.library.tables(self.updates), self._normalizer, strength)

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 from tutelage.core import fields, files
 from tutelage.core.errors import InputError
-from tutelage.envs.stepper import Stepper
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.parts.interfaces import FromReplay
 from tutelage.run import plan
 from tutelage.run.behaviour import Behaviour
-from tutelage.run.collector import Collector, Helpers, blank_rows
+from tutelage.run.collector import Collector
 from tutelage.run.commons import Commons
 from tutelage.run.demonstrations import OWN, Library
 from tutelage.run.experience import Experience
@@ -23,6 +22,7 @@ from tutelage.run.replay import Replay, default_capacity
 from tutelage.run.settings import Settings
 from tutelage.run.tether import Tether, TetherSettings
 from tutelage.run.ticker import Ticker
+from tutelage.run.troupe import Casting, blank_rows
 
 
 class Playing(NamedTuple):
@@ -50,53 +50,61 @@ def assemble(
     origins: Origins,
 ) -> Playing:
     learner: Any = ticker.learner
-    stepper = commons.played_in(settings.envs or learner.default_envs)
-    steps, envs = settings.steps or 0, stepper.count
+    shown_in, steps = commons.judged_in, settings.steps or 0
+    assert shown_in is not None
+    each = shown_in.count if shown_in.is_vector else settings.envs or learner.default_envs
+    envs = each * max(1, settings.workers)
     explorer, explore = plan.make_explorer(settings, learner)
     if getattr(explorer, "wants_layer_norm", False) and not ticker.networks.actor.body.norms:
         commons.display.warn("Parameter noise works poorly without learner.layer_norm=true.")
-    behaviour = Behaviour(explorer, ticker, envs)
-    settled: dict[str, Any] = {"envs": envs, "explore": explore}
+    behaviour = Behaviour(explorer, ticker.networks.actor, each, ticker.actor_leaves)
+    settings, warmup = dataclasses.replace(settings, envs=each, explore=explore), 0
 
     feed: RolloutFeed | ReplayFeed
     if isinstance(learner, FromReplay):
         row = blank_rows(blueprint, 1)._replace(log_prob=None)
-        size, warmup = learner.buffer_size or default_capacity(row), learner.warmup_steps
-        warmup = plan.default_warmup(steps) if warmup is None else warmup
-        settled["learner"] = settings.learner | {"buffer_size": size, "warmup_steps": warmup}
+        size = learner.buffer_size or default_capacity(row)
+        warmup = (
+            plan.default_warmup(steps) if learner.warmup_steps is None else learner.warmup_steps
+        )
+        settled = settings.learner | {"buffer_size": size, "warmup_steps": warmup}
+        settings = dataclasses.replace(settings, learner=settled)
         learner = dataclasses.replace(learner, warmup_steps=warmup)
         shown = library[OWN] if learner.demo_share != 0 and OWN in library else None
         replay = Replay(row, min(size, origins.env_steps + steps), shown.rows if shown else 0)
         if origins.replay is not None and not settings.expert:
             replay.state = origins.replay
-        feed = ReplayFeed(learner, ticker, behaviour, replay, envs, shown)
+        adapted = None if settings.workers else behaviour
+        feed = ReplayFeed(learner, ticker, adapted, replay, envs, shown)
     else:
         feed = RolloutFeed(learner, ticker, envs)
 
-    helpers = Helpers(
-        _guard(settings, ticker, library, envs, settled),
-        _tether(settings, settled),
-        _expert(settings, stepper, blueprint, settled),
+    guarding, tethering, asking = (
+        _guarding(settings, library),
+        _tethering(settings),
+        _asking(settings),
     )
-    experience = Experience(files.as_path(settings.out), stepper) if settings.record else None
+    ending_rate = library[OWN].recordings.ending_rate if OWN in library else 0.0
+    guard = Guard(guarding, ticker, envs, steps, ending_rate) if guarding else None
+    trunk = settings.trunk.name
+    expert = Expert(asking, shown_in, each, blueprint.actions, trunk) if asking else None
+    casting = Casting(blueprint, expert, steps, warmup * origins.from_scratch, settings.record)
+    troupe, experience = commons.troupe(each, behaviour, casting), None
+    if settings.record:
+        experience = Experience(files.as_path(settings.out), shown_in, each, origins.env_steps)
+    collector = Collector(troupe, guard, Tether(tethering) if tethering else None, experience)
+    running = settings.statistics == "running"
     driver = OnlineDriver(
-        ticker,
-        blueprint,
-        statistics,
-        library,
-        settings.seed,
-        behaviour,
-        Collector(stepper, blueprint, behaviour, steps, experience, helpers),
-        feed,
-        running_statistics=settings.statistics == "running",
-        random_warmup=origins.from_scratch,
+        ticker, blueprint, statistics, library, settings.seed, behaviour, collector, feed, running
     )
-    return Playing(driver, experience, dataclasses.replace(settings, **settled))
+    helpers = {"guard": guarding, "tether": tethering, "expert": asking}
+    in_full: dict[str, Any] = {
+        name: vars(helper) for name, helper in helpers.items() if helper is not None
+    }
+    return Playing(driver, experience, dataclasses.replace(settings, **in_full))
 
 
-def _guard(
-    settings: Settings, ticker: Ticker, library: Library, envs: int, settled: dict[str, Any]
-) -> Guard | None:
+def _guarding(settings: Settings, library: Library) -> GuardSettings | None:
     if not (guarding := fields.build(GuardSettings, settings.guard, "guard.")).episodes:
         if settings.guard and "episodes" not in settings.guard:
             raise InputError("There is no guard until it has trials. Set guard.episodes=8.")
@@ -110,26 +118,21 @@ def _guard(
         raise InputError("guard.by=length compares with demonstrations. Give them with --data.")
     if settings.expert:
         raise InputError("A guard's trials cannot be mixed with an expert's help. Leave one out.")
-    settled["guard"] = vars(guarding)
-    rate = library[OWN].recordings.ending_rate if OWN in library else 0.0
-    return Guard(guarding, ticker, envs, settings.steps or 0, rate)
+    return guarding
 
 
-def _tether(settings: Settings, settled: dict[str, Any]) -> Tether | None:
-    if (tethering := fields.build(TetherSettings, settings.tether, "tether.")).level is None:
-        if settings.tether and "level" not in settings.tether:
-            raise InputError("There is no tether until it has a return to hold. Set tether.level.")
-        return None
-    settled["tether"] = vars(tethering)
-    return Tether(tethering)
+def _tethering(settings: Settings) -> TetherSettings | None:
+    if (tethering := fields.build(TetherSettings, settings.tether, "tether.")).level is not None:
+        return tethering
+    if settings.tether and "level" not in settings.tether:
+        raise InputError("There is no tether until it has a return to hold. Set tether.level.")
+    return None
 
 
-def _expert(
-    settings: Settings, stepper: Stepper, blueprint: Blueprint, settled: dict[str, Any]
-) -> Expert | None:
+def _asking(settings: Settings) -> ExpertSettings | None:
     if not settings.expert:
         return None
     asking = fields.build(ExpertSettings, settings.expert, "expert.")
-    name = files.as_path(asking.name).absolute() if is_run(asking.name) else asking.name
-    settled["expert"] = vars(asking) | {"name": name}
-    return Expert(asking, stepper, blueprint.actions, settings.trunk.name)
+    if not is_run(asking.name):
+        return asking
+    return dataclasses.replace(asking, name=files.as_path(asking.name).absolute())

@@ -15,12 +15,12 @@ from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.interfaces import FromRollouts
 from tutelage.parts.rewarding import Circumstances, LearnedReward, Rewards, RewardSetup, Term
 from tutelage.run.checkpoints import Checkpoint
-from tutelage.run.collector import blank_rows
 from tutelage.run.demonstrations import Library, Recordings
 from tutelage.run.entries import Entry
 from tutelage.run.joining import shapes_of
 from tutelage.run.plan import field_names, make_part
 from tutelage.run.settings import CONFIG, Settings, read_config
+from tutelage.run.troupe import blank_rows
 
 ENV = "env"
 

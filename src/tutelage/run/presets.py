@@ -25,7 +25,8 @@ NARROW = 20
 """The most numbers in an observation and an action for which the usual critics are enough."""
 
 WORTH_GUARDING = 1000
-"""The steps of data from which a clone may be better than what a discriminator first teaches."""
+"""The steps of data from which a clone may be good. One of fewer has little to lose, and learns
+twice as fast if it is not held back."""
 
 OFF_POLICY = {
     "discount": 0.99,
@@ -107,8 +108,10 @@ def _improving(
     steps, paid = settings.steps or plan.ENV_STEPS, demos.dataset.returns is not None
     started = settings.stages != [] or settings.init is not None
     parts: dict[str, Any] = {"guard": {"episodes": TRIAL_EPISODES * started}, "rewards": {}}
+    weak = _has_no_start(settings) and _rows(demos) < WORTH_GUARDING
     if first == "bc":
-        parts["losses"] = {"cloning": _cloning(stepper) | {"fade_steps": 0 if paid else steps}}
+        cloning = _cloning(stepper) | ({"weight": 1.0} if weak else {})
+        parts["losses"] = {"cloning": cloning | {"fade_steps": 0 if paid else steps}}
     if first == "bc" and paid:
         level = _level(demos, rules_of(stepper).time_limit)
         parts["tether"] = {"level": level, "release_steps": max(1, round(0.15 * steps))}
@@ -116,7 +119,8 @@ def _improving(
         linked = paid and any(len(e) > 1 or e.has_final_observation for e in demos.dataset)
         learner = _off_policy(stepper) | {"demo_share": (0.1 if first == "bc" else 0.5) * linked}
         if started:
-            learner |= FROM_A_GOOD_START | {"actor_hold": min(6000, steps // 10)}
+            learner |= FROM_A_GOOD_START | ({"learning_rate": 1e-3} if weak else {})
+            learner["actor_hold"] = min(1000 if weak else 6000, steps // 10)
         parts["learner"] = learner | ({"activation": "tanh"} if _has_no_start(settings) else {})
         parts["rewards"] = {"env": {"weight": _scale(demos.dataset, first) if paid else 1.0}}
         parts["rewards"] |= {"gail": {}} if "tether" in parts else {}

@@ -56,6 +56,11 @@ class Replay:
                 self._latest[env] = number
         self._write(rows, real)
 
+    def cut(self, broken: Bool[np.ndarray, " envs"]) -> None:
+        """The next rows of these environments do not continue their last."""
+        for env in broken.nonzero()[0].tolist():
+            self._latest.pop(env, None)
+
     def pin(self, demos: Batch, links: Bool[np.ndarray, " rows"]) -> None:
         """`links` says which rows the next continues. Columns that `demos` lacks are blank."""
 

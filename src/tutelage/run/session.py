@@ -11,7 +11,7 @@ from tutelage.core.errors import InputError
 from tutelage.run import checkpoints, listeners, paying, plan, presets, stages
 from tutelage.run.assembly import Assembly
 from tutelage.run.checkpoints import Checkpoint
-from tutelage.run.commons import Commons
+from tutelage.run.commons import Commons, Hiring
 from tutelage.run.compile_cache import use_compile_cache
 from tutelage.run.display import Display
 from tutelage.run.folder import RunFolder
@@ -29,12 +29,12 @@ FIXED = (
 """Settings that a run cannot change once it has begun."""
 
 
-def start(settings: Settings, force: bool, display: Display, callback: Any = None) -> Run:
+def start(settings: Settings, force: bool, display: Display, callback: Any, hire: Hiring) -> Run:
     if settings.out is not None:
         files.check_free(files.as_path(settings.out), force)
     use_compile_cache()
     with ExitStack() as stack:
-        commons = Commons(settings, display, stack)
+        commons = Commons(settings, display, stack, hire)
         asked, settings = settings.algo, presets.expand(settings, commons)
         out = settings.out or files.unused(registry.name_of(asked or settings.algo))
         settings = dataclasses.replace(settings, out=out)
@@ -49,7 +49,9 @@ def start(settings: Settings, force: bool, display: Display, callback: Any = Non
         return session.train(folder)
 
 
-def resume(path: Path, changes: Mapping[str, Any], display: Display, callback: Any = None) -> Run:
+def resume(
+    path: Path, changes: Mapping[str, Any], display: Display, callback: Any, hire: Hiring
+) -> Run:
     folder, changes = RunFolder(path), combine(changes)
     Checkpoint.find(path)  # Before locking, which would make the folder.
     use_compile_cache()
@@ -71,7 +73,7 @@ def resume(path: Path, changes: Mapping[str, Any], display: Display, callback: A
         if place.is_last and (settings.steps or 0) <= done:
             display.note(f"{path} has made its {done:,} steps. Give a larger --steps to go on.")
             return Run.unchanged(path, checkpoint.record)
-        session = Session(settings, Commons(settings, display, stack), callback, checkpoint)
+        session = Session(settings, Commons(settings, display, stack, hire), callback, checkpoint)
         owners = [changes, *entries_in(changes)]
         named_again = any(owner.get("data", {}).keys() - {"turnover"} for owner in owners)
         if not named_again and session.current.stage.fingerprint != data:
@@ -101,6 +103,11 @@ class Session:
             rehearsed = self._assemble(place.after(0, 0), rehearsed.handover())
         if rehearsed is not self.current and plan.will_play(self.current.stage.settings.algo):
             self.current = self._assemble(first, resumed)  # Its environments may be closed.
+        if settings.workers and commons.cluster is not None and not commons.cluster.used:
+            self._display.warn(
+                "The workers have nothing to do: they play for a learner, and read a Source that "
+                "asks for its worker_index. Leave `workers` out."
+            )
 
     def train(self, folder: RunFolder) -> Run:
         clock, resumed, inherited = Clock(), self._resumed, dict[str, float]()

@@ -262,13 +262,8 @@ def _spelt_out(section: str, value: Any) -> Any:
         return {main_key: value}
     if section in OF_ENTRIES and isinstance(value, Mapping):
         return {name: _spelt_out_entry(entry) for name, entry in value.items()}
-    return (
-        {}
-        if value is None
-        and section
-        in ("learner", "evaluation", "guard", "tether", "policy", "cluster", *OF_ENTRIES)
-        else value
-    )
+    of_keys = ("learner", "evaluation", "guard", "tether", "policy", "cluster", *OF_ENTRIES)
+    return {} if value is None and section in of_keys else value
 
 
 def _spelt_out_entry(entry: Any) -> dict[str, Any]:

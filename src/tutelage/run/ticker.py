@@ -73,9 +73,8 @@ class Ticker:
         self._losses, self._total, self._looped = losses, total, looped
         self.state = Flat(Changing(state, dict(reward_states or {})))
         numbered = self.state.around(range(len(self.state.leaves)))
-        self._actor_places, self.actor_structure = jax.tree.flatten(
-            learner.networks(numbered.learner).actor
-        )
+        self._actor_places = jax.tree.leaves(learner.networks(numbered.learner).actor)
+        self._picked: tuple[object, list[Array]] = None, []
         self._names: list[str] = []
         self._totals = np.zeros((2, 1))
         self._burst = jax.jit(self._trace_burst)
@@ -97,9 +96,11 @@ class Ticker:
         actor = self.learner.networks(state.learner).actor
         return Surroundings(key, material.demos, actor, material.normalizer, material.tether)
 
-    @property
     def actor_leaves(self) -> list[Array]:
-        return [self.state.leaves[place] for place in self._actor_places]
+        """The same list, for as long as the state is the same."""
+        if self._picked[0] is not (leaves := self.state.leaves):
+            self._picked = leaves, [leaves[place] for place in self._actor_places]
+        return self._picked[1]
 
     def run(self, material: Material, draws: Draws, span: range, env_steps: int = -1) -> None:
         """Make the updates that `span` picks from the draws. Schedules follow `env_steps` if it
