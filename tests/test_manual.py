@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,14 +14,17 @@ import tutelage
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(python|console|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-ELSEWHERE = ("controllers.py", "forks.py")  # Other tests use them.
+"""A block that starts Ray must not run here, outside a network namespace. It opts out with a second
+word after its language, as in ```console ray."""
+ELSEWHERE = ("controllers.py", "forks.py", "tune.py")  # Other tests use them.
 PROGRAMS = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples" / n for n in ELSEWHERE})
 
 
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=lambda p: p.name
 )
-def test_a_page_runs_from_top_to_bottom(page, cli, here):
+def test_a_page_runs_from_top_to_bottom(page, cli, here, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)  # So that a block which forgets fails instead.
     shutil.copytree(ROOT / "examples", here / "examples")
     names = {"__name__": "__main__"}
     for language, code in BLOCK.findall(page.read_text()):
@@ -41,6 +45,7 @@ def test_an_example_runs_and_its_own_checks_hold(program, here, monkeypatch, req
         log = request.getfixturevalue("samples") / "rllib_json" / "enormous.zip"
         monkeypatch.setattr("sys.argv", [program.name, str(log)])
     monkeypatch.syspath_prepend(program.parent)
+    monkeypatch.setitem(sys.modules, "ray", None)
     assert isinstance(runpy.run_path(str(program), run_name="__main__")["run"], tutelage.Run)
 
 

@@ -1,4 +1,4 @@
-"""Drawing runs or recordings on one page."""
+"""Drawing runs, a sweep or recordings on one page."""
 
 import importlib.util
 import os
@@ -14,6 +14,7 @@ from tutelage.data.sources import is_path
 from tutelage.data.survey import Survey
 from tutelage.run.display import Display
 from tutelage.run.settings import CONFIG, Settings, combine
+from tutelage.run.sweep_folder import SweepFolder, is_sweep
 
 SIGNS = (CONFIG, "metrics.jsonl", "checkpoints", ".lock")
 """A folder with two of these is a run, if perhaps a damaged one."""
@@ -28,7 +29,7 @@ def report(
     settings: Mapping[str, Any] | None = None,
     force: bool = False,
 ) -> Path:
-    """Write one HTML page about run folders, or else about recordings, and give its path.
+    """Write one HTML page about run folders, a sweep or recordings, and give its path.
 
     Runs that differ only in their seed are drawn as one, with an interval. No code that a run's
     files name is run, unless it is given again: as `env`, as `trunk` or in `settings`.
@@ -41,10 +42,31 @@ def report(
     if importlib.util.find_spec("matplotlib") is None:
         raise missing_extra("A report", "matplotlib", "report")
     outputs.check_free(path, [".html"], force, "--out")
+    if any(is_path(thing) and is_sweep(files.as_path(thing)) for thing in runs):
+        text = _of_sweep(runs, bool(given(env=env, trunk=trunk) or settings))
+    else:
+        text = _of_others(runs, env, trunk, clip, settings)
+    with outputs.written(path) as file:
+        file.write(text.encode())
+    return path
+
+
+def _of_sweep(things: Sequence[Any], asked_more: bool) -> str:
+    from tutelage.reporting import of_sweeps
+
+    if things[1:]:
+        raise InputError("A sweep has a page of its own. Give it alone, or name its trials' runs.")
+    if asked_more:
+        raise InputError("A sweep's page plays no policy. Leave --env, --trunk and --set out.")
+    return of_sweeps.page(SweepFolder.open(files.as_path(things[0])))
+
+
+def _of_others(
+    runs: tuple[Any, ...], env: Any, trunk: Any, clip: bool, settings: Mapping[str, Any] | None
+) -> str:
     folders = _run_folders(runs)
     data = None if folders else listed(runs)
     checked = partial_settings(settings, data=data, env=env, action_units=None)
-    text: str
     if folders:
         from tutelage.reporting.belongings import Belongings
         from tutelage.reporting.of_runs import RunsPage
@@ -53,13 +75,10 @@ def report(
         text = page.html(clip)
         for note in page.notes:
             Display().warn(note)
-    elif trunk is not None:
+        return text
+    if trunk is not None:
         raise InputError("--trunk is for runs, and these are recordings. Leave it out.")
-    else:
-        text = _of_recordings(runs, checked)
-    with outputs.written(path) as file:
-        file.write(text.encode())
-    return path
+    return _of_recordings(runs, checked)
 
 
 def _run_folders(things: Sequence[Any]) -> list[Path]:

@@ -1,0 +1,81 @@
+"""Many runs at once, on Ray Tune."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tutelage.api.keywords import PathLike, given
+from tutelage.cluster import sweep as sweeping
+from tutelage.cluster.connection import require_ray
+from tutelage.core.errors import InputError
+from tutelage.core.files import as_path
+from tutelage.run.display import Display
+from tutelage.run.settings import combine, read_config
+from tutelage.run.sweep_plan import Plan, leaves
+
+
+def sweep(
+    config: PathLike | Mapping[str, Any],
+    *,
+    out: PathLike,
+    settings: Mapping[str, Any] | None = None,
+    force: bool = False,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Train each variant that the section `sweep` of `config` spells out, with each seed, and give
+    their ranking. Every trial is a run folder in `out`.
+
+    If `out` holds the same sweep already, it goes on. On Ctrl-C every trial is saved before
+    KeyboardInterrupt is raised. If no trial finishes, RunError is.
+    """
+    values, folder = _read(config)
+    values.pop("recorded", None)  # A sweep's own sweep.yaml repeats it.
+    plan = Plan(values, settings or {}, folder=folder)
+    for key, _ in leaves(combine(settings or {})):
+        if key in plan.varied:
+            raise InputError(
+                f"'{key}' is set, but the sweep varies it. To hold it at one value, "
+                f"set sweep.grid.{key}=[VALUE]."
+            )
+    return sweeping.start(plan, as_path(out), force, Display(quiet))
+
+
+def resume_sweep(
+    path: PathLike,
+    *,
+    steps: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    callback: Any = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """What `resume` does with the folder of a sweep."""
+    if callback is not None:
+        raise InputError("The trials of a sweep run in other processes. Leave the callback out.")
+    changes = {**given(steps=steps), **(settings or {})}
+    return sweeping.resume(as_path(path), changes, Display(quiet))
+
+
+def trainable(config: PathLike | Mapping[str, Any], *, out: PathLike) -> type:
+    """A Trainable for Ray Tune. Each trial lays its own values, whose keys may be dotted, over
+    `config`, and trains in a run folder in `out`, which its results name as "run".
+
+    It reports the latest of each metric at every evaluation or, with none, at every logged line.
+    """
+    require_ray("A trainable")
+    base = combine(_read(config)[0])
+    if "sweep" in base:
+        raise InputError("Tune's param_space says what to vary. Leave the section `sweep` out.")
+
+    from tutelage.cluster.trainable import trainable
+
+    return trainable(base, as_path(out).absolute())
+
+
+def _read(config: Any) -> tuple[dict[str, Any], Path | None]:
+    """The values, and the folder that their paths may start from."""
+    if isinstance(config, str | os.PathLike):
+        return read_config(path := as_path(config)), path.parent
+    if not isinstance(config, Mapping):
+        raise InputError("config must be the path of a YAML file, or a mapping like one.")
+    return dict(config), None

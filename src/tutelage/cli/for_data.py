@@ -1,0 +1,114 @@
+"""The commands that make, describe and convert recordings."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import tutelage
+from tutelage.cli import text
+from tutelage.cli.flags import (
+    FORMATS,
+    Env,
+    Force,
+    Json,
+    Sets,
+    Sources,
+    Trunk,
+    Units,
+    Which,
+    option,
+    pairs,
+)
+from tutelage.cli.recordings import converted, recordings
+from tutelage.cli.text import Answer
+
+
+def inspect(
+    sources: Sources,
+    env: Env = None,
+    action_units: Units = None,
+    sets: Sets = None,
+    json: Json = False,
+) -> Answer:
+    """Describe recordings, and warn of what looks wrong."""
+    facts = tutelage.inspect(*sources, env=env, action_units=action_units, settings=pairs(sets))
+    return recordings(facts)
+
+
+def convert(
+    sources: Sources,
+    out: Annotated[Path, option("DEST", "The file or folder to write.")],
+    format: Annotated[str | None, option("NAME", FORMATS)] = None,
+    keep: Annotated[str | None, option("0-9,15", "Only these episodes, counted from 0.")] = None,
+    drop: Annotated[str | None, option("0-9,15", "All episodes but these.")] = None,
+    min_return: Annotated[float | None, option("R", "Drop episodes that earn less.")] = None,
+    max_return: Annotated[float | None, option("R", "Drop episodes that earn more.")] = None,
+    min_length: Annotated[int | None, option("N", "Drop episodes of fewer steps.")] = None,
+    max_length: Annotated[int | None, option("N", "Drop episodes of more steps.")] = None,
+    thin: Annotated[int, option("N", "Keep every Nth step, as an episode of its own.")] = 1,
+    repair: Annotated[bool, Option("--repair", help="Mend what `inspect` finds.")] = False,
+    terminate: Annotated[
+        bool, Option("--terminate", help="Mark ends before the time limit as terminations.")
+    ] = False,
+    env: Env = None,
+    action_units: Units = None,
+    sets: Sets = None,
+    force: Force = False,
+    json: Json = False,
+) -> Answer:
+    """Merge, filter and repair recordings, and write them in any format."""
+    result = tutelage.convert(
+        *sources,
+        out=out,
+        format=format,
+        keep=keep,
+        drop=drop,
+        min_return=min_return,
+        max_return=max_return,
+        min_length=min_length,
+        max_length=max_length,
+        thin=thin,
+        repair=repair,
+        terminate=terminate,
+        env=env,
+        action_units=action_units,
+        settings=pairs(sets),
+        force=force,
+    )
+    return converted(result)
+
+
+def record(
+    env: Annotated[str, option("ID", "A Gymnasium id, or module:Id.")],
+    policy: Annotated[str, option("RUN|MODULE:FUNCTION|random|keyboard", "Who plays.")],
+    episodes: Annotated[int, option("N", "How many to play.")],
+    out: Annotated[Path, option("DEST", "The dataset folder.")],
+    seed: Annotated[int, Option(metavar="N", help="For the environment.")] = 0,
+    checkpoint: Which = "last",
+    trunk: Trunk = None,
+    keys: Annotated[
+        str | None, option("left,none,right", "For the keyboard: a key for each choice.")
+    ] = None,
+    fps: Annotated[
+        float | None, option("N", "For the keyboard: steps a second, or 0 for one at each press.")
+    ] = None,
+    sets: Sets = None,
+    force: Force = False,
+    json: Json = False,
+) -> Answer:
+    """Play episodes and save them as a dataset."""
+    facts = tutelage.record(
+        env=env,
+        policy=policy,
+        episodes=episodes,
+        out=out,
+        seed=seed,
+        checkpoint=checkpoint,
+        trunk=trunk,
+        keys=keys,
+        fps=fps,
+        settings=pairs(sets),
+        force=force,
+    )
+    return text.recorded(facts, out)

@@ -1,0 +1,101 @@
+"""The commands that judge, export and draw what was trained."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import tutelage
+from tutelage.cli import text
+from tutelage.cli.flags import (
+    Data,
+    Env,
+    Force,
+    Json,
+    RunPath,
+    Sets,
+    Trunk,
+    Units,
+    Which,
+    option,
+    pairs,
+)
+from tutelage.cli.text import Answer
+from tutelage.core.errors import InputError
+
+
+def evaluate(
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="With --data, several are ranked.")
+    ],
+    env: Env = None,
+    data: Data = None,
+    episodes: Annotated[int, Option(metavar="N", help="How many to play.")] = 20,
+    seed: Annotated[int, Option(metavar="N", help="For the environment or the estimates.")] = 1000,
+    checkpoint: Annotated[
+        str, Option(metavar="last|best|STEP|all", help="With --data, `all` ranks those kept.")
+    ] = "last",
+    video: Annotated[Path | None, option("FILE", "Film it: .mp4, .webm, .gif or .webp.")] = None,
+    trunk: Trunk = None,
+    action_units: Units = None,
+    sets: Sets = None,
+    force: Annotated[bool, Option("--force", help="Replace the file that --video names.")] = False,
+    json: Json = False,
+) -> Answer:
+    """Play a run's policy, or estimate from a log what it would earn."""
+    shared: dict[str, Any] = {"checkpoint": checkpoint, "trunk": trunk, "seed": seed}
+    shared["settings"], several = pairs(sets), len(runs) > 1 or checkpoint == "all"
+    if data and env:
+        raise InputError("Give --env to play the policy or --data to judge it by a log, not both.")
+    if data and video:
+        raise InputError(
+            "--video films the policy as it plays, but --data plays nothing. Give one."
+        )
+    if data and several:
+        return text.ranking(tutelage.rank(runs, data, action_units=action_units, **shared))
+    if data:
+        return text.comparison(tutelage.compare(runs[0], data, action_units=action_units, **shared))
+    if several:
+        raise InputError(
+            "Several policies are ranked by a log. Give --data, or play one at a time."
+        )
+    if action_units:
+        raise InputError("--action-units describes a log. Give --data too, or leave it out.")
+    shared |= {"video": video, "force": force}
+    return text.evaluation(tutelage.evaluate(runs[0], env=env, episodes=episodes, **shared))
+
+
+def export(
+    run: RunPath,
+    out: Annotated[Path, option("FILE.onnx", "The file to write.")],
+    target: Annotated[
+        str, Option(metavar="plain|unity", help="`unity` gives the form that ML-Agents loads.")
+    ] = "plain",
+    checkpoint: Which = "last",
+    trunk: Trunk = None,
+    force: Force = False,
+    json: Json = False,
+) -> Answer:
+    """Write a run's policy as one ONNX file, checked against Python."""
+    return text.exported(
+        tutelage.export(
+            run, out=out, target=target, checkpoint=checkpoint, trunk=trunk, force=force
+        )
+    )
+
+
+def report(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs, a sweep, or recordings.")],
+    out: Annotated[Path, option("FILE.html", "The page to write.")],
+    env: Env = None,
+    trunk: Trunk = None,
+    no_clip: Annotated[bool, Option("--no-clip", help="Do not film the policy.")] = False,
+    sets: Sets = None,
+    force: Force = False,
+    json: Json = False,
+) -> Answer:
+    """Draw runs, a sweep or recordings on one HTML page."""
+    page = tutelage.report(
+        *runs, out=out, env=env, trunk=trunk, clip=not no_clip, settings=pairs(sets), force=force
+    )
+    return Answer({"out": str(page)}, str(page))

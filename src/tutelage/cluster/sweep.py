@@ -1,0 +1,180 @@
+"""Starting a sweep or resuming one, and seeing it through."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from tutelage.cluster import luggage, sweep_check
+from tutelage.cluster.connection import connected, require_ray
+from tutelage.core import files
+from tutelage.core.errors import InputError, RunError
+from tutelage.data.dataset import Dataset
+from tutelage.data.sources import is_path
+from tutelage.run import sweep_folder, sweep_results
+from tutelage.run.display import Display
+from tutelage.run.settings import combine
+from tutelage.run.sweep_folder import Metric, SweepFolder, is_sweep
+from tutelage.run.sweep_plan import Plan, Trial, is_unnamed, leaves
+
+FREE = ("sweep.at_once", "sweep.cpus", "cluster.")
+"""How the settings start that a sweep may change once it has begun."""
+
+
+def start(plan: Plan, out: Path, force: bool, display: Display) -> dict[str, Any]:
+    """A sweep that `out` holds already goes on, if it is the same."""
+    require_ray("A sweep")
+    if is_sweep(out) and not force:
+        _check_same(earlier := SweepFolder.open(out), plan)
+        return _go_on(dataclasses.replace(earlier, plan=plan), display)
+    sweep_folder.check_ours(out)
+    files.check_free(out, force)
+    sweep_check.check_inputs_survive(plan, out)
+    made = not out.exists()
+    try:
+        with ExitStack() as stack:
+            launch = Launch(plan, plan.trials, display, stack)
+            folder = SweepFolder.new(out, plan, launch.check())
+            stack.enter_context(_locked(out))
+            launch.connect(out.absolute())
+            sweep_folder.clear(out)
+            folder.write_plan()
+            folder.write_results(sweep_results.results(folder))
+            launch.run(folder, out.absolute())
+    finally:
+        if made and not is_sweep(out):  # The cluster was refused.
+            with contextlib.suppress(OSError):
+                files.remove(out / ".lock")
+                out.rmdir()
+    return _conclude(folder, display)
+
+
+def resume(path: Path, changes: Mapping[str, Any], display: Display) -> dict[str, Any]:
+    earlier = SweepFolder.open(path)
+    before = earlier.plan.written()
+    objects = tuple(key for key, value in leaves(before) if is_unnamed(value))
+    for key, _ in leaves(combine(changes)):
+        if not key.startswith(FREE + objects):
+            raise InputError(
+                f"A sweep cannot change '{key}' once it has begun. Start a new one, or resume "
+                "one of its trials, which is an ordinary run."
+            )
+    return _go_on(dataclasses.replace(earlier, plan=Plan(before, changes)), display)
+
+
+def _check_same(earlier: SweepFolder, plan: Plan) -> None:
+    then, now = (dict(leaves(each.written())) for each in (earlier.plan, plan))
+    differing = [k for k in then | now if then.get(k) != now.get(k) and not k.startswith(FREE)]
+    if differing or earlier.plan.varied != plan.varied:
+        reason = f"whose {differing[0] if differing else 'order of settings'} differs"
+    elif is_unnamed(now):
+        reason = "whose Python objects may differ from these"
+    elif earlier.recorded.working_folder != str(Path.cwd()):
+        reason = f"that was started in {earlier.recorded.working_folder}"
+    else:
+        return
+    raise InputError(
+        f"{earlier.path} holds a sweep {reason}. Go on with it by `tutelage resume "
+        f"{files.quoted(earlier.path)}`, choose another --out, or pass --force to replace it."
+    )
+
+
+def _go_on(folder: SweepFolder, display: Display) -> dict[str, Any]:
+    whole, home = folder.path.absolute(), Path(folder.recorded.working_folder)
+    with ExitStack() as stack:
+        stack.enter_context(_locked(whole))
+        if trials := folder.pending():
+            require_ray("A sweep")
+            stack.enter_context(contextlib.chdir(home if home.is_dir() else Path.cwd()))
+            launch = Launch(folder.plan, trials, display, stack)
+            launch.check()
+            launch.connect(whole)
+            launch.run(folder, whole)
+        else:
+            display.note(f"Every trial of {folder.path} has ended.")
+            folder.write_results(sweep_results.results(folder))
+    return _conclude(folder, display)
+
+
+class Launch:
+    """Some trials of a plan, on a Ray that lives for as long as `stack`."""
+
+    def __init__(self, plan: Plan, trials: list[Trial], display: Display, stack: ExitStack) -> None:
+        self._plan, self._trials, self._display, self._stack = plan, trials, display, stack
+        self._settings = sweep_check.settings_of(plan, dict.fromkeys(t.variant for t in trials))
+        self._address = self._settings[trials[0].variant].cluster.address
+        self._at_once = plan.sweep.at_once
+        if self._at_once is None and not self._address:
+            workers = max(s.workers + s.evaluation.workers for s in self._settings.values())
+            self._at_once = max(1, _cores() // (plan.sweep.cpus + workers))
+        self._at_once = self._at_once and min(self._at_once, len(trials))
+
+    def check(self) -> Metric:
+        sources = (entry.source for s in self._settings.values() for entry in s.data.each())
+        if not all(is_path(source) or isinstance(source, Dataset) for source in sources):
+            self._start_ray()  # Or a Source that uses Ray Data would start a Ray of its own.
+        return sweep_check.check(self._plan, self._settings, self._display)
+
+    def connect(self, path: Path) -> None:
+        self._start_ray()
+
+        from tutelage.cluster import sweep_nodes
+        from tutelage.cluster.trainable import bundles
+
+        cpus, joined = self._plan.sweep.cpus, bool(self._address)
+        self._needs = {v: bundles(each, cpus, joined) for v, each in self._settings.items()}
+        sweep_nodes.check_room({str(need): need for need in self._needs.values()}.values())
+        sweep_nodes.check_shared(path, always=joined)
+
+    def run(self, folder: SweepFolder, whole: Path) -> None:
+        """`whole` is the folder's path from anywhere."""
+        from tutelage.cluster.sweep_tuning import tune_trials
+
+        command = f"tutelage resume {files.quoted(folder.path)}"
+        folder = dataclasses.replace(folder, path=whole)
+        parcel = luggage.pack(folder, self._settings.values(), travels=bool(self._address))
+        needs = {trial: self._needs[trial.variant] for trial in self._trials}
+        self._display.note(_in_words(self._plan, len(needs), self._at_once))
+        try:
+            tune_trials(folder, parcel, needs, self._at_once, self._display)
+        except KeyboardInterrupt:
+            self._display.note(f"Interrupted. To go on: {command}")
+            raise
+        finally:
+            folder.write_results(sweep_results.results(folder))
+
+    def _start_ray(self) -> None:
+        """A private one has CPUs to spare, for whatever Ray tasks a trial's own code starts."""
+        cpus = (self._at_once or 0) * self._plan.sweep.cpus + _cores()
+        self._stack.enter_context(connected(self._address, cpus))
+
+
+def _conclude(folder: SweepFolder, display: Display) -> dict[str, Any]:
+    table = sweep_results.results(folder)
+    for warning in table["warnings"]:
+        display.warn(warning)
+    if "finished" not in table["trials"]:
+        raise RunError("\n".join(["No trial finished.", *sweep_results.failures(table)]))
+    return {"sweep": str(folder.path), **table}
+
+
+def _in_words(plan: Plan, left: int, at_once: int | None) -> str:
+    total = len(plan.trials)
+    count = f"{left:,} of {total:,}" if left < total else f"{total:,}"
+    pace = f", {at_once:,} at once" if at_once else ""
+    made = f"variants: {len(plan.variants):,}, seeds: {len(plan.seeds):,}"
+    return f"Trials to run: {count} ({made}){pace}."
+
+
+def _locked(path: Path) -> contextlib.AbstractContextManager[None]:
+    from tutelage.run.folder import RunFolder
+
+    return RunFolder(path).locked()
+
+
+def _cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

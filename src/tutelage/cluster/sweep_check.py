@@ -1,0 +1,112 @@
+"""Assembling every variant of a sweep without training it, to refuse now what a trial would."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tutelage.core import files
+from tutelage.core.errors import InputError
+from tutelage.run.display import Display
+from tutelage.run.settings import Settings
+from tutelage.run.sweep_folder import LOSS, RETURN, Metric, trial_folders
+from tutelage.run.sweep_plan import Plan, label, leaves, shown
+
+if TYPE_CHECKING:
+    from tutelage.run.commons import Commons
+
+FEW = 50
+"""Variants that are checked too quickly to say so."""
+
+
+def settings_of(plan: Plan, variants: Iterable[int]) -> dict[int, Settings]:
+    found = {}
+    for variant in variants:
+        with _blamed(plan, variant):
+            found[variant] = plan.settings(variant)
+    return found
+
+
+def check(plan: Plan, variants: Mapping[int, Settings], display: Display) -> Metric:
+    """Gives what they are ranked by. Variants that can share environments and data do."""
+    alike: dict[str, dict[int, Settings]] = {}
+    for variant, settings in variants.items():
+        shared = shown([settings.env, settings.data, settings.evaluation.every == 0])
+        alike.setdefault(shared, {})[variant] = _alone(settings)
+
+    from tutelage.run.commons import Commons
+
+    if len(variants) > FEW:
+        display.note(f"Checking {len(variants):,} variants.")
+    quiet, metrics = Display(quiet=True), set[Metric]()
+    for group in alike.values():
+        with ExitStack() as stack:
+            commons = None
+            for variant, settings in group.items():
+                with _blamed(plan, variant):
+                    commons = commons or Commons(settings, quiet, stack, lambda *_: None)
+                    metrics.add(_rehearse(plan, settings, commons))
+    display.warnings += quiet.warnings
+    if len(metrics) > 1:
+        raise InputError(
+            "Some variants have evaluations and some have none, so they cannot be ranked "
+            "together. Give all an environment and an evaluation.every above 0."
+        )
+    return metrics.pop()
+
+
+def check_inputs_survive(plan: Plan, out: Path) -> None:
+    earlier = {run.resolve() for run in trial_folders(out)}
+    waiting: list[dict[Any, Any]] = [plan.written()]
+    while earlier and waiting:
+        for _, value in leaves(waiting.pop()):
+            if isinstance(value, list):
+                waiting.append(dict(enumerate(value)))
+            elif isinstance(value, str) and "\0" not in value:
+                path = files.as_path(value).resolve()
+                if earlier & {path, *path.parents}:
+                    raise InputError(
+                        f"This sweep reads from {value}, which --force would clear. "
+                        "Choose another --out."
+                    )
+
+
+def _alone(settings: Settings) -> Settings:
+    """With no processes to start, and no more copies of the environment than it takes."""
+    evaluation = dataclasses.replace(settings.evaluation, workers=0, envs=1)
+    return dataclasses.replace(settings, evaluation=evaluation, out="unwritten")
+
+
+def _rehearse(plan: Plan, settings: Settings, commons: "Commons") -> Metric:
+    from tutelage.run import presets
+    from tutelage.run.demonstrations import MIN_EPISODES_TO_HOLD_OUT, OWN
+    from tutelage.run.session import Session
+
+    session = Session(presets.expand(settings, commons), commons, None, resumed=None)
+    last, library = session.stages[-1], session.current.library
+    if session.current.stage.judging is None:
+        if OWN not in library or library[OWN].held_out is None:
+            raise InputError(
+                "There is nothing to rank trials by. Give an `env` and leave evaluation on, or "
+                f"clone in one stage from {MIN_EPISODES_TO_HOLD_OUT} episodes or more, with "
+                "data.held_out above 0."
+            )
+        return LOSS
+    watched = plan.sweep.stop_early or plan.sweep.stop_after_iterations
+    if watched and (last.evaluation.every or 0) >= (last.steps or 0):
+        raise InputError(
+            "A trial is stopped by its evaluations, and this one has only one, at its end. Set "
+            f"evaluation.every below its {last.steps:,} steps."
+        )
+    return RETURN
+
+
+@contextmanager
+def _blamed(plan: Plan, variant: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if not plan.varied:
+            raise
+        raise InputError(f"With {label(plan.variants[variant])}: {error}") from error.__cause__

@@ -1,0 +1,106 @@
+"""A run as a Trainable of Ray Tune."""
+
+import math
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+
+from tutelage.cluster import luggage
+from tutelage.cluster.errand import Errand, Report
+from tutelage.cluster.parcel import Parcel
+from tutelage.core.errors import InputError
+from tutelage.run.settings import Settings, combine, to_settings
+from tutelage.run.sweep_folder import LOSS, RETURN
+
+POINTER = "run.txt"
+"""All that a checkpoint of Tune's holds: the path of the run, which has its own."""
+
+
+def bundles(settings: Settings, cpus: int, joined: bool) -> list[dict[str, float]]:
+    """What a trial reserves. Its workers are reserved with it, all or nothing, since trials that
+    had filled a cluster would otherwise wait for them for ever."""
+    workers = settings.workers + settings.evaluation.workers
+    each = settings.cluster.cpus if joined else 0
+    return [{"CPU": cpus}, *({"CPU": each} for _ in range(workers if each else 0))]
+
+
+class Running(tune.Trainable):
+    """A class, and not a function, since Tune ends a function without waiting for it to save."""
+
+    def setup(self, config: dict[str, Any], parcel: Parcel) -> None:  # type: ignore[override]
+        cpus = self.trial_resources.bundles[0].get("CPU", 1) if self.trial_resources else 1
+        os.environ["PJRT_NPROC"] = str(math.ceil(cpus))  # XLA would take a thread for each core.
+        if not ray.get_gpu_ids():
+            os.environ["JAX_PLATFORMS"] = "cpu"
+        self._parcel = parcel
+        self._errand: Errand | None = None
+
+    def cleanup(self) -> None:
+        if self._errand is not None:
+            self._errand.halt()
+        self._errand = None
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        return True
+
+
+class TutelageRun(Running):
+    """The parcel holds the settings that a trial's own are laid over, and the folder of runs."""
+
+    def setup(self, config: dict[str, Any], parcel: Parcel) -> None:  # type: ignore[override]
+        super().setup(config, parcel)
+        self._run: str | None = None
+
+    def step(self) -> Report:
+        self._errand = self._errand or Errand(self._work)
+        report = self._errand.next()
+        assert report is not None
+        self._run = report["run"]
+        return report
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        Path(checkpoint_dir, POINTER).write_text(self._run or "", encoding="utf-8")
+
+    def load_checkpoint(self, checkpoint: Any) -> None:
+        if Path(Path(checkpoint, POINTER).read_text("utf-8")).name != self.trial_id:
+            raise InputError(
+                "A run cannot go on from another trial's checkpoint, as population-based training "
+                "asks. Use a scheduler that only stops or pauses trials."
+            )
+
+    def _work(self, errand: Errand) -> Report:
+        base, out = luggage.unpack(self._parcel)
+        values = combine(base, self.config)
+        settings, run = to_settings(values), out / self.trial_id
+        evaluated = settings.env.id is not None and settings.evaluation.every != 0
+        latest: Report = {"run": str(run)}
+
+        def hear(line: Mapping[str, float]) -> None:
+            latest.update(line)
+            if RETURN in line if evaluated else LOSS in line or LOSS not in latest:
+                errand.report(dict(latest))
+
+        try:
+            errand.train(values, run, hear)
+        finally:
+            for warning in errand.warnings:
+                print(f"Warning: {warning}", file=sys.stderr)
+        return latest | {"done": True}
+
+
+def trainable(base: Mapping[str, Any], out: Path) -> type:
+    parcel = luggage.pack((base, out), [to_settings(base)], travels=True)
+    sizes = {key: base[key] for key in ("workers", "evaluation", "cluster") if key in base}
+
+    def resources(config: Mapping[str, Any]) -> tune.PlacementGroupFactory:
+        settings = to_settings(combine(sizes, config))
+        return tune.PlacementGroupFactory(bundles(settings, 1, bool(settings.cluster.address)))
+
+    made: Any = tune.with_resources(tune.with_parameters(TutelageRun, parcel=parcel), resources)
+    return made  # type: ignore[no-any-return]
