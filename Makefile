@@ -33,5 +33,5 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[dev,export,keyboard,mujoco,ray,report,tensorboard,video]"
+	$(INSTALL) ".[dev,envpool,export,keyboard,mujoco,ray,report,tensorboard,video]"
 	@touch $@ $(VENV)/.base

@@ -1,6 +1,6 @@
 """Starting from demonstrations and going past them, with default settings.
 
-    python benchmarks/improving.py [CASE...] [--seeds 0 1 2] [--keep FOLDER]
+    python benchmarks/improving.py [CASE...] [--seeds 0 1 2] [--keep FOLDER] [--pace]
 
 For each seed it gives the evaluation of the starting clone, the lowest and the last evaluation of
 the policy in charge (10 episodes each), and the mean and the lowest of the training episodes'
@@ -10,12 +10,14 @@ returns over each fortieth of the run.
 import argparse
 import statistics
 import tempfile
+import time
 
 from logs import expert
 from peers import SAMPLES
 
 import tutelage
 from tutelage.run.presets import OFF_POLICY
+from tutelage.run.settings import CONFIG, read_config
 
 TASKS = {"hopper": "Hopper", "cheetah": "HalfCheetah", "walker": "Walker2d"}
 
@@ -80,13 +82,37 @@ def trial(name, config, seed, keep):
     print(f"| {name} | {seed} | {' | '.join(f'{figure:.4g}' for figure in figures)} |", flush=True)
 
 
+def pace(task):
+    """Steps a second of the plan's second stage, and of plain TD3 with the same learner."""
+    stopwatch = {"evaluation.every": 0, "log_every": 2000}
+    config, rates = locomotion(task) | stopwatch, []
+    for _ in range(2):
+        marks = {}
+
+        def mark(line, marks=marks):
+            marks[line["env_steps"]] = time.perf_counter()
+            return line["env_steps"] >= 12_000
+
+        with tempfile.TemporaryDirectory() as folder:
+            run = tutelage.train(config, out=folder, callback=mark, quiet=True)
+            learner = read_config(run.path / CONFIG)["learner"] | {"demo_share": 0}
+        rates.append(8000 / (marks[12_000] - marks[4000]))
+        config = config | {"algo": "td3", "data": None, "learner": learner}
+    print(f"{task}: {rates[0]:.0f} steps a second, and plain TD3 {rates[1]:.0f}", flush=True)
+
+
 if __name__ == "__main__":
     known = dict(cases())
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(known), help=", ".join(known))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--keep", help="a folder for the runs")
+    parser.add_argument("--pace", action="store_true", help="time the improving stage instead")
     arguments = parser.parse_args()
+    if arguments.pace:
+        for name in TASKS.values():
+            pace(name)
+        raise SystemExit
     print("| Case | Seed | First | Lowest | Last | Training: mean | Training: lowest |")
     for case in arguments.cases:
         for number in arguments.seeds:

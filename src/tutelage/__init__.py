@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tutelage.api.reading import inspect, read
     from tutelage.api.reporting import report
     from tutelage.api.sweeping import sweep, trainable
-    from tutelage.api.training import load, resume, train
+    from tutelage.api.training import load, repeat, resume, train
     from tutelage.core.episode import Episode
     from tutelage.core.errors import InputError, RunError, TutelageError
     from tutelage.core.registry import register
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Context", "Dataset", "Episode", "Evaluation", "FileSource", "InputError", "Policy", "Run",
     "RunError", "TutelageError", "compare", "convert", "evaluate", "export", "inspect", "load",
-    "quickstart", "rank", "read", "record", "register", "report", "resume", "sweep", "train",
-    "trainable",
+    "quickstart", "rank", "read", "record", "register", "repeat", "report", "resume", "sweep",
+    "train", "trainable",
 ]  # fmt: skip
 
 _HOMES = {
@@ -42,7 +42,7 @@ _HOMES = {
     "api.reading": ("inspect", "read"),
     "api.reporting": ("report",),
     "api.sweeping": ("sweep", "trainable"),
-    "api.training": ("load", "resume", "train"),
+    "api.training": ("load", "repeat", "resume", "train"),
     "core.episode": ("Episode",),
     "core.errors": ("InputError", "RunError", "TutelageError"),
     "core.registry": ("register",),

@@ -1,13 +1,14 @@
 """Training, resuming and loading."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tutelage.api.keywords import PathLike, given
 from tutelage.cluster.connection import require_ray
+from tutelage.core.errors import InputError
 from tutelage.core.files import as_path
 from tutelage.run import mlagents
 from tutelage.run.config_text import read_yaml
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 
 Callback: TypeAlias = Callable[[dict[str, float]], object]
+
+MAX_SEEDS = 1000
 
 
 def train(
@@ -53,7 +56,7 @@ def train(
 
     `callback` is given each line of the log as a dict, and stops the run by returning True.
     """
-    display, settings = Display(quiet), dict(settings or {})
+    display = Display(quiet)
     keywords = given(
         algo=algo,
         data=data,
@@ -70,13 +73,36 @@ def train(
         seed=seed,
         out=out,
     )
-    if isinstance(config, str | os.PathLike):
-        config = _read(as_path(config), keywords, settings, display)
-    checked = to_settings(combine(config or {}, keywords, settings))
+    checked = _checked(config, keywords, settings, display)
 
     from tutelage.run import session
 
     return session.start(checked, force, display, callback, _hire)
+
+
+def repeat(
+    config: PathLike | Mapping[str, Any] | None = None,
+    *,
+    seeds: int | Sequence[int],
+    settings: Mapping[str, Any] | None = None,
+    force: bool = False,
+    quiet: bool = False,
+    **keywords: Any,
+) -> list[Run]:
+    """Train the same run with several seeds: those listed, or so many, counting up from `seed`.
+
+    Each is saved in `out`/seed-N. The other keywords are those of `train`, but for `callback`.
+    """
+    display = Display(quiet)
+    checked = _checked(config, given(**keywords), settings, display)
+    listed = range(checked.seed, checked.seed + seeds) if isinstance(seeds, int) else seeds
+    if not 0 < len(listed) <= MAX_SEEDS or len(set(listed)) < len(listed):
+        raise InputError(f"seeds is {seeds}. Give from 1 to {MAX_SEEDS} different ones.")
+    listed = [to_settings({"seed": seed}).seed for seed in listed]
+
+    from tutelage.run import repeating
+
+    return repeating.repeat(checked, listed, force, display, _hire)
 
 
 def resume(
@@ -92,7 +118,10 @@ def resume(
     Parts that were given as Python objects are passed again in `settings`, as {"trunk": trunk}.
     """
     from tutelage.run import session
+    from tutelage.run.sweep_folder import is_sweep
 
+    if is_sweep(as_path(run)):
+        raise InputError(f"{run} is a sweep. To go on, call tutelage.sweep with it as `out` again.")
     changes = {**given(steps=steps), **(settings or {})}
     return session.resume(as_path(run), changes, Display(quiet), callback, _hire)
 
@@ -116,6 +145,15 @@ def _hire(settings: Settings, display: Display, stack: ExitStack) -> "Cluster | 
     from tutelage.cluster.hiring import RayCluster
 
     return RayCluster(settings, display, stack)
+
+
+def _checked(
+    config: Any, keywords: Mapping[str, Any], settings: Mapping[str, Any] | None, display: Display
+) -> Settings:
+    settings = dict(settings or {})
+    if isinstance(config, str | os.PathLike):
+        config = _read(as_path(config), keywords, settings, display)
+    return to_settings(combine(config or {}, keywords, settings))
 
 
 def _read(

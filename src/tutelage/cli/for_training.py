@@ -1,7 +1,7 @@
 """The commands that train."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
@@ -52,6 +52,9 @@ def train(
     ] = None,
     action_units: Units = None,
     seed: Annotated[int | None, option("N", "0 if left out.")] = None,
+    seeds: Annotated[
+        int | None, option("N", "Train so many seeds from --seed on, each in DIR/seed-N.")
+    ] = None,
     out: Annotated[
         Path | None, option("DIR", "The run folder; a new one in runs/ if left out.")
     ] = None,
@@ -60,23 +63,12 @@ def train(
     json: Json = False,
 ) -> Answer:
     """Train a policy."""
-    run = tutelage.train(
-        config,
-        algo=algo,
-        data=data or None,
-        env=env,
-        init=init,
-        expert=expert,
-        trunk=trunk,
-        steps=steps,
-        stop_at_return=stop_at_return,
-        action_units=action_units,
-        seed=seed,
-        out=out,
-        settings=pairs(sets),
-        force=force,
-    )
-    return text.run(run)
+    given: dict[str, Any] = {"algo": algo, "data": data or None, "env": env, "init": init}
+    given |= {"expert": expert, "trunk": trunk, "steps": steps, "stop_at_return": stop_at_return}
+    given |= {"action_units": action_units, "seed": seed, "out": out, "settings": pairs(sets)}
+    if seeds is None:
+        return text.run(tutelage.train(config, force=force, **given))
+    return text.runs(tutelage.repeat(config, seeds=seeds, force=force, **given))
 
 
 def resume(

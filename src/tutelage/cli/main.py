@@ -1,6 +1,7 @@
 """The entry point: runs a command, prints its answer, and picks the exit status."""
 
 import contextlib
+import gc
 import json
 import math
 import os
@@ -21,12 +22,16 @@ UNREAD = 141
 
 
 def main() -> NoReturn:
+    gc.set_threshold(
+        100_000
+    )  # By default a fifth of the start goes to searching modules for garbage.
     try:
         status = run(sys.argv[1:] or ["--help"])
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits.
         status = UNREAD
+    gc.freeze()
     sys.exit(status)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import tutelage
 from tutelage.core.files import quoted
 
 if TYPE_CHECKING:
@@ -48,6 +49,18 @@ def run(result: "Run") -> Answer:
         "warnings": result.warnings,
     }
     return Answer(values, "")  # Training prints its own summary.
+
+
+def runs(results: Sequence["Run"]) -> Answer:
+    values: dict[str, Any] = {"runs": [run(result).values for result in results]}
+    returns = [result.evaluation.return_mean for result in results if result.evaluation]
+    if len(returns) < 2:
+        return Answer(
+            values | {"return_mean": next(iter(returns), None), "return_interval": None}, ""
+        )
+    seeds = tutelage.Evaluation(tuple(returns), ())
+    values |= {"return_mean": seeds.return_mean, "return_interval": seeds.return_interval}
+    return Answer(values, f"Return over the seeds: {str(seeds).replace('episodes', 'seeds')}")
 
 
 def evaluation(result: "Evaluation") -> Answer:

@@ -18,7 +18,7 @@ from tutelage.envs.play import Turn
 from tutelage.envs.stepper import Stepper
 from tutelage.parts.interfaces import Explorer
 from tutelage.run.behaviour import ADAPT_EVERY, Behaviour
-from tutelage.run.compile_cache import use_compile_cache
+from tutelage.run.device import use_compile_cache
 from tutelage.run.feeds import Means
 from tutelage.run.troupe import Casting, Cue, Performer, Step
 
@@ -119,7 +119,7 @@ class Playing:
         use_compile_cache()
         self._index, self._losses, self._workers = index, losses, workers
         self._weights: list[Any] = []
-        self._stepper = Stepper(env.arrive(), envs)
+        self._stepper = Stepper(env.arrive(), envs, env.settings.pool)
         self._behaviour = Behaviour(explorer, actor, envs, lambda: self._weights)
         self._performer = Performer(self._stepper, self._behaviour, casting, index * envs)
         self._random_steps, self._begun = casting.random_steps, False

@@ -75,8 +75,10 @@ class ActionCodec:
 
     def decode(self, action: Action) -> Tree:
         """Rows of the policy's actions as the environment takes them."""
+        if isinstance(self.space, spaces.Discrete):  # The two usual cases, at a third of the cost.
+            return (np.asarray(action.discrete)[:, 0] + self.starts).astype(self.space.dtype)
         continuous = self.centre + self.scale * np.asarray(action.continuous)
-        if self._one_vector:  # The usual case, at a third of the cost.
+        if self._one_vector:
             return np.minimum(np.maximum(continuous, self.low), self.high).astype(self.space.dtype)
         return self.assemble(Action(continuous, np.asarray(action.discrete) + self.starts))
 

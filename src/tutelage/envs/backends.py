@@ -1,6 +1,6 @@
-"""The two kinds of environment behind a Stepper. `step` gives the outcome and the next view."""
+"""What lies behind a Stepper: plain environments, or a vector one."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -13,6 +13,18 @@ from tutelage.envs.views import Outcome, View, Viewer
 
 SEED_STRIDE = 1_000_003
 """Between the seeds of one episode and the next, so that seeds 0 and 1 share no episode."""
+
+
+class Backend(Protocol):
+    count: int
+    viewer: Viewer
+
+    def reset(self, seed: int) -> View: ...
+
+    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> tuple[Outcome, View]:
+        """The outcome, and the view to act on next."""
+
+    def close(self) -> None: ...
 
 
 class Copies:

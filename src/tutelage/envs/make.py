@@ -1,11 +1,14 @@
 """From the `env` settings to an environment."""
 
+import importlib
 import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.experimental.functional import FuncEnv
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from tutelage.core import registry
 from tutelage.core.errors import InputError, describe, missing_extra
@@ -24,6 +27,8 @@ class EnvSettings:
     """Innermost first. Each is a name, or a mapping of `name` and the wrapper's own keywords."""
     default_time_limit: Count = 10_000
     """For an environment without a TimeLimit, in which a greedy policy could play for ever."""
+    pool: bool = False
+    """Whether a learner plays EnvPool's faster twin of it. Evaluations never do."""
 
     @property
     def name(self) -> str:
@@ -61,6 +66,10 @@ def make_env(settings: EnvSettings) -> Env | VectorEnv:
     wrappers = [_wrapper(entry) for entry in settings.wrappers]
     try:
         env = _bare(settings)
+        if isinstance(env, FuncEnv):
+            from gymnasium.envs.functional_jax_env import FunctionalJaxEnv
+
+            env = FunctionalJaxEnv(env)
         for wrapper, keywords in wrappers:
             env = wrapper(env, **keywords)
     except InputError:
@@ -74,15 +83,28 @@ def make_env(settings: EnvSettings) -> Env | VectorEnv:
         ) from error
     if not isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv):
         raise InputError(f"{settings.name} gave a {type(env).__name__}, not a gymnasium.Env.")
-    if isinstance(env, gymnasium.Env) and not _has_time_limit(env):
-        return gymnasium.wrappers.TimeLimit(env, settings.default_time_limit)
+    if isinstance(env, gymnasium.Env) and time_limit(env) is None:
+        return TimeLimit(env, settings.default_time_limit)
     return env
 
 
-def _has_time_limit(env: Env) -> bool:
-    while isinstance(env, gymnasium.Wrapper) and not isinstance(env, gymnasium.wrappers.TimeLimit):
-        env = env.env
-    return isinstance(env, gymnasium.wrappers.TimeLimit)
+def time_limit(env: Env) -> int | None:
+    """The tightest of its TimeLimit wrappers."""
+    limits = [each._max_episode_steps for each in _layers(env) if isinstance(each, TimeLimit)]
+    return min(limits, default=None)
+
+
+def is_functional(env: Env) -> bool:
+    """Whether it is a FuncEnv, and no wrapper changes what that does."""
+    *wrappers, inner = _layers(env)
+    harmless = TimeLimit, OrderEnforcing, PassiveEnvChecker
+    return isinstance(getattr(inner, "func_env", None), FuncEnv) and all(
+        type(wrapper) in harmless for wrapper in wrappers
+    )
+
+
+def _layers(env: Env) -> list[Env]:
+    return [env, *_layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
 def _bare(settings: EnvSettings) -> Any:
@@ -92,6 +114,8 @@ def _bare(settings: EnvSettings) -> Any:
     if name.startswith(registry.UNNAMED):
         return registry.import_path(name)
     registry.allow_local_imports()
+    if _shadows_gymnasium(name):
+        return registry.import_path(name)(**settings.kwargs)
     with warnings.catch_warnings():
         # Demonstrations belong to the version that they were recorded in, however old.
         warnings.filterwarnings("ignore", message=".*is out of date")
@@ -101,6 +125,14 @@ def _bare(settings: EnvSettings) -> Any:
             if not registry.is_import_path(name):
                 raise
     return registry.import_path(name)(**settings.kwargs)
+
+
+def _shadows_gymnasium(name: str) -> bool:
+    """For `mine:CartPole`, Gymnasium would import the module, and then make its own CartPole."""
+    module, _, attribute = name.partition(":")
+    specs = [s for s in gymnasium.registry.values() if (s.namespace, s.name) == (None, attribute)]
+    built_in = any(str(spec.entry_point).startswith("gymnasium.") for spec in specs)
+    return built_in and hasattr(importlib.import_module(module), attribute)
 
 
 def _wrapper(entry: Any) -> tuple[Any, dict[str, Any]]:

@@ -6,12 +6,14 @@ import gymnasium
 import numpy as np
 from jaxtyping import Bool
 
+from tutelage.core import tree
 from tutelage.core.episode import check_finite
 from tutelage.core.errors import InputError, RunError, describe
 from tutelage.core.registry import UNNAMED
 from tutelage.core.tree import Tree
-from tutelage.envs.backends import Copies, Vector
-from tutelage.envs.make import EnvSettings, make_env
+from tutelage.envs.backends import Backend, Copies, Vector
+from tutelage.envs.make import EnvSettings, is_functional, make_env
+from tutelage.envs.pool import Pool
 from tutelage.envs.views import Outcome, View
 
 
@@ -22,23 +24,41 @@ class Stepper:
     wrong in an environment, a NaN included, becomes a RunError that names it and the step.
     """
 
-    def __init__(self, settings: EnvSettings, count: int = 1) -> None:
+    def __init__(self, settings: EnvSettings, count: int = 1, pooled: bool = False) -> None:
         self.name, self.steps = settings.name, 0
-        self._first = first = make_env(settings)
-        self._backend: Copies | Vector
-        self.is_vector = isinstance(first, gymnasium.vector.VectorEnv)
-        if isinstance(first, gymnasium.vector.VectorEnv):
-            self._backend = Vector(first)
-        else:
-            others: list[Any] = [make_env(settings) for _ in range(count - 1)]
-            self._backend = Copies([first, *others])
-            for other in others[:1]:
-                self._check_distinct(other)
-        self.count, viewer = self._backend.count, self._backend.viewer
+        self._first = make_env(settings)
+        self.backend = self._choose_backend(settings, count, pooled)
+        self.count, viewer = self.backend.count, self.backend.viewer
         self.observations, self.actions = viewer.observations, viewer.actions
         self.id = None if self.name.startswith(UNNAMED) else self.name
         self._open = True
         self._all = np.ones(self.count, bool)
+
+    @property
+    def is_vector(self) -> bool:
+        return isinstance(self.backend, Vector)
+
+    @property
+    def is_compiled(self) -> bool:
+        return hasattr(self.backend, "advance")
+
+    def _choose_backend(self, settings: EnvSettings, count: int, pooled: bool) -> Backend:
+        if isinstance(first := self._first, gymnasium.vector.VectorEnv):
+            if pooled:
+                raise InputError(f"{self.name} is a vector already. Set env.pool=false.")
+            return Vector(first)
+        if pooled:
+            with first:
+                return Pool(settings, first, count)
+        if is_functional(first):
+            from tutelage.envs.functional import Functional
+
+            if (functional := Functional(first, count)).traces():
+                return functional
+        others: list[Any] = [make_env(settings) for _ in range(count - 1)]
+        for other in others[:1]:
+            self._check_distinct(other)
+        return Copies([first, *others])
 
     def __enter__(self) -> Self:
         return self
@@ -49,7 +69,7 @@ class Stepper:
     def close(self) -> None:
         if self._open:
             self._open = False
-            self._backend.close()
+            self.backend.close()
 
     def check_apart(self, other: "Stepper") -> None:
         self._check_distinct(other._first)
@@ -64,7 +84,7 @@ class Stepper:
 
     def reset(self, seed: int) -> None:
         try:
-            self.view = self._checked(self._backend.reset(seed))
+            self.view = self._checked(self.backend.reset(seed))
         except Exception as error:
             raise self._failure(error) from error
 
@@ -72,7 +92,7 @@ class Stepper:
         """Where `active` is false the outcome does not count, and need not be computed."""
         self.steps += self.count
         try:
-            outcome, view = self._backend.step(actions, self._all if active is None else active)
+            outcome, view = self.backend.step(actions, self._all if active is None else active)
             _check_finite(outcome.reward, "reward")
             if outcome.view is not view:
                 _check_finite(outcome.view.obs, "observation")
@@ -80,6 +100,24 @@ class Stepper:
         except Exception as error:
             raise self._failure(error) from error
         return outcome
+
+    def vouch_for(self, view: View, reward: np.ndarray, after: Tree) -> None:
+        """Check steps that were made inside a compiled loop, in order of time and environment."""
+        try:
+            self._checked(view)
+            _check_finite(reward, "reward")
+            _check_finite(after, "observation")
+        except InputError:
+            for start in range(0, len(reward), self.count):  # Again, to name the step and the copy.
+                now = slice(start, start + self.count)
+                try:
+                    self._checked(View(*tree.take(tuple(view), now)))
+                    self.steps += self.count
+                    _check_finite(reward[now], "reward")
+                    _check_finite(tree.take(after, now), "observation")
+                except InputError as error:
+                    raise self._failure(error) from error
+        self.steps += len(reward)
 
     def _checked(self, view: View) -> View:
         _check_finite(view.obs, "observation")

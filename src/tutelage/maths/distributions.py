@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from tutelage.core.batch import Action
 
@@ -15,12 +15,6 @@ FORBIDDEN = -1e30
 
 _EDGE = 0.9999
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
-
-
-def key_from(words: UInt32[Array, " 2"]) -> PRNGKeyArray:
-    """On a CPU, Philox compiles and runs several times faster than JAX's default generator."""
-    key: PRNGKeyArray = jax.random.wrap_key_data(words, impl="philox4x32")
-    return key
 
 
 def by_branch(

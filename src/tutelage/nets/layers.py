@@ -19,6 +19,8 @@ from tutelage.core.fields import Size
 
 MAX_WEIGHTS = 2**27
 NORM_FLOOR = 1e-5
+TALL = 4096
+"""The rows past which transposing a factor costs more than it saves."""
 
 Hidden: TypeAlias = Annotated[tuple[Size, ...], Meta(max_length=32)]
 Activation: TypeAlias = Literal["relu", "tanh", "elu", "silu"]
@@ -60,6 +62,8 @@ def _product_gradient(saved: tuple[Array, Array], gradient: Array) -> tuple[Arra
     transposed in memory first. The barriers keep the compiler from undoing that."""
     x, weight = saved
     copied: Callable[[Array], Array] = jax.lax.optimization_barrier
+    if len(x) > TALL:
+        return gradient @ weight.T, x.T @ gradient
     if x.shape[1] <= gradient.shape[1]:
         return gradient @ weight.T, copied(x.T) @ gradient
     return gradient @ weight.T, copied(copied(gradient.T) @ x).T
@@ -121,8 +125,9 @@ class MLP(eqx.Module):
 class Convolution(eqx.Module):
     """An unpadded convolution whose kernel is twice its stride, as one matrix product.
 
-    Each window is then exactly 2 × 2 cells of stride × stride pixels, so slicing gathers them.
-    On a CPU, XLA's own convolution is many times slower inside a compiled loop.
+    Each window is then exactly 2 × 2 cells of stride × stride pixels. Every cell is multiplied by
+    all four quarters of the kernel, and a window adds up its cells' products. On a CPU, XLA's own
+    convolution is many times slower inside a compiled loop.
     """
 
     kernel: Dense
@@ -136,8 +141,9 @@ class Convolution(eqx.Module):
         rows, s = len(x), self.stride
         down, across = x.shape[1] // s, x.shape[2] // s
         cells = x[:, : down * s, : across * s].reshape(rows, down, s, across, -1)
-        cells = cells.swapaxes(2, 3).reshape(rows, down, across, -1)
-        corners = [cells[:, :-1, :-1], cells[:, :-1, 1:], cells[:, 1:, :-1], cells[:, 1:, 1:]]
-        windows = jnp.concatenate(corners, axis=-1)
-        out = self.kernel(windows.reshape(-1, windows.shape[-1]))
-        return out.reshape(rows, down - 1, across - 1, -1)
+        cells = cells.swapaxes(2, 3).reshape(rows * down * across, -1)
+        quarters = jnp.concatenate(jnp.split(self.kernel.weight, 4), axis=1)
+        out = _product(cells, quarters).reshape(rows, down, across, 4, -1)
+        top, bottom = out[:, :-1], out[:, 1:]
+        summed = top[:, :, :-1, 0] + top[:, :, 1:, 1] + bottom[:, :, :-1, 2] + bottom[:, :, 1:, 3]
+        return summed + self.kernel.bias[None, None, None]

@@ -58,7 +58,7 @@ class Assembly:
         self._blueprint = self._choose_blueprint()
         plan.check_form(learner, self._blueprint, self.dataset, name)
         self._learner = learner = plan.suited(learner, self.settings, self._blueprint)
-        self._images = plan.has_images(self._blueprint)
+        self._images = plan.has_images(self._blueprint.observations)
 
         self._payroll = Payroll(self.settings, learner, self._own, resumed)
         self._shelve_for_learner_and_rewards()
@@ -221,7 +221,8 @@ class Assembly:
             steps = plan.default_updates(library[OWN].all_rows, learner.batch_size, self._images)
         self.settings = settings = plan.with_schedule(self.settings, steps, learner)
         paid = self._payroll.rewards, self._payroll.first_states(blueprint, library)
-        ticker = Ticker(learner, state, self._setup().losses, steps, not self._images, *paid)
+        looped = not self._images or blueprint.trunk is None
+        ticker = Ticker(learner, state, self._setup().losses, steps, looped, *paid)
         if not self._playing:
             return OfflineDriver(
                 learner, ticker, blueprint, statistics, library, settings.seed

@@ -13,7 +13,7 @@ from tutelage.core.batch import Action, Batch
 from tutelage.core.errors import RunError
 from tutelage.envs.views import View
 from tutelage.explore.sample import Sample
-from tutelage.maths.distributions import key_from
+from tutelage.maths.keys import key_from
 from tutelage.nets import plain
 from tutelage.nets.actor import Actor
 from tutelage.nets.normalizer import Normalizer
@@ -57,11 +57,7 @@ class Behaviour:
             packed = np.asarray(out)
             action = Action(packed[:, :width], packed[:, width:-1].astype(np.int32))
             log_prob = packed[:, -1]
-        if not math.isfinite(np.vdot(action.continuous, action.continuous)):
-            raise RunError(
-                f"At step {steps}, the policy's action became NaN or infinite. Lower "
-                "learner.learning_rate, and check any trunk of your own."
-            )
+        check_actions(action, steps)
         return action, log_prob
 
     def adapt(
@@ -78,6 +74,12 @@ class Behaviour:
         )
         return dict(metrics)
 
+    def traced(self, leaves: Any, weights: Any, now: Moment) -> tuple[list[Array], Action, Array]:
+        """`act` inside a compiled function, from and to the leaves of the explorer's state."""
+        state, action, log_prob = self.explorer.act(*self._unpack(leaves, weights), now)
+        log_prob = jnp.full(len(now.fresh), jnp.nan) if log_prob is None else log_prob
+        return jax.tree.leaves(state), action, log_prob
+
     def _plain_actor(self, normalizer: Normalizer) -> plain.PlainActor:
         weights = self.weights()
         if self._copied[0] is not weights or self._copied[1] is not normalizer:
@@ -89,9 +91,8 @@ class Behaviour:
         self, leaves: Any, weights: Any, normalizer: Normalizer, view: View, control: Array
     ) -> Any:
         now = _moment(normalizer(view.obs), view.mask, control)
-        state, action, log_prob = self.explorer.act(*self._unpack(leaves, weights), now)
-        log_prob = jnp.full(len(now.fresh), jnp.nan) if log_prob is None else log_prob
-        return jax.tree.leaves(state), jnp.concatenate([*action, log_prob[:, None]], axis=1)
+        leaves, action, log_prob = self.traced(leaves, weights, now)
+        return leaves, jnp.concatenate([*action, log_prob[:, None]], axis=1)
 
     def _trace_adapt(
         self,
@@ -110,6 +111,14 @@ class Behaviour:
     def _unpack(self, leaves: Any, weights: Any) -> tuple[Any, Any]:
         actor = jax.tree.unflatten(self._structure, weights)
         return self.state.around(leaves), actor
+
+
+def check_actions(action: Action, steps: int) -> None:
+    if not math.isfinite(np.vdot(action.continuous, action.continuous)):
+        raise RunError(
+            f"At step {steps}, the policy's action became NaN or infinite. Lower "
+            "learner.learning_rate, and check any trunk of your own."
+        )
 
 
 def _control(

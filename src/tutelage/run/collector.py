@@ -1,5 +1,7 @@
 """Following the play: counting its steps and episodes, and telling those who need to know."""
 
+import itertools
+
 import numpy as np
 from jaxtyping import Bool
 
@@ -65,7 +67,8 @@ class Collector:
             self.guard.spend(step.trials)
         columns = step.real, step.reward, step.rows.terminated, step.rows.truncated
         rows = zip(*[column.tolist() for column in columns], strict=True)
-        for env, (real, reward, terminated, truncated) in enumerate(rows):
+        envs = itertools.cycle(range(self._troupe.envs))
+        for env, (real, reward, terminated, truncated) in zip(envs, rows, strict=False):
             if real:
                 self.steps += 1
                 self._returns[env] += reward

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeAlias
 from tutelage.envs.stepper import Stepper
 from tutelage.judge.workers import Judge, Workers, local_judges
 from tutelage.run.behaviour import Behaviour
+from tutelage.run.compiled import Compiled
 from tutelage.run.demonstrations import Recordings
 from tutelage.run.display import Display
 from tutelage.run.judging import Evaluator, InProcess
@@ -76,10 +77,14 @@ class Commons:
         if self._playing is None or self._playing.count != envs:
             if self._playing is not None:
                 self._playing.close()
-            self._playing = self._stepper(envs)
+            self._playing = self._stepper(envs, self._settings.env.pool)
             if evaluating:
                 self._playing.check_apart(self.judged_in)
+        if self._playing.is_compiled and not (
+            casting.guarded or casting.expert or casting.recorded
+        ):
+            return Compiled(self._playing, behaviour, casting)
         return Performer(self._playing, behaviour, casting)
 
-    def _stepper(self, copies: int) -> Stepper:
-        return self._stack.enter_context(Stepper(self._settings.env, copies))
+    def _stepper(self, copies: int, pooled: bool = False) -> Stepper:
+        return self._stack.enter_context(Stepper(self._settings.env, copies, pooled))

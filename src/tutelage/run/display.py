@@ -23,6 +23,10 @@ class Display:
         self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
         self._bar: progress.Progress | None = None
 
+    def another(self) -> "Display":
+        """For the next run, whose warnings are its own."""
+        return Display(self._quiet)
+
     def note(self, text: str) -> None:
         if not self._quiet and text not in self._noted:
             self._noted.add(text)

@@ -73,12 +73,14 @@ class RolloutFeed:
             return False
         self._rows.append(rows)
         self._real.append(real)
-        self._counts += real
+        self._counts += real if len(real) == self._envs else real.reshape(-1, self._envs).sum(0)
         self.ahead = length - int(self._counts.min())
         if self.ahead > 0:
             return False
         # Each environment's first real steps, in order; a few more may have been played.
-        times = np.argsort(~np.array(self._real), axis=0, kind="stable")[:length]
+        times = np.argsort(~np.concatenate(self._real).reshape(-1, self._envs), 0, kind="stable")[
+            :length
+        ]
         places = (times * self._envs + np.arange(self._envs)).ravel()
         rollout = jax.tree.map(lambda *columns: np.concatenate(columns)[places], *self._rows)
         self._rows, self._real, self._counts[:], self.ahead = [], [], 0, length
@@ -130,8 +132,7 @@ class ReplayFeed:
         self._shown, self._pinned = shown, object()
         self._learner, self._ticker, self._behaviour = learner, ticker, behaviour
         self._replay, self.warmup_steps = replay, learner.warmup_steps or 0
-        self._longest_burst = math.ceil(envs * learner.updates_per_step) + 1
-        self._explored = Means()
+        self._envs, self._explored = envs, Means()
 
     def take(
         self, rows: Batch, real: np.ndarray, made: range, supply: Supply, rng: np.random.Generator
@@ -139,14 +140,15 @@ class ReplayFeed:
         """Whether the statistics may change now."""
         learner, replay = self._learner, self._replay
         clipped = rows.action._replace(continuous=rows.action.continuous.clip(-1, 1))
-        replay.add(rows._replace(action=clipped, log_prob=None), real)
+        replay.add(rows._replace(action=clipped, log_prob=None), real, self._envs)
         before, steps = made.start, made.stop
         if steps > self.warmup_steps and replay.size + replay.pinned:
             material = supply(replay.table)
             if self._shown is not None and self._shown.table is not self._pinned:
                 replay.pin(self._shown.host, self._shown.links())  # Anew whenever a stream flows.
                 material, self._pinned = material._replace(table=replay.table), self._shown.table
-            drawn = replay.draw((self._longest_burst, learner.batch_size), learner.demo_share, rng)
+            longest = math.ceil(len(real) * learner.updates_per_step) + 1
+            drawn = replay.draw((longest, learner.batch_size), learner.demo_share, rng)
             draws = Draws.of(replay.chains(drawn, learner.n_steps), rng)
             self._ticker.run(material, draws, range(self._due(steps) - self._due(before)), steps)
             if self._behaviour and steps // ADAPT_EVERY > before // ADAPT_EVERY:

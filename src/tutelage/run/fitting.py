@@ -62,7 +62,10 @@ class Fitter:
     ) -> None:
         self._scale, self._seed = SIZE * (1 - discount) / typical_size(table.reward), seed
         reward = (self._scale * table.reward).astype(np.float32)
-        learner, images = FQE(discount, value_bounds(reward, discount)), has_images(blueprint)
+        learner, images = (
+            FQE(discount, value_bounds(reward, discount)),
+            has_images(blueprint.observations),
+        )
         # Errors shrink by 1 − τ (1 − γ) with each update, and the rate is high for half of them.
         horizon = math.ceil(8 / (learner.target_rate * (1 - discount)))
         # Critics that fit poorly miss what an action changes, and give any policy the log's value.

@@ -20,6 +20,7 @@ from tutelage.data.formats import parquet_writer
 from tutelage.data.sources import Context, in_memory, is_path
 from tutelage.run import checkpoints, experience, listeners
 from tutelage.run.config_text import to_yaml
+from tutelage.run.device import device
 from tutelage.run.settings import (
     CONFIG,
     FORMAT_VERSION,
@@ -123,6 +124,7 @@ class RunFolder:
             package: importlib.metadata.version(package)
             for package in ("tutelage", "jax", "equinox", "optax", "gymnasium", "numpy")
         }
+        versions["device"] = device()
         text = to_yaml({"format": FORMAT_VERSION, **values, "versions": versions})
         with files.staged(self.path / CONFIG) as partial:
             partial.write_text(text, encoding="utf-8")

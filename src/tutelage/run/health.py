@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from tutelage.data.dataset import Dataset
 from tutelage.maths.statistics import value_bounds
 from tutelage.parts.interfaces import FromLogs
+from tutelage.run.plan import all_rewards
 from tutelage.run.settings import Settings
 
 Watch: TypeAlias = Callable[[int, Mapping[str, float]], str | None]
@@ -25,7 +24,7 @@ SLACK = 0.1
 def watches(settings: Settings, learner: Any, dataset: Dataset | None) -> list[Watch]:
     found: list[Watch] = [LastingWin(name, settings.steps or 0) for name in settings.rewards]
     if isinstance(learner, FromLogs) and dataset is not None and learner.discount < 1:
-        rewards = np.concatenate([e.rewards for e in dataset if e.rewards is not None])
+        rewards = all_rewards(dataset)
         found.append(ImpossibleValues(*value_bounds(rewards, learner.discount)))
     return found
 

@@ -144,16 +144,18 @@ class Loop:
             self._collect(wait=evaluating or bool(stop))
             if logging or evaluating or stop:
                 stop = self._measure(evaluating or bool(stop), stop)
-            if self._asked_to_stop and not stop:
-                stop = "callback"
-                if self._judging is not None and (self._judging.playing or not evaluating):
-                    self._collect(wait=True)
-                    self._measure(True, stop)
-            elif self._asked_to_stop and not self._stage.place.is_last:
-                stop = "callback"
+            if self._asked_to_stop:
+                stop = self._heed_callback(stop, evaluated=evaluating)
             self._display.advance(driver.steps, _headline(self.metrics, settings))
             if stop:
                 return stop
+
+    def _heed_callback(self, stop: Stop | None, evaluated: bool) -> Stop:
+        """The run ends with an evaluation of its last policy, and no later stage begins."""
+        if not stop and self._judging is not None and (self._judging.playing or not evaluated):
+            self._collect(wait=True)
+            self._measure(True, "callback")
+        return stop if stop and self._stage.place.is_last else "callback"
 
     def _measure(self, evaluating: bool, stop: Stop | None) -> Stop | None:
         """A return that is reached in the background stops the run at the next evaluation, and

@@ -88,7 +88,8 @@ def assemble(
     guard = Guard(guarding, ticker, envs, steps, ending_rate) if guarding else None
     trunk = settings.trunk.name
     expert = Expert(asking, shown_in, each, blueprint.actions, trunk) if asking else None
-    casting = Casting(blueprint, expert, steps, warmup * origins.from_scratch, settings.record)
+    random_steps = warmup if origins.from_scratch else 0
+    casting = Casting(blueprint, expert, steps, random_steps, guard is not None, settings.record)
     troupe, experience = commons.troupe(each, behaviour, casting), None
     if settings.record:
         experience = Experience(files.as_path(settings.out), shown_in, each, origins.env_steps)

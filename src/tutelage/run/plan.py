@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from tutelage.core import fields, registry, spaces
+from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.form import Form
 from tutelage.data.dataset import Dataset
@@ -101,9 +103,12 @@ def with_reward_scale(learner: Any, dataset: Dataset, name: str) -> Any:
     return dataclasses.replace(learner, reward_scale=learner.reward_scale or usual_scale(dataset))
 
 
+def all_rewards(dataset: Dataset) -> Float[np.ndarray, " steps"]:
+    return np.concatenate([e.rewards for e in dataset if e.rewards is not None])
+
+
 def usual_scale(dataset: Dataset) -> float:
-    rewards = np.concatenate([e.rewards for e in dataset if e.rewards is not None])
-    return float(f"{1 / typical_size(rewards):.3g}")
+    return float(f"{1 / typical_size(all_rewards(dataset)):.3g}")
 
 
 def reward_scale_of(learner: object) -> float:
@@ -159,8 +164,8 @@ def settings_of(part: Any, named: Any, options: Mapping[str, Any]) -> dict[str, 
     return dict(options)
 
 
-def has_images(blueprint: Blueprint) -> bool:
-    return any(map(spaces.is_image, blueprint.observations.leaves))
+def has_images(observations: Layout) -> bool:
+    return any(map(spaces.is_image, observations.leaves))
 
 
 def default_updates(rows: int, batch_size: int, images: bool) -> int:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tutelage.core import spaces
 from tutelage.core.errors import InputError
 from tutelage.data.dataset import Dataset
 from tutelage.envs.rules import rules_of
@@ -92,7 +91,7 @@ def _unevenness(dataset: Dataset) -> str | None:
     if dataset.steps < 5000:
         return None
     mean, best = returns.mean(), np.sort(returns)[-max(2, len(returns) // 50) :].mean()
-    rewards = np.concatenate([e.rewards for e in dataset if e.rewards is not None])
+    rewards = plan.all_rewards(dataset)
     # Where every step is paid, luck in the start explains a gap that is small beside what
     # the worst and the best reward would add up to.
     reach = np.ptp(np.append(rewards, 0)) * max(map(len, dataset)) * np.mean(rewards != 0)
@@ -132,22 +131,23 @@ def _improving(
 def _scale(dataset: Dataset, first: str) -> float:
     """The weight at which the demonstrations earn about 1 a step, as a discriminator pays. A rare
     reward is held to what critics can soon reach, and IQL's critics keep their own scale."""
-    sizes = np.abs(np.concatenate([e.rewards for e in dataset if e.rewards is not None]))
+    sizes = np.abs(plan.all_rewards(dataset))
     if first == "iql" or not sizes.any():
         return plan.usual_scale(dataset)
     return float(f"{min(1 / sizes.mean(), 100 / sizes.max()):.3g}")
 
 
 def _level(demos: Recordings, time_limit: int | None) -> float:
-    """A little under the demonstrations' return, since training episodes are played with noise.
+    """A little under the demonstrations' return, since training episodes are played with noise, and
+    further if they are uneven, since imitating their failures too could hold the learner there.
     Fragments of episodes stand for whole ones that earn at their rate."""
     dataset, returns = demos.dataset, demos.dataset.returns
     assert returns is not None
-    mean = float(returns.mean())
+    mean, spread = float(returns.mean()), float(returns.std())
     if dataset.steps < 2 * len(dataset):
         whole = min(time_limit or math.inf, 1 / (demos.ending_rate or 1e-3))
-        mean *= whole * len(dataset) / dataset.steps
-    return float(f"{mean - 0.15 * abs(mean):.4g}")
+        mean, spread = mean * whole * len(dataset) / dataset.steps, 0
+    return float(f"{mean - max(0.15 * abs(mean), 0.5 * spread):.4g}")
 
 
 def _adversarial(settings: Settings, commons: Commons) -> Settings:
@@ -182,7 +182,7 @@ def _after(settings: Settings, first: str, commons: Commons) -> Settings:
     shared += ["critic_hidden", "critics"] * (first == "iql" and hasattr(last, "critics"))
     stage: dict[str, Any] = {"algo": first, "learner": {key: getattr(last, key) for key in shared}}
     if first == "bc":
-        usual = plan.default_updates(_rows(demos), 128, _has_images(stepper))
+        usual = plan.default_updates(_rows(demos), 128, plan.has_images(stepper.observations))
         stage["steps"] = min(usual, MAX_CLONE_UPDATES)
     return dataclasses.replace(settings, stages=[stage])
 
@@ -203,15 +203,11 @@ def _off_policy(stepper: Stepper) -> dict[str, Any]:
 
 
 def _cloning(stepper: Stepper) -> dict[str, Any]:
-    return {"batch_size": IMAGE_BATCH if _has_images(stepper) else 128}
+    return {"batch_size": IMAGE_BATCH if plan.has_images(stepper.observations) else 128}
 
 
 def _bounded(stepper: Stepper) -> bool:
     return not stepper.actions.branches and bool(stepper.actions.bounded.all())
-
-
-def _has_images(stepper: Stepper) -> bool:
-    return any(map(spaces.is_image, stepper.observations.leaves))
 
 
 def _rows(demos: Recordings) -> int:

@@ -45,14 +45,15 @@ class Replay:
     def size(self) -> int:
         return min(self._added, self.capacity)
 
-    def add(self, rows: Batch, real: Bool[np.ndarray, " envs"]) -> None:
-        """A row from each environment, in their order."""
+    def add(self, rows: Batch, real: Bool[np.ndarray, " rows"], envs: int | None = None) -> None:
+        """Rows from each environment in turn: one each, unless there are fewer `envs`."""
         ended = (rows.terminated | rows.truncated).tolist()
-        for number, env in enumerate(real.nonzero()[0].tolist(), self._added):
+        for number, row in enumerate(real.nonzero()[0].tolist(), self._added):
+            env = row % (envs or len(real))
             if (gap := number - self._latest.pop(env, number)) < self.capacity:
                 self._ahead[(number - gap) % self.capacity] = gap
             self._ahead[number % self.capacity] = 0
-            if not ended[env]:
+            if not ended[row]:
                 self._latest[env] = number
         self._write(rows, real)
 

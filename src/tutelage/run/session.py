@@ -12,7 +12,7 @@ from tutelage.run import checkpoints, listeners, paying, plan, presets, stages
 from tutelage.run.assembly import Assembly
 from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.commons import Commons, Hiring
-from tutelage.run.compile_cache import use_compile_cache
+from tutelage.run.device import device, use_compile_cache
 from tutelage.run.display import Display
 from tutelage.run.folder import RunFolder
 from tutelage.run.loop import Clock, Loop, Stage, Stop
@@ -110,6 +110,7 @@ class Session:
             )
 
     def train(self, folder: RunFolder) -> Run:
+        self._display.note(f"Training on the {device()}.")
         clock, resumed, inherited = Clock(), self._resumed, dict[str, float]()
         while True:
             stage = self.current.stage

@@ -182,6 +182,10 @@ def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def to_settings(values: Mapping[str, Any]) -> Settings:
+    if "sweep" in values:
+        raise InputError("These settings are a sweep. Run: tutelage sweep CONFIG.yaml --out DIR")
+    if "own_steps" in values:
+        raise InputError("There is no setting 'own_steps'. Did you mean 'steps'?")
     _check_nothing_unnamed(values, "")
     settings = build(Settings, values)
     if settings.algo is not None or not settings.stages:

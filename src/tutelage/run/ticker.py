@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from tutelage.core.batch import Batch
 from tutelage.core.errors import RunError
-from tutelage.maths.distributions import key_from
+from tutelage.maths.keys import key_from
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.trained import Networks
 from tutelage.parts.interfaces import FromReplay, Learner

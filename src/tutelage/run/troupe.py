@@ -28,6 +28,7 @@ class Casting(NamedTuple):
     expert: Expert | None
     total: int
     random_steps: int
+    guarded: bool
     recorded: bool
 
 
@@ -42,7 +43,7 @@ class Cue(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One step of every environment."""
+    """One step of every environment, or several in order of time."""
 
     rows: Batch
     reward: Float[np.ndarray, " envs"]

@@ -1,4 +1,4 @@
-"""Keeping compiled programs between processes, since compiling is most of a short run."""
+"""Where JAX computes, and keeping what it compiles, since compiling is most of a short run."""
 
 import os
 from pathlib import Path
@@ -17,3 +17,9 @@ def use_compile_cache() -> None:
         return  # No home that can be written to: compile every time.
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+def device() -> str:
+    """JAX takes a GPU if it has one, and JAX_PLATFORMS=cpu keeps it from that."""
+    first = jax.devices()[0]
+    return "CPU" if first.platform == "cpu" else f"{first.platform.upper()} ({first.device_kind})"

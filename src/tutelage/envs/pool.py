@@ -1,0 +1,64 @@
+"""EnvPool's twin of a Gymnasium environment, which steps in C++ on all cores."""
+
+import importlib.util
+import warnings
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool
+
+from tutelage.core import tree
+from tutelage.core.errors import InputError, describe, missing_extra
+from tutelage.core.tree import Tree
+from tutelage.envs.make import Env, EnvSettings, time_limit
+from tutelage.envs.views import Outcome, View, Viewer
+
+
+class Pool:
+    """It starts an episode again at once, where EnvPool would spend the next step on that."""
+
+    def __init__(self, settings: EnvSettings, twin: Env, count: int) -> None:
+        if importlib.util.find_spec("envpool") is None:
+            raise missing_extra("env.pool=true", "EnvPool", "envpool")
+        if settings.wrappers or not isinstance(settings.id, str):
+            raise InputError("EnvPool takes an id, and no wrappers. Set env.pool=false.")
+        self._id, self.count = settings.id, count
+        self._options = {**settings.kwargs, "max_episode_steps": time_limit(twin)}
+        self.viewer = Viewer(twin.observation_space, twin.action_space)
+        try:
+            self.reset(0)
+        except Exception as error:
+            raise InputError(
+                f"EnvPool cannot stand in for {settings.name} ({describe(error)}). Set "
+                "env.pool=false."
+            ) from None
+
+    def reset(self, seed: int) -> View:
+        import envpool
+
+        with warnings.catch_warnings():  # Of its own spaces, which are not used.
+            warnings.filterwarnings("ignore", ".*precision lowered")
+            # A pool's seed is fixed when it is made, and its copies take consecutive ones.
+            seed = seed * self.count % (2**31 - self.count)
+            self._pool = envpool.make_gymnasium(
+                self._id, num_envs=self.count, seed=seed, **self._options
+            )
+            return self._seen(self._pool.reset()[0])
+
+    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> tuple[Outcome, View]:
+        """Those that are not active step too, as in any vector environment."""
+        obs, reward, terminated, truncated, _ = self._pool.step(actions)
+        final = view = self._seen(obs)
+        if (ended := np.flatnonzero(terminated | truncated)).size:
+            view = View(tree.apply(np.copy, final.obs), None)
+            fresh = self._seen(self._pool.reset(ended.astype(np.int32))[0])
+            for leaf, new in zip(tree.leaves(view.obs), tree.leaves(fresh.obs), strict=True):
+                leaf[ended] = new
+        return Outcome(final, reward.astype(float), terminated, truncated, active), view
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _seen(self, obs: Any) -> View:
+        layout = self.viewer.observations
+        return View(layout.join(layout.split(obs)), None)

@@ -1,0 +1,70 @@
+"""Several seeds of one run in one process, which imports and compiles once.
+
+Learning from recordings spends its time outside Python, so those runs share the cores as threads.
+On a CPU, mapping one compiled loop over the seeds gains little, and it would tie them together.
+"""
+
+import dataclasses
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import gymnasium
+
+from tutelage.core import files, registry
+from tutelage.data.sources import is_path
+from tutelage.run import plan, session
+from tutelage.run.commons import Hiring
+from tutelage.run.display import Display
+from tutelage.run.result import Run
+from tutelage.run.settings import Settings
+
+
+class _Aside(Display):
+    """Of a run in a thread, which no signal reaches. It stops between slices, as Ctrl-C does."""
+
+    def __init__(self, shared: Display, halted: threading.Event) -> None:
+        super().__init__(quiet=True)
+        self._shared, self._halted = shared, halted
+
+    def warn(self, text: str) -> None:
+        self.warnings += [] if text in self.warnings else [text]
+        self._shared.warn(text)
+
+    def advance(self, done: int, metrics: Mapping[str, float]) -> None:
+        if self._halted.is_set():
+            raise KeyboardInterrupt
+
+
+def repeat(
+    settings: Settings, seeds: Sequence[int], force: bool, display: Display, hire: Hiring
+) -> list[Run]:
+    out = files.as_path(settings.out or files.unused(registry.name_of(settings.algo or "seeds")))
+    each = [dataclasses.replace(settings, seed=seed, out=out / f"seed-{seed}") for seed in seeds]
+    for one in each:
+        files.check_free(one.out, force)
+    if not _suits_threads(settings):
+        return [session.start(one, force, display.another(), None, hire) for one in each]
+
+    halted = threading.Event()
+
+    def train(one: Settings) -> Run:
+        run = session.start(one, force, _Aside(display, halted), None, hire)
+        display.note(str(run))
+        return run
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        try:
+            return list(threads.map(train, each))
+        finally:
+            halted.set()
+
+
+def _suits_threads(settings: Settings) -> bool:
+    """Only where no code of the user's runs between updates, since it may not expect threads."""
+    from_files = all(is_path(entry.source) for entry in settings.data.each())
+    ours = registry.is_ours("learner", settings.algo) and not plan.will_play(settings.algo)
+    spec = gymnasium.registry.get(settings.env.name)
+    plain_env = settings.env.id is None or str(spec and spec.entry_point).startswith("gymnasium.")
+    return ours and from_files and plain_env and not (settings.workers or settings.cluster.address)
