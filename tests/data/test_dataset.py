@@ -48,6 +48,9 @@ def test_non_finite_values_are_named_by_row_and_column(value):
         (lambda: Episode(OBS, [0] * 4, rewards=[1, 2]), "each of 4 steps"),
         (lambda: Dataset([Episode(OBS, [0] * 4), linear()[0]]), r"shape \[2\].*has \[1\]"),
         (lambda: Dataset([{"obs": OBS}]), "is a dict"),
+        (lambda: Dataset(linear()[0]), "in a list"),
+        (lambda: Dataset(linear(), action_units="normalised"), "Did you mean 'normalized'"),
+        (lambda: Dataset([Episode(OBS, [0] * 4)], action_labels="left"), "a name for each"),
     ],
 )
 def test_what_cannot_be_an_episode_is_refused(make, message):

@@ -103,3 +103,25 @@ def test_the_format_comes_from_the_content_and_odd_folders_can_be_globbed(log, h
     (folder / "notes.txt").write_text("Recorded on Tuesday.")
     assert tutelage.read(folder / "*.json").format == "d4rl_npz"
     assert "notes.txt" in tutelage.read(folder).warnings[-1]
+
+
+def test_files_follow_their_numbers_after_the_one_without(here):
+    for name, value in (("log10", 10), ("log", 1), ("log2", 2)):
+        np.savez(name, observations=[[value]], actions=[0])
+    assert [e.observations.item() for e in tutelage.read(here)] == [1, 2, 10]
+
+
+def test_a_list_is_no_format(log):
+    with pytest.raises(InputError, match="There is no format"):
+        tutelage.read(log, format=["table"])
+    with pytest.raises(InputError, match="cannot write the format"):
+        tutelage.convert(log, out="copy", format=["csv"])
+
+
+def test_converting_without_limits_does_not_need_numpy_2_1(log, monkeypatch):
+    def clip(values, least, most):
+        assert (least, most) != (None, None), "NumPy 2.0 raises here"
+        return np.asarray(values).clip(least, most)
+
+    monkeypatch.setattr(np, "clip", clip)
+    assert tutelage.convert(log, out="copy.npz")["episodes"] == 3

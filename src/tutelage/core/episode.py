@@ -1,6 +1,5 @@
 """An Episode: the unit in which behaviour is recorded, read and written."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +9,7 @@ from jaxtyping import Bool, Float, Shaped
 from tutelage.core import tree
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
+from tutelage.core.words import Where
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -153,10 +153,10 @@ def is_finite(values: np.ndarray) -> bool:
 def check_finite(
     values: Tree,
     name: str,
-    where: Callable[[int], str],
+    where: Where,
     remedy: str = "Correct the value or leave that episode out.",
 ) -> None:
-    """Refuse NaN, infinity and what overflows float32. `where` puts a row's place into words."""
+    """Refuse NaN, infinity and what overflows float32."""
     for place, leaf in [((), values)] if isinstance(values, np.ndarray) else tree.walk(values):
         if leaf is None or is_finite(leaf):
             continue

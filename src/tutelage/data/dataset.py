@@ -11,16 +11,16 @@ from jaxtyping import Float
 from tutelage.core import tree
 from tutelage.core.conform import Layout
 from tutelage.core.episode import Episode, check_finite, is_finite
-from tutelage.core.errors import InputError
+from tutelage.core.errors import InputError, suggest
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
+from tutelage.core.words import some_of
 from tutelage.data import infer
 from tutelage.data.rows import cut_episodes, row_shapes
 
 ActionUnits: TypeAlias = Literal["env", "normalized"]
+UNITS: tuple[ActionUnits, ...] = ("env", "normalized")
 
-MAX_HELD_BYTES = 192 * 2**20
-"""The most that is gathered from episodes that go on."""
 
 BLOCK_EPISODES, BLOCK_NUMBERS = 64, 2**20
 """So many episodes are checked as one, if a field of theirs has at most so many numbers."""
@@ -46,6 +46,12 @@ class Dataset(Sequence[Episode]):
         name: str = "The data",
         warnings: Iterable[str] = (),
     ) -> None:
+        if isinstance(episodes, Episode):
+            raise InputError("A Dataset is made of several episodes. Put this one in a list.")
+        if action_units not in (None, *UNITS):
+            raise InputError(f"action_units is {action_units!r}. {suggest(action_units, UNITS)}")
+        if isinstance(action_labels, str):
+            raise InputError(f"action_labels is {action_labels!r}. List a name for each choice.")
         self._episodes = tuple(episodes)
         self._stated = {"observation_space": observation_space, "action_space": action_space}
         self.action_units = action_units
@@ -142,17 +148,6 @@ class Piece(NamedTuple):
     read: Callable[[], Dataset]
 
 
-def first_steps(episodes: Iterator[Episode], steps: int) -> list[Episode]:
-    """The episodes that make up the next `steps` steps or so."""
-    taken: list[Episode] = []
-    held = 0
-    while steps > 0 and held < MAX_HELD_BYTES and (episode := next(episodes, None)) is not None:
-        taken.append(episode)
-        steps -= len(episode)
-        held += sum(leaf.nbytes for leaf in tree.leaves(episode.observations))
-    return taken
-
-
 def facts(dataset: Dataset) -> dict[str, Any]:
     """What was stated about a Dataset, as keywords from which to make another like it."""
     named = ("action_units", "action_labels", "env_id", "format", "name", "warnings")
@@ -197,10 +192,9 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
             )
     first, *others = map(facts, datasets)
     agreed = {key: value for key, value in first.items() if all(o[key] == value for o in others)}
-    more = f" and {len(datasets) - 1} more"
     agreed |= {
         "format": "+".join(dict.fromkeys(dataset.format for dataset in datasets)),
-        "name": datasets[0].name + more,
+        "name": some_of([dataset.name for dataset in datasets]),
         "warnings": list(dict.fromkeys(text for dataset in datasets for text in dataset.warnings)),
     }
     if len({dataset.action_units for dataset in datasets}) > 1 and _is_continuous(datasets[0]):

@@ -10,6 +10,7 @@ from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.rules import Rules
 from tutelage.core.spaces import summary
+from tutelage.core.words import counted, some_of
 from tutelage.data import fit, symptoms
 from tutelage.data.dataset import ActionUnits
 from tutelage.data.rows import BrokenOff, Unflagged
@@ -107,7 +108,7 @@ def _other_task(survey: Survey, rules: Rules) -> Iterator[str]:
     if beyond:
         found, column, low, high = beyond[0]
         yield (
-            f"{count(len(beyond), 'column')} of the observations cannot come from {rules.name}: "
+            f"{counted(len(beyond), 'column')} of the observations cannot come from {rules.name}: "
             f"{found.name(column)} spans {found.low[column]:.4g} to {found.high[column]:.4g}, and "
             f"its bounds are {low:.4g} to {high:.4g}. If they were standardised or rescaled, a "
             "policy needs the same when it plays: add that wrapper with --set env.wrappers=[NAME]."
@@ -123,7 +124,7 @@ def _other_limit(survey: Survey, rules: Rules) -> Iterator[str]:
         joined = any(symptoms.run_together(episode, limit) for episode in survey.dataset)
         yield (
             f"The time limit of {rules.name} is {limit:,} steps, and is passed by "
-            f"{count(int((survey.lengths > limit).sum()), 'episode')}, of up to {longest:,}. "
+            f"{counted(int((survey.lengths > limit).sum()), 'episode')}, of up to {longest:,}. "
         ) + (
             f"Ends are missing, as the observations jump every {limit:,} steps. To cut them "
             f"there, run `{CONVERT} --env ID --repair`."
@@ -144,7 +145,7 @@ def _false_terminations(survey: Survey, limit: int | None) -> Iterator[str]:
     if (suspects := symptoms.false_terminations(survey, limit)).any():
         length = int(survey.lengths[suspects][0])
         yield (
-            f"{suspects.sum():,} of {count(int(survey.terminated.sum()), 'termination')} fall on "
+            f"{suspects.sum():,} of {counted(int(survey.terminated.sum()), 'termination')} fall on "
             f"step {length:,}, which {'is the' if length == limit else 'looks like a'} time limit. "
             "Cloning does not mind, but other learners would take it that nothing follows. To "
             f"mark them as truncated, run `{CONVERT}{' --env ID' * (length == limit)} --repair`."
@@ -182,7 +183,7 @@ def _chains(survey: Survey) -> Iterator[str]:
     told = any("is not the following" in warning for warning in dataset.warnings)
     if broken and flagged and not told:
         yield (
-            f"The chain of observations is broken in {count(len(broken), 'place')}, first after "
+            f"The chain of observations is broken in {counted(len(broken), 'place')}, first after "
             f"step {len(dataset[broken[0]]) - 1:,} of episode {broken[0]:,}: the next observation "
             "is not the following row's, and no flag is set. Steps or ends are missing. Episodes "
             f"were cut there, which is safe for learning but splits their returns. `{CONVERT} "
@@ -209,18 +210,18 @@ def _constants(survey: Survey) -> Iterator[str]:
     seen = [] if survey.first_hand else survey.observations
     if sum(each.low.size + each.image for each in seen) > 1 and (names := _constant_columns(seen)):
         yield (
-            f"Constant observations: {_listed(names)}. A policy learns nothing from them, and may "
-            f"act oddly if they change. {check}"
+            f"Constant observations: {some_of(names, 4)}. A policy learns nothing from them, and "
+            f"may act oddly if they change. {check}"
         )
     if not (names := _constant_columns(survey.actions)):
         return
     if not any(each.low.any() or each.high.any() for each in survey.actions):
         yield (
-            f"Constant actions: {_listed(names)}. A clone will do nothing else. If the actions "
+            f"Constant actions: {some_of(names, 4)}. A clone will do nothing else. If the actions "
             "were not logged, imitate the states alone: --algo gail --set data.actions=false."
         )
     elif not survey.first_hand:
-        yield f"Constant actions: {_listed(names)}. A clone will never change them. {check}"
+        yield f"Constant actions: {some_of(names, 4)}. A clone will never change them. {check}"
 
 
 def _constant_columns(ranges: Sequence[Range]) -> list[str]:
@@ -238,17 +239,9 @@ def _constant_columns(ranges: Sequence[Range]) -> list[str]:
 
 def _duplicates(survey: Survey) -> Iterator[str]:
     if copies := symptoms.duplicates(list(survey.dataset)):
-        examples = _listed([f"{copy:,} repeats {first:,}" for copy, first in copies.items()])
+        examples = some_of([f"{copy:,} repeats {first:,}" for copy, first in copies.items()], 4)
         yield (
             f"Duplicate episodes, {len(copies):,} of {len(survey.dataset):,}: {examples}. They "
             "weigh more than others, and may be both trained on and held out. To keep one of "
             f"each, run `{CONVERT} --repair`."
         )
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _listed(items: Sequence[str]) -> str:
-    return ", ".join(items[:4]) + (f", and {len(items) - 4:,} more" if items[4:] else "")

@@ -13,9 +13,9 @@ from tutelage.core.conform import Layout
 from tutelage.core.episode import Episode
 from tutelage.core.rules import Rules
 from tutelage.core.tree import Tree
+from tutelage.core.words import counted
 from tutelage.data import fit, symptoms
 from tutelage.data.dataset import ActionUnits
-from tutelage.data.doctor import count
 from tutelage.data.rows import BrokenOff, Unflagged
 from tutelage.data.survey import Survey
 
@@ -45,9 +45,9 @@ def mend_ends(survey: Survey, limit: int | None, changes: list[str]) -> list[Epi
     for n in leaked:
         episodes[n] = piece(episodes[n], 0, len(episodes[n]), final=False)
     if timed_out:
-        changes.append(f"Marked {count(len(timed_out), 'termination')} as truncated.")
+        changes.append(f"Marked {counted(len(timed_out), 'termination')} as truncated.")
     if leaked:
-        changes.append(f"Left out {count(len(leaked), 'final observation')} made after a reset.")
+        changes.append(f"Left out {counted(len(leaked), 'final observation')} made after a reset.")
     return episodes
 
 
@@ -61,7 +61,7 @@ def terminate(
         len(e) < full and not e.terminated and not (flagged and isinstance(e, BrokenOff))
         for e in episodes
     ]
-    changes.append(f"Marked {count(sum(early), 'episode')} as terminated.")
+    changes.append(f"Marked {counted(sum(early), 'episode')} as terminated.")
     return [
         dataclasses.replace(e, terminated=True, truncated=False) if mark else e
         for e, mark in zip(episodes, early, strict=True)
@@ -81,13 +81,13 @@ def separate(episodes: Sequence[Episode], limit: int | None, changes: list[str])
         if len(apart[-1]) == limit:
             apart[-1] = dataclasses.replace(apart[-1], terminated=False, truncated=True)
     if added := len(apart) - len(episodes):
-        changes.append(f"Added {count(added, 'missing end')} at the time limit.")
+        changes.append(f"Added {counted(added, 'missing end')} at the time limit.")
     return apart
 
 
 def without_duplicates(episodes: Sequence[Episode], changes: list[str]) -> list[Episode]:
     if copies := symptoms.duplicates(episodes):
-        changes.append(f"Dropped {count(len(copies), 'duplicate episode')}.")
+        changes.append(f"Dropped {counted(len(copies), 'duplicate episode')}.")
     return [episode for number, episode in enumerate(episodes) if number not in copies]
 
 
@@ -117,13 +117,12 @@ def in_env_units(
     episodes: Sequence[Episode], actions: ActionCodec, changes: list[str]
 ) -> list[Episode]:
     """From normalised actions. Their densities thin out as their range is stretched."""
-    stretch = float(np.log(actions.scale[actions.scale > 0]).sum())
     changes.append("Scaled the actions from [-1, 1] to their bounds, and clipped any beyond.")
 
     def scaled(episode: Episode) -> Episode:
         continuous, discrete = actions.separate(episode.actions)
         moved = Action(actions.centre + actions.scale * continuous, discrete)
-        log_probs = None if episode.log_probs is None else episode.log_probs - stretch
+        log_probs = None if episode.log_probs is None else episode.log_probs - actions.log_stretch
         return dataclasses.replace(episode, actions=actions.assemble(moved), log_probs=log_probs)
 
     return list(map(scaled, episodes))
@@ -137,7 +136,7 @@ def clipped(
     beyond = int(fit.outside(values, actions, None).sum())
     if not beyond or (units is None and fit.look_normalised(values, actions)):
         return list(episodes)
-    changes.append(f"Clipped {count(beyond, 'action value')} to the bounds.")
+    changes.append(f"Clipped {counted(beyond, 'action value')} to the bounds.")
     return [
         dataclasses.replace(e, actions=actions.assemble(actions.separate(e.actions)))
         for e in episodes

@@ -1,6 +1,5 @@
 """Cutting flat rows of steps into Episodes."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode, as_arrays, as_column, check_finite, count_rows
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
+from tutelage.core.words import Where
 
 
 class Unflagged(Episode):
@@ -31,16 +31,15 @@ def cut_episodes(
     next_observations: Tree = None,
     action_masks: Any = None,
     log_probs: Any = None,
-    cut_at_breaks: bool = True,
-    where: Callable[[int], str] = "Row {}".format,
+    where: Where = "Row {}".format,
 ) -> list[Episode]:
     """Check N rows of steps and split them into episodes.
 
     An episode ends at either flag, at the last row, at `last_rows` (where a file's ids change) and,
-    with `cut_at_breaks`, wherever a row's next observation is not the following row's observation.
-    An end with no flag is a truncation.
+    with `next_observations`, wherever a row's is not the following row's observation. An end with
+    no flag is a truncation.
     Without `next_observations` no episode has a final observation: the following row belongs
-    to another episode. `where` puts a row's place into words for errors.
+    to another episode.
     """
     observations = as_arrays(observations, "observations")
     actions = None if actions is None else as_arrays(actions, "actions")
@@ -75,8 +74,7 @@ def cut_episodes(
                 f"observations {_shapes(observations)}. They must agree."
             )
         check_finite(next_observations, "next_observations", where)
-        if cut_at_breaks:
-            ends[:-1] |= chain_breaks(observations, next_observations)
+        ends[:-1] |= chain_breaks(observations, next_observations)
 
     episodes, start = [], 0
     for last in np.flatnonzero(ends).tolist():
@@ -115,16 +113,14 @@ def chain_breaks(observations: Tree, next_observations: Tree) -> Bool[np.ndarray
 
 
 def row_shapes(values: Tree) -> Tree:
-    return tree.apply(lambda leaf: list(leaf.shape[1:]), values)
+    return tree.apply(lambda leaf: None if leaf is None else list(leaf.shape[1:]), values)
 
 
 def _shapes(values: Tree) -> Tree:
     return tree.apply(lambda leaf: list(leaf.shape), values)
 
 
-def _flags(
-    values: Any, rows: int, name: str, where: Callable[[int], str]
-) -> Bool[np.ndarray, " rows"]:
+def _flags(values: Any, rows: int, name: str, where: Where) -> Bool[np.ndarray, " rows"]:
     if values is None:
         return np.zeros(rows, bool)
     column = as_column(values, rows, name)

@@ -12,7 +12,7 @@ from jaxtyping import Bool
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.fields import Count
-from tutelage.data.doctor import count
+from tutelage.core.words import counted
 from tutelage.data.repair import piece
 
 
@@ -41,7 +41,7 @@ class Choice:
             sums = [e.rewards.sum(dtype=np.float64) for e in episodes if e.rewards is not None]
             if len(sums) < len(episodes):
                 raise InputError(
-                    f"Rewards are missing from {count(len(episodes) - len(sums), 'episode')}, so "
+                    f"Rewards are missing from {counted(len(episodes) - len(sums), 'episode')}, so "
                     "there is no return to choose by. Leave --min-return and --max-return out."
                 )
             episodes = _within(episodes, sums, self.min_return, self.max_return, "return", changes)
@@ -85,6 +85,8 @@ def _within(
     name: str,
     changes: list[str],
 ) -> list[Episode]:
+    if least is None and most is None:
+        return list(episodes)
     clipped = np.clip(values, least, most)
     crossed = least is not None and most is not None and least > most
     # Ten rewards of 0.1 in float32 make a return of 1.
@@ -106,5 +108,5 @@ def _kept(
     if not kept.any():
         raise InputError(f"No episode would be left to write. {remedy}")
     if not kept.all():
-        changes.append(f"Dropped {count(int((~kept).sum()), 'episode')} by {by}.")
+        changes.append(f"Dropped {counted(int((~kept).sum()), 'episode')} by {by}.")
     return [episode for episode, keep in zip(episodes, kept, strict=True) if keep]

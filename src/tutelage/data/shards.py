@@ -2,18 +2,32 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
+from tutelage.core import tree
 from tutelage.core.episode import Episode
-from tutelage.data.dataset import Dataset, Piece, check_shapes, facts, first_steps, join
+from tutelage.data.dataset import Dataset, Piece, check_shapes, facts, join
 
+MAX_HELD_BYTES = 192 * 2**20
+"""The most that is gathered from episodes that go on."""
 ROUND_BYTES = 128 * 2**20
 """About how much is read together. One round is handed out while the next is read."""
+
+
+def first_steps(episodes: Iterator[Episode], steps: int) -> list[Episode]:
+    """The episodes that make up the next `steps` steps or so."""
+    taken: list[Episode] = []
+    held = 0
+    while steps > 0 and held < MAX_HELD_BYTES and (episode := next(episodes, None)) is not None:
+        taken.append(episode)
+        steps -= len(episode)
+        held += sum(leaf.nbytes for leaf in tree.leaves(episode.observations))
+    return taken
 
 
 class ShardStream:

@@ -16,10 +16,10 @@ from tutelage.core import registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError, describe
 from tutelage.data import ray_data
-from tutelage.data.dataset import Dataset, check_episode, first_steps
+from tutelage.data.dataset import Dataset, check_episode
 from tutelage.data.formats.detect import Files, find_files
 from tutelage.data.formats.tables import reader as table
-from tutelage.data.shards import ShardStream
+from tutelage.data.shards import ShardStream, first_steps
 
 MAX_WHOLE_BYTES = 2 * 2**30
 """Files that hold more are streamed. It is the same on every machine, so that runs repeat."""

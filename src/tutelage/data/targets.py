@@ -46,7 +46,7 @@ class Target:
     @classmethod
     def choose(cls, path: Path, format: str | None, force: bool) -> "Target":
         known = {*FOLDERS, *BY_SUFFIX.values()}
-        if format is not None and format not in known:
+        if format is not None and str(format) not in known:
             raise InputError(
                 f"Tutelage cannot write the format '{format}'. {suggest(format, known)}"
             )

@@ -4,6 +4,7 @@ import io
 
 from PIL import Image
 
+from tutelage.core.words import counted
 from tutelage.envs.film import Camera
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.play import turns
@@ -40,7 +41,7 @@ def clip(title: Content, trained: Trained, env: EnvSettings) -> Html:
         tag("source", media="(prefers-reduced-motion: reduce)", srcset=calm),
         tag("img", src=moving, alt=f"The policy playing {env.name}"),
     )
-    length = markup.counted(steps, "step")
+    length = counted(steps, "step")
     ended = outcome.terminated[0] or outcome.truncated[0]
     part = f"A whole episode: {length}" if ended else f"The first {length} of an episode"
     return markup.figure(title, picture, f"{part}, return {markup.number(earned)}")

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from jaxtyping import Float, Int
 
-from tutelage.reporting.markup import counted
+from tutelage.core.words import counted
 
 Axis: TypeAlias = Literal["env_steps", "updates", "seconds"]
 Line: TypeAlias = dict[str, float | bool | None]

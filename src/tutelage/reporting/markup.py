@@ -7,6 +7,8 @@ import importlib.resources
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from tutelage.core.words import counted as counted
+
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
 
 LONGEST = 2000
@@ -53,10 +55,6 @@ def number(value: float, digits: int = 4) -> str:
 
 def span(low: float, high: float) -> str:
     return f"{number(low)} to {number(high)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def section(title: str, lead: Content, *content: Content) -> Html | None:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tutelage.core.errors import TutelageError
+from tutelage.core.words import some_of
 from tutelage.data.dataset import Dataset
 from tutelage.nets.trained import Trained
 from tutelage.reporting import actions, clips, learning, markup, summary
@@ -77,9 +78,7 @@ class RunsPage:
         title, subtitle = groups[0].name, summary.describe(groups[0])
         if groups[1:]:
             names = [group.name for group in self._all]
-            title = (
-                " · ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
-            )
+            title = " · ".join(names) if len(names) <= 3 else some_of(names)
             subtitle = f"A comparison of {len(self._runs)} runs"
         return markup.page(
             title,

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tutelage.core.errors import InputError
+from tutelage.core.words import some_of
 from tutelage.reporting.log import Axis, Log
 from tutelage.run.config_text import read_yaml
 from tutelage.run.folder import COPY, METRICS
@@ -107,7 +108,7 @@ def read_groups(paths: Sequence[Path]) -> list[Group]:
         found.setdefault((alike, repeats[whole]), []).append(run)
     names = list(map(_shared_name, found.values()))
     return [
-        Group(name if names.count(name) == 1 else _listed(runs), runs, number)
+        Group(name if names.count(name) == 1 else some_of([r.name for r in runs]), runs, number)
         for number, (name, runs) in enumerate(zip(names, found.values(), strict=True))
     ]
 
@@ -125,10 +126,6 @@ def _shared_name(runs: Sequence[Run]) -> str:
         return runs[0].name
     start = os.path.commonprefix([run.name for run in runs])  # noqa: RUF071 - of text
     return re.sub(r"(^|[\W_]+|(?=seed))(seed|s)?[\W_]*\d*$", "", start) or runs[0].method
-
-
-def _listed(runs: Sequence[Run]) -> str:
-    return runs[0].name + f" and {len(runs) - 1} more" * (len(runs) > 1)
 
 
 def _digest(folder: Path) -> str:

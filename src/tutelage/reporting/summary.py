@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tutelage.core.words import counted
 from tutelage.maths.statistics import mean_interval
 from tutelage.reporting import markup
 from tutelage.reporting.charts import MAX_PENS, Pen
 from tutelage.reporting.curves import curve_of, thin
 from tutelage.reporting.learning import EVALUATED, INTERVAL, PLAYED
-from tutelage.reporting.markup import Content, counted, number, span, tag
+from tutelage.reporting.markup import Content, number, span, tag
 from tutelage.reporting.runs import Group, Run
 from tutelage.run.health import LastingWin
 

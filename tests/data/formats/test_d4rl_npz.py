@@ -1,10 +1,10 @@
 import io
 import json
-import os
 import zipfile
 
 import numpy as np
 import pytest
+from pickles import WritesMarker
 
 from tutelage.core.errors import InputError
 from tutelage.data import limits
@@ -30,14 +30,6 @@ def save(tmp_path):
         return tmp_path / name
 
     return save
-
-
-class WritesMarker:
-    def __init__(self, marker):
-        self.marker = marker
-
-    def __reduce__(self):
-        return open, (os.fspath(self.marker), "w")
 
 
 @pytest.mark.parametrize("task", ["hopper", "halfcheetah", "walker2d"])

@@ -206,7 +206,7 @@ def test_without_the_extra_the_rest_is_read(filmed, monkeypatch):
     monkeypatch.setattr(video, "available", lambda: False)
     dataset = read(root)
     assert (dataset.steps, 'pip install ".[video]"' in dataset.warnings[0]) == (9, True)
-    with pytest.raises(InputError, match="need an extra"):
+    with pytest.raises(InputError, match="needs PyAV"):
         read(root, cameras="top")
 
 

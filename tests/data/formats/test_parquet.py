@@ -21,7 +21,6 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, RunError
 from tutelage.data import limits
 from tutelage.data.formats import detect, parquet_writer
-from tutelage.data.formats.own import reader as parquet
 from tutelage.data.formats.own import shard as parquet_shard
 
 STORED = Path(__file__).parents[2] / "stored" / "dataset-v1"
@@ -40,7 +39,7 @@ def episode(value=0, steps=2, dtype=np.float32, **fields):
 
 def write(folder, episodes=None, **options):
     episodes = [episode(0), episode(1), episode(2)] if episodes is None else episodes
-    parquet.write(episodes, folder, **SPACES | options)
+    parquet_writer.write(episodes, folder, **SPACES | options)
     return folder
 
 

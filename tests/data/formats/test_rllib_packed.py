@@ -2,7 +2,6 @@ import base64
 import collections
 import io
 import json
-import os
 import pickle
 import struct
 import tracemalloc
@@ -13,6 +12,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pickles import WritesMarker
 
 from tutelage.core.errors import InputError
 from tutelage.data import limits
@@ -51,14 +51,6 @@ def read_line(folder, **columns):
     file = folder / "packed.json"
     file.write_text(json.dumps({"type": "SampleBatch", **columns}))
     return detect.Files(detect.find_files(file), {}).read()
-
-
-class WritesMarker:
-    def __init__(self, marker):
-        self.marker = marker
-
-    def __reduce__(self):
-        return open, (os.fspath(self.marker), "w")
 
 
 @pytest.mark.parametrize("protocol", [2, 3, 4, 5])

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from gymnasium.spaces import Box, Discrete
+from pickles import WritesMarker
 
 from tutelage import read
 from tutelage.core.errors import InputError
@@ -61,14 +62,6 @@ def paths(dataset):
     return [episode.observations.ravel().tolist() for episode in dataset]
 
 
-class Marker:
-    def __init__(self, file):
-        self.file = file
-
-    def __reduce__(self):
-        return self.file.touch, ()
-
-
 @pytest.mark.parametrize(
     "name",
     [
@@ -116,7 +109,7 @@ class TestRows:
         np.testing.assert_array_equal(episode.observations["grid"], seen, strict=True)
 
     def test_a_pickle_never_runs(self, write, tmp_path):
-        cells = [pack(np.zeros(1)), pack(Marker(tmp_path / "marker"))]
+        cells = [pack(np.zeros(1)), pack(WritesMarker(tmp_path / "marker"))]
         file = write(**rows(0, 1, obs=cells))
         with pytest.raises(InputError, match=r"steps.parquet, row 1: obs is a pickle"):
             read(file)
@@ -182,7 +175,7 @@ class TestPieces:
             assert dataset.action_space == Discrete(5)
 
     def test_a_pickle_never_runs(self, write, tmp_path):
-        stored = pickle.dumps(Marker(tmp_path / "marker"))
+        stored = pickle.dumps(WritesMarker(tmp_path / "marker"))
         objects = {"data": {b"nd": True, b"kind": b"O", b"data": stored}, "finalized": True}
         assert read(write(item=[piece(0, 1, infos=objects)])).steps == 1
         with pytest.raises(InputError, match="row 0, obs: an array of objects"):

@@ -12,6 +12,7 @@ from tutelage.core import tree
 from tutelage.core.errors import InputError
 from tutelage.data import limits
 from tutelage.data.formats import detect
+from tutelage.data.formats.common import heads
 from tutelage.data.formats.unity import images as unity_images
 from tutelage.data.formats.unity import reader as unity_demo
 
@@ -142,7 +143,7 @@ def spread(values):
 
 def test_unity_recordings_are_recognised_and_no_other_sample_is(samples, expected):
     files = detect.find_files(samples)
-    claimed = [f for f in files if unity_demo.recognises(f, f.read_bytes()[: detect.HEAD_BYTES])]
+    claimed = [f for f in files if unity_demo.recognises(f, heads.of(f))]
 
     assert claimed == [file for file in files if file.suffix == ".demo"]
     listed = {name for name, entry in expected.items() if entry["format"] == "unity_demo"}
@@ -388,7 +389,7 @@ def test_unpacking_stops_at_each_limit(load, monkeypatch):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 50)
     with pytest.raises(InputError, match=r"record 3 .* unpacks to more than 50 bytes"):
         load(content)
-    monkeypatch.setattr(unity_images, "MAX_VALUES", 10)
+    monkeypatch.setattr(unity_images, "MAX_SIZE", 10)
     with pytest.raises(InputError, match="PNGs hold more than 10 values"):
         load(content)
     monkeypatch.setattr(limits, "MAX_LINE_BYTES", 100)

@@ -20,7 +20,9 @@ from typing import Any, NamedTuple
 
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.files import as_path
+from tutelage.core.words import natural_order, some_of
 from tutelage.data.dataset import Dataset, Piece, join
+from tutelage.data.formats.common import heads
 
 
 class Format(NamedTuple):
@@ -47,11 +49,12 @@ FORMATS = {
 """In the order in which they are tried: folders that describe themselves first, and the formats
 with no magic number last."""
 
-HEAD_BYTES = 4096
-
 
 def find_files(path: str | os.PathLike[str]) -> list[Path]:
-    """The file at a path, the visible files in a folder, or the matches of a glob."""
+    """The file at a path, the visible files in a folder, or the matches of a glob.
+
+    They come in the order of their numbers, since an episode may go on in the next file.
+    """
     text = os.fspath(path)
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", text):
         raise InputError(f"{text} is a URL. Download it first, and give the path of the copy.")
@@ -62,7 +65,7 @@ def find_files(path: str | os.PathLike[str]) -> list[Path]:
     files = [file for match in matches for file in _files_in(match)]
     if not files:
         raise InputError(f"{text} holds no files. Name the folder that holds the recordings.")
-    return sorted(dict.fromkeys(files), key=_natural_order)
+    return sorted(dict.fromkeys(files), key=natural_order)
 
 
 class Files:
@@ -71,7 +74,7 @@ class Files:
     def __init__(self, files: Sequence[Path], options: Mapping[str, Any]) -> None:
         self._options, self._first = dict(options), files[0]
         format = self._options.pop("format", None)
-        if format is not None and format not in FORMATS:
+        if format is not None and str(format) not in FORMATS:
             raise InputError(f"There is no format '{format}'. {suggest(format, FORMATS)}")
         self._groups: dict[str, list[Path]] = {}
         unknown: list[Path] = []
@@ -146,7 +149,7 @@ class Files:
 
 
 def _left_out(files: Sequence[Path], reason: str) -> tuple[str, ...]:
-    names = ", ".join(file.name for file in files[:5]) + (", ..." if files[5:] else "")
+    names = some_of([file.name for file in files], 5)
     return (f"Left out {len(files)} file(s) {reason}: {names}.",) if files else ()
 
 
@@ -154,13 +157,8 @@ def _module(format: str) -> ModuleType:
     return importlib.import_module(f"{__package__}.{FORMATS[format].module}")
 
 
-def _head(file: Path) -> bytes:
-    with file.open("rb") as opened:
-        return opened.read(HEAD_BYTES)
-
-
 def _recognise(file: Path) -> str | None:
-    head = _head(file)
+    head = heads.of(file)
     return next((name for name in FORMATS if _module(name).recognises(file, head)), None)
 
 
@@ -180,11 +178,11 @@ def _check_options(formats: Sequence[str], options: Mapping[str, Any]) -> None:
 
 
 def _why_unknown(file: Path) -> str:
-    head = _head(file)
+    head = heads.of(file)
     if not head.strip():
         return f"{file} is empty. Record it again, or check that it was copied whole."
-    if head.startswith(b"version https://git-lfs"):
-        return f"{file} is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."
+    if head.startswith(heads.LFS_POINTER):
+        return heads.lfs_advice(file)
     titles = "; ".join(format.title for format in FORMATS.values())
     return (
         f"{file} is in no format that Tutelage reads: {titles}. Load it "
@@ -211,8 +209,3 @@ def _files_in(path: Path) -> list[Path]:
         and file.suffix != ".meta"  # Unity keeps one beside every asset.
         and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
     ]
-
-
-def _natural_order(file: Path) -> list[Any]:
-    """File 10 follows file 9, since an episode may go on in the next file."""
-    return [int(p) if i % 2 else p for i, p in enumerate(re.split(r"([0-9]+)", str(file)))]

@@ -17,6 +17,7 @@ from tutelage.core.files import PARTIAL, check_free, make_folder, staged
 from tutelage.core.spaces import Space
 from tutelage.data.dataset import ActionUnits, Dataset, check_episode, in_exact_shapes
 from tutelage.data.formats.own.header import SHARD_NAME, VERSION, Header, shard_name
+from tutelage.data.rows import row_shapes
 
 SHARD_BYTES = 64 * 2**20
 """Before compression. Episodes are never split, so a longer one makes a larger shard."""
@@ -112,7 +113,7 @@ def _checked(
     for number, episode in enumerate(episodes):
         check_episode(episode, episode, f"Episode {number}")
         for name, wanted in stated.items():
-            shapes = tree.apply(_row_shape, getattr(episode, name))
+            shapes = row_shapes(getattr(episode, name))
             if shapes != wanted:
                 raise InputError(
                     f"Episode {number} has {name} of shape {shapes}, but their space has "
@@ -125,10 +126,6 @@ def _checked(
                     "Convert them to float64."
                 )
         yield episode
-
-
-def _row_shape(leaf: np.ndarray | None) -> list[int] | None:
-    return None if leaf is None else list(leaf.shape[1:])
 
 
 def _arrays(episode: Episode) -> dict[str, np.ndarray]:

@@ -18,6 +18,7 @@ from jaxtyping import Shaped
 
 from tutelage.core import tree
 from tutelage.core.errors import InputError, describe
+from tutelage.core.words import natural_order
 from tutelage.data.formats.common import archives
 from tutelage.data.formats.common.partial_reads import Salvage
 
@@ -153,7 +154,7 @@ class Node:
             with _Reporting(self):
                 self._id.links.iterate(found.append)
         texts = (name.decode(errors="surrogateescape") for name in found)
-        return sorted(texts, key=archives.natural_order)
+        return sorted(texts, key=natural_order)
 
     def attribute(self, name: str) -> Any:
         """A group's attribute as plain Python values, or None."""

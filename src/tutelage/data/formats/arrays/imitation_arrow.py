@@ -13,15 +13,14 @@ from tutelage.core.errors import InputError, describe
 from tutelage.data import limits
 from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats.arrays import npz
-from tutelage.data.formats.common import episode_wise
+from tutelage.data.formats.common import episode_wise, heads
 
 STATE, INFO = "state.json", "dataset_info.json"
 NEEDED = ("obs", "acts", "terminal")
-STREAM_MAGIC = b"\xff\xff\xff\xff"
 
 
 def recognises(path: Path, head: bytes) -> bool:
-    if head.startswith(STREAM_MAGIC) and all(f"{name}\0".encode() in head for name in NEEDED):
+    if head.startswith(heads.ARROW_STREAM) and all(f"{name}\0".encode() in head for name in NEEDED):
         return True
     if path.name == STATE and b'"_data_files"' in head:
         return True
@@ -64,8 +63,7 @@ def _read(folder: Path, streams: list[Path], partial: bool) -> Dataset:
 
 def _listed(state: Path) -> list[Path]:
     try:
-        with state.open("rb") as opened:
-            text = opened.read(min(state.stat().st_size, limits.MAX_LINE_BYTES))
+        text = heads.of(state, min(state.stat().st_size, limits.MAX_LINE_BYTES))
         names = [str(entry["filename"]) for entry in json.loads(text)["_data_files"]]
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise InputError(f"{state} is damaged ({describe(error)}). Copy it again.") from None

@@ -9,7 +9,7 @@ import numpy as np
 from tutelage.core.errors import InputError
 from tutelage.data.dataset import Dataset, join
 from tutelage.data.formats.arrays import npz
-from tutelage.data.formats.common import episode_wise
+from tutelage.data.formats.common import episode_wise, heads
 
 NEEDED = ("obs", "acts", "indices")
 
@@ -28,12 +28,11 @@ def _is_pickle(head: bytes) -> bool:
 
 
 def _read_file(file: Path) -> Dataset:
-    with file.open("rb") as opened:
-        if _is_pickle(opened.read(100)):
-            raise InputError(
-                f"{file} is a pickle, which is never loaded, since that can run code. If you "
-                "trust it, convert it with `python -m imitation.scripts.convert_trajs`."
-            )
+    if _is_pickle(heads.of(file)):
+        raise InputError(
+            f"{file} is a pickle, which is never loaded, since that can run code. If you "
+            "trust it, convert it with `python -m imitation.scripts.convert_trajs`."
+        )
     arrays = npz.load(file, NEEDED, optional=("rews", "terminal"))
     steps, count = len(np.atleast_1d(arrays["acts"])), arrays["indices"].size + 1
     rows = {"obs": steps + count, "acts": steps, "rews": steps, "terminal": count}

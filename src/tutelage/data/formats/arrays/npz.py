@@ -12,6 +12,7 @@ from jaxtyping import Shaped
 from numpy.lib import format as npy
 
 from tutelage.core.errors import InputError, describe
+from tutelage.core.words import some_of
 from tutelage.data.formats.common import archives
 
 
@@ -55,7 +56,7 @@ def load(
 
 
 def listed(names: Collection[str]) -> str:
-    return ", ".join(list(names)[:20]) + (", ..." if len(names) > 20 else "") or "(none)"
+    return some_of(names, 20) or "(none)"
 
 
 def _read_array(

@@ -11,9 +11,10 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.tree import Tree
+from tutelage.core.words import natural_order
 from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats.arrays import hdf5
-from tutelage.data.formats.common import archives, episode_wise
+from tutelage.data.formats.common import episode_wise
 from tutelage.data.formats.common.partial_reads import Salvage
 
 GYM_TYPE = 2
@@ -100,7 +101,7 @@ def _split(root: hdf5.Node, split: str) -> list[str]:
     if split not in splits:
         raise InputError(f"{root} has no split '{split}'. {suggest(split, splits)}")
     names = (name.decode(errors="replace") for name in root["mask"][split].byte_strings())
-    return sorted(set(names), key=archives.natural_order)
+    return sorted(set(names), key=natural_order)
 
 
 def _check_keys(demo: hdf5.Node, keys: Sequence[str]) -> None:

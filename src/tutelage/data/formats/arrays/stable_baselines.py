@@ -15,7 +15,7 @@ from tutelage.core.errors import InputError
 from tutelage.data import limits
 from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats.arrays import flat_steps, npz
-from tutelage.data.formats.common import archives, episode_wise, pictures
+from tutelage.data.formats.common import archives, episode_wise, heads, pictures
 
 BY_STEP = ("obs", "actions", "episode_starts")
 BY_EPISODE = ("obs", "acs")
@@ -93,8 +93,7 @@ def _pictures(paths: Shaped[np.ndarray, "..."], file: Path) -> UInt8[np.ndarray,
                 f"{file}, row {row}: the picture {text} is not in a folder beside the file. Move "
                 "its folder there."
             )
-        with path.open("rb") as opened:
-            return opened.read(min(path.stat().st_size, limits.MAX_LINE_BYTES))
+        return heads.of(path, min(path.stat().st_size, limits.MAX_LINE_BYTES))
 
     pixels = pictures.decode(
         len(names), picture, file, lambda size: archives.check_unpacked_size(size, file)

@@ -5,11 +5,10 @@ This module imports PyArrow, which is slow: import it where a file is known to n
 
 import math
 import struct
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +17,11 @@ from jaxtyping import Int
 from tutelage.core import tree
 from tutelage.core.errors import InputError, describe
 from tutelage.core.tree import Tree
+from tutelage.core.words import Where
 from tutelage.data.formats.arrow import ipc
 from tutelage.data.formats.arrow import parquet as arrow_parquet
 from tutelage.data.formats.arrow.extensions import tensor_layout
-
-Where: TypeAlias = Callable[[int], str]
-"""Puts the place of a row into words."""
+from tutelage.data.formats.common import heads
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 
@@ -80,13 +78,10 @@ def ragged_column(table: pa.Table, name: str, where: Where) -> list[Tree]:
 
 
 def _is_parquet(file: Path) -> bool:
-    with file.open("rb") as opened:
-        head = opened.read(32)
-    if head.startswith(b"version https://git-lfs"):
-        raise DamagedFile(
-            f"{file} is a Git LFS pointer, not the data. Run `git lfs pull` in its repository."
-        )
-    return head.startswith(arrow_parquet.MAGIC)
+    head = heads.of(file, 32)
+    if head.startswith(heads.LFS_POINTER):
+        raise DamagedFile(heads.lfs_advice(file))
+    return head.startswith(heads.PARQUET)
 
 
 @contextmanager

@@ -8,10 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from tutelage.data.formats.arrow.extensions import disarm
+from tutelage.data.formats.common import heads
 from tutelage.data.formats.common.archives import check_unpacked_size
 
 FILE_MAGIC = b"ARROW1"
-STREAM_MAGIC = b"\xff\xff\xff\xff"
 
 
 def read_schema(file: Path) -> pa.Schema:
@@ -37,7 +37,7 @@ def _load(file: Path, map_only: bool) -> memoryview:
     if _is_file(data):
         schema = _footer(data)
     else:
-        start = 8 if data[:4] == STREAM_MAGIC else 4
+        start = 8 if data[:4] == heads.ARROW_STREAM else 4
         schema = data[start : start + _number("<I", data, start - 4)]
     schema[:] = disarm(bytes(schema))
     return data

@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 
 from tutelage.data import limits
 from tutelage.data.formats.arrow.extensions import disarm
+from tutelage.data.formats.common import heads
 from tutelage.data.formats.common.archives import check_unpacked_size
-
-MAGIC = b"PAR1"
 
 VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 """Parquet's narrow types. The others take 8 bytes, or state their length."""
@@ -89,7 +88,7 @@ def _metadata(source: pa.NativeFile) -> pq.FileMetaData:
     size = source.size()
     ending = source.read_at(8, max(size - 8, 0))
     length = int.from_bytes(ending[:4], "little")
-    if ending[4:] != MAGIC or length > size - 12:
+    if ending[4:] != heads.PARQUET or length > size - 12:
         raise ValueError("its end is missing")
     footer = source.read_at(length + 8, size - 8 - length)
     hidden = footer.replace(_SCHEMA, _HIDDEN_SCHEMA)
@@ -102,4 +101,4 @@ def _metadata(source: pa.NativeFile) -> pq.FileMetaData:
 
 
 def _parse(footer: bytes) -> pq.FileMetaData:
-    return pq.read_metadata(pa.BufferReader(MAGIC + footer))
+    return pq.read_metadata(pa.BufferReader(heads.PARQUET + footer))

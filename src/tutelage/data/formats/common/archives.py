@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from tutelage.core.errors import InputError, describe
+from tutelage.core.words import natural_order
 from tutelage.data import limits
+from tutelage.data.formats.common import heads
 
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")  # A first member, or the end of an empty zip.
 GZIP_MAGIC = b"\x1f\x8b"
@@ -33,8 +35,7 @@ class Member(NamedTuple):
 
 def members(path: Path) -> Iterator[Member]:
     """What a file holds, with member 10 of a zip after member 9."""
-    with path.open("rb") as opened:
-        magic = opened.read(4)
+    magic = heads.of(path, 4)
     if magic.startswith(GZIP_MAGIC):
         yield Member(str(path), partial(_open_gzip, path))
     elif magic in ZIP_MAGIC:
@@ -109,11 +110,6 @@ class Allowance:
         if total > 2 * self.stored:  # What is stored as it is may have any size.
             check_unpacked_size(total, self._path)
         self._taken = total
-
-
-def natural_order(name: str) -> str:
-    """A key by which number 10 sorts after number 9."""
-    return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
 
 
 @contextmanager

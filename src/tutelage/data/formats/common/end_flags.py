@@ -1,17 +1,18 @@
 """The two end flags of each row, from whichever of the three usual columns a file has."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from jaxtyping import Bool, Shaped
 
 from tutelage.core.errors import InputError
+from tutelage.core.words import Where
 
 
 def end_flags(
     columns: Mapping[str, Shaped[np.ndarray, " rows"]],
     rows: int,
-    where: Callable[[int], str],
+    where: Where,
     *,
     terminated: str,
     truncated: str,

@@ -1,7 +1,6 @@
 """Arrays from decoded JSON, with errors that point at the value in the way."""
 
 import json
-from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
@@ -11,10 +10,11 @@ from jaxtyping import Shaped
 from tutelage.core import tree
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Place, Tree
+from tutelage.core.words import Where
 
 
-def stack_rows(rows: list[Any], name: str, where: Callable[[int], str]) -> Tree:
-    """One JSON value a step as arrays with time first. `where` puts a row's place into words.
+def stack_rows(rows: list[Any], name: str, where: Where) -> Tree:
+    """One JSON value a step as arrays with time first.
 
     Objects become dicts of arrays, and lists whose items differ in shape become tuples.
     """

@@ -11,11 +11,9 @@ from jaxtyping import Float, UInt8
 
 from tutelage.core.errors import InputError, install_line, missing_extra, suggest
 from tutelage.data import limits
-from tutelage.data.formats.common import pictures
+from tutelage.data.formats.common import heads, pictures
 from tutelage.data.formats.lerobot import video
 from tutelage.data.formats.lerobot.layout import Layout
-
-PNG_DEPTH_AT = 24
 
 
 @dataclass(frozen=True)
@@ -127,9 +125,8 @@ class Cameras:
         def content(step: int) -> bytes:
             cell = take.cells[name][step] or {}
             if not isinstance(data := cell.get("bytes"), bytes):
-                with self._layout.inside(cell.get("path")).open("rb") as opened:
-                    data = opened.read(limits.MAX_LINE_BYTES)
-            if data.startswith(b"\x89PNG") and data[PNG_DEPTH_AT] > 8:
+                data = heads.of(self._layout.inside(cell.get("path")), limits.MAX_LINE_BYTES)
+            if pictures.is_deep(data):
                 raise InputError(
                     f"{self._place(name, take)} has more than 8 bits a channel. Leave it out "
                     "with the option `cameras`."

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from tutelage.core.errors import InputError, describe
+from tutelage.data.formats.common import heads
 from tutelage.data.formats.common.json_records import as_text
 
 MAX_INFO_CHARACTERS = 2**24
@@ -50,10 +51,8 @@ def holds_frames(file: Path, root: Path) -> bool:
 
 def _info_file(root: Path) -> Path | None:
     for file in (root / name for name in _INFOS):
-        if file.is_file():
-            with file.open("rb") as opened:
-                if _LEROBOT_WORD.search(opened.read(2**16).replace(b"\0", b"")):
-                    return file
+        if file.is_file() and _LEROBOT_WORD.search(heads.of(file, 2**16).replace(b"\0", b"")):
+            return file
     return None
 
 

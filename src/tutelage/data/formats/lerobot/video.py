@@ -12,6 +12,7 @@ from jaxtyping import Float, UInt8
 
 from tutelage.core.errors import InputError, describe
 from tutelage.core.spaces import MAX_SIZE
+from tutelage.data.formats.common import heads
 
 
 def available() -> bool:
@@ -50,13 +51,9 @@ def _opened(file: Path) -> Iterator[Any]:
     import av
 
     try:
+        if heads.of(file, 32).startswith(heads.LFS_POINTER):
+            raise InputError(heads.lfs_advice(file))
         with file.open("rb") as source:
-            if source.read(23) == b"version https://git-lfs":
-                raise InputError(
-                    f"{file} is a Git LFS pointer, not the video. Run `git lfs pull` in its "
-                    "repository."
-                )
-            source.seek(0)
             # Left to guess the format, FFmpeg would follow a playlist to other files and hosts.
             bound = {"max_pixels": str(MAX_SIZE // 3)}
             with av.open(source, "r", format="mp4", options=bound) as container:

@@ -14,7 +14,7 @@ from tutelage.core.errors import InputError, describe
 from tutelage.core.spaces import Space, from_json, to_json
 from tutelage.core.tree import Place, Tree
 from tutelage.data import limits
-from tutelage.data.dataset import ActionUnits
+from tutelage.data.dataset import UNITS, ActionUnits
 
 METADATA_FILE = "metadata.json"
 HDF5_FILE = "main_data.hdf5"
@@ -99,11 +99,7 @@ def parse(get: Callable[[str], Any], name: object) -> Metadata:
             texts,
             episodes=int(get("total_episodes") or 0),
             env_id=str(spec["id"]) if spec.get("id") else None,
-            action_units="env"
-            if units == "env"
-            else "normalized"
-            if units == "normalized"
-            else None,
+            action_units=next((known for known in UNITS if known == units), None),
         )
     except _DAMAGE as error:
         raise _damaged(name, describe(error)) from None

@@ -7,6 +7,7 @@ import msgspec
 
 from tutelage.core import spaces
 from tutelage.core.spaces import Space
+from tutelage.data.dataset import ActionUnits
 
 KEY = b"tutelage"
 
@@ -35,7 +36,7 @@ class Header(Versioned, frozen=True):
     observation_space: dict[str, Any]
     action_space: dict[str, Any] | None
     """The spaces give the columns their names and shapes, but not their dtypes."""
-    action_units: Literal["env", "normalized"] | None
+    action_units: ActionUnits | None
     env_id: str | None
     reward_dtype: FloatName = "float64"
     log_prob_dtype: FloatName = "float64"

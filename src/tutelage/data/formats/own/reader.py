@@ -26,11 +26,9 @@ from tutelage.core import spaces, tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.data.dataset import Dataset, Piece, join
+from tutelage.data.formats.common import heads
 from tutelage.data.formats.common.partial_reads import Salvage
 from tutelage.data.formats.own.header import SHARD_NAME, Header, shard_name
-from tutelage.data.formats.parquet_writer import write
-
-__all__ = ["pieces", "read", "recognises", "write"]
 
 THREADS = 4
 """Shards that are unpacked at once. Most of a shard is one column, which takes one thread."""
@@ -41,7 +39,7 @@ Shards = dict[Path, Header]
 def recognises(path: Path, head: bytes) -> bool:
     """A shard that was cut short has lost the metadata at its end, and is known by its name."""
     named = bool(SHARD_NAME.fullmatch(path.name))
-    if not head.startswith(b"PAR1"):
+    if not head.startswith(heads.PARQUET):
         return named and not head
     from tutelage.data.formats.own.shard import is_shard  # PyArrow is slow to import.
 

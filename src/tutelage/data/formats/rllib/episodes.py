@@ -1,7 +1,6 @@
 """Rebuilding episodes from RLlib's columns, in which they may be split and interleaved."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
@@ -10,12 +9,10 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode, check_finite, count_rows
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
+from tutelage.core.words import Where
 from tutelage.data.formats.common.end_flags import end_flags
 from tutelage.data.formats.common.json_arrays import uneven
 from tutelage.data.rows import cut_episodes, row_shapes
-
-Where: TypeAlias = Callable[[int], str]
-"""Puts the place of a row into words."""
 
 
 def rebuild_episodes(

@@ -79,7 +79,7 @@ def _lists(values: Tree) -> Any:
 
 
 def _not_held(dataset: Dataset, probable: bool) -> list[str]:
-    notes = [note for note in not_kept.extras(dataset, TARGET) if "log-probabilities" not in note]
+    notes = not_kept.extras(dataset, TARGET, but=["log_probs"])
     notes.append(f"{TARGET} holds no spaces, bounds or environment, and its numbers have 64 bits.")
     if not probable and any(episode.log_probs is not None for episode in dataset):
         notes.append("Only some steps have a finite log-probability, so all were left out.")

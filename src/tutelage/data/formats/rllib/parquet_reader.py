@@ -8,11 +8,13 @@ from typing import Any
 
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
+from tutelage.core.words import Where
 from tutelage.data.dataset import Dataset, Piece
+from tutelage.data.formats.common import heads
 from tutelage.data.formats.common.json_records import Record
 from tutelage.data.formats.common.partial_reads import Salvage
 from tutelage.data.formats.rllib import spaces as rllib_spaces
-from tutelage.data.formats.rllib.episodes import Where, stack_steps
+from tutelage.data.formats.rllib.episodes import stack_steps
 from tutelage.data.formats.rllib.fragments import Fragment, decode_fragment
 from tutelage.data.formats.rllib.packed import Unpacker
 from tutelage.data.formats.rllib.recording import (
@@ -28,7 +30,7 @@ _RAY_NAME = re.compile(r"_\d{6}_\d{6}(-\d+)?\.parquet$")
 
 
 def recognises(path: Path, head: bytes) -> bool:
-    if not head.startswith(b"PAR1"):
+    if not head.startswith(heads.PARQUET):
         # Were an emptied file passed over, its neighbours' steps could be joined.
         return not head and _RAY_NAME.search(path.name) is not None
     if (verdict := _is_rllib(path)) is not None:

@@ -10,6 +10,7 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
+from tutelage.core.words import some_of
 from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.common import episode_wise
 from tutelage.data.formats.common.json_arrays import uneven
@@ -56,7 +57,7 @@ class Recording:
     """
 
     def __init__(self, files: Sequence[Path], policy: str | None, salvage: Salvage, unit: str):
-        self.name = str(files[0]) + (f" and {len(files) - 1} more" if files[1:] else "")
+        self.name = some_of(files)
         self._policy = None if policy is None else str(policy)
         self._salvage, self._unit = salvage, unit
         self._policies: set[str] = set()

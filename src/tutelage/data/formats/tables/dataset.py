@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from tutelage.core import tree
 from tutelage.core.errors import InputError
+from tutelage.core.words import some_of
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.common.partial_reads import REMEDY
 from tutelage.data.formats.tables import actions
@@ -67,7 +68,7 @@ def assemble(
         action_space=None if labels is None else spaces.Discrete(len(labels)),
         action_labels=labels,
         format="table",
-        name=tables[0].name + (f" and {len(tables) - 1} more" if tables[1:] else ""),
+        name=some_of([table.name for table in tables]),
         warnings=warnings,
     )
 

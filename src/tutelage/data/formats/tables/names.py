@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
+from tutelage.core.words import natural_order
+
 Patterns: TypeAlias = Mapping[str, Sequence[str]]
 """For each role that the user spoke of, the names and globs of its columns."""
 
@@ -106,15 +108,10 @@ def in_order(columns: Sequence[int], headers: Sequence[str]) -> list[int]:
     for stem, column in zip(stems, columns, strict=True):
         families.setdefault(stem, []).append(column)
     turns = {
-        stem: iter(sorted(family, key=lambda column: natural(words(headers[column]))))
+        stem: iter(sorted(family, key=lambda column: natural_order(words(headers[column]))))
         for stem, family in families.items()
     }
     return [next(turns[stem]) for stem in stems]
-
-
-def natural(text: str) -> str:
-    """A sorting key by which 10 follows 9."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), text)
 
 
 def known(cells: Sequence[str], patterns: Patterns) -> int:

@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
 from tutelage.core.errors import InputError
+from tutelage.core.words import natural_order
 from tutelage.data.formats.tables import cells
-from tutelage.data.formats.tables.names import CLOCKS, natural, words
+from tutelage.data.formats.tables.names import CLOCKS, words
 from tutelage.data.formats.tables.roles import Roles, option
 from tutelage.data.formats.tables.sheet import Sheet
 from tutelage.data.formats.tables.times import times
@@ -83,7 +84,7 @@ def _ids(sheet: Sheet, columns: list[int]) -> Int[np.ndarray, " rows"]:
         if (codes < 0).any():
             raise sheet.fault(int(codes.argmin()), column, cells.EMPTY)
         counted = all(name.isdecimal() and len(name) < 20 for name in names)
-        keys: list[Any] = [(int(name) if counted else natural(name), name) for name in names]
+        keys: list[Any] = [(int(name) if counted else natural_order(name), name) for name in names]
         ranks = np.argsort(sorted(range(len(names)), key=keys.__getitem__))
         ids = ids * len(names) + ranks[codes]
         if column != columns[0]:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tutelage.core.errors import InputError, suggest
 from tutelage.data.dataset import Dataset, Piece
-from tutelage.data.formats.common import archives
+from tutelage.data.formats.common import archives, heads
 from tutelage.data.formats.common.partial_reads import Salvage
 from tutelage.data.formats.tables import text
 from tutelage.data.formats.tables.names import SPELLINGS, Patterns, is_number, known
@@ -38,9 +38,9 @@ _PROSE = re.compile(
 
 def recognises(path: Path, head: bytes) -> bool:
     """By its suffix or, under any other name, by a header with steps below it."""
-    if head.startswith(b"PAR1"):
+    if head.startswith(heads.PARQUET):
         return True
-    if _PROSE.fullmatch(path.name) or not head.strip() or head.startswith(b"version https://git"):
+    if _PROSE.fullmatch(path.name) or not head.strip() or head.startswith(heads.LFS_POINTER):
         return False
     if is_workbook(path, head) or path.suffix.lower() in (".xls", ".xlsx"):
         return True

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tutelage.core.errors import InputError
+from tutelage.core.words import some_of
 from tutelage.data.formats.tables import names
 from tutelage.data.formats.tables.names import SPELLINGS, VECTORS, Meaning, Patterns
 
@@ -212,5 +213,4 @@ def grid(headers: Sequence[str]) -> tuple[int, ...]:
 
 
 def listed(headers: Sequence[str]) -> str:
-    shown = [repr(header[:60]) for header in headers[:40]]
-    return ", ".join(shown) + (f" and {len(headers) - 40:,} more" if headers[40:] else "")
+    return some_of([repr(header[:60]) for header in headers], 40)

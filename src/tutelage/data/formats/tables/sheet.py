@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from jaxtyping import Bool
 
 from tutelage.core.errors import InputError
+from tutelage.core.words import Where
 
 MAX_COLUMNS = 2**15
 MAX_CELLS = 2**30
@@ -33,7 +34,7 @@ class Sheet:
     headers: Sequence[str]
     rows: int
     column: Callable[[int], Column]
-    place: Callable[[int], str]
+    place: Where
     """Where a row stands in its file, such as `line 7`. It may be slow."""
     decimal: str | None = None
     """The decimal mark of numbers held as text, where it is known."""
@@ -83,7 +84,7 @@ def take(column: Column, wanted: Bool[np.ndarray, " rows"]) -> Column:
     return column if wanted.all() else column.filter(wanted)
 
 
-def from_arrow(table: pa.Table, name: str, place: Callable[[int], str], **more: Any) -> Sheet:
+def from_arrow(table: pa.Table, name: str, place: Where, **more: Any) -> Sheet:
     def column(number: int) -> Column:
         cells = table.column(number)
         if pa.types.is_dictionary(cells.type):

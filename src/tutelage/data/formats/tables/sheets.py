@@ -14,7 +14,7 @@ import pyarrow as pa
 from tutelage.core import tree
 from tutelage.core.errors import InputError, describe
 from tutelage.data.formats.arrow import files as arrow_files
-from tutelage.data.formats.common import archives, json_records
+from tutelage.data.formats.common import archives, heads, json_records
 from tutelage.data.formats.tables import delimited
 from tutelage.data.formats.tables import text as table_text
 from tutelage.data.formats.tables.names import Patterns
@@ -31,9 +31,8 @@ _decode = msgspec.json.Decoder(dict[str, Any]).decode
 def from_file(
     file: Path, patterns: Patterns, *, sheet: str | None, decimal: str | None, encoding: str | None
 ) -> Iterator[Sheet]:
-    with file.open("rb") as opened:
-        head = opened.read(4096)
-    if head.startswith(b"PAR1"):
+    head = heads.of(file)
+    if head.startswith(heads.PARQUET):
         yield _tidy(from_arrow(arrow_files.read_table(file), str(file), _row, decimal=decimal))
     elif is_workbook(file, head):
         from tutelage.data.formats.tables import xlsx
@@ -55,9 +54,8 @@ def headers_in(
     file: Path, patterns: Patterns, *, sheet: str | None, decimal: str | None, encoding: str | None
 ) -> list[Sequence[str]]:
     """Those of each Sheet, from the beginning of the file where that shows them."""
-    with file.open("rb") as opened:
-        head = opened.read(4096)
-    if head.startswith(b"PAR1"):
+    head = heads.of(file)
+    if head.startswith(heads.PARQUET):
         return [[name.strip() for name in arrow_files.read_schema(file).names]]
     if not head.startswith((*archives.ZIP_MAGIC, _OLD_EXCEL_MAGIC)):
         data = table_text.as_utf8(table_text.beginning(file), encoding)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from tutelage.core.errors import InputError, describe
-from tutelage.data.formats.common import archives
+from tutelage.data.formats.common import archives, heads
 from tutelage.data.formats.tables.names import Patterns, find_header, is_number
 
 MAX_ROW_BYTES = 16 * 2**20
@@ -46,8 +46,7 @@ class Header(NamedTuple):
 
 def texts(file: Path, encoding: str | None) -> Iterator[Text]:
     """Of a plain or gzipped file, or of each table in a zip."""
-    with file.open("rb") as opened:
-        magic = opened.read(4)
+    magic = heads.of(file, 4)
     if magic.startswith(archives.GZIP_MAGIC):
         yield _text(str(file), *_gunzip(file), encoding)
     elif magic in archives.ZIP_MAGIC:
@@ -62,8 +61,7 @@ def texts(file: Path, encoding: str | None) -> Iterator[Text]:
 
 def beginning(file: Path) -> bytes:
     """The first bytes of a plain or gzipped file, or none if they cannot be unpacked."""
-    with file.open("rb") as opened:
-        sample = opened.read(_SNIFF_BYTES)
+    sample = heads.of(file, _SNIFF_BYTES)
     if not sample.startswith(archives.GZIP_MAGIC):
         return sample
     try:

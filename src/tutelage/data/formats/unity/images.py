@@ -10,11 +10,9 @@ from jaxtyping import UInt8
 from PIL import PngImagePlugin
 
 from tutelage.core.errors import describe
+from tutelage.core.spaces import MAX_SIZE
 from tutelage.data.formats.common import pictures
 from tutelage.data.formats.unity.framing import Damage
-
-MAX_VALUES = 2**26
-"""Pixels times channels in one observation. An RGB image of 4096 × 4096 fits."""
 
 SIGNATURE_BYTES = 8
 CHUNK_FRAME_BYTES = 12
@@ -29,8 +27,8 @@ def decode(pngs: bytes, shape: Sequence[int], mapping: Sequence[int]) -> UInt8[n
     """
     if len(shape) != 3 or min(shape) < 1:
         raise Damage(f"an image has the shape {list(shape)}")
-    if math.prod(shape) > MAX_VALUES:
-        raise Damage(f"an image of shape {list(shape)} has more than {MAX_VALUES:,} values")
+    if math.prod(shape) > MAX_SIZE:
+        raise Damage(f"an image of shape {list(shape)} has more than {MAX_SIZE:,} values")
     pixels = _stack(pngs, shape)
     if pixels.shape[:2] == tuple(shape[:2]):
         return _select(pixels, shape[2], mapping)
@@ -45,8 +43,8 @@ def _stack(pngs: bytes, shape: Sequence[int]) -> UInt8[np.ndarray, "height width
             size = image.height, image.width
             if size not in (tuple(shape[:2]), tuple(shape[1:])):
                 raise Damage(f"a PNG of {size[0]} × {size[1]} does not fit the shape {list(shape)}")
-            if 3 * math.prod(size) * (len(layers) + 1) > MAX_VALUES:
-                raise Damage(f"its PNGs hold more than {MAX_VALUES:,} values")
+            if 3 * math.prod(size) * (len(layers) + 1) > MAX_SIZE:
+                raise Damage(f"its PNGs hold more than {MAX_SIZE:,} values")
             if pictures.is_deep(png):
                 raise Damage("a PNG has 16 bits a channel, and Unity writes 8")
             layers.append(

@@ -17,6 +17,7 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.spaces import Space, fold, is_image_shape, summary
+from tutelage.core.words import some_of
 from tutelage.data import limits
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.common.partial_reads import Salvage
@@ -56,7 +57,7 @@ def read(files: Sequence[Path], alignment: Alignment = "auto", partial: bool = F
         else:
             salvage.warnings.append(f"{file} holds no steps.")
         episodes += found
-    name = str(files[0]) + (f" and {len(files) - 1} more" if files[1:] else "")
+    name = some_of(files)
     if not episodes:
         salvage.check_anything_left(0)
         raise InputError(f"{name} holds no steps: each needs two records. Record for longer.")

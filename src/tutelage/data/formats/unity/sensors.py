@@ -12,9 +12,8 @@ from PIL import Image
 
 from tutelage.core import tree
 from tutelage.core.errors import InputError
-from tutelage.core.spaces import is_image_shape
+from tutelage.core.spaces import MAX_SIZE, is_image_shape
 from tutelage.core.tree import Tree
-from tutelage.data.formats.unity.images import MAX_VALUES
 from tutelage.data.formats.unity.records import PNG
 
 
@@ -51,7 +50,7 @@ def of(observations: Tree) -> list[Sensor]:
             shape = (math.prod(shape),)
         # Nothing would tell a reader which axis of a cube holds the channels.
         is_png = is_camera and leaf.dtype == np.uint8 and len(set(shape)) > 1
-        if is_png and (shape[0] + 2) * math.prod(shape[1:]) > MAX_VALUES:
+        if is_png and (shape[0] + 2) * math.prod(shape[1:]) > MAX_SIZE:
             raise InputError(f"{name} is too large an image for .demo. Choose the format tutelage.")
         sensors.append(Sensor(name, shape, move, is_png))
     return sensors

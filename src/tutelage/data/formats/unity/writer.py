@@ -59,7 +59,7 @@ def write(dataset: Dataset, out: Path, *, name: str) -> list[str]:
             flat = actions.flat(episode, f"{dataset.name}, episode {number}")
             ends_file = number == len(episodes) - 1
             opened.writelines(_records(episode, flat, actions.spec, sensors, ends_file))
-    notes += [note for note in not_kept.extras(dataset, TARGET) if _applies(note)]
+    notes += not_kept.extras(dataset, TARGET, but=["masks", "normalized"])
     notes += unity_sensors.changes(dataset[0].observations, sensors) + actions.changes(episodes)
     values = [
         leaf for e in episodes for leaf in tree.leaves((e.observations, e.actions, e.rewards))
@@ -132,11 +132,6 @@ class _Actions:
         if any(e.action_masks is not None and not _masks_fit(e, spec) for e in episodes):
             notes.append("The action masks do not match the branches, so they were left out.")
         return notes
-
-
-def _applies(note: str) -> bool:
-    """Masks have their place in a .demo file, and normalised actions are what Unity expects."""
-    return "action masks" not in note and "normalised" not in note
 
 
 def _masks_fit(episode: Episode, spec: ActionSpec) -> bool:

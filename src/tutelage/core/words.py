@@ -1,0 +1,24 @@
+"""Counts, lists and places, as messages put them."""
+
+import re
+from collections.abc import Callable, Collection
+from itertools import islice
+from typing import TypeAlias
+
+Where: TypeAlias = Callable[[int], str]
+"""Puts the place of a row into words."""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some_of(items: Collection[object], most: int = 1) -> str:
+    """The first few, as in `a, b and 3 more`."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, islice(items, most))) + rest
+
+
+def natural_order(name: object) -> str:
+    """A sorting key by which 10 follows 9, and log2.json follows log.json."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(name))
