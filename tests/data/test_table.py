@@ -53,3 +53,10 @@ def test_states_alone_are_read_written_and_inspected(here):
     assert tutelage.inspect("ours")["action_space"] == "not recorded"
     with pytest.raises(tutelage.InputError, match="Only one of"):
         tutelage.Dataset([states[0], Episode([[0.0]], [1])])
+
+
+def test_an_end_with_both_flags_is_a_termination():
+    both = [Episode([0.0, 1], [0], [1], terminated=True, truncated=True)]
+    needs = Selection(frozenset(["next_obs"]))
+    rows = to_table(both, BLUEPRINT.observations, BLUEPRINT.actions, False, False, needs)
+    assert (rows.terminated.tolist(), rows.truncated.tolist()) == ([True], [False])

@@ -1,0 +1,85 @@
+"""One log in every format: two episodes, of which the first is cut, and always the action 25."""
+
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import toys
+from gymnasium import spaces
+
+import tutelage
+from tutelage.data.formats.detect import FORMATS
+from tutelage.data.table import Selection, to_table
+
+pytestmark = pytest.mark.usefixtures("here")
+
+SPANS = slice(0, 3), slice(3, 5)
+OBS, ACTIONS = np.array([[0.0], [1], [2], [10], [11]]), np.full((5, 1), 25.0)
+EPISODE, CUT, ENDED = np.array([[0, 0, 0, 1, 1], [0, 0, 1, 0, 0], [0, 0, 0, 0, 1]])
+WITH_FINAL = [np.vstack([OBS[span], OBS[span][-1:] + 1]) for span in SPANS]
+
+
+def in_hdf5(arrays):
+    with h5py.File("log", "w") as file:
+        file.update(arrays)
+
+
+def in_npz(**arrays):
+    with Path("log").open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def in_parquet(path, **columns):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table({key: values.tolist() for key, values in columns.items()}), path)
+
+
+def write(format):
+    flat = {"observations": OBS, "actions": ACTIONS, "rewards": np.ones(5), "terminals": ENDED}
+    match format:
+        case "d4rl":
+            in_hdf5(flat | {"timeouts": CUT})
+        case "d3rlpy":
+            in_hdf5(flat | {"episode_terminals": CUT | ENDED})
+        case "robomimic":
+            columns = {"states": OBS, "actions": ACTIONS}
+            in_hdf5({f"data/demo_{n}/{k}": v[SPANS[n]] for k, v in columns.items() for n in (0, 1)})
+        case "imitation_npz":
+            in_npz(obs=np.vstack(WITH_FINAL), acts=ACTIONS, indices=[3], terminal=[0, 1])
+        case "stable_baselines":
+            in_npz(obs=OBS, actions=ACTIONS, episode_starts=[1, 0, 0, 1, 0])
+        case "imitation_arrow":
+            seen, done = [o.tolist() for o in WITH_FINAL], [ACTIONS[s].tolist() for s in SPANS]
+            table = pa.table({"obs": seen, "acts": done, "terminal": [False, True]})
+            with pa.ipc.new_stream("log", table.schema) as stream:
+                stream.write(table)
+        case "rllib_parquet":
+            in_parquet("log", obs=OBS, actions=ACTIONS, eps_id=EPISODE, terminateds=ENDED)
+        case "lerobot":
+            in_parquet("log/data/0.parquet", observation=OBS, action=ACTIONS, episode_index=EPISODE)
+            Path("log/meta").mkdir()
+            Path("log/meta/info.json").write_text(json.dumps({"fps": 1}))
+        case _:
+            log = tutelage.Dataset.from_arrays(*flat.values(), CUT, next_observations=OBS + 1)
+            tutelage.convert(log, out="log", format="csv" if format == "table" else format)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_episodes_stay_apart_and_actions_are_scaled_once(format):
+    write(format)
+    log = tutelage.read("log")
+    plan = toys.blueprint(spaces.Box(0, 12, (1,)), spaces.Box(10, 30, (1,)))
+    normalized = log.action_units == "normalized"
+    cloned, linked = (
+        to_table(log, plan.observations, plan.actions, normalized, False, Selection(needs))
+        for needs in (frozenset(), frozenset(["next_obs"]))
+    )
+
+    assert (log.format, list(map(len, log))) == (format, [3, 2])
+    assert cloned.obs.tolist() == OBS.tolist()
+    assert cloned.action.continuous.tolist() == [[0.5]] * 5
+    assert set((linked.next_obs - linked.obs)[~linked.terminated].ravel()) == {1}
