@@ -35,6 +35,7 @@ SECTIONS = {
     "data": "data.md",
     "env": "runs.md#settings",
     "evaluation": "runs.md#evaluation",
+    "cluster": "cluster.md",
     "trunk": "cloning.md#a-trunk-of-your-own",
     "policy": "cloning.md#demonstrations-as-people-give-them",
     "guard": "improving.md#the-guard",
@@ -94,7 +95,7 @@ def settings_page() -> Iterator[str]:
         "Each key goes [in a file or after `--set`](runs.md#settings). A default of None (`null`\n"
         "in YAML) is off or is chosen by the run, whose `config.yaml` then has the value. A\n"
         "[plan](improving.md) or a [preset](adversarial.md#what-a-preset-sets) has defaults of its "
-        "own."
+        "own. A sweep's file has [one more section](sweeps.md#the-section-sweep)."
     )
     yield "## The run"
     yield "See [Runs](runs.md#settings) and [Learning by playing](playing.md#settings-of-the-run)."

@@ -72,7 +72,7 @@ def _judge(
     from tutelage.judge.agreement import Agreement
     from tutelage.run import task
     from tutelage.run.checkpoints import Checkpoint
-    from tutelage.run.compile_cache import use_compile_cache
+    from tutelage.run.device import use_compile_cache
     from tutelage.run.estimating import EstimateSettings, Estimator
 
     given, display = combine(settings or {}), Display()

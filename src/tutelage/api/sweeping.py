@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tutelage.api.keywords import PathLike, given
+from tutelage.api.keywords import PathLike
 from tutelage.cluster import sweep as sweeping
 from tutelage.cluster.connection import require_ray
 from tutelage.core.errors import InputError
@@ -39,21 +39,6 @@ def sweep(
                 f"set sweep.grid.{key}=[VALUE]."
             )
     return sweeping.start(plan, as_path(out), force, Display(quiet))
-
-
-def resume_sweep(
-    path: PathLike,
-    *,
-    steps: int | None = None,
-    settings: Mapping[str, Any] | None = None,
-    callback: Any = None,
-    quiet: bool = False,
-) -> dict[str, Any]:
-    """What `resume` does with the folder of a sweep."""
-    if callback is not None:
-        raise InputError("The trials of a sweep run in other processes. Leave the callback out.")
-    changes = {**given(steps=steps), **(settings or {})}
-    return sweeping.resume(as_path(path), changes, Display(quiet))
 
 
 def trainable(config: PathLike | Mapping[str, Any], *, out: PathLike) -> type:

@@ -112,17 +112,22 @@ def resume(
     settings: Mapping[str, Any] | None = None,
     callback: Callback | None = None,
     quiet: bool = False,
-) -> Run:
+) -> Run | dict[str, Any]:
     """Go on from a run's last checkpoint, until it has made `steps` in all.
 
     Parts that were given as Python objects are passed again in `settings`, as {"trunk": trunk}.
+    Given a sweep's folder, it goes on with the unfinished trials, and returns what `sweep` does.
     """
     from tutelage.run import session
     from tutelage.run.sweep_folder import is_sweep
 
-    if is_sweep(as_path(run)):
-        raise InputError(f"{run} is a sweep. To go on, call tutelage.sweep with it as `out` again.")
     changes = {**given(steps=steps), **(settings or {})}
+    if is_sweep(as_path(run)):
+        from tutelage.cluster import sweep
+
+        if callback is not None:
+            raise InputError("A sweep's trials run in other processes. Leave the callback out.")
+        return sweep.resume(as_path(run), changes, Display(quiet))
     return session.resume(as_path(run), changes, Display(quiet), callback, _hire)
 
 

@@ -22,7 +22,6 @@ from tutelage.cli.flags import (
 )
 from tutelage.cli.sweeps import ranked
 from tutelage.cli.text import Answer
-from tutelage.core.files import as_path
 
 
 def quickstart(
@@ -78,12 +77,8 @@ def resume(
     json: Json = False,
 ) -> Answer:
     """Go on with a run from its last checkpoint, or with the unfinished trials of a sweep."""
-    from tutelage.api.sweeping import resume_sweep
-    from tutelage.run.sweep_folder import is_sweep
-
-    if is_sweep(as_path(run)):
-        return ranked(resume_sweep(run, steps=steps, settings=pairs(sets)))
-    return text.run(tutelage.resume(run, steps=steps, settings=pairs(sets)))
+    result = tutelage.resume(run, steps=steps, settings=pairs(sets))
+    return ranked(result) if isinstance(result, dict) else text.run(result)
 
 
 def sweep(

@@ -16,7 +16,6 @@ UNNAMED = "<object"
 """How a run's configuration starts the name of something that only Python can pass again."""
 
 _BUILT_IN: dict[str, dict[str, str]] = {
-    "source": {"files": "tutelage.data.sources:FileSource"},
     "learner": {
         "bc": "tutelage.learners.bc:BC",
         "pg": "tutelage.learners.pg:PG",

@@ -7,8 +7,6 @@ import importlib.resources
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from tutelage.core.words import counted as counted
-
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
 
 LONGEST = 2000

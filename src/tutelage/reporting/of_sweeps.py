@@ -11,10 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from tutelage.core.errors import InputError
+from tutelage.core.words import counted
 from tutelage.reporting import charts, learning, markup
 from tutelage.reporting.charts import COLOURS, SOFT, Easel, Pen
 from tutelage.reporting.log import HUGE
-from tutelage.reporting.markup import Content, Html, counted, number, tag
+from tutelage.reporting.markup import Content, Html, number, tag
 from tutelage.reporting.runs import Group, Run
 from tutelage.run import sweep_results
 from tutelage.run.sweep_folder import RETURN, SweepFolder

@@ -29,7 +29,7 @@ class ExpertSettings:
     """A function of the observation, its module:function, a Policy or a run."""
     mode: Literal["label", "correct"] = "label"
     """With `correct` it may answer None, and wherever it does answer, its action is taken."""
-    leads_steps: Natural = 0
+    lead_steps: Natural = 0
     """With `label`, the chance that its action is taken falls from 1 to 0 over these."""
 
 
@@ -95,7 +95,7 @@ class Expert:
                 )
         if self._settings.mode == "correct":
             return labels, given, given
-        leads = rng.random(self._envs) * self._settings.leads_steps > steps
+        leads = rng.random(self._envs) * self._settings.lead_steps > steps
         return labels, given, leads
 
     def _ask(self, view: View, fresh: np.ndarray, proposed: Any, given: np.ndarray) -> Any:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from tutelage.judge.rollouts import Evaluation
 
@@ -32,10 +31,6 @@ class Run:
     metrics: Mapping[str, float] = field(default_factory=dict)
     """The last value that was logged of each."""
     warnings: tuple[str, ...] = ()
-
-    @classmethod
-    def unchanged(cls, path: Path, record: Mapping[str, Any]) -> "Run":
-        return cls(path, record["updates"], record["env_steps"], record["seconds"])
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)

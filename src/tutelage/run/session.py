@@ -72,7 +72,9 @@ def resume(
             )
         if place.is_last and (settings.steps or 0) <= done:
             display.note(f"{path} has made its {done:,} steps. Give a larger --steps to go on.")
-            return Run.unchanged(path, checkpoint.record)
+            return Run(
+                path, *(checkpoint.record[key] for key in ("updates", "env_steps", "seconds"))
+            )
         session = Session(settings, Commons(settings, display, stack, hire), callback, checkpoint)
         owners = [changes, *entries_in(changes)]
         named_again = any(owner.get("data", {}).keys() - {"turnover"} for owner in owners)

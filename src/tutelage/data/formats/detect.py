@@ -74,6 +74,7 @@ class Files:
     def __init__(self, files: Sequence[Path], options: Mapping[str, Any]) -> None:
         self._options, self._first = dict(options), files[0]
         format = self._options.pop("format", None)
+        format = "table" if format == "csv" else format  # As `convert` names it.
         if format is not None and str(format) not in FORMATS:
             raise InputError(f"There is no format '{format}'. {suggest(format, FORMATS)}")
         self._groups: dict[str, list[Path]] = {}

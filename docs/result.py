@@ -1,0 +1,16 @@
+"""Draws the picture of the README, from the runs of `benchmarks/improving.py cheetah --keep DIR`.
+
+python docs/result.py DIR/cheetah-0 DIR/cheetah-1 DIR/cheetah-2
+"""
+
+import sys
+from pathlib import Path
+
+import tutelage
+from tutelage.reporting.learning import save_returns
+from tutelage.reporting.runs import read_groups
+from tutelage.run.settings import CONFIG, read_config
+
+runs = list(map(Path, sys.argv[1:]))
+shown = tutelage.read(*read_config(runs[0] / CONFIG)["data"]["sources"]).returns.mean()
+save_returns(read_groups(runs), {"Demonstrations": shown}, Path(__file__).with_suffix(".png"))
