@@ -26,6 +26,16 @@ ISOLATED = [
 ]
 """Before a command that starts Ray, so that it reaches nothing and leaves nothing."""
 
+WITHHELD = (
+    *("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"),
+    *("PYTHONDONTWRITEBYTECODE", "JAX_COMPILATION_CACHE_DIR"),
+)
+"""The shell's limits on threads and its choices of caches, which no contestant inherits."""
+
+
+class Failed(SystemExit):
+    """A contestant ended with an error."""
+
 
 def python_of(library):
     """The interpreter for a library, whose environment is built on first use."""
@@ -40,13 +50,26 @@ def python_of(library):
     return python
 
 
-def contest(library, script, *arguments, threads=None, isolated=False, **variables):
+def contest(library, script, *arguments, threads=None, isolated=False, timeout=None, **variables):
     """The last line that a contestant prints, from a new process in an empty folder."""
     command = [python_of(library).absolute(), HERE.resolve() / "contestants" / script]
     command = [*(ISOLATED if isolated else ()), *command, *map(str, arguments)]
-    variables = os.environ | variables | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+    # A peer keeps to its own environment, with the bytecode that was installed there.
+    withheld = WITHHELD if library == "tutelage" else (*WITHHELD, "PYTHON")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(withheld)}
+    variables = inherited | variables | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
     with tempfile.TemporaryDirectory() as scratch:
-        done = subprocess.run(command, cwd=scratch, env=variables, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=scratch, env=variables, capture_output=True, text=True, timeout=timeout
+        )
     if done.returncode:
-        raise SystemExit(f"{script} {arguments} failed:\n{done.stderr}")
+        raise Failed(f"{script} {arguments} failed:\n{done.stderr}")
     return done.stdout.splitlines()[-1]
+
+
+def versions_of(library, packages):
+    """Of those of the packages that a library's environment has."""
+    listing = "import importlib.metadata as m\nfor d in m.distributions(): print(d.name, d.version)"
+    lines = subprocess.check_output([python_of(library), "-c", listing], text=True).splitlines()
+    found = {name.lower().replace("_", "-"): version for name, version in map(str.split, lines)}
+    return {package: found[package] for package in packages if package in found}

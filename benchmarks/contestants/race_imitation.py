@@ -1,8 +1,7 @@
 """`imitation`'s GAIL with PPO: 8 × 512 steps a round, batch 128, two layers of 64, and inputs
-standardised for both policy and discriminator. It gives up after 400 seconds."""
+standardised for both policy and discriminator."""
 
 import sys
-import time
 
 import numpy as np
 import races
@@ -15,8 +14,7 @@ from imitation.util.networks import RunningNorm
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-
-DEADLINE = time.monotonic() + 400
+from stopwatch import TRIAL
 
 _, samples, seed = sys.argv[1:]
 data = {k: v[:: races.THIN] for k, v in np.load(f"{samples}/mujoco/hopper_demos.npz").items()}
@@ -31,7 +29,15 @@ env, judged_in = (
     make_vec_env("Hopper-v4", count, int(seed)) for count in (8, races.HOPPER_EPISODES)
 )
 network = {"net_arch": [64, 64], "features_extractor_class": NormalizeFeaturesExtractor}
-ppo = PPO("MlpPolicy", env, n_steps=512, batch_size=128, policy_kwargs=network, seed=int(seed))
+ppo = PPO(
+    "MlpPolicy",
+    env,
+    n_steps=512,
+    batch_size=128,
+    policy_kwargs=network,
+    seed=int(seed),
+    device="cpu",
+)
 gail = GAIL(
     demonstrations=demos,
     demo_batch_size=len(demos),
@@ -44,8 +50,8 @@ gail = GAIL(
     allow_variable_horizon=True,
     custom_logger=logger.configure(".", format_strs=[]),
 )
-score = 0
-while score < races.HOPPER_TARGET and time.monotonic() < DEADLINE:
-    gail.train(5 * 8 * 512)
+score = -np.inf
+while score < races.HOPPER_TARGET:
+    gail.train((1 if TRIAL else 5) * 8 * 512)
     score, _ = evaluate_policy(ppo.policy, judged_in, races.HOPPER_EPISODES)
-print(ppo.num_timesteps, score)
+print("reached")

@@ -1,6 +1,7 @@
 import sys
 
 import stable_baselines3
-from online import time_peer
+from stopwatch import torch_rate
+from with_sb3 import steps_a_second
 
-print(time_peer(stable_baselines3, sys.argv[1]))
+print(steps_a_second(stable_baselines3, sys.argv[1], torch_rate))

@@ -1,6 +1,7 @@
 import sys
 
 import sbx
-from online import time_peer
+from stopwatch import rate
+from with_sb3 import steps_a_second
 
-print(time_peer(sbx, sys.argv[1]))
+print(steps_a_second(sbx, sys.argv[1], rate))
