@@ -10,6 +10,7 @@ from tutelage.envs.views import View
 from tutelage.nets.normalizer import Normalizer
 from tutelage.run.guard import Guard, GuardSettings, Seats, Trial
 from tutelage.run.health import LastingWin
+from tutelage.run.settings import read_config
 from tutelage.run.tether import Tether, TetherSettings
 
 SHOWN = np.array([[-1.0], [1]])
@@ -91,6 +92,17 @@ def test_a_poor_demonstrator_is_beaten(here):
     assert returns[0] == pytest.approx(-0.16, abs=0.01)
     assert min(returns) == returns[0] and returns[-1] > -0.03
     assert run.metrics["guard/promotions"] > 1
+
+
+def test_failed_demonstrations_are_replayed_but_not_imitated(here, quick_compiling):
+    seen, taken = np.ones((4, 1)), np.zeros((3, 1))
+    tries = [tutelage.Episode(seen, taken, [0, 0, won], truncated=True) for won in (0, 1, 0, 0, 1)]
+    run = tutelage.train({"stages": [], "data": tries}, env="toys:Bandit-v0", steps=8)
+    config = read_config(run.path / "config.yaml")
+    assert config["tether"]["level"] == 0.85 and len(tutelage.read(config["data"]["sources"])) == 5
+    for entry in (config["losses"]["cloning"], config["rewards"]["gail"]):
+        assert tutelage.read(entry["data"]["sources"]).returns.tolist() == [1, 1]
+    assert tutelage.resume(run, steps=12).env_steps == 12
 
 
 def test_a_tether_goes_slack_while_episodes_are_good():

@@ -2,6 +2,7 @@
 What the user sets wins."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tutelage.core.errors import InputError
-from tutelage.data.dataset import Dataset
+from tutelage.data.dataset import Dataset, facts
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
 from tutelage.run import plan
@@ -91,13 +92,28 @@ def _unevenness(dataset: Dataset) -> str | None:
     if dataset.steps < 5000:
         return None
     mean, best = returns.mean(), np.sort(returns)[-max(2, len(returns) // 50) :].mean()
-    rewards = plan.all_rewards(dataset)
-    # Where every step is paid, luck in the start explains a gap that is small beside what
-    # the worst and the best reward would add up to.
-    reach = np.ptp(np.append(rewards, 0)) * max(map(len, dataset)) * np.mean(rewards != 0)
-    if best - mean <= max(0.3 * abs(best), 0.3 * abs(mean), 0.1 * reach):
+    if not _far_above(best, mean, dataset):
         return None
     return f"its returns are uneven ({mean:.4g} on average, and {best:.4g} at best)"
+
+
+def _better_part(dataset: Dataset) -> Dataset | None:
+    """The episodes above the mean, if they earn much more. Imitating the failures too would hold
+    a learner at their level."""
+    if (returns := dataset.returns) is None or dataset.steps < 2 * len(dataset):
+        return None
+    above = returns > returns.mean()
+    if not above.any() or not _far_above(returns[above].mean(), returns.mean(), dataset):
+        return None
+    return Dataset(itertools.compress(dataset, above), **facts(dataset))
+
+
+def _far_above(best: float, mean: float, dataset: Dataset) -> bool:
+    """Where every step is paid, luck in the start explains a gap that is small beside what the
+    worst and the best reward would add up to."""
+    rewards = plan.all_rewards(dataset)
+    reach = np.ptp(np.append(rewards, 0)) * max(map(len, dataset)) * np.mean(rewards != 0)
+    return bool(best - mean > max(0.3 * abs(best), 0.3 * abs(mean), 0.1 * reach))
 
 
 def _improving(
@@ -108,11 +124,13 @@ def _improving(
     started = settings.stages != [] or settings.init is not None
     parts: dict[str, Any] = {"guard": {"episodes": TRIAL_EPISODES * started}, "rewards": {}}
     weak = _has_no_start(settings) and _rows(demos) < WORTH_GUARDING
+    better = None if demos.streams else _better_part(demos.dataset)
+    imitated = {"data": {"source": better, "thin": demos.settings.thin}} if better else {}
     if first == "bc":
-        cloning = _cloning(stepper) | ({"weight": 1.0} if weak else {})
+        cloning = _cloning(stepper) | imitated | ({"weight": 1.0} if weak else {})
         parts["losses"] = {"cloning": cloning | {"fade_steps": 0 if paid else steps}}
     if first == "bc" and paid:
-        level = _level(demos, rules_of(stepper).time_limit)
+        level = _level(better or demos.dataset, demos.ending_rate, rules_of(stepper).time_limit)
         parts["tether"] = {"level": level, "release_steps": max(1, round(0.15 * steps))}
     if _bounded(stepper):
         linked = paid and any(len(e) > 1 or e.has_final_observation for e in demos.dataset)
@@ -122,7 +140,7 @@ def _improving(
             learner["actor_hold"] = min(1000 if weak else 6000, steps // 10)
         parts["learner"] = learner | ({"activation": "tanh"} if _has_no_start(settings) else {})
         parts["rewards"] = {"env": {"weight": _scale(demos.dataset, first) if paid else 1.0}}
-        parts["rewards"] |= {"gail": {}} if "tether" in parts else {}
+        parts["rewards"] |= {"gail": imitated} if "tether" in parts else {}
         parts["explore"] = {} if "name" in settings.explore else {"name": "gaussian", "sigma": 0.15}
     algo = "td3" if _bounded(stepper) else "ppo"
     return _after(_laid_under(settings, parts, algo=algo), first, commons)
@@ -137,17 +155,16 @@ def _scale(dataset: Dataset, first: str) -> float:
     return float(f"{min(1 / sizes.mean(), 100 / sizes.max()):.3g}")
 
 
-def _level(demos: Recordings, time_limit: int | None) -> float:
-    """A little under the demonstrations' return, since training episodes are played with noise, and
-    further if they are uneven, since imitating their failures too could hold the learner there.
+def _level(dataset: Dataset, ending_rate: float, time_limit: int | None) -> float:
+    """A little under the return of those imitated, since training episodes are played with noise.
     Fragments of episodes stand for whole ones that earn at their rate."""
-    dataset, returns = demos.dataset, demos.dataset.returns
+    returns = dataset.returns
     assert returns is not None
-    mean, spread = float(returns.mean()), float(returns.std())
+    mean = float(returns.mean())
     if dataset.steps < 2 * len(dataset):
-        whole = min(time_limit or math.inf, 1 / (demos.ending_rate or 1e-3))
-        mean, spread = mean * whole * len(dataset) / dataset.steps, 0
-    return float(f"{mean - max(0.15 * abs(mean), 0.5 * spread):.4g}")
+        whole = min(time_limit or math.inf, 1 / (ending_rate or 1e-3))
+        mean *= whole * len(dataset) / dataset.steps
+    return float(f"{mean - 0.15 * abs(mean):.4g}")
 
 
 def _adversarial(settings: Settings, commons: Commons) -> Settings:
