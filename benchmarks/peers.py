@@ -19,6 +19,9 @@ REQUIREMENTS = {
     "rllib": [TORCH, "ray[rllib]==2.61.0"],
 }
 
+SHARED = {"sbx": "sb3"}
+"""SBX is built on SB3, so one environment serves both."""
+
 ISOLATED = [
     *("unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"),
     *(["--map-root-user"] if os.geteuid() else []),
@@ -41,7 +44,7 @@ def python_of(library):
     """The interpreter for a library, whose environment is built on first use."""
     if library == "tutelage":
         return Path(sys.executable)
-    folder = HERE / ".peers" / library
+    folder = HERE / ".peers" / SHARED.get(library, library)
     python, stamp, wanted = folder / "bin" / "python", folder / "installed", REQUIREMENTS[library]
     if not stamp.exists() or stamp.read_text().split() != wanted:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)

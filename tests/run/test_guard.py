@@ -94,10 +94,10 @@ def test_a_poor_demonstrator_is_beaten(here):
     assert run.metrics["guard/promotions"] > 1
 
 
-def test_failed_demonstrations_are_replayed_but_not_imitated(here, quick_compiling):
+def test_failed_demonstrations_are_replayed_but_not_imitated(here):
     seen, taken = np.ones((4, 1)), np.zeros((3, 1))
     tries = [tutelage.Episode(seen, taken, [0, 0, won], truncated=True) for won in (0, 1, 0, 0, 1)]
-    run = tutelage.train({"stages": [], "data": tries}, env="toys:Bandit-v0", steps=8)
+    run = tutelage.train(data=tries, env="toys:Bandit-v0", steps=8)
     config = read_config(run.path / "config.yaml")
     assert config["tether"]["level"] == 0.85 and len(tutelage.read(config["data"]["sources"])) == 5
     for entry in (config["losses"]["cloning"], config["rewards"]["gail"]):

@@ -67,7 +67,7 @@ class Entry:
                 )
         common = {key: options.pop(key) for key in shared if key in options and key not in own}
         data, units = common.pop("data", None), common.pop("action_units", None)
-        if data is not None:
+        if not isinstance(data, DataSettings | None):  # It is one if the stage was rehearsed.
             data = fields.build(DataSettings, combine({"data": data})["data"], prefix + "data.")
         if units is not None:
             units = fields.convert(units, ActionUnits, prefix + "action_units")
