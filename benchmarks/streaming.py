@@ -18,7 +18,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 import tutelage
-from tutelage.data.formats import parquet_writer
+from tutelage.data.formats.own import parquet_writer
 
 SHAPE, LENGTH, UPDATES = (84, 84, 3), 200, 1000
 EPISODES = round(8e9 / np.prod(SHAPE) / LENGTH)

@@ -20,7 +20,7 @@ from tutelage.core import tree
 from tutelage.core.errors import InputError
 from tutelage.data import ray_data
 from tutelage.data.dataset import facts
-from tutelage.data.formats import parquet_writer
+from tutelage.data.formats.own import parquet_writer
 
 CHECKS = {}
 

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 import tutelage
 from tutelage.data import shards, sources
 from tutelage.data.dataset import Piece
-from tutelage.data.formats import parquet_writer
+from tutelage.data.formats.own import parquet_writer
 from tutelage.data.shards import ShardStream
 
 

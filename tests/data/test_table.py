@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 import tutelage
 from tutelage import Episode
-from tutelage.data.formats import parquet_writer
+from tutelage.data.formats.own import parquet_writer
 from tutelage.data.table import Selection, to_table
 
 BLUEPRINT = toys.blueprint(spaces.Box(0, 99, ()), spaces.Discrete(99))

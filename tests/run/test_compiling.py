@@ -4,7 +4,7 @@ import pytest
 import toys
 
 import tutelage
-from tutelage.data.formats import parquet_writer
+from tutelage.data.formats.own import parquet_writer
 
 TRACED = "/jax/core/compile/jaxpr_trace_duration"
 SHOWN = np.array([[-1.0], [1]])

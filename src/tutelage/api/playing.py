@@ -12,7 +12,7 @@ from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.core import fields, files, registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError
-from tutelage.data.formats import parquet_writer
+from tutelage.data.formats.own import parquet_writer
 from tutelage.envs import film
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.play import play

@@ -15,7 +15,7 @@ from pathlib import Path
 from tutelage.core import files
 from tutelage.core.errors import InputError, RunError, describe, suggest
 from tutelage.data.dataset import Dataset, in_exact_shapes
-from tutelage.data.formats import parquet_writer
+from tutelage.data.formats.own import parquet_writer
 from tutelage.data.formats.own.header import SHARD_NAME
 
 WRITERS = {

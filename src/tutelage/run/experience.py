@@ -11,7 +11,7 @@ from jaxtyping import Bool
 
 from tutelage.core import files, tree
 from tutelage.core.episode import Episode
-from tutelage.data.formats import parquet_writer
+from tutelage.data.formats.own import parquet_writer
 from tutelage.envs.play import Scribe, Turn
 from tutelage.envs.stepper import Stepper
 

@@ -16,7 +16,7 @@ import filelock
 
 from tutelage.core import fields, files
 from tutelage.core.errors import InputError
-from tutelage.data.formats import parquet_writer
+from tutelage.data.formats.own import parquet_writer
 from tutelage.data.sources import Context, in_memory, is_path
 from tutelage.run import checkpoints, experience, listeners
 from tutelage.run.config_text import to_yaml

@@ -20,7 +20,8 @@ from tutelage.core import spaces, tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, RunError
 from tutelage.data import limits
-from tutelage.data.formats import detect, parquet_writer
+from tutelage.data.formats import detect
+from tutelage.data.formats.own import parquet_writer
 from tutelage.data.formats.own import shard as parquet_shard
 
 STORED = Path(__file__).parents[2] / "stored" / "dataset-v1"

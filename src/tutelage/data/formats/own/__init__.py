@@ -1,1 +1,1 @@
-"""Our own dataset format, which `formats.parquet_writer` writes."""
+"""Our own dataset format."""
