@@ -14,16 +14,18 @@ WALLS = [
     [1, "g", 1, "r", 1, 0, 1],
     [1, 0, 1, 0, 1, 0, 1],
     [1, 0, 1, 0, 1, 0, 1],
+    [1, 0, 1, 0, 1, 0, 1],
+    [1, 0, 1, 0, 1, 0, 1],
     [1, 0, 0, 0, 0, 0, 1],
     [1, 1, 1, 1, 1, 1, 1],
 ]
-TO_THE_GOAL = [(4, 3), (4, 1), (1, 1)]
-TO_THE_DEAD_END = [(4, 3), (4, 5), (1, 5)]
+TO_THE_GOAL = [(6, 3), (6, 1), (1, 1)]
+TO_THE_DEAD_END = [(6, 3), (6, 5), (1, 5)]
 
 
 def maze():
     env = PointMazeEnv(maze_map=WALLS, reward_type="sparse", continuing_task=False)
-    return gymnasium.wrappers.TimeLimit(env, 400)
+    return gymnasium.wrappers.TimeLimit(env, 600)
 
 
 def ten_tries(context):

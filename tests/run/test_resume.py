@@ -65,7 +65,8 @@ def test_evaluation_does_not_alter_training():
 def test_a_run_resumes_from_any_folder_and_after_a_move(here, monkeypatch):
     deep = here / ("x" * max(1, 130 - len(str(here)))) / "my runs é [1]"
     np.savez("log.npz", observations=np.zeros((4, 2)), actions=np.ones((4, 1)))
-    sources = ["log.npz", {"source": "files", "options": {"path": "log.npz"}}, toys.linear()]
+    named = {"source": "tutelage:FileSource", "options": {"path": "log.npz"}}
+    sources = ["log.npz", named, toys.linear()]
     tutelage.train(data=sources, steps=5, out="first")
     shutil.move("first", deep)
     monkeypatch.chdir(deep.parent)
