@@ -12,6 +12,7 @@ import statistics
 import tempfile
 import time
 
+from learning import scripted
 from logs import expert
 from peers import SAMPLES
 
@@ -58,6 +59,10 @@ def cases():
             lambda task=task: locomotion(task, every=200_000, algo="sac", data=None),
         )
     yield "maze", in_the_maze
+    for env, controller in ("Acrobot-v1", "pump"), ("MountainCar-v0", "rock"):
+        config = {"env": env, "data": scripted(env, f"controllers:{controller}", 5)}
+        config |= {"steps": 100_000, "evaluation.every": 5000}
+        yield env.lower().partition("-")[0], lambda config=config: config
     yield "maze-sac", lambda: in_the_maze(algo="sac", data=None)
     asking = {"algo": "dagger", "expert": expert("Walker2d")}
     yield "walker-dagger", lambda: locomotion("Walker2d", 20_000, 20, 20_000, **asking)

@@ -136,3 +136,22 @@ def test_streamed_rows_flow_through_replay():
     run = tutelage.train(config, data=rising, env="toys:Bandit-v0", settings=settings)
     values = [line["critic/value_mean"] for line in toys.log(run)]
     assert values[1] == pytest.approx(0, abs=0.1) and values[-1] == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("algo", "learner"), [("td3", PLAYING), ("ppo", TINY | {"rollout_steps": 4, "epochs": 2})]
+)
+def test_a_held_actor_stays_the_clone_until_it_is_let_go(algo, learner):
+    stages = [
+        {"algo": "bc", "steps": 2, "learner": TINY},
+        {"algo": algo, "envs": 1, "learner": learner | {"actor_hold": 8}},
+    ]
+    config = {"stages": stages, "data": bandit_log(), "env": "toys:Bandit-v0"}
+
+    def action(checkpoint="last"):
+        return tutelage.load("run", checkpoint).act(np.ones(1))
+
+    assert 4 < tutelage.train(config, steps=12, out="run").updates - 2 <= 8
+    assert action() == action("stage-1")
+    tutelage.resume("run", steps=40)
+    assert action() != action("stage-1")

@@ -147,7 +147,7 @@ class CQL(Offline):
 
     def update(self, state: CQLState, batch: Batch, tick: Tick) -> tuple[CQLState, Metrics]:
         step = self._discrete if state.valuing is None else self._continuous
-        cloning = tick.updates < min(self.cloning_updates, 2**31 - 1)
+        cloning = jnp.logical_not(tick.follows(self.cloning_updates))
         state, metrics = step(state, batch, tick, cloning)
         state = state._replace(average=averaged(state.average, state.learning.actor, tick.updates))
         if not self.lagrangian:

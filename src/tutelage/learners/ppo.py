@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from tutelage.core.batch import Batch
-from tutelage.core.fields import Fraction, Positive, Size, Weight
+from tutelage.core.fields import Fraction, Natural, Positive, Size, Weight
 from tutelage.core.tree import Tree
 from tutelage.maths.returns import generalized_advantages, standardized
 from tutelage.nets.actor import Actor
@@ -63,6 +63,8 @@ class PPO(FromRollouts):
     learning_rate: Positive = 1e-3
     anneal: bool = True
     """Whether the rate falls linearly to 0 over the run."""
+    actor_hold: Natural = 0
+    """The first updates, in which only the critics learn. It protects a policy that starts good."""
     gae_lambda: Fraction = 0.95
     clip: Positive = 0.2
     """How far from 1 a probability ratio may count (ε)."""
@@ -118,10 +120,13 @@ class PPO(FromRollouts):
             }
 
         rate = self.learning_rate * (1 - self.anneal * tick.progress)
-        adam = Adam(rate, max_gradient_norm=self.max_gradient_norm)
+        adam, critic_adam = (
+            Adam(its_rate, max_gradient_norm=self.max_gradient_norm)
+            for its_rate in (rate * tick.follows(self.actor_hold), rate)
+        )
         learning, metrics = tick.improve(adam, loss, state.learning, batch)
         valuing, more = state.valuing.take_trunk(learning).regress(
-            adam, batch.obs, None, batch.value_target
+            critic_adam, batch.obs, None, batch.value_target
         )
         return PPOState(valuing.lend_trunk(learning), valuing, state.scale), metrics | more
 

@@ -48,7 +48,7 @@ class Playing(ActorCritic, FromReplay):
 
     def optimizers(self, tick: Tick) -> tuple[Adam, Adam]:
         """The actor's and the critics'."""
-        free = tick.updates >= min(self.actor_hold, 2**31 - 1) if self.actor_hold else 1.0
+        free = tick.follows(self.actor_hold)
         left = 1 - tick.progress if self.anneal else 1.0
         rate = self.learning_rate
         return Adam(rate * free * left), Adam(self.critic_learning_rate or rate)

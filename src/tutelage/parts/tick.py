@@ -83,6 +83,10 @@ class Tick:
     normalizer: Normalizer
     tether: Float[Array, ""] | None = None
 
+    def follows(self, updates: int) -> Any:
+        """Whether at least so many came before this one."""
+        return self.updates >= min(updates, 2**31 - 1) if updates else True
+
     def improve(
         self, adam: Adam, own_loss: ActorLoss, learning: Learning, batch: Batch
     ) -> tuple[Learning, Metrics]:

@@ -142,6 +142,8 @@ def _improving(
         parts["rewards"] = {"env": {"weight": _scale(demos.dataset, first) if paid else 1.0}}
         parts["rewards"] |= {"gail": imitated} if "tether" in parts else {}
         parts["explore"] = {} if "name" in settings.explore else {"name": "gaussian", "sigma": 0.15}
+    elif started:
+        parts["learner"] = {"actor_hold": min(120, steps // 250)}  # Three rollouts, or a tenth.
     algo = "td3" if _bounded(stepper) else "ppo"
     return _after(_laid_under(settings, parts, algo=algo), first, commons)
 
