@@ -10,22 +10,19 @@ from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 import tutelage
 
 WALLS = [
-    [1, 1, 1, 1, 1, 1, 1],
-    [1, "g", 1, "r", 1, 0, 1],
-    [1, 0, 1, 0, 1, 0, 1],
-    [1, 0, 1, 0, 1, 0, 1],
-    [1, 0, 1, 0, 1, 0, 1],
-    [1, 0, 1, 0, 1, 0, 1],
-    [1, 0, 0, 0, 0, 0, 1],
-    [1, 1, 1, 1, 1, 1, 1],
+    [1, 1, 1, 1, 1, 1, 1, 1, 1],
+    [1, 0, 0, 0, 1, "r", 1, 0, 1],
+    [1, 0, 1, 0, 1, 0, 1, 0, 1],
+    [1, "g", 1, 0, 0, 0, 0, 0, 1],
+    [1, 1, 1, 1, 1, 1, 1, 1, 1],
 ]
-TO_THE_GOAL = [(6, 3), (6, 1), (1, 1)]
-TO_THE_DEAD_END = [(6, 3), (6, 5), (1, 5)]
+TO_THE_GOAL = [(3, 5), (3, 3), (1, 3), (1, 1), (3, 1)]
+TO_THE_DEAD_END = [(3, 5), (3, 7), (1, 7)]
 
 
 def maze():
     env = PointMazeEnv(maze_map=WALLS, reward_type="sparse", continuing_task=False)
-    return gymnasium.wrappers.TimeLimit(env, 600)
+    return gymnasium.wrappers.TimeLimit(env, 450)
 
 
 def ten_tries(context):

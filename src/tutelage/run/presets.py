@@ -123,8 +123,9 @@ def _improving(
     steps, paid = settings.steps or plan.ENV_STEPS, demos.dataset.returns is not None
     started = settings.stages != [] or settings.init is not None
     parts: dict[str, Any] = {"guard": {"episodes": TRIAL_EPISODES * started}, "rewards": {}}
-    weak = _has_no_start(settings) and _rows(demos) < WORTH_GUARDING
     better = None if demos.streams else _better_part(demos.dataset)
+    flawed = better is not None and first == "bc"
+    weak = _has_no_start(settings) and (flawed or _rows(demos) < WORTH_GUARDING)
     imitated = {"data": {"source": better, "thin": demos.settings.thin}} if better else {}
     if first == "bc":
         cloning = _cloning(stepper) | imitated | ({"weight": 1.0} if weak else {})
