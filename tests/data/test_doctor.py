@@ -239,3 +239,11 @@ def test_an_image_has_one_range_and_every_episode_a_bin():
     assert facts["ranges"] == {"observation": [9, 9], "action": [0, 9], "reward": [0.5, 0.5]}
     assert facts["length_histogram"][0] == {"low": 1, "high": 2, "episodes": 3}
     assert [each["episodes"] for each in facts["return_histogram"]] == [3, 0, 0, 0, 0, 0, 0, 1]
+
+
+def test_the_remedy_for_another_time_limit_suits_the_environment():
+    def made():
+        return gymnasium.make("Pendulum-v1")
+
+    for env, remedy in ("Pendulum-v1", "max_episode_steps=50"), (made, "limited to 50 steps"):
+        assert remedy in tutelage.inspect(walks([50] * 3), env=env)["warnings"][0]

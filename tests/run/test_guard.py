@@ -125,6 +125,16 @@ def test_trials_stay_out_of_rollouts(here, quick_compiling):
     assert run.env_steps == 100 and np.isfinite(list(run.metrics.values())).all()
 
 
+def test_a_stage_without_updates_says_how_to_get_some(here, quick_compiling):
+    config = {"stages": [{"algo": "bc", "steps": 2}], "algo": "ppo", "steps": 8, "log_every": 1}
+    config |= {"data": tutelage.Dataset.from_arrays(SHOWN, [0, 1], terminated=[1, 1]), "envs": 1}
+    config |= {"env": lambda: toys.Bandit(discrete=True), "guard.episodes": 8}
+    ended = "The stage ended before its first update. "
+    assert ended + "Give the run more --steps." in tutelage.train(config).warnings
+    stopped = tutelage.train(config, steps=900, callback=lambda line: line["stage"] == 2)
+    assert ended + "Resume it to go on." in stopped.warnings
+
+
 def test_a_guard_needs_a_policy_to_guard(here):
     with pytest.raises(tutelage.InputError, match="Start from --init"):
         tutelage.train(toys.small("td3") | {"guard.episodes": 4}, env="toys:Bandit-v0")

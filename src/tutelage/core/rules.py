@@ -14,3 +14,5 @@ class Rules(NamedTuple):
     actions: ActionCodec
     time_limit: int | None
     """The environment's own, and not the default that stands in for a missing one."""
+    registered: bool
+    """Whether `gymnasium.make` makes it, and so takes `max_episode_steps`."""

@@ -119,7 +119,11 @@ def _other_limit(survey: Survey, rules: Rules) -> Iterator[str]:
     limit, longest = rules.time_limit, int(survey.lengths.max())
     if limit is None:
         return
-    setting = f"--set env.kwargs.max_episode_steps={longest}"
+    setting = (
+        f"--set env.kwargs.max_episode_steps={longest}"
+        if rules.registered
+        else f"an environment that is limited to {longest:,} steps"
+    )
     if longest > limit:
         joined = any(symptoms.run_together(episode, limit) for episode in survey.dataset)
         yield (
@@ -129,7 +133,7 @@ def _other_limit(survey: Survey, rules: Rules) -> Iterator[str]:
             f"Ends are missing, as the observations jump every {limit:,} steps. To cut them "
             f"there, run `{CONVERT} --env ID --repair`."
             if joined
-            else f"Either ends are missing, or the recording had another limit: {setting}."
+            else f"Either ends are missing, or the recording had another limit: pass {setting}."
         )
     elif longest < limit and symptoms.apparent_limit(survey):
         cut = (survey.lengths == longest) & ~survey.terminated

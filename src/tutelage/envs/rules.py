@@ -12,8 +12,10 @@ def first_env(stepper: Stepper) -> Env | VectorEnv:
 
 
 def rules_of(stepper: Stepper) -> Rules:
-    limit = _time_limit(first_env(stepper))
-    return Rules(stepper.name, stepper.id, stepper.observations, stepper.actions, limit)
+    env, name = first_env(stepper), stepper.name
+    spec, limit = env.unwrapped.spec, _time_limit(env)
+    registered = spec is not None and name.rpartition(":")[2] in (spec.id, spec.name)
+    return Rules(name, stepper.id, stepper.observations, stepper.actions, limit, registered)
 
 
 def _time_limit(env: Env | VectorEnv) -> int | None:

@@ -162,12 +162,13 @@ class Session:
     def _result(
         self, loop: Loop, stage: Stage, reached: Place, stopped: str, folder: RunFolder
     ) -> Run:
+        remedy = "Give the run more --steps." if stopped == "steps" else "Resume it to go on."
         if stage.driver.updates == 0:
-            self._display.warn("The run ended before its first update. Give it more --steps.")
+            what = "The run" if stage.place.updates == 0 else "The stage"
+            self._display.warn(f"{what} ended before its first update. {remedy}")
         if loop.metrics.get("guard/promotions", 0) == 0 and stage.settings.guard.get("episodes"):
             self._display.note(
-                "No new policy has won a trial, so the starting one is still in charge. Give the "
-                "run more --steps."
+                f"No new policy has won a trial, so the starting one is still in charge. {remedy}"
             )
         recordings = self._commons.recordings
         returns = None if recordings is None else recordings.dataset.returns
