@@ -22,7 +22,7 @@ TO_THE_DEAD_END = [(3, 5), (3, 7), (1, 7)]
 
 def maze():
     env = PointMazeEnv(maze_map=WALLS, reward_type="sparse", continuing_task=False)
-    return gymnasium.wrappers.TimeLimit(env, 450)
+    return gymnasium.wrappers.TimeLimit(env, 600)  # The script needs about 430 steps.
 
 
 def ten_tries(context):
