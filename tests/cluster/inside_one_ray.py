@@ -3,6 +3,7 @@ import traceback
 
 import numpy as np
 import pytest
+import ray
 import toys
 from isolation import eventually, processes, require_isolation
 from on_workers import ODOMETER, assert_stored_once, bring_simulators
@@ -85,6 +86,10 @@ def test_an_environment_that_always_raises_ends_the_run_with_its_traceback(tmp_p
     with pytest.raises(tutelage.RunError, match=r"Worker 0 failed 2 times.*gearbox") as caught:
         odometer(tmp_path, settings=once_more, faults=["always"])
     assert "in misbehave" in "".join(traceback.format_exception(caught.value.__cause__))
+
+
+def test_workers_get_as_much_of_a_busy_machine_as_the_run():
+    assert ray.get(ray.remote(num_cpus=0)(lambda: os.nice(0)).remote()) == os.nice(0)
 
 
 def test_a_source_is_shared_out_only_if_it_asks_for_its_index(monkeypatch):

@@ -20,6 +20,7 @@ PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this binds Ray to loopback.
     "RAY_enable_worker_prestart": "0",
     "RAY_enable_metrics_collection": "0",
+    "RAY_worker_niceness": "0",  # At Ray's 15, a busy machine starves them until they time out.
 }
 
 
