@@ -64,3 +64,11 @@ def cli(here, capfd):
         return SimpleNamespace(status=status, out=out, err=err, json=values)
 
     return call
+
+
+@pytest.fixture
+def no_ray(monkeypatch):
+    def refuse(*_):
+        raise AssertionError("Ray was about to start.")
+
+    monkeypatch.setattr("tutelage.cluster.sweep.connected", refuse)

@@ -8,7 +8,7 @@ import pytest
 import toys
 
 import tutelage
-from tutelage.cluster import sweep, sweep_check
+from tutelage.cluster import sweep_check
 from tutelage.run.config_text import parse_pairs, read_yaml, to_yaml
 from tutelage.run.display import Display
 from tutelage.run.settings import read_config
@@ -17,13 +17,7 @@ from tutelage.run.sweep_plan import Plan, Trial
 PPO = {"algo": "ppo", "env": "CartPole-v1"}
 RATE = "learner.learning_rate"
 
-
-@pytest.fixture(autouse=True)
-def _no_ray(monkeypatch):
-    def refuse(*_):
-        raise AssertionError("Ray was about to start.")
-
-    monkeypatch.setattr(sweep, "connected", refuse)
+pytestmark = pytest.mark.usefixtures("no_ray")
 
 
 def drawn(distribution, samples=500, **more):

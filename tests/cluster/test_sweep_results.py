@@ -9,7 +9,6 @@ import pytest
 import toys
 
 import tutelage
-from tutelage.cluster import sweep
 from tutelage.cluster.errand import Errand
 from tutelage.run import sweep_folder
 from tutelage.run.checkpoints import Checkpoint
@@ -20,13 +19,7 @@ from tutelage.run.sweep_results import results
 VERSION_1 = Path(__file__).parent.parent / "stored" / "sweep-v1"
 HOSTILE = "<script>$\\frac$"
 
-
-@pytest.fixture(autouse=True)
-def _no_ray(monkeypatch):
-    def refuse(*_):
-        raise AssertionError("Ray was about to start.")
-
-    monkeypatch.setattr(sweep, "connected", refuse)
+pytestmark = pytest.mark.usefixtures("no_ray")
 
 
 @pytest.fixture
