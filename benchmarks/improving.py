@@ -37,7 +37,7 @@ def in_the_maze(**more):
 
 def candidates(task, thin):
     """Other ways to improve, with the plan's networks, batches and updates a step."""
-    learner = OFF_POLICY | {"critic_hidden": (128, 128), "anneal": False}
+    learner = OFF_POLICY | {"critic_hidden": (128, 128), "anneal": False, "discount": 0.98}
     same = locomotion(task, thin=thin, every=200_000)
     yield "rlpd", same | {"algo": "sac", "learner": learner | {"demo_share": 0.5}}
     warm = {"warmup_steps": 5000, "actor_hold": 6000, "learning_rate": 3e-4}

@@ -105,6 +105,16 @@ def test_failed_demonstrations_are_replayed_but_not_imitated(here):
     assert tutelage.resume(run, steps=12).env_steps == 12
 
 
+@pytest.mark.parametrize(
+    ("rewards", "ends", "discount"),
+    [([1] * 20, False, 0.98), ([-1] * 20, True, 0.99), ([-0.1] * 19 + [100], False, 0.99)],
+)
+def test_the_horizon_is_short_only_without_a_goal_or_a_rare_prize(rewards, ends, discount, here):
+    shown = tutelage.Episode(np.ones((21, 1)), np.zeros((20, 1)), rewards, ends, not ends)
+    run = tutelage.train(data=[shown], env="toys:Bandit-v0", steps=8)
+    assert read_config(run.path / "config.yaml")["learner"]["discount"] == discount
+
+
 def test_a_tether_goes_slack_while_episodes_are_good():
     tether, strengths = Tether(TetherSettings(level=5, release_steps=100)), []
     for earned in (4, 6, 8, -3, 10, 5, 5):

@@ -137,8 +137,11 @@ def _improving(
         linked = paid and any(len(e) > 1 or e.has_final_observation for e in demos.dataset)
         learner = _off_policy(stepper) | {"demo_share": (0.1 if first == "bc" else 0.5) * linked}
         if started:
-            learner |= FROM_A_GOOD_START | ({"learning_rate": 1e-3} if weak else {})
-            learner["actor_hold"] = min(1000 if weak else 6000, steps // 10)
+            learner |= FROM_A_GOOD_START | {"actor_hold": min(1000 if weak else 6000, steps // 10)}
+        if started and first == "bc":
+            learner |= {"learning_rate": 1e-3, "policy_delay": 2 if weak else 1}
+        if first == "bc" and paid and _pays_as_it_goes(demos):
+            learner["discount"] = 0.98
         parts["learner"] = learner | ({"activation": "tanh"} if _has_no_start(settings) else {})
         parts["rewards"] = {"env": {"weight": _scale(demos.dataset, first) if paid else 1.0}}
         parts["rewards"] |= {"gail": imitated} if "tether" in parts else {}
@@ -147,6 +150,12 @@ def _improving(
         parts["learner"] = {"actor_hold": min(120, steps // 250)}  # Three rollouts, or a tenth.
     algo = "td3" if _bounded(stepper) else "ppo"
     return _after(_laid_under(settings, parts, algo=algo), first, commons)
+
+
+def _pays_as_it_goes(demos: Recordings) -> bool:
+    """With no goal and no rare prize to look ahead to, critics learn sooner by a short horizon."""
+    sizes = np.abs(plan.all_rewards(demos.dataset))
+    return not demos.ending_rate and bool(sizes.mean() > 0.1 * sizes.max())
 
 
 def _scale(dataset: Dataset, first: str) -> float:
