@@ -3,13 +3,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import toys
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 
 import tutelage
+from tutelage.core.conform import Layout
 from tutelage.envs.views import View
 from tutelage.nets.normalizer import Normalizer
 from tutelage.run.guard import Guard, GuardSettings, Seats, Trial
 from tutelage.run.health import LastingWin
+from tutelage.run.likeness import Likeness
 from tutelage.run.settings import read_config
 from tutelage.run.tether import Tether, TetherSettings
 
@@ -19,19 +21,21 @@ SHOWN = np.array([[-1.0], [1]])
 class Trials:
     """A Guard on one environment, told by hand how its episodes went."""
 
-    def __init__(self, ending_rate=0.0, **settings):
+    def __init__(self, likeness=None):
         ticker = SimpleNamespace(networks=SimpleNamespace(actor=toys.actor(Box(-1, 1, (1,)))))
-        self.guard = Guard(GuardSettings(4, **settings), ticker, 1, 10**6, ending_rate)
+        self.guard = Guard(GuardSettings(4), ticker, 1, 10**6, likeness)
         self.steps = 0
 
-    def play(self, scores):
+    def play(self, scores, seen=SHOWN):
         """Whether the candidate took charge, and after how many episodes its trial ended."""
         self.steps += 50_000
         before = self.guard.champion
         for played, score in enumerate(scores, 1):
-            self.guard.finish(
-                self.guard.trial_at(self.steps, True).number, score, score, self.steps
-            )
+            number = self.guard.trial_at(self.steps, True).number
+            for obs in seen:  # Beside it, an environment that trains and one that resets.
+                real, trials = np.array([True, True, False]), np.array([number, 0, number])
+                self.guard.watch(np.array([obs, [99], [99]]), real, trials)
+            self.guard.finish(number, score, score, self.steps)
             if "guard/trial_mean" in self.guard.take_metrics():
                 return self.guard.champion is not before, played
         pytest.fail("The trial did not end.")
@@ -47,11 +51,48 @@ def test_only_a_candidate_that_does_as_well_takes_charge():
     assert trials.play([110, 110, 110, 110]) == (False, 1)
 
 
+def like_the_shown(ending_rate=0.0):
+    return Trials(Likeness(Layout(Box(-9, 9, (1,)), "obs"), SHOWN, ending_rate))
+
+
 def test_without_a_reward_episodes_must_end_when_the_demonstrations_do():
-    surviving, finishing = Trials(by="length"), Trials(ending_rate=1 / 50, by="length")
+    surviving, finishing = like_the_shown(), like_the_shown(ending_rate=1 / 50)
     for trials in (surviving, finishing):
         trials.play([80] * 4)
     assert [trials.play([55] * 4)[0] for trials in (surviving, finishing)] == [False, True]
+
+
+def test_without_a_reward_staying_alive_is_not_enough():
+    trials, resumed = like_the_shown(), like_the_shown()
+    trials.play([80] * 4, SHOWN + 0.5)
+    resumed.guard.state, resumed.steps = trials.guard.state, trials.steps
+    elsewhere, standing = SHOWN + 1, SHOWN * 0
+    candidates = elsewhere, standing, SHOWN + 0.6, SHOWN, SHOWN + 0.15, SHOWN + 0.3
+    for guarded in (trials, resumed):
+        promoted = [guarded.play([80] * 4, seen)[0] for seen in candidates]
+        assert promoted == [False, False, True, True, True, False]  # Leeway does not add up.
+
+
+def test_the_distance_is_in_shown_deviations_and_leaves_images_out():
+    camera, frames = Box(0, 255, (40, 40, 3), np.uint8), np.zeros((2, 40, 40, 3), np.uint8)
+    layout = Layout(Dict(camera=camera, joints=Box(-99, 99, (2,))), "obs")
+    likeness = Likeness(layout, {"camera": frames, "joints": SHOWN * [10, 0]}, 0)
+    likeness.watch({"camera": frames + 255, "joints": SHOWN * [50, 0] + [30, 1]})
+    assert likeness.distance() == pytest.approx(((3**2 + 4**2 + 1) / 2) ** 0.5)
+    blind = Likeness(Layout(camera, "obs"), frames, 0)
+    blind.watch(frames + 255)
+    assert blind.distance() == 0
+
+
+def test_gail_measures_its_trials_and_resumes(here, quick_compiling):
+    demos = tutelage.Dataset.from_arrays(SHOWN + 3, SHOWN / 2, terminated=[1, 1])
+    config = toys.small("td3") | {"algo": "gail", "guard": {"episodes": 8, "by": "likeness"}}
+    clone = {"algo": "bc", "steps": 2, "learner": {"hidden": [16]}}
+    config |= {"stages": [clone], "log_every": 8, "steps": 64}
+    run = tutelage.train(config, data=demos, env="toys:Bandit-v0")
+    assert tutelage.resume(run, steps=128).env_steps == 128
+    found = [line["guard/trial_distance"] for line in toys.log(run) if "guard/trial_mean" in line]
+    assert len(found) > 1 and all(2 <= distance <= 4.2 for distance in found)
 
 
 def test_workers_play_a_trial_between_them_and_only_from_an_episodes_start():

@@ -114,7 +114,7 @@ def test_with_no_algo_the_plan_follows_what_is_given(capfd):
     assert written["learner"]["demo_share"] > 0 and written["guard"]["episodes"] > 0
     assert chosen(capfd, data=uneven, env=env)[0] == ["iql", "td3"]
     _, written, _ = chosen(capfd, data=even, env=env, rewards={"env": {"weight": 0}})
-    assert written["rewards"]["gail"]["weight"] == 1 and written["guard"]["by"] == "length"
+    assert written["rewards"]["gail"]["weight"] == 1 and written["guard"]["by"] == "likeness"
 
 
 def test_the_plan_gives_way_to_another_start():

@@ -64,7 +64,7 @@ class Collector:
     def _tally(self, step: Step) -> None:
         """In plain Python, which for a few environments is faster than NumPy."""
         if self.guard is not None:
-            self.guard.spend(step.trials)
+            self.guard.watch(step.rows.obs, step.real, step.trials)
         columns = step.real, step.reward, step.rows.terminated, step.rows.truncated
         rows = zip(*[column.tolist() for column in columns], strict=True)
         envs = itertools.cycle(range(self._troupe.envs))

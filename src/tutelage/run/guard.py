@@ -14,11 +14,13 @@ from jaxtyping import Bool, Float, Int
 from msgspec import Meta
 
 from tutelage.core.batch import Action
+from tutelage.core.tree import Tree
 from tutelage.envs.views import View
 from tutelage.nets.acting import best_of
 from tutelage.nets.actor import Actor
 from tutelage.nets.normalizer import Normalizer
 from tutelage.parts.optimize import follow
+from tutelage.run.likeness import Likeness
 from tutelage.run.ticker import Ticker
 
 AVERAGE_EVERY = 250
@@ -27,6 +29,9 @@ AVERAGE_RATE = 0.15
 
 MOST_TRIALS = 50
 
+LEEWAY = 0.2
+"""How much further from the demonstrations a candidate may be than the nearest champion was."""
+
 
 @dataclass(frozen=True)
 class GuardSettings:
@@ -34,8 +39,8 @@ class GuardSettings:
     """Of a trial. 0: there is no guard."""
     share: Annotated[float, Meta(gt=0, lt=1)] = 0.35
     """About how much of the run goes to trials."""
-    by: Literal["return", "length"] = "return"
-    """`length` needs no reward: episodes should end when the demonstrations' do."""
+    by: Literal["return", "likeness"] = "return"
+    """`likeness` needs no reward: episodes should last and look as the demonstrations do."""
 
 
 class Trial(NamedTuple):
@@ -79,10 +84,15 @@ class Guard:
     """The first trial is that of the starting policy, and sets the mark."""
 
     def __init__(
-        self, settings: GuardSettings, ticker: Ticker, envs: int, total: int, ending_rate: float
+        self,
+        settings: GuardSettings,
+        ticker: Ticker,
+        envs: int,
+        total: int,
+        likeness: Likeness | None,
     ) -> None:
         self._settings, self._ticker, self._total = settings, ticker, total
-        self._envs, self._ending_rate = envs, ending_rate
+        self._envs, self._likeness, self._nearest = envs, likeness, math.inf
         self._average_every = max(1, min(AVERAGE_EVERY, total // 100))
         self.champion: Actor = _on_host(ticker.networks.actor)
         self._average = self.champion
@@ -103,11 +113,20 @@ class Guard:
             candidate = self._average if self._marked else self.champion
             self._trial = Trial(self._opened, candidate, self._settings.episodes)
             self._scores, self._spent = list[float](), 0
+            if self._likeness is not None:
+                self._likeness.forget()
         return self._trial
 
-    def spend(self, trials: Int[np.ndarray, " envs"]) -> None:
-        if self._trial is not None:
-            self._spent += int(np.count_nonzero(trials))
+    def watch(
+        self, obs: Tree, real: Bool[np.ndarray, " envs"], trials: Int[np.ndarray, " envs"]
+    ) -> None:
+        """Told of every step, with the number of the trial that each environment plays."""
+        if self._trial is None:
+            return
+        self._spent += int(np.count_nonzero(trials))
+        if self._likeness is not None:
+            on_trial = real & (trials == self._trial.number)
+            self._likeness.watch(jax.tree.map(lambda rows: rows[on_trial], obs))
 
     def call_off(self) -> None:
         """Some of the trial's episodes may never end, so another must open."""
@@ -118,11 +137,14 @@ class Guard:
         self._longest = max(self._longest, length)
         if self._trial is None or trial != self._trial.number:
             return
-        self._scores.append(earned if self._settings.by == "return" else self._likeness(length))
+        self._scores.append(self._likeness.score(length) if self._likeness else earned)
         scores = np.array(self._scores)
         if len(scores) == self._settings.episodes:
-            if not self._marked or _cautious(scores) >= _cautious(self._record):
+            distance = self._likeness.distance() if self._likeness else 0.0
+            as_good = not self._marked or _cautious(scores) >= _cautious(self._record)
+            if as_good and distance <= self._nearest + LEEWAY:
                 self._promotions += self._marked
+                self._nearest = min(self._nearest, distance)
                 self.champion, self._record = self._trial.candidate, scores
             self._close(steps)
         elif self._marked and self._is_hopeless(scores):
@@ -137,20 +159,20 @@ class Guard:
         """A trial that is under way starts again on resuming, as episodes do."""
         counts = np.array([self._due, self._longest, self._promotions, self._averaged])
         actors = {"champion": self.champion, "average": self._average}
-        return actors | {"record": self._record, "counts": counts}
+        nearest = self._likeness and np.array(self._nearest)
+        return actors | {"record": self._record, "counts": counts, "nearest": nearest}
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
         self.champion, self._average = state["champion"], state["average"]
         self._due, self._longest, self._promotions, self._averaged = state["counts"].tolist()
         self._record = state["record"]
+        if self._likeness is not None:
+            self._nearest = float(state["nearest"])
 
     @property
     def _marked(self) -> bool:
         return not math.isnan(self._record[0])
-
-    def _likeness(self, length: int) -> float:
-        return -abs(length - 1 / self._ending_rate) if self._ending_rate else length
 
     def _is_hopeless(self, scores: Float[np.ndarray, " done"]) -> bool:
         """Whether it would lose even if the rest matched the best that either has scored."""
@@ -162,6 +184,8 @@ class Guard:
             "guard/trial_mean": float(np.mean(self._scores)),
             "guard/champion_mean": float(self._record.mean()),
         }
+        if self._likeness is not None:
+            self._metrics["guard/trial_distance"] = self._likeness.distance()
         self._trial = None
         pause = round(self._spent * (1 / self._settings.share - 1))
         self._due = steps + max(pause, self._total // MOST_TRIALS)

@@ -69,6 +69,7 @@ METRICS: dict[str, dict[str, str]] = {
     },
     "The guard, the tether and the expert": {
         "guard/trial_mean": "The score in the trial that has just ended.",
+        "guard/trial_distance": "By `likeness`: how far its states were from the demonstrations'.",
         "guard/champion_mean": "What the policy in charge scored in its own trial.",
         "guard/promotions": "How often a new policy has taken charge.",
         "tether/strength": "What cloning losses and learned rewards are multiplied by, 0 to 1.",

@@ -17,6 +17,7 @@ from tutelage.run.experience import Experience
 from tutelage.run.expert import Expert, ExpertSettings, is_run
 from tutelage.run.feeds import ReplayFeed, RolloutFeed
 from tutelage.run.guard import Guard, GuardSettings
+from tutelage.run.likeness import Likeness
 from tutelage.run.online import OnlineDriver
 from tutelage.run.replay import Replay, default_capacity
 from tutelage.run.settings import Settings
@@ -84,8 +85,11 @@ def assemble(
         _tethering(settings),
         _asking(settings),
     )
-    ending_rate = library[OWN].recordings.ending_rate if OWN in library else 0.0
-    guard = Guard(guarding, ticker, envs, steps, ending_rate) if guarding else None
+    likeness = None
+    if guarding and guarding.by == "likeness":
+        demos = library[OWN]
+        likeness = Likeness(blueprint.observations, demos.host.obs, demos.recordings.ending_rate)
+    guard = Guard(guarding, ticker, envs, steps, likeness) if guarding else None
     trunk = settings.trunk.name
     expert = Expert(asking, shown_in, each, blueprint.actions, trunk) if asking else None
     random_steps = warmup if origins.from_scratch else 0
@@ -115,8 +119,8 @@ def _guarding(settings: Settings, library: Library) -> GuardSettings | None:
             "A guard protects a policy that is good already, under statistics that stay as they "
             "are. Start from --init or from an earlier stage, and leave `statistics` out."
         )
-    if guarding.by == "length" and OWN not in library:
-        raise InputError("guard.by=length compares with demonstrations. Give them with --data.")
+    if guarding.by == "likeness" and OWN not in library:
+        raise InputError("guard.by=likeness compares with demonstrations. Give them with --data.")
     if settings.expert:
         raise InputError("A guard's trials cannot be mixed with an expert's help. Leave one out.")
     return guarding

@@ -195,7 +195,7 @@ def _adversarial(settings: Settings, commons: Commons) -> Settings:
     if bounded:
         parts["learner"] = _off_policy(stepper) | (FROM_A_GOOD_START if started else {})
     if started and algo == "td3" and _rows(demos) >= WORTH_GUARDING:
-        parts["guard"] = {"episodes": TRIAL_EPISODES, "by": "length"}
+        parts["guard"] = {"episodes": TRIAL_EPISODES, "by": "likeness"}
     envs = settings.envs or (8 if bounded else None)
     settings = _laid_under(settings, parts, algo=algo, envs=envs)
     return _after(settings, "bc", commons) if cloned else settings
