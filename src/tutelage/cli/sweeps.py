@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tutelage.cli.text import Answer
-from tutelage.core.files import quoted
+from tutelage.core.terminal import quoted
 
 MAX_ROWS = 50
 

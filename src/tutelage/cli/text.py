@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tutelage
-from tutelage.core.files import quoted
+from tutelage.core.terminal import quoted
 
 if TYPE_CHECKING:
     from tutelage import Evaluation, Run

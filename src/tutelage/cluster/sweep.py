@@ -12,6 +12,7 @@ from tutelage.cluster import luggage, sweep_check
 from tutelage.cluster.connection import connected, require_ray
 from tutelage.core import files
 from tutelage.core.errors import InputError, RunError
+from tutelage.core.terminal import quoted
 from tutelage.data.dataset import Dataset
 from tutelage.data.sources import is_path
 from tutelage.run import sweep_folder, sweep_results
@@ -78,7 +79,7 @@ def _check_same(earlier: SweepFolder, plan: Plan) -> None:
         return
     raise InputError(
         f"{earlier.path} holds a sweep {reason}. Go on with it by `tutelage resume "
-        f"{files.quoted(earlier.path)}`, choose another --out, or pass --force to replace it."
+        f"{quoted(earlier.path)}`, choose another --out, or pass --force to replace it."
     )
 
 
@@ -133,7 +134,7 @@ class Launch:
         """`whole` is the folder's path from anywhere."""
         from tutelage.cluster.sweep_tuning import tune_trials
 
-        command = f"tutelage resume {files.quoted(folder.path)}"
+        command = f"tutelage resume {quoted(folder.path)}"
         folder = dataclasses.replace(folder, path=whole)
         parcel = luggage.pack(folder, self._settings.values(), travels=bool(self._address))
         needs = {trial: self._needs[trial.variant] for trial in self._trials}

@@ -4,8 +4,8 @@ import itertools
 import os
 import re
 import secrets
-import shlex
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -71,6 +71,17 @@ def unused(name: str) -> Path:
     return next(path for path in paths if not path.exists())
 
 
-def quoted(path: str | os.PathLike[str]) -> str:
-    """A path as one word of a command that a person can paste."""
-    return f'"{os.fspath(path)}"' if os.name == "nt" else shlex.quote(os.fspath(path))
+def private_folder(variable: str, default: str) -> Path | None:
+    """Our folder under an XDG base folder, to which nobody but this user can write. `default` is
+    the base's place in the home folder. None if there can be no such folder."""
+    try:
+        base = Path(os.environ.get(variable, ""))
+        folder = (base if base.is_absolute() else Path.home() / default) / "tutelage"
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        found = folder.stat()
+    except (OSError, RuntimeError):
+        return None
+    open_to_others = found.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return (
+        None if os.name == "posix" and (found.st_uid != os.getuid() or open_to_others) else folder
+    )

@@ -8,6 +8,7 @@ from typing import Any
 
 from tutelage.core import fields, files
 from tutelage.core.errors import InputError
+from tutelage.core.terminal import quoted
 from tutelage.run import mlagents_file as theirs
 from tutelage.run import mlagents_gaps as gaps
 from tutelage.run.settings import CONFIG, combine
@@ -45,7 +46,7 @@ def translate(
         raise InputError(
             f"{path} has the layout of an early ML-Agents, without `trainer_type` and "
             "`hyperparameters`. Convert it with ML-Agents' own tool: "
-            f"python -m mlagents.trainers.upgrade_config {files.quoted(path)} NEW.yaml"
+            f"python -m mlagents.trainers.upgrade_config {quoted(path)} NEW.yaml"
         )
     try:
         theirs.check_sections(values)

@@ -8,6 +8,7 @@ from typing import Any
 
 from tutelage.core import fields, files, registry
 from tutelage.core.errors import InputError
+from tutelage.core.terminal import quoted
 from tutelage.run import checkpoints, listeners, paying, plan, presets, stages
 from tutelage.run.assembly import Assembly
 from tutelage.run.checkpoints import Checkpoint
@@ -152,7 +153,7 @@ class Session:
             try:
                 return loop.run(hearing)
             except KeyboardInterrupt:
-                command = f"tutelage resume {files.quoted(folder.path)}"
+                command = f"tutelage resume {quoted(folder.path)}"
                 at = f" of stage {stage.place.number}" if stage.place.of > 1 else ""
                 self._display.note(
                     f"Interrupted. To go on from step {loop.saved_steps:,}{at}: {command}"
