@@ -27,9 +27,11 @@ def samples():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _own_compile_cache(tmp_path_factory):
-    """Tests share compiled programs with one another, but not with the user's runs."""
+def _own_folders(tmp_path_factory):
+    """Tests share compiled programs with one another, but not with the user's runs. Nor do they
+    sign with the user's key."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
     os.environ["PYTHONPATH"] = str(ROOT / "tests")
 
 

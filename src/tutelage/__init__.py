@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from tutelage.api.converting import convert
     from tutelage.api.exporting import export
     from tutelage.api.judging import compare, rank
-    from tutelage.api.playing import evaluate, record
+    from tutelage.api.playing import evaluate
     from tutelage.api.quickstart import quickstart
     from tutelage.api.reading import inspect, read
+    from tutelage.api.recording import record
     from tutelage.api.reporting import report
     from tutelage.api.sweeping import sweep, trainable
     from tutelage.api.training import load, repeat, resume, train
@@ -37,9 +38,10 @@ _HOMES = {
     "api.converting": ("convert",),
     "api.exporting": ("export",),
     "api.judging": ("compare", "rank"),
-    "api.playing": ("evaluate", "record"),
+    "api.playing": ("evaluate",),
     "api.quickstart": ("quickstart",),
     "api.reading": ("inspect", "read"),
+    "api.recording": ("record",),
     "api.reporting": ("report",),
     "api.sweeping": ("sweep", "trainable"),
     "api.training": ("load", "repeat", "resume", "train"),

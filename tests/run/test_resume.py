@@ -11,9 +11,7 @@ import toys
 
 import tutelage
 from tutelage import InputError
-from tutelage.run import checkpoints
 from tutelage.run.config_text import read_yaml
-from tutelage.run.folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -91,8 +89,13 @@ def test_changed_data_and_changed_networks_are_refused():
 
 def test_two_processes_cannot_train_in_one_folder():
     run = tutelage.train(data=toys.linear(), steps=1)
-    with RunFolder(run.path).locked(), pytest.raises(InputError, match="Another process"):
-        tutelage.resume(run, steps=2)
+
+    def meanwhile(line):
+        with pytest.raises(InputError, match="Another process"):
+            tutelage.resume(run, steps=9)
+        return True
+
+    assert tutelage.resume(run, steps=5, callback=meanwhile).stopped == "callback"
 
 
 def test_ctrl_c_saves_and_the_run_goes_on_exactly(here):
@@ -135,7 +138,7 @@ tutelage.resume("run", steps=100)
     assert tutelage.load(run).act([0.5, 0.1]) == before
     tutelage.resume(run)
     assert [line["updates"] for line in toys.log(run)] == list(range(1, 101))
-    assert [path.name for path in (run.path / checkpoints.FOLDER).iterdir()] == ["step-000000100"]
+    assert [path.name for path in (run.path / "checkpoints").iterdir()] == ["step-000000100"]
 
 
 def test_a_live_source_resumes_with_its_buffer_and_its_options_untouched():

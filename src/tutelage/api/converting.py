@@ -1,25 +1,28 @@
 """Merging, filtering and repairing recordings, and writing them in any format."""
 
-import os
+import math
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from tutelage.api.keywords import PathLike, partial_settings
-from tutelage.api.reading import MAX_STEPS, codec_of, examine, find_rules, listed, read_each
-from tutelage.core import fields, files
+from tutelage.api.reading import codec_of, examine, find_rules, listed, sources_of
+from tutelage.core import fields, files, shortages, stopping
+from tutelage.core.errors import InputError
 from tutelage.core.rules import Rules
-from tutelage.data import fit
+from tutelage.data import fit, targets
 from tutelage.data import repair as repairs
 from tutelage.data.dataset import ActionUnits, Dataset, facts, join
-from tutelage.data.formats.detect import find_files
 from tutelage.data.select import Choice
-from tutelage.data.sources import Context, FileSource, is_path
+from tutelage.data.sources import Context, open_source
 from tutelage.data.survey import Survey
-from tutelage.data.targets import Target
-from tutelage.run.settings import DataSettings
+from tutelage.run.settings import Settings
+
+MAX_STEPS, MAX_BYTES = 5_000_000, 2**30
+"""Within which a Source must end, unless it is said how much of it to take."""
 
 
+@stopping.heeded()
+@shortages.explained()
 def convert(
     *sources: Any,
     out: PathLike,
@@ -33,6 +36,7 @@ def convert(
     thin: int = 1,
     repair: bool = False,
     terminate: bool = False,
+    max_steps: int | None = None,
     env: Any = None,
     action_units: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -41,18 +45,35 @@ def convert(
     """Write recordings to `out` as one dataset, and say what was changed and what was lost.
 
     `keep` and `drop` number the episodes as `read` does, from 0. `repair` mends what `inspect`
-    finds, and `terminate` marks each end before the time limit as the task's own.
+    finds, and `terminate` marks each end before the time limit as the task's own. A Source of
+    your own is read to its end, or for `max_steps` steps.
     """
     checked = partial_settings(settings, data=listed(sources), env=env, action_units=action_units)
     limits = {"min_return": min_return, "max_return": max_return, "thin": thin}
     limits |= {"min_length": min_length, "max_length": max_length}
     choice = fields.build(Choice, {"keep": keep, "drop": drop, **limits})
-    target = Target.choose(files.as_path(out), format, force)
-    target.check(_files_of(checked.data))
+    max_steps = fields.convert(max_steps, fields.Count | None, "max_steps")
+    format = targets.choose_format(files.as_path(out), format)
+    with targets.output_for(files.as_path(out), format, force) as output:
+        dataset, changes, warnings = _converted(checked, choice, repair, terminate, max_steps)
+        lost = targets.write(dataset, output, format)
+    written = {"out": str(output.path), "format": format, "episodes": len(dataset)}
+    return written | {
+        "steps": dataset.steps,
+        "changes": changes,
+        "lost": lost,
+        "warnings": warnings,
+    }
+
+
+def _converted(
+    checked: Settings, choice: Choice, repair: bool, terminate: bool, max_steps: int | None
+) -> tuple[Dataset, list[str], list[str]]:
+    """With what was changed, and the warnings that remain."""
     rules, changes = find_rules(checked.env), list[str]()
     limit = None if rules is None else rules.time_limit
 
-    parts = read_each(checked.data, MAX_STEPS, seed=0)
+    parts = [_read(*each, max_steps, changes) for each in sources_of(checked.data, seed=0)]
     dataset = join([_fitted(part, rules, checked.action_units, changes) for part in parts])
     survey = Survey(dataset)
     episodes = repairs.mend_ends(survey, limit, changes) if repair else list(dataset)
@@ -69,23 +90,22 @@ def convert(
 
     result = Dataset(episodes, **facts(dataset) | _spaces(dataset))
     warnings = [*dataset.warnings, *examine(Survey(result), units, rules)]
-    lost = target.write(result)
-    written = {"out": str(target.path), "format": target.format, "episodes": len(result)}
-    changes = list(dict.fromkeys(changes))
-    return written | {"steps": result.steps, "changes": changes, "lost": lost, "warnings": warnings}
+    return result, list(dict.fromkeys(changes)), warnings
 
 
-def _files_of(data: DataSettings) -> list[Path]:
-    found: list[Path] = []
-    for entry in data.each():
-        if is_path(entry.source):
-            found += find_files(entry.source)
-        elif isinstance(entry.source, FileSource):
-            found += map(Path, entry.source.files(Context(entry.options)))
-        else:  # A Source of the user's own may read any file that its options name.
-            named = [v for v in entry.options.values() if isinstance(v, str | os.PathLike)]
-            found += [Path(name) for name in named if name and os.path.exists(name)]  # noqa: PTH110
-    return found
+def _read(source: Any, context: Context, max_steps: int | None, changes: list[str]) -> Dataset:
+    if isinstance(stream := open_source(source, context), Dataset):
+        return stream
+    dataset = stream.gather(max_steps or MAX_STEPS, math.inf if max_steps else MAX_BYTES)
+    if stream.ended or stream.following() is None:
+        return dataset
+    if max_steps is None:
+        raise InputError(
+            f"{stream.name} had not ended after {dataset.steps:,} steps, and all that is converted "
+            "is held in memory. Say how many steps to read of it at most, with --max-steps N."
+        )
+    changes.append(f"{stream.name} goes on, but was left after {dataset.steps:,} steps.")
+    return dataset
 
 
 def _spaces(dataset: Dataset) -> dict[str, Any]:

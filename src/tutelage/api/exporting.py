@@ -4,13 +4,15 @@ import importlib.util
 from typing import Any
 
 from tutelage.api.keywords import PathLike
-from tutelage.core import outputs
+from tutelage.core import outputs, shortages, stopping
 from tutelage.core.errors import InputError, missing_extra, suggest
 from tutelage.core.files import as_path
 
 TARGETS = ("plain", "unity")
 
 
+@stopping.heeded()
+@shortages.explained()
 def export(
     run: PathLike,
     *,
@@ -18,6 +20,7 @@ def export(
     target: str = "plain",
     checkpoint: str | int = "last",
     trunk: Any = None,
+    trust: bool = False,
     force: bool = False,
 ) -> dict[str, Any]:
     """Write a run's policy as one ONNX file, with its normalisation, masks and action units.
@@ -28,11 +31,13 @@ def export(
     """
     if target not in TARGETS:
         raise InputError(f"There is no target '{target}'. {suggest(target, TARGETS)}")
-    outputs.check_free(file := as_path(out), [".onnx"], force, "--out")
+    output = outputs.file_output(as_path(out), [".onnx"], force)
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
         raise missing_extra("Exporting", "onnx and onnxruntime", "export")
+    with output:
+        from tutelage.exporting.writing import write
+        from tutelage.run.checkpoints import Checkpoint
+        from tutelage.run.trust import policy_of
 
-    from tutelage.exporting.writing import write
-    from tutelage.run.checkpoints import Checkpoint
-
-    return write(Checkpoint.find(as_path(run), checkpoint).policy(trunk), file, target)
+        trained = policy_of(Checkpoint.find(as_path(run), checkpoint), trunk, trust)
+        return write(trained, output, target)

@@ -2,22 +2,28 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.api.reading import read_all
-from tutelage.core import fields, files
+from tutelage.core import fields, files, shortages
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
 from tutelage.data.fit import check_fit
 from tutelage.data.table import Selection, has_masks, to_table
 from tutelage.run.display import Display
 from tutelage.run.settings import CONFIG, combine, read_config
+from tutelage.run.trust import policy_of
+
+if TYPE_CHECKING:
+    from tutelage.nets.trained import Trained
 
 MAX_STEPS = 1_000_000
 """Read from a Source that may be endless."""
 
 
+@shortages.explained()
 def compare(
     run: PathLike,
     data: Any,
@@ -27,6 +33,7 @@ def compare(
     seed: int = 1000,
     trunk: Any = None,
     settings: Mapping[str, Any] | None = None,
+    trust: bool = False,
 ) -> dict[str, Any]:
     """How closely a run's policy follows a log and, if that has rewards, what it would earn.
 
@@ -34,10 +41,12 @@ def compare(
     """
     if checkpoint == "all":
         raise InputError("compare takes one checkpoint. Use rank for all of them.")
-    (found,) = _judge([run], data, action_units, checkpoint, seed, trunk, settings, ranking=False)
+    policies = _policies([run], checkpoint, trunk, trust)
+    (found,) = _judge(policies, data, action_units, seed, settings, ranking=False)
     return found
 
 
+@shortages.explained()
 def rank(
     runs: PathLike | Sequence[PathLike],
     data: Any,
@@ -47,6 +56,7 @@ def rank(
     seed: int = 1000,
     trunk: Any = None,
     settings: Mapping[str, Any] | None = None,
+    trust: bool = False,
 ) -> list[dict[str, Any]]:
     """What `compare` gives for each run, by fitted Q evaluation's estimate, the highest first.
 
@@ -55,38 +65,46 @@ def rank(
     listed = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
     if not listed:
         raise InputError("There is nothing to rank. Give one run or several.")
-    found = _judge(listed, data, action_units, checkpoint, seed, trunk, settings, ranking=True)
+    policies = _policies(listed, checkpoint, trunk, trust)
+    found = _judge(policies, data, action_units, seed, settings, ranking=True)
     return sorted(found, key=lambda each: -each["estimates"]["fqe"]["value"])
 
 
+def _policies(
+    runs: Sequence[PathLike], which: str | int, trunk: Any, trust: bool
+) -> list[tuple[Path, int, "Trained"]]:
+    """Each with its run and its steps."""
+    from tutelage.run.checkpoints import Checkpoint
+
+    return [
+        (path, each.steps, policy_of(each, trunk, trust))
+        for path in map(files.as_path, runs)
+        for each in Checkpoint.select(path, which)
+    ]
+
+
 def _judge(
-    runs: Sequence[PathLike],
+    policies: Sequence[tuple[Path, int, "Trained"]],
     data: Any,
     action_units: str | None,
-    which: str | int,
     seed: int,
-    trunk: Any,
     settings: Mapping[str, Any] | None,
     ranking: bool,
 ) -> list[dict[str, Any]]:
     from tutelage.judge.agreement import Agreement
     from tutelage.run import task
-    from tutelage.run.checkpoints import Checkpoint
     from tutelage.run.device import use_compile_cache
     from tutelage.run.estimating import EstimateSettings, Estimator
 
     given, display = combine(settings or {}), Display()
     how = fields.build(EstimateSettings, given.pop("estimate", {}), "estimate.")
     checked = partial_settings(given, data=data, action_units=action_units, seed=seed)
-    paths = [files.as_path(run) for run in runs]
-    found = [(path, each) for path in paths for each in Checkpoint.select(path, which)]
-    policies = [each.policy(trunk) for _, each in found]
     dataset = read_all(checked.data, MAX_STEPS, checked.seed)
     if dataset.action_space is None:
         raise InputError(f"{dataset.name} holds no actions to compare with. Use --env instead.")
     linked = Selection(frozenset(["next_obs"])).kept(dataset).any()
     estimating = dataset.returns is not None and linked and how.updates != 0
-    if not all(trained.blueprint.form.is_plain for trained in policies):
+    if not all(trained.blueprint.form.is_plain for _, _, trained in policies):
         limit = "A log cannot value a policy with a window, chunks or a flow head. Play it: --env."
         if ranking:
             raise InputError(limit)
@@ -97,7 +115,7 @@ def _judge(
             f"Ranking needs rewards and next observations in {dataset.name}, and estimate.updates "
             "above 0. Without them, evaluate one run at a time."
         )
-    for (path, _), trained in zip(found, policies, strict=True):
+    for path, _, trained in policies:
         owner = f"the policy of {path}" if ranking else "the policy"
         check_fit(dataset, trained.blueprint.observations, trained.blueprint.actions, owner)
         task.check_labels(dataset, trained.blueprint)
@@ -108,7 +126,7 @@ def _judge(
     # Runs of one task may differ in their bounds and units, and the log is read in each one's.
     measured: dict[object, tuple[Batch, Estimator | None]] = {}
     results, masked = [], has_masks(dataset)
-    for (path, each), trained in zip(found, policies, strict=True):
+    for path, steps, trained in policies:
         blueprint, stated = trained.blueprint, checked.action_units or dataset.action_units
         layout, codec = blueprint.observations, blueprint.actions
         units = stated or read_config(path / CONFIG).get("action_units")
@@ -122,7 +140,7 @@ def _judge(
                 wanted = Selection(form=blueprint.form)
                 measured[key] = to_table(dataset, layout, codec, normalized, masked, wanted), None
         table, estimator = measured[key]
-        result: dict[str, Any] = {"run": str(path), "checkpoint": each.steps}
+        result: dict[str, Any] = {"run": str(path), "checkpoint": steps}
         result |= {"episodes": len(dataset), "steps": dataset.steps}
         result |= Agreement(table)(trained.statistics.normalizer(), trained.networks.actor)
         result |= {"estimates": {}} if estimator is None else estimator(trained, display)

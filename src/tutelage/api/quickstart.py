@@ -6,9 +6,11 @@ import numpy as np
 from jaxtyping import Float
 
 from tutelage.api.keywords import PathLike
-from tutelage.api.playing import evaluate, record
+from tutelage.api.playing import evaluate
+from tutelage.api.recording import record
 from tutelage.api.training import train
-from tutelage.core import files
+from tutelage.core import files, outputs, shortages, stopping
+from tutelage.core.outputs import PLAIN_FOLDER
 from tutelage.run.display import Display
 
 ENV = "Pendulum-v1"
@@ -26,19 +28,21 @@ def swing_up(observation: Float[np.ndarray, " 3"]) -> Float[np.ndarray, " 1"]:
     return np.array([torque]).clip(-2, 2)
 
 
+@stopping.heeded()
+@shortages.explained()
 def quickstart(
     out: PathLike | None = None, *, force: bool = False, quiet: bool = False
 ) -> dict[str, Any]:
     """Returns the folders that it wrote, and each player's mean return on the same new episodes."""
-    folder, display = (
-        files.unused("quickstart") if out is None else files.as_path(out),
-        Display(quiet),
-    )
-    files.check_free(folder, force)
-    demos, run = folder / "demos", folder / "run"
-    display.note(f"Recording {EPISODES} episodes of a scripted controller in {ENV}.")
-    record(env=ENV, policy=swing_up, episodes=EPISODES, out=demos, force=force, quiet=quiet)
-    train(algo="bc", data=demos, env=ENV, out=run, force=force, quiet=quiet)
+    with (
+        outputs.first_free(outputs.in_runs("quickstart"), PLAIN_FOLDER)
+        if out is None
+        else outputs.Output(files.as_path(out), PLAIN_FOLDER, force)
+    ) as output:
+        demos, run = output.path / "demos", output.path / "run"
+        Display(quiet).note(f"Recording {EPISODES} episodes of a scripted controller in {ENV}.")
+        record(env=ENV, policy=swing_up, episodes=EPISODES, out=demos, force=force, quiet=quiet)
+        train(algo="bc", data=demos, env=ENV, out=run, force=force, quiet=quiet)
     players = {"controller": swing_up, "clone": run, "random": "random"}
     returns = {name: evaluate(player, env=ENV).return_mean for name, player in players.items()}
     return {"demos": str(demos), "run": str(run), "returns": returns}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tutelage.api.keywords import partial_settings
-from tutelage.core import spaces
+from tutelage.core import shortages, spaces
 from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
 from tutelage.core.rules import Rules
@@ -27,6 +27,7 @@ MAX_STEPS = 1_000_000
 """Where a Source that may be endless is left."""
 
 
+@shortages.explained()
 def read(*sources: Any, max_steps: int = MAX_STEPS, seed: int = 0, **options: Any) -> Dataset:
     """Read files, folders, globs or Sources into one Dataset, with the values as they are stored.
 
@@ -38,6 +39,7 @@ def read(*sources: Any, max_steps: int = MAX_STEPS, seed: int = 0, **options: An
     return read_all(data, max_steps, seed)
 
 
+@shortages.explained()
 def inspect(
     *sources: Any,
     env: Any = None,
@@ -101,15 +103,17 @@ def find_rules(env: EnvSettings) -> Rules | None:
 
 
 def read_all(data: DataSettings, max_steps: int, seed: int) -> Dataset:
-    return join(read_each(data, max_steps, seed))
+    return join(
+        [read_source(source, context, max_steps) for source, context in sources_of(data, seed)]
+    )
 
 
-def read_each(data: DataSettings, max_steps: int, seed: int) -> list[Dataset]:
+def sources_of(data: DataSettings, seed: int) -> list[tuple[Any, Context]]:
     if not data.sources:
         raise InputError("There is nothing to read. Give a path or a Source.")
     if data.thin > 1 or not data.actions:
         raise InputError("data.thin and data.actions are settings of training. Leave them out.")
-    return [read_source(e.source, Context(e.options, seed=seed), max_steps) for e in data.each()]
+    return [(entry.source, Context(entry.options, seed=seed)) for entry in data.each()]
 
 
 def listed(sources: tuple[Any, ...]) -> Any:

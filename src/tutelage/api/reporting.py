@@ -8,18 +8,21 @@ from typing import Any
 
 from tutelage.api.keywords import PathLike, given, partial_settings
 from tutelage.api.reading import examine, find_rules, listed, read_all
-from tutelage.core import files, outputs
+from tutelage.core import files, outputs, shortages, stopping, swap
 from tutelage.core.errors import InputError, TutelageError, missing_extra
 from tutelage.data.sources import is_path
 from tutelage.data.survey import Survey
 from tutelage.run.display import Display
 from tutelage.run.settings import CONFIG, Settings, combine
 from tutelage.run.sweep_folder import SweepFolder, is_sweep
+from tutelage.run.trust import StoredConfig
 
 SIGNS = (CONFIG, "metrics.jsonl", "checkpoints", ".lock")
 """A folder with two of these is a run, if perhaps a damaged one."""
 
 
+@stopping.heeded()
+@shortages.explained()
 def report(
     *runs: Any,
     out: PathLike,
@@ -27,12 +30,14 @@ def report(
     trunk: Any = None,
     clip: bool = True,
     settings: Mapping[str, Any] | None = None,
+    trust: bool = False,
     force: bool = False,
 ) -> Path:
     """Write one HTML page about run folders, a sweep or recordings, and give its path.
 
-    Runs that differ only in their seed are drawn as one, with an interval. No code that a run's
-    files name is run, unless it is given again: as `env`, as `trunk` or in `settings`.
+    Runs that differ only in their seed are drawn as one, with an interval. Of a run that is not
+    your own, no code is run and no outside file is opened, unless you `trust` it or give that
+    again: as `env`, as `trunk` or in `settings`.
     """
     path = files.as_path(out)
     if len(runs) == 1 and isinstance(runs[0], list | tuple):
@@ -41,28 +46,35 @@ def report(
         raise InputError("There is nothing to report on. Give run folders, or recordings.")
     if importlib.util.find_spec("matplotlib") is None:
         raise missing_extra("A report", "matplotlib", "report")
-    outputs.check_free(path, [".html"], force, "--out")
-    if any(is_path(thing) and is_sweep(files.as_path(thing)) for thing in runs):
-        text = _of_sweep(runs, bool(given(env=env, trunk=trunk) or settings))
-    else:
-        text = _of_others(runs, env, trunk, clip, settings)
-    with outputs.written(path) as file:
-        file.write(text.encode())
+    with outputs.file_output(path, [".html"], force) as output:
+        if any(is_path(thing) and is_sweep(files.as_path(thing)) for thing in runs):
+            text = _of_sweep(runs, bool(given(env=env, trunk=trunk) or settings), trust)
+        else:
+            text = _of_others(runs, env, trunk, clip, settings, trust)
+        with output.written() as file:
+            file.write(text.encode())
     return path
 
 
-def _of_sweep(things: Sequence[Any], asked_more: bool) -> str:
+def _of_sweep(things: Sequence[Any], asked_more: bool, trust: bool) -> str:
     from tutelage.reporting import of_sweeps
 
     if things[1:]:
         raise InputError("A sweep has a page of its own. Give it alone, or name its trials' runs.")
     if asked_more:
         raise InputError("A sweep's page plays no policy. Leave --env, --trunk and --set out.")
-    return of_sweeps.page(SweepFolder.open(files.as_path(things[0])))
+    folder = SweepFolder.open(files.as_path(things[0]))
+    folder.config(trust).check_links()
+    return of_sweeps.page(folder)
 
 
 def _of_others(
-    runs: tuple[Any, ...], env: Any, trunk: Any, clip: bool, settings: Mapping[str, Any] | None
+    runs: tuple[Any, ...],
+    env: Any,
+    trunk: Any,
+    clip: bool,
+    settings: Mapping[str, Any] | None,
+    trust: bool,
 ) -> str:
     folders = _run_folders(runs)
     data = None if folders else listed(runs)
@@ -71,7 +83,9 @@ def _of_others(
         from tutelage.reporting.belongings import Belongings
         from tutelage.reporting.of_runs import RunsPage
 
-        page = RunsPage(folders, Belongings(combine(given(env=env), settings or {}), trunk))
+        for folder in folders:
+            StoredConfig(folder, trust).check_links()
+        page = RunsPage(folders, Belongings(combine(given(env=env), settings or {}), trunk, trust))
         text = page.html(clip)
         for note in page.notes:
             Display().warn(note)
@@ -101,6 +115,7 @@ def _run_folders(things: Sequence[Any]) -> list[Path]:
 
 
 def _is_run(path: Path) -> bool:
+    swap.settle(path)
     return sum(os.path.lexists(path / sign) for sign in SIGNS) >= 2
 
 

@@ -8,18 +8,23 @@ from typing import Any
 from tutelage.api.keywords import PathLike
 from tutelage.cluster import sweep as sweeping
 from tutelage.cluster.connection import require_ray
+from tutelage.core import shortages, stopping
 from tutelage.core.errors import InputError
 from tutelage.core.files import as_path
 from tutelage.run.display import Display
 from tutelage.run.settings import combine, read_config
 from tutelage.run.sweep_plan import Plan, leaves
+from tutelage.run.trust import check_if_of_a_run
 
 
+@stopping.heeded()
+@shortages.explained()
 def sweep(
     config: PathLike | Mapping[str, Any],
     *,
     out: PathLike,
     settings: Mapping[str, Any] | None = None,
+    trust: bool = False,
     force: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
@@ -38,7 +43,10 @@ def sweep(
                 f"'{key}' is set, but the sweep varies it. To hold it at one value, "
                 f"set sweep.grid.{key}=[VALUE]."
             )
-    return sweeping.start(plan, as_path(out), force, Display(quiet))
+    inputs = [] if folder is None else [as_path(config)]
+    for path in inputs:
+        check_if_of_a_run(path, plan.everything(), combine(settings or {}), trust)
+    return sweeping.start(plan, as_path(out), force, Display(quiet), inputs)
 
 
 def trainable(config: PathLike | Mapping[str, Any], *, out: PathLike) -> type:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tutelage.api.keywords import PathLike, given
 from tutelage.cluster.connection import require_ray
+from tutelage.core import shortages, stopping
 from tutelage.core.errors import InputError
 from tutelage.core.files import as_path
 from tutelage.run import mlagents
@@ -15,6 +16,7 @@ from tutelage.run.config_text import read_yaml
 from tutelage.run.display import Display
 from tutelage.run.result import Run
 from tutelage.run.settings import Settings, combine, read_config, to_settings
+from tutelage.run.trust import check_if_of_a_run, policy_of
 
 if TYPE_CHECKING:
     from tutelage.nets.policy import Policy
@@ -26,6 +28,8 @@ Callback: TypeAlias = Callable[[dict[str, float]], object]
 MAX_SEEDS = 1000
 
 
+@stopping.heeded()
+@shortages.explained()
 def train(
     config: PathLike | Mapping[str, Any] | None = None,
     *,
@@ -45,6 +49,7 @@ def train(
     out: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     callback: Callback | None = None,
+    trust: bool = False,
     force: bool = False,
     quiet: bool = False,
 ) -> Run:
@@ -55,6 +60,7 @@ def train(
     is saved before KeyboardInterrupt is raised.
 
     `callback` is given each line of the log as a dict, and stops the run by returning True.
+    `trust` is for the config.yaml of a run that is not your own, if that names code or files.
     """
     display = Display(quiet)
     keywords = given(
@@ -73,18 +79,21 @@ def train(
         seed=seed,
         out=out,
     )
-    checked = _checked(config, keywords, settings, display)
+    checked = _checked(config, keywords, settings, trust, display)
 
     from tutelage.run import session
 
-    return session.start(checked, force, display, callback, _hire)
+    return session.start(checked, force, display, callback, _hire, _inputs(config))
 
 
+@stopping.heeded()
+@shortages.explained()
 def repeat(
     config: PathLike | Mapping[str, Any] | None = None,
     *,
     seeds: int | Sequence[int],
     settings: Mapping[str, Any] | None = None,
+    trust: bool = False,
     force: bool = False,
     quiet: bool = False,
     **keywords: Any,
@@ -94,7 +103,7 @@ def repeat(
     Each is saved in `out`/seed-N. The other keywords are those of `train`, but for `callback`.
     """
     display = Display(quiet)
-    checked = _checked(config, given(**keywords), settings, display)
+    checked = _checked(config, given(**keywords), settings, trust, display)
     listed = range(checked.seed, checked.seed + seeds) if isinstance(seeds, int) else seeds
     if not 0 < len(listed) <= MAX_SEEDS or len(set(listed)) < len(listed):
         raise InputError(f"seeds is {seeds}. Give from 1 to {MAX_SEEDS} different ones.")
@@ -102,23 +111,27 @@ def repeat(
 
     from tutelage.run import repeating
 
-    return repeating.repeat(checked, listed, force, display, _hire)
+    return repeating.repeat(checked, listed, force, display, _hire, _inputs(config))
 
 
+@stopping.heeded()
+@shortages.explained()
 def resume(
     run: PathLike,
     *,
     steps: int | None = None,
     settings: Mapping[str, Any] | None = None,
     callback: Callback | None = None,
+    trust: bool = False,
     quiet: bool = False,
 ) -> Run | dict[str, Any]:
     """Go on from a run's last checkpoint, until it has made `steps` in all.
 
     Parts that were given as Python objects are passed again in `settings`, as {"trunk": trunk}.
     Given a sweep's folder, it goes on with the unfinished trials, and returns what `sweep` does.
+    `trust` lets a run that is not your own import the code and open the files that it names.
     """
-    from tutelage.run import session
+    from tutelage.run import resuming
     from tutelage.run.sweep_folder import is_sweep
 
     changes = {**given(steps=steps), **(settings or {})}
@@ -127,19 +140,23 @@ def resume(
 
         if callback is not None:
             raise InputError("A sweep's trials run in other processes. Leave the callback out.")
-        return sweep.resume(as_path(run), changes, Display(quiet))
-    return session.resume(as_path(run), changes, Display(quiet), callback, _hire)
+        return sweep.resume(as_path(run), changes, Display(quiet), trust)
+    return resuming.resume(as_path(run), changes, Display(quiet), callback, _hire, trust)
 
 
-def load(run: PathLike, checkpoint: str | int = "last", *, trunk: Any = None) -> "Policy":
+def load(
+    run: PathLike, checkpoint: str | int = "last", *, trunk: Any = None, trust: bool = False
+) -> "Policy":
     """The policy of a run's "last" or "best" checkpoint, or of one that it kept at some step.
 
-    Nothing that the run's files name is imported, so a trunk of your own must be given again.
+    Nothing that the run's files name is imported, so a trunk of your own must be given again,
+    unless you `trust` the name that the run has for it.
     """
     from tutelage.nets.policy import Policy
     from tutelage.run.checkpoints import Checkpoint
 
-    return Policy(Checkpoint.find(as_path(run), checkpoint).policy(trunk))
+    found = Checkpoint.find(as_path(run), checkpoint)
+    return Policy(policy_of(found, trunk, trust) if trust else found.policy(trunk))
 
 
 def _hire(settings: Settings, display: Display, stack: ExitStack) -> "Cluster | None":
@@ -152,12 +169,23 @@ def _hire(settings: Settings, display: Display, stack: ExitStack) -> "Cluster | 
     return RayCluster(settings, display, stack)
 
 
+def _inputs(config: Any) -> list[Path]:
+    return [as_path(config)] if isinstance(config, str | os.PathLike) else []
+
+
 def _checked(
-    config: Any, keywords: Mapping[str, Any], settings: Mapping[str, Any] | None, display: Display
+    config: Any,
+    keywords: Mapping[str, Any],
+    settings: Mapping[str, Any] | None,
+    trust: bool,
+    display: Display,
 ) -> Settings:
     settings = dict(settings or {})
     if isinstance(config, str | os.PathLike):
-        config = _read(as_path(config), keywords, settings, display)
+        config = _read(path := as_path(config), keywords, settings, display)
+        check_if_of_a_run(
+            path, combine(config, keywords, settings), combine(keywords, settings), trust
+        )
     return to_settings(combine(config or {}, keywords, settings))
 
 

@@ -22,6 +22,10 @@ def option(metavar: str, help: str, *names: str) -> Any:
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
 Force = Annotated[bool, Option("--force", help="Replace what an earlier command wrote to --out.")]
+Trust = Annotated[
+    bool,
+    Option("--trust", help="Let a run that is not your own import its code and open its files."),
+]
 Env = Annotated[str | None, option("ID", "A Gymnasium id, or module:Id.", "--env")]
 Sets = Annotated[list[str] | None, option("KEY=VALUE", "Any setting; may be repeated.", "--set")]
 Steps = Annotated[

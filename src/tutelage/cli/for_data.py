@@ -15,6 +15,7 @@ from tutelage.cli.flags import (
     Sets,
     Sources,
     Trunk,
+    Trust,
     Units,
     Which,
     option,
@@ -51,6 +52,9 @@ def convert(
     terminate: Annotated[
         bool, Option("--terminate", help="Mark ends before the time limit as terminations.")
     ] = False,
+    max_steps: Annotated[
+        int | None, option("N", "Leave a Source of your own after N steps.")
+    ] = None,
     env: Env = None,
     action_units: Units = None,
     sets: Sets = None,
@@ -71,6 +75,7 @@ def convert(
         thin=thin,
         repair=repair,
         terminate=terminate,
+        max_steps=max_steps,
         env=env,
         action_units=action_units,
         settings=pairs(sets),
@@ -94,6 +99,7 @@ def record(
         float | None, option("N", "For the keyboard: steps a second, or 0 for one at each press.")
     ] = None,
     sets: Sets = None,
+    trust: Trust = False,
     force: Force = False,
     json: Json = False,
 ) -> Answer:
@@ -109,6 +115,7 @@ def record(
         keys=keys,
         fps=fps,
         settings=pairs(sets),
+        trust=trust,
         force=force,
     )
     return text.recorded(facts, out)

@@ -15,6 +15,7 @@ from tutelage.cli.flags import (
     RunPath,
     Sets,
     Trunk,
+    Trust,
     Units,
     Which,
     option,
@@ -26,7 +27,11 @@ from tutelage.core.errors import InputError
 
 def evaluate(
     runs: Annotated[
-        list[Path], Argument(metavar="RUN...", help="With --data, several are ranked.")
+        list[str],
+        Argument(
+            metavar="RUN...",
+            help="A run, a module:function or `random`. With --data, several runs are ranked.",
+        ),
     ],
     env: Env = None,
     data: Data = None,
@@ -39,11 +44,17 @@ def evaluate(
     trunk: Trunk = None,
     action_units: Units = None,
     sets: Sets = None,
+    trust: Trust = False,
     force: Annotated[bool, Option("--force", help="Replace the file that --video names.")] = False,
     json: Json = False,
 ) -> Answer:
     """Play a run's policy, or estimate from a log what it would earn."""
-    shared: dict[str, Any] = {"checkpoint": checkpoint, "trunk": trunk, "seed": seed}
+    shared: dict[str, Any] = {
+        "checkpoint": checkpoint,
+        "trunk": trunk,
+        "seed": seed,
+        "trust": trust,
+    }
     shared["settings"], several = pairs(sets), len(runs) > 1 or checkpoint == "all"
     if data and env:
         raise InputError("Give --env to play the policy or --data to judge it by a log, not both.")
@@ -73,13 +84,20 @@ def export(
     ] = "plain",
     checkpoint: Which = "last",
     trunk: Trunk = None,
+    trust: Trust = False,
     force: Force = False,
     json: Json = False,
 ) -> Answer:
     """Write a run's policy as one ONNX file, checked against Python."""
     return text.exported(
         tutelage.export(
-            run, out=out, target=target, checkpoint=checkpoint, trunk=trunk, force=force
+            run,
+            out=out,
+            target=target,
+            checkpoint=checkpoint,
+            trunk=trunk,
+            trust=trust,
+            force=force,
         )
     )
 
@@ -91,11 +109,19 @@ def report(
     trunk: Trunk = None,
     no_clip: Annotated[bool, Option("--no-clip", help="Do not film the policy.")] = False,
     sets: Sets = None,
+    trust: Trust = False,
     force: Force = False,
     json: Json = False,
 ) -> Answer:
     """Draw runs, a sweep or recordings on one HTML page."""
     page = tutelage.report(
-        *runs, out=out, env=env, trunk=trunk, clip=not no_clip, settings=pairs(sets), force=force
+        *runs,
+        out=out,
+        env=env,
+        trunk=trunk,
+        clip=not no_clip,
+        settings=pairs(sets),
+        trust=trust,
+        force=force,
     )
     return Answer({"out": str(page)}, str(page))

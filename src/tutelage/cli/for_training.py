@@ -16,6 +16,7 @@ from tutelage.cli.flags import (
     Sets,
     Steps,
     Trunk,
+    Trust,
     Units,
     option,
     pairs,
@@ -58,6 +59,7 @@ def train(
         Path | None, option("DIR", "The run folder; a new one in runs/ if left out.")
     ] = None,
     sets: Sets = None,
+    trust: Trust = False,
     force: Force = False,
     json: Json = False,
 ) -> Answer:
@@ -66,18 +68,19 @@ def train(
     given |= {"expert": expert, "trunk": trunk, "steps": steps, "stop_at_return": stop_at_return}
     given |= {"action_units": action_units, "seed": seed, "out": out, "settings": pairs(sets)}
     if seeds is None:
-        return text.run(tutelage.train(config, force=force, **given))
-    return text.runs(tutelage.repeat(config, seeds=seeds, force=force, **given))
+        return text.run(tutelage.train(config, trust=trust, force=force, **given))
+    return text.runs(tutelage.repeat(config, seeds=seeds, trust=trust, force=force, **given))
 
 
 def resume(
     run: Annotated[Path, Argument(metavar="RUN", help="A folder that `train` or `sweep` wrote.")],
     steps: Steps = None,
     sets: Sets = None,
+    trust: Trust = False,
     json: Json = False,
 ) -> Answer:
     """Go on with a run from its last checkpoint, or with the unfinished trials of a sweep."""
-    result = tutelage.resume(run, steps=steps, settings=pairs(sets))
+    result = tutelage.resume(run, steps=steps, settings=pairs(sets), trust=trust)
     return ranked(result) if isinstance(result, dict) else text.run(result)
 
 
@@ -87,8 +90,9 @@ def sweep(
     ],
     out: Annotated[Path, option("DIR", "Where the trials' runs and their ranking go.")],
     sets: Sets = None,
+    trust: Trust = False,
     force: Force = False,
     json: Json = False,
 ) -> Answer:
     """Train many variants of a run on Ray Tune, and rank them over seeds."""
-    return ranked(tutelage.sweep(config, out=out, settings=pairs(sets), force=force))
+    return ranked(tutelage.sweep(config, out=out, settings=pairs(sets), trust=trust, force=force))

@@ -3,13 +3,14 @@
 import dataclasses
 import queue
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import filelock
-
+from tutelage.core import swap
+from tutelage.core.locks import is_locked
 from tutelage.run.display import Display
 from tutelage.run.result import Run
 from tutelage.run.settings import Settings, to_settings
@@ -55,14 +56,15 @@ class Errand(Display):
 
     def train(self, values: Mapping[str, Any], out: Path, callback: Any) -> Run:
         """In the thread: start the run, or resume it if it has a checkpoint."""
-        from tutelage.run import checkpoints, session
+        from tutelage.run import layout, resuming, session
 
-        if (out / ".lock").exists():
-            with filelock.FileLock(out / ".lock", timeout=LOCK_SECONDS):
-                pass
-        if any(checkpoints.NAME.fullmatch(e.name) for e in (out / checkpoints.FOLDER).glob("*")):
+        deadline = time.monotonic() + LOCK_SECONDS
+        while is_locked(out) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        swap.settle(out)
+        if layout.checkpoints_in(out):
             again = {k: v for k, v in leaves(values) if is_unnamed(v) or k.startswith("cluster.")}
-            return session.resume(out, again, self, callback, _hire)
+            return resuming.resume(out, again, self, callback, _hire, vouched=values)
         return session.start(to_settings({**values, "out": out}), True, self, callback, _hire)
 
     def report(self, report: Report) -> None:

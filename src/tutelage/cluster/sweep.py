@@ -3,57 +3,60 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from tutelage.cluster import luggage, sweep_check
 from tutelage.cluster.connection import connected, require_ray
-from tutelage.core import files
+from tutelage.core import outputs, stopping
 from tutelage.core.errors import InputError, RunError
+from tutelage.core.outputs import Output
 from tutelage.core.terminal import quoted
+from tutelage.core.work_folder import WorkFolder
 from tutelage.data.dataset import Dataset
 from tutelage.data.sources import is_path
-from tutelage.run import sweep_folder, sweep_results
+from tutelage.run import sweep_results
 from tutelage.run.display import Display
 from tutelage.run.settings import combine
-from tutelage.run.sweep_folder import Metric, SweepFolder, is_sweep
+from tutelage.run.sweep_folder import SWEEP_KIND, Metric, SweepFolder, is_sweep
 from tutelage.run.sweep_plan import Plan, Trial, is_unnamed, leaves
 
 FREE = ("sweep.at_once", "sweep.cpus", "cluster.")
 """How the settings start that a sweep may change once it has begun."""
 
 
-def start(plan: Plan, out: Path, force: bool, display: Display) -> dict[str, Any]:
-    """A sweep that `out` holds already goes on, if it is the same."""
+def start(
+    plan: Plan, out: Path, force: bool, display: Display, inputs: Sequence[Path] = ()
+) -> dict[str, Any]:
+    """A sweep that `out` holds already goes on, if it is the same. `inputs` have been read."""
     require_ray("A sweep")
     if is_sweep(out) and not force:
         _check_same(earlier := SweepFolder.open(out), plan)
+        earlier.config(trust=False).check_links()
         return _go_on(dataclasses.replace(earlier, plan=plan), display)
-    sweep_folder.check_ours(out)
-    files.check_free(out, force)
-    sweep_check.check_inputs_survive(plan, out)
-    made = not out.exists()
-    try:
+    if not force and out.is_dir():
+        SWEEP_KIND.entries(out)  # Or the refusal would offer --force in vain.
+    with Output(out, SWEEP_KIND, force) as output:
+        work = WorkFolder.new(output)
+        outputs.reading(inputs)
         with ExitStack() as stack:
             launch = Launch(plan, plan.trials, display, stack)
-            folder = SweepFolder.new(out, plan, launch.check())
-            stack.enter_context(_locked(out))
-            launch.connect(out.absolute())
-            sweep_folder.clear(out)
-            folder.write_plan()
-            folder.write_results(sweep_results.results(folder))
-            launch.run(folder, out.absolute())
-    finally:
-        if made and not is_sweep(out):  # The cluster was refused.
-            with contextlib.suppress(OSError):
-                files.remove(out / ".lock")
-                out.rmdir()
-    return _conclude(folder, display)
+            folder = SweepFolder.new(work.path, plan, launch.check())
+            output.stop_protecting()
+            launch.connect(output)
+            with work.begun() as new:
+                folder.write_plan(new)
+                begun = dataclasses.replace(folder, path=new)
+                begun.write_results(sweep_results.results(begun))
+            launch.run(folder, work)
+        return _conclude(folder, work, display)
 
 
-def resume(path: Path, changes: Mapping[str, Any], display: Display) -> dict[str, Any]:
+def resume(
+    path: Path, changes: Mapping[str, Any], display: Display, trust: bool = False
+) -> dict[str, Any]:
     earlier = SweepFolder.open(path)
     before = earlier.plan.written()
     objects = tuple(key for key, value in leaves(before) if is_unnamed(value))
@@ -63,7 +66,21 @@ def resume(path: Path, changes: Mapping[str, Any], display: Display) -> dict[str
                 f"A sweep cannot change '{key}' once it has begun. Start a new one, or resume "
                 "one of its trials, which is an ordinary run."
             )
-    return _go_on(dataclasses.replace(earlier, plan=Plan(before, changes)), display)
+    folder = dataclasses.replace(earlier, plan=Plan(before, changes))
+    _check_trust(folder, combine(changes), trust)
+    return _go_on(folder, display)
+
+
+def _check_trust(folder: SweepFolder, given: Mapping[str, Any], trust: bool) -> None:
+    """Its working folder counts as code, since modules are imported from there."""
+    config, home = folder.config(trust), folder.recorded.working_folder
+    config.check_links()
+    if folder.pending() and not config.is_trusted:
+        config.check_to_repeat(folder.plan.everything(), given)
+        if os.path.isdir(home) and not Path.cwd().samefile(home):  # noqa: PTH112
+            raise config.refusal(
+                f"it runs in {home}, whose modules it may import", ", or resume it from there"
+            )
 
 
 def _check_same(earlier: SweepFolder, plan: Plan) -> None:
@@ -84,20 +101,21 @@ def _check_same(earlier: SweepFolder, plan: Plan) -> None:
 
 
 def _go_on(folder: SweepFolder, display: Display) -> dict[str, Any]:
-    whole, home = folder.path.absolute(), Path(folder.recorded.working_folder)
-    with ExitStack() as stack:
-        stack.enter_context(_locked(whole))
-        if trials := folder.pending():
-            require_ray("A sweep")
-            stack.enter_context(contextlib.chdir(home if home.is_dir() else Path.cwd()))
-            launch = Launch(folder.plan, trials, display, stack)
-            launch.check()
-            launch.connect(whole)
-            launch.run(folder, whole)
-        else:
-            display.note(f"Every trial of {folder.path} has ended.")
-            folder.write_results(sweep_results.results(folder))
-    return _conclude(folder, display)
+    home = Path(folder.recorded.working_folder)
+    with WorkFolder.reopened(folder.path, SWEEP_KIND) as work:
+        folder = dataclasses.replace(folder, path=work.path)
+        with ExitStack() as stack:
+            if trials := folder.pending():
+                require_ray("A sweep")
+                stack.enter_context(contextlib.chdir(home if home.is_dir() else Path.cwd()))
+                launch = Launch(folder.plan, trials, display, stack)
+                launch.check()
+                launch.connect(work.output)
+                launch.run(folder, work)
+            else:
+                display.note(f"Every trial of {work.shown} has ended.")
+                folder.write_results(sweep_results.results(folder))
+        return _conclude(folder, work, display)
 
 
 class Launch:
@@ -119,7 +137,7 @@ class Launch:
             self._start_ray()  # Or a Source that uses Ray Data would start a Ray of its own.
         return sweep_check.check(self._plan, self._settings, self._display)
 
-    def connect(self, path: Path) -> None:
+    def connect(self, output: Output) -> None:
         self._start_ray()
 
         from tutelage.cluster import sweep_nodes
@@ -128,24 +146,32 @@ class Launch:
         cpus, joined = self._plan.sweep.cpus, bool(self._address)
         self._needs = {v: bundles(each, cpus, joined) for v, each in self._settings.items()}
         sweep_nodes.check_room({str(need): need for need in self._needs.values()}.values())
-        sweep_nodes.check_shared(path, always=joined)
+        sweep_nodes.check_shared(output, always=joined)
 
-    def run(self, folder: SweepFolder, whole: Path) -> None:
-        """`whole` is the folder's path from anywhere."""
+    def run(self, folder: SweepFolder, work: WorkFolder) -> None:
+        """Trials know the folder by its path, so they are saved and stopped if it is renamed."""
         from tutelage.cluster.sweep_tuning import tune_trials
 
-        command = f"tutelage resume {quoted(folder.path)}"
-        folder = dataclasses.replace(folder, path=whole)
+        for notice in work.notices():
+            self._display.note(notice)
         parcel = luggage.pack(folder, self._settings.values(), travels=bool(self._address))
         needs = {trial: self._needs[trial.variant] for trial in self._trials}
         self._display.note(_in_words(self._plan, len(needs), self._at_once))
         try:
             tune_trials(folder, parcel, needs, self._at_once, self._display)
         except KeyboardInterrupt:
-            self._display.note(f"Interrupted. To go on: {command}")
+            self._display.note(f"Interrupted. To go on: {work.resume_command}")
             raise
+        except Exception:
+            if work.path == folder.path:
+                raise
+            raise RunError(
+                f"The sweep's folder was moved. To go on: {work.resume_command}"
+            ) from None
         finally:
-            folder.write_results(sweep_results.results(folder))
+            now = dataclasses.replace(folder, path=work.path)
+            with stopping.held(), work.writing():
+                now.write_results(sweep_results.results(now))
 
     def _start_ray(self) -> None:
         """A private one has CPUs to spare, for whatever Ray tasks a trial's own code starts."""
@@ -153,13 +179,14 @@ class Launch:
         self._stack.enter_context(connected(self._address, cpus))
 
 
-def _conclude(folder: SweepFolder, display: Display) -> dict[str, Any]:
+def _conclude(folder: SweepFolder, work: WorkFolder, display: Display) -> dict[str, Any]:
     table = sweep_results.results(folder)
     for warning in table["warnings"]:
         display.warn(warning)
     if "finished" not in table["trials"]:
         raise RunError("\n".join(["No trial finished.", *sweep_results.failures(table)]))
-    return {"sweep": str(folder.path), **table}
+    work.complete()
+    return {"sweep": str(work.shown), **table}
 
 
 def _in_words(plan: Plan, left: int, at_once: int | None) -> str:
@@ -168,12 +195,6 @@ def _in_words(plan: Plan, left: int, at_once: int | None) -> str:
     pace = f", {at_once:,} at once" if at_once else ""
     made = f"variants: {len(plan.variants):,}, seeds: {len(plan.seeds):,}"
     return f"Trials to run: {count} ({made}){pace}."
-
-
-def _locked(path: Path) -> contextlib.AbstractContextManager[None]:
-    from tutelage.run.folder import RunFolder
-
-    return RunFolder(path).locked()
 
 
 def _cores() -> int:

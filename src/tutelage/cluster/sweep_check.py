@@ -3,15 +3,13 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tutelage.core import files
 from tutelage.core.errors import InputError
 from tutelage.run.display import Display
 from tutelage.run.settings import Settings
-from tutelage.run.sweep_folder import LOSS, RETURN, Metric, trial_folders
-from tutelage.run.sweep_plan import Plan, label, leaves, shown
+from tutelage.run.sweep_folder import LOSS, RETURN, Metric
+from tutelage.run.sweep_plan import Plan, label, shown
 
 if TYPE_CHECKING:
     from tutelage.run.commons import Commons
@@ -54,22 +52,6 @@ def check(plan: Plan, variants: Mapping[int, Settings], display: Display) -> Met
             "together. Give all an environment and an evaluation.every above 0."
         )
     return metrics.pop()
-
-
-def check_inputs_survive(plan: Plan, out: Path) -> None:
-    earlier = {run.resolve() for run in trial_folders(out)}
-    waiting: list[dict[Any, Any]] = [plan.written()]
-    while earlier and waiting:
-        for _, value in leaves(waiting.pop()):
-            if isinstance(value, list):
-                waiting.append(dict(enumerate(value)))
-            elif isinstance(value, str) and "\0" not in value:
-                path = files.as_path(value).resolve()
-                if earlier & {path, *path.parents}:
-                    raise InputError(
-                        f"This sweep reads from {value}, which --force would clear. "
-                        "Choose another --out."
-                    )
 
 
 def _alone(settings: Settings) -> Settings:

@@ -1,7 +1,6 @@
 """Whether the machines of a cluster can run a sweep's trials."""
 
 import os
-import secrets
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from tutelage.core import files
 from tutelage.core.errors import InputError, RunError, describe
+from tutelage.core.outputs import Output
 
 ANSWER_SECONDS = 120.0
 
@@ -30,29 +30,28 @@ def check_room(needs: Iterable[list[dict[str, float]]]) -> None:
             )
 
 
-def check_shared(folder: Path, always: bool) -> None:
+def check_shared(output: Output, always: bool) -> None:
     """Every machine that could run a trial is asked whether it sees a new file in the folder.
     A lone machine is taken to be this one, unless `always`."""
-    token, nodes = folder / (files.PARTIAL + secrets.token_hex(8)), _working_nodes()
+    nodes = _working_nodes()
     if len(nodes) == 1 and not always:
         return
     look = ray.remote(num_cpus=0)(_sees)
     places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
-    token.touch()
     try:
-        asked = [look.options(scheduling_strategy=place).remote(token) for place in places]
-        answers = ray.get(asked, timeout=ANSWER_SECONDS)
+        with files.scratch(output.workshop) as token:
+            token.touch()
+            asked = [look.options(scheduling_strategy=place).remote(token) for place in places]
+            answers = ray.get(asked, timeout=ANSWER_SECONDS)
     except ray.exceptions.RayError as error:
         raise RunError(
             f"A machine of the cluster did not answer ({describe(error)}). Check `ray status`, "
             "and that Tutelage is installed on each."
         ) from None
-    finally:
-        token.unlink()
     blind = [n["NodeManagerAddress"] for n, seen in zip(nodes, answers, strict=True) if not seen]
     if blind:
         raise InputError(
-            f"Trials write their runs to {folder}, which is not shared with "
+            f"Trials write their runs to {output.place}, which is not shared with "
             f"{', '.join(blind[:5])}{' and others' * (len(blind) > 5)}. Choose an --out on a file "
             "system that every machine has at the same path, and may write to."
         )

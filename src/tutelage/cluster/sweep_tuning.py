@@ -15,10 +15,10 @@ from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
 from tutelage.cluster.parcel import Parcel
 from tutelage.cluster.sweep_trial import SweepTrial
-from tutelage.core.errors import describe
+from tutelage.core import stopping
+from tutelage.core.errors import RunError, describe
 from tutelage.run.display import Display
-from tutelage.run.interrupts import Interrupts
-from tutelage.run.sweep_folder import RETURN, Outcome, SweepFolder
+from tutelage.run.sweep_folder import RETURN, SWEEP, Outcome, SweepFolder
 from tutelage.run.sweep_plan import Trial, label
 from tutelage.run.sweep_results import metric_name
 
@@ -49,11 +49,11 @@ def tune_trials(
         storage = stack.enter_context(tempfile.TemporaryDirectory(prefix="tutelage-"))
         stack.enter_context(_quiet())
         stack.enter_context(display.progress(total - len(trials), total))
-        stack.enter_context(interrupts := _Heeded())
-        watch = _Watch(folder, display, interrupts, total - len(trials))
+        stack.enter_context(stopping.heeded())
+        watch = _Watch(folder, display, total - len(trials))
         stack.callback(watch.tidy)
         try:
-            with interrupts.held():
+            with stopping.held():
                 tune.run(
                     tune.with_resources(trainable, resources),
                     config={"trial": tune.grid_search(list(map(tuple, trials)))},
@@ -111,21 +111,18 @@ class _Interrupted(Exception):
     """Tune stops its trials in good order on an Exception, and not on KeyboardInterrupt."""
 
 
-class _Heeded(Interrupts):
-    def heed(self) -> None:
-        if self._pending:
-            raise _Interrupted
-
-
 class _Watch(tune.Callback):
-    def __init__(self, folder: SweepFolder, display: Display, interrupts: _Heeded, done: int):
-        self._folder, self._display, self._interrupts = folder, display, interrupts
+    def __init__(self, folder: SweepFolder, display: Display, done: int) -> None:
+        self._folder, self._display = folder, display
         self._done, self._total = done, len(folder.plan.trials)
         self._trials: Sequence[Any] = ()
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
         self._trials = trials
-        self._interrupts.heed()
+        if stopping.is_requested():
+            raise _Interrupted
+        if not (self._folder.path / SWEEP).exists():
+            raise RunError(f"{self._folder.path} was moved or deleted while its trials ran.")
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         error = trial.get_error()

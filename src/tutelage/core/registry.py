@@ -66,6 +66,14 @@ def names(kind: Kind) -> list[str]:
     return [*_BUILT_IN.get(kind, {}), *_registered[kind], *plugins]
 
 
+def plugins() -> set[str]:
+    """The names that installed packages have given to parts of any kind."""
+    found = importlib.metadata.entry_points()
+    return {
+        name for kind in get_args(Kind) for name in found.select(group=f"tutelage.{kind}").names
+    }
+
+
 def is_ours(kind: Kind, name: object) -> bool:
     return isinstance(name, str) and name in _BUILT_IN.get(kind, {})
 

@@ -4,6 +4,8 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from jaxtyping import Int
 
 from tutelage.core import tree
 from tutelage.core.episode import Episode
+from tutelage.data import checksums
 from tutelage.data.dataset import Dataset, Piece, check_shapes, facts, join
 
 MAX_HELD_BYTES = 192 * 2**20
@@ -19,11 +22,13 @@ ROUND_BYTES = 128 * 2**20
 """About how much is read together. One round is handed out while the next is read."""
 
 
-def first_steps(episodes: Iterator[Episode], steps: int) -> list[Episode]:
-    """The episodes that make up the next `steps` steps or so."""
+def first_steps(
+    episodes: Iterator[Episode], steps: int, size: float | None = None
+) -> list[Episode]:
+    """The episodes that make up the next `steps` steps or so, within `size` bytes."""
     taken: list[Episode] = []
-    held = 0
-    while steps > 0 and held < MAX_HELD_BYTES and (episode := next(episodes, None)) is not None:
+    held, size = 0, size or MAX_HELD_BYTES
+    while steps > 0 and held < size and (episode := next(episodes, None)) is not None:
         taken.append(episode)
         steps -= len(episode)
         held += sum(leaf.nbytes for leaf in tree.leaves(episode.observations))
@@ -36,7 +41,10 @@ class ShardStream:
 
     ended = False
 
-    def __init__(self, pieces: Sequence[Piece], name: str, seed: int) -> None:
+    def __init__(
+        self, pieces: Sequence[Piece], name: str, seed: int, files: Sequence[Path] = ()
+    ) -> None:
+        self._files = files
         self.name, self._pieces, self._seed = name, pieces, seed
         self.size = sum(piece.size for piece in pieces)
         self._rounds = min(len(pieces), max(1, math.ceil(self.size / ROUND_BYTES)))
@@ -51,6 +59,10 @@ class ShardStream:
     @property
     def identity(self) -> str:
         return hashlib.sha256(repr([piece.size for piece in self._pieces]).encode()).hexdigest()
+
+    @cached_property
+    def checksum(self) -> int:
+        return checksums.of_files(self._files)
 
     @property
     def place(self) -> Int[np.ndarray, " 2"]:

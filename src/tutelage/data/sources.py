@@ -5,6 +5,7 @@ import inspect
 import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,10 +13,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from jaxtyping import Int
 
-from tutelage.core import registry
+from tutelage.core import outputs, registry, stopping
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError, describe
-from tutelage.data import ray_data
+from tutelage.core.files import unraced
+from tutelage.data import checksums, ray_data
 from tutelage.data.dataset import Dataset, check_episode
 from tutelage.data.formats.detect import Files, find_files
 from tutelage.data.formats.tables import reader as table
@@ -60,7 +62,8 @@ class FileSource:
 
     def __call__(self, context: Context) -> Sequence[Episode]:
         index, count = context.worker_index, context.worker_count
-        dataset = Files(list(map(Path, self.files(context))), self.reader_options).read()
+        files = outputs.reading(map(Path, self.files(context)))
+        dataset = Files(files, self.reader_options).read()
         if count == 1:
             return dataset
         return dataset[index::count] if index < len(dataset) else ()
@@ -92,9 +95,20 @@ def open_source(source: Any, context: Context) -> "Dataset | Stream":
     if (dataset := in_memory(source, context)) is not None:
         return dataset
     if is_path(source):
-        return Files(find_files(source), context.options).read()
+        return read_files(source, context.options)
     stream = Stream(source, context)
     return stream if stream.whole is None else stream.whole
+
+
+def read_files(path: Any, options: Mapping[str, Any]) -> Dataset:
+    """They may be a recording that is still being made."""
+    return unraced(lambda: Files(find_files(path), options).read(), lambda: _states_of(path))
+
+
+def _states_of(path: Any) -> list[tuple[Path, int]] | None:
+    with suppress(InputError, OSError):
+        return [(file, file.stat().st_ino) for file in find_files(path)]
+    return None
 
 
 def open_files(path: Any, context: Context, stream: bool | None) -> Dataset | ShardStream:
@@ -103,7 +117,7 @@ def open_files(path: Any, context: Context, stream: bool | None) -> Dataset | Sh
     pieces = [] if stream is False else files.pieces()
     large = sum(piece.size for piece in pieces) > MAX_WHOLE_BYTES
     if len(pieces) > 1 and (stream or large):
-        return ShardStream(pieces, os.fspath(path), context.seed)
+        return ShardStream(pieces, os.fspath(path), context.seed, files.used)
     dataset = files.read()
     if pieces and (stream or large):
         dataset.warnings += (
@@ -124,6 +138,9 @@ class Stream:
         self.name = f"The source {registry.name_of(source)}"
         self._source, self._context = registry.resolve("source", source), context
         self.taken, self.ended = 0, False
+        self.checksum = 0
+        """Of the Episodes that were taken."""
+        outputs.may_read(context.options)
         self._first: Episode | None = None
         self._passes = 0
         episodes = self._guarded(self._start)
@@ -138,10 +155,10 @@ class Stream:
         while self.taken < place[0]:
             next(self)
 
-    def gather(self, steps: int) -> Dataset:
+    def gather(self, steps: int, size: float | None = None) -> Dataset:
         """The first `steps` steps or so, or all if the Source ends before."""
         return Dataset(
-            first_steps(iter(self.following, None), steps), format="source", name=self.name
+            first_steps(iter(self.following, None), steps, size), format="source", name=self.name
         )
 
     def __next__(self) -> Episode:
@@ -179,7 +196,8 @@ class Stream:
         episode: Episode = following[0]
         self._first = episode if self._first is None else self._first
         check_episode(episode, self._first, f"{self.name}, episode {self.taken}")
-        self.taken += 1
+        self.taken, self.checksum = self.taken + 1, checksums.of_episodes([episode], self.checksum)
+        stopping.check()
         return episode
 
     def _guarded(self, call: Callable[[], Any]) -> Any:

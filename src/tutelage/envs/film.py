@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Self
 
-from tutelage.core import outputs
 from tutelage.core.errors import missing_extra
+from tutelage.core.outputs import Output, file_output
 from tutelage.core.tree import Tree
 from tutelage.envs.players import Player
 from tutelage.envs.rendering import render
@@ -82,14 +82,16 @@ class Camera:
         self._reel.add(picture.resize(self._size, Image.Resampling.BOX))
 
 
-def check_target(path: Path, force: bool) -> None:
-    outputs.check_free(path, MOVIES + ANIMATIONS, force, "--video")
+def output_for(path: Path, force: bool) -> Output:
+    output = file_output(path, MOVIES + ANIMATIONS, force, "--video")
     if path.suffix.lower() in MOVIES and importlib.util.find_spec("av") is None:
         raise missing_extra(path, "PyAV, as a .gif or .webp does not", "video")
+    return output
 
 
 @contextmanager
-def filming(path: Path, stepper: Stepper, player: Player) -> Iterator[Player]:
+def filming(output: Output, stepper: Stepper, player: Player) -> Iterator[Player]:
     """The same player, filmed. The file appears only if all goes well."""
-    with outputs.written(path) as file, Camera(stepper, file, path.suffix.lower()[1:]) as camera:
+    kind = output.path.suffix.lower()[1:]
+    with output.written() as file, Camera(stepper, file, kind) as camera:
         yield camera.watching(player)

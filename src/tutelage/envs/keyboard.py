@@ -2,14 +2,14 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from typing import Protocol
 
+from tutelage.core import stopping
 from tutelage.core.episode import Episode
-from tutelage.core.errors import TutelageError
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.keys import choose_controls
-from tutelage.envs.play import Scribe, turns
+from tutelage.envs.play import Turn, turns
 from tutelage.envs.players import Player
 from tutelage.envs.rendering import render
 from tutelage.envs.rules import first_env
@@ -32,6 +32,18 @@ class _StartAgain(Exception):
     pass
 
 
+class Recorder(Protocol):
+    """Where the episodes go."""
+
+    scores: list[tuple[float, int]]
+    latest: Episode | None
+    """Finished, but open to being discarded."""
+
+    def add(self, turn: Turn) -> None: ...
+    def discard_unfinished(self) -> None: ...
+    def discard_latest(self) -> None: ...
+
+
 class Session:
     """`fps` is the steps a second, or 0 for one step at each press of a key."""
 
@@ -42,42 +54,33 @@ class Session:
         self._controls = choose_controls(self._env, stepper.actions, keys, window.name_of)
         own = min(self._env.metadata.get("render_fps") or FASTEST, FASTEST)
         self._period = 0.0 if fps == 0 else 1 / (fps or own)
-        self._last: Episode | None = None  # Finished, but open to being discarded.
-        self._kept, self._news, self._due = 0, "", 0.0
+        self._news, self._due = "", 0.0
 
-    def play(self, episodes: int, seed: int) -> Iterator[Episode]:
-        """Each episode once the person has gone past it. Quitting ends it early."""
-        self._wanted = episodes
+    def play(self, episodes: int, seed: int, recorder: Recorder) -> None:
+        """Quitting ends it early."""
+        self._wanted, self._recorder = episodes, recorder
         try:
             for attempt in itertools.count():
                 if self._kept == episodes and self._pause("finish"):
                     break
                 try:
-                    yield from self._attempt((seed + SEED_STRIDE * attempt) % 2**31)
+                    self._attempt((seed + SEED_STRIDE * attempt) % 2**31)
                 except _StartAgain:
+                    recorder.discard_unfinished()
                     self._news = "The unfinished episode was discarded."
         except _Quit:
-            pass
-        except (KeyboardInterrupt, TutelageError):
-            yield from self._hand_over()
-            raise
-        yield from self._hand_over()
+            recorder.discard_unfinished()
 
-    def _hand_over(self) -> Iterator[Episode]:
-        last, self._last = self._last, None
-        if last is not None:
-            yield last
+    @property
+    def _kept(self) -> int:
+        return len(self._recorder.scores)
 
-    def _attempt(self, seed: int) -> Iterator[Episode]:
-        """An episode is handed over when the next is finished, so that no write holds up play."""
-        scribe, self._steps, self._return = Scribe(1), 0, 0.0
+    def _attempt(self, seed: int) -> None:
+        self._steps, self._return = 0, 0.0
         for _, turn in turns(self._stepper, Player(self._act), 1, seed):
             self._steps, self._return = self._steps + 1, self._return + turn.outcome.reward[0]
-            for episode in scribe.add(turn):
-                earlier, self._last, self._kept = self._last, episode, self._kept + 1
-                self._news = f"Last episode: return {self._return:.5g} in {self._steps:,} steps."
-                if earlier is not None:
-                    yield earlier
+            self._recorder.add(turn)
+        self._news = f"Last episode: return {self._return:.5g} in {self._steps:,} steps."
 
     def _act(self, view: View) -> Tree:
         self._frame, self._mask = render(self._stepper), view.row(0).mask
@@ -117,18 +120,19 @@ class Session:
     def _pause(self, going_on: str) -> bool:
         """Wait for Enter, which gives True, or for the last episode to be discarded."""
         while True:
-            discard = "Backspace: discard the last     " * (self._last is not None)
+            discard = "Backspace: discard the last     " * (self._recorder.latest is not None)
             status = f"{self._kept} of {self._wanted} recorded. {self._news}"
             self._show([status, f"Enter: {going_on}     {discard}Esc: keep and quit"])
             key = self._listen(PATIENCE)
             if key in ("return", "enter"):
                 return True
-            if key == "backspace" and self._last is not None:
-                self._last, self._kept = None, self._kept - 1
+            if key == "backspace" and self._recorder.latest is not None:
+                self._recorder.discard_latest()
                 self._news = "The last episode was discarded."
                 return False
 
     def _listen(self, seconds: float) -> str | None:
+        stopping.check()
         if (key := self._window.listen(seconds)) == "escape":
             raise _Quit
         return key

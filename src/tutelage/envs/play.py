@@ -1,6 +1,6 @@
 """Playing whole episodes, to record them or to judge the player."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,24 +67,33 @@ class Scribe:
         ended = outcome.real & (outcome.terminated | outcome.truncated)
         return [self._close(int(env)) for env in np.flatnonzero(ended)]
 
+    def unfinished(self) -> list[Episode]:
+        """The episodes that go on, as truncated ones."""
+        return [episode_of(turns, env) for env, turns in enumerate(self._turns) if turns]
+
     def cut_short(self) -> list[Episode]:
-        """The unfinished episodes, as truncated ones."""
+        """The same, and they are forgotten."""
         return [self._close(env) for env, turns in enumerate(self._turns) if turns]
 
     def _close(self, env: int) -> Episode:
         turns, self._turns[env] = self._turns[env], []
-        last = turns[-1].outcome
-        views = [turn.view.row(env) for turn in turns] + [last.view.row(env)]
-        masks = None
-        if known := [view.mask for view in views if view.mask is not None]:
-            masks = np.array([known[0] | True if v.mask is None else v.mask for v in views])
-        log_probs = np.array([np.nan if t.log_probs is None else t.log_probs[env] for t in turns])
-        return Episode(
-            tree.stack([view.obs for view in views]),
-            tree.stack([tree.take(turn.actions, env) for turn in turns]),
-            np.array([turn.outcome.reward[env] for turn in turns]),
-            last.terminated[env],
-            last.truncated[env] or not last.terminated[env],
-            masks,
-            log_probs if np.isfinite(log_probs).all() else None,
-        )
+        return episode_of(turns, env)
+
+
+def episode_of(turns: Sequence[Turn], env: int) -> Episode:
+    """What one environment did in some turns. If it had not ended by then, it is truncated."""
+    last = turns[-1].outcome
+    views = [turn.view.row(env) for turn in turns] + [last.view.row(env)]
+    masks = None
+    if known := [view.mask for view in views if view.mask is not None]:
+        masks = np.array([known[0] | True if v.mask is None else v.mask for v in views])
+    log_probs = np.array([np.nan if t.log_probs is None else t.log_probs[env] for t in turns])
+    return Episode(
+        tree.stack([view.obs for view in views]),
+        tree.stack([tree.take(turn.actions, env) for turn in turns]),
+        np.array([turn.outcome.reward[env] for turn in turns]),
+        last.terminated[env],
+        last.truncated[env] or not last.terminated[env],
+        masks,
+        log_probs if np.isfinite(log_probs).all() else None,
+    )

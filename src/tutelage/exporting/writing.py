@@ -2,15 +2,15 @@
 
 import importlib.metadata
 import json
-from pathlib import Path
 from typing import Any
 
-from tutelage.core import fields, outputs, spaces
+from tutelage.core import fields, spaces
+from tutelage.core.outputs import Output
 from tutelage.exporting import graph, parity, plain, probes, unity
 from tutelage.nets.trained import Trained
 
 
-def write(trained: Trained, out: Path, target: str) -> dict[str, Any]:
+def write(trained: Trained, output: Output, target: str) -> dict[str, Any]:
     blueprint, draft = trained.blueprint, (unity if target == "unity" else plain).draft(trained)
     metadata = {
         "observation_space": spaces.to_json(blueprint.observations.space),
@@ -27,10 +27,10 @@ def write(trained: Trained, out: Path, target: str) -> dict[str, Any]:
             f"These actions are too large for float32 to hold them to {parity.TOLERANCE:g}. "
             "They agree to that share of their size."
         )
-    with outputs.written(out) as file:
+    with output.written() as file:
         size = file.write(model.SerializeToString())
     return {
-        "out": str(out),
+        "out": str(output.path),
         "target": target,
         "opset": graph.OPSET,
         "bytes": size,

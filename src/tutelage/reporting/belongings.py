@@ -1,13 +1,9 @@
-"""What a run's configuration points to: its demonstrations, its policy and its environment.
-
-The run may be a stranger's, so no code that it names is run unless the user names it again.
-"""
+"""What a run's configuration points to: its demonstrations, its policy and its environment."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tutelage.core import registry
 from tutelage.core.errors import InputError
 from tutelage.data.dataset import Dataset, join
 from tutelage.data.sources import Context, is_path, open_files, read_source
@@ -16,6 +12,7 @@ from tutelage.nets.trained import Trained
 from tutelage.reporting.runs import Run
 from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.settings import DataSettings, SourceSettings, combine, entries_in, to_settings
+from tutelage.run.trust import StoredConfig, policy_of
 
 MAX_STEPS = 100_000
 """Read from a Source that may be endless, or from files that are too large to hold."""
@@ -26,11 +23,12 @@ class Belongings:
     given: Mapping[str, Any]
     """The user's own `env`, `data` and `action_units`, which are laid over each run's."""
     trunk: Any = None
+    trust: bool = False
     _read: dict[str, Dataset] = field(default_factory=dict)
 
     def policy(self, run: Run) -> Trained:
         own = run.section("trunk").get("name") is not None
-        return Checkpoint.find(run.path).policy(self.trunk if own else None)
+        return policy_of(Checkpoint.find(run.path), self.trunk if own else None, self.trust)
 
     def units(self, run: Run) -> Any:
         return self.given.get("action_units") or _owner_of_data(run).get("action_units")
@@ -38,15 +36,10 @@ class Belongings:
     def demonstrations(self, run: Run) -> Dataset | None:
         """Runs with the same data get the same object."""
         given = self.given.get("data", {})
-        data = to_settings(combine({"data": _owner_of_data(run).get("data")}, {"data": given})).data
-        if not data.sources:
+        used = combine({"data": _owner_of_data(run).get("data")}, {"data": given})
+        if not (data := to_settings(used).data).sources:
             return None
-        for entry in data.each() if "sources" not in given else ():
-            if not is_path(entry.source):
-                raise InputError(
-                    f"Its data comes from the code {entry.source}, which a report does not run "
-                    f"unasked. If you trust it, pass --set data={entry.source}."
-                )
+        StoredConfig(run.path, self.trust).check(used, self.given)
         key = repr([pair for pair in run.settings.items() if _about_data(pair[0])])
         key = repr(data.options) if "sources" in given else key
         if key not in self._read:
@@ -54,31 +47,14 @@ class Belongings:
         return self._read[key]
 
     def env(self, run: Run) -> EnvSettings | None:
-        """A registered id is safe, and so are Gymnasium's own wrappers. A keyword that is text
-        may name a file to write, or a plugin to load."""
+        """Any keyword that is text may name a file to write, or a plugin to load."""
         stored, given = run.section("env"), self.given.get("env", {})
         if given.get("id", stored.get("id")) != stored.get("id"):
             stored = {}
-        env = to_settings(combine({"env": stored}, {"env": given})).env
-        if env.id is None:
+        used = combine({"env": stored}, {"env": given})
+        if (env := to_settings(used).env).id is None:
             return None
-        if "id" not in given and (":" in env.name or env.name.startswith(registry.UNNAMED)):
-            raise InputError(
-                f"Its environment is the code {env.name}, which a report does not run unasked. "
-                "If you trust it, name it with --env."
-            )
-        unasked = {
-            f"env.kwargs.{key}": value
-            for key, value in env.kwargs.items()
-            if key not in given.get("kwargs", {}) and key != "render_mode" and _has_text(value)
-        }
-        if "wrappers" not in given and not all(map(_is_harmless, env.wrappers)):
-            unasked["env.wrappers"] = env.wrappers
-        for key, value in unasked.items():
-            raise InputError(
-                f"Its {key} is {value!r}, which may name code or files. If you trust it, give it "
-                f"again with --set {key}=VALUE."
-            )
+        StoredConfig(run.path, self.trust).check(used, self.given, ("code", "file", "text"))
         return env
 
 
@@ -105,14 +81,3 @@ def _some_of(entry: SourceSettings) -> Dataset:
         return read_source(entry.source, context, MAX_STEPS)
     opened = open_files(entry.source, context, None)
     return opened if isinstance(opened, Dataset) else opened.gather(MAX_STEPS)
-
-
-def _is_harmless(wrapper: Any) -> bool:
-    keywords = dict(wrapper) if isinstance(wrapper, dict) else {"name": wrapper}
-    return str(keywords.pop("name", None)).isidentifier() and not _has_text(keywords)
-
-
-def _has_text(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_has_text, value.values() if isinstance(value, dict) else value))
-    return not isinstance(value, int | float | None)

@@ -15,7 +15,7 @@ from tutelage.core.errors import InputError
 from tutelage.core.words import some_of
 from tutelage.reporting.log import Axis, Log
 from tutelage.run.config_text import read_yaml
-from tutelage.run.folder import COPY, METRICS
+from tutelage.run.layout import COPY, METRICS
 from tutelage.run.settings import CONFIG, read_config
 
 EARLIER_ALGO = re.compile(r"stages\.\d+\.algo")

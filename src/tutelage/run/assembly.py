@@ -73,9 +73,7 @@ class Assembly:
         driver, experience = self._make_driver(state, self._first_statistics())
         judging = None if commons.evaluator is None else Judging(commons.evaluator, self.settings)
         watches = health.watches(self.settings, learner, self.dataset)
-        self.stage = Stage(
-            self.settings, place, driver, judging, self.library.fingerprint(), experience, watches
-        )
+        self.stage = Stage(self.settings, place, driver, judging, self.library, experience, watches)
 
     def handover(self) -> Handover:
         """Labels are not what was played, so they stay out of the next stage's replay."""

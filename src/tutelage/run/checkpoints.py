@@ -8,9 +8,9 @@ checkpoints/step-000010000/checkpoint.json      progress, and how to rebuild the
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,23 +19,22 @@ import jax
 import numpy as np
 import safetensors.numpy
 
-from tutelage.core import fields, files, registry, spaces
+from tutelage.core import fields, files, outputs, registry, spaces, swap
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError, describe
 from tutelage.core.form import Form
+from tutelage.core.terminal import quoted
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.critics import Ensemble
 from tutelage.nets.layers import Layers
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Networks, Trained
+from tutelage.run.layout import CHECKPOINT, CHECKPOINTS, METRICS, checkpoints_in
 from tutelage.run.settings import FORMAT_VERSION, check_version
 
 T = TypeVar("T")
 
-FOLDER = "checkpoints"
-NAME = re.compile(r"(?:stage-([0-9]+)-)?step-([0-9]{9,})")
-"""Only the checkpoints of a stage before the last have its number."""
 ANY_LENGTH = re.compile(r"replay\.(rows\.|ahead)|demonstrations\.[^.]+\.buffer\.")
 """The arrays whose number of rows is not known before they are read."""
 
@@ -46,7 +45,7 @@ def name_at(steps: int, stage: str | None = None) -> str:
 
 def _order(folder: Path) -> tuple[float, int]:
     """The stage and the steps."""
-    match = NAME.fullmatch(folder.name)
+    match = CHECKPOINT.fullmatch(folder.name)
     assert match is not None
     return float(match[1] or "inf"), int(match[2])
 
@@ -55,6 +54,7 @@ def save(folder: Path, trained: Trained, record: Mapping[str, Any], state: Any =
     """Write one checkpoint. Its JSON, which makes it count, comes last."""
 
     def write(into: Path) -> None:
+        into.mkdir(exist_ok=True)
         _write_arrays(into / "policy.safetensors", _policy_arrays(trained))
         if state is not None:
             _write_arrays(into / "state.safetensors", state)
@@ -62,6 +62,7 @@ def save(folder: Path, trained: Trained, record: Mapping[str, Any], state: Any =
         with files.staged(into / "checkpoint.json") as partial:
             partial.write_text(json.dumps(whole, indent=1, allow_nan=False), encoding="utf-8")
 
+    folder.parent.mkdir(exist_ok=True)
     if folder.exists():
         write(folder)
     else:
@@ -72,22 +73,21 @@ def save(folder: Path, trained: Trained, record: Mapping[str, Any], state: Any =
 def prune(run: Path, last: str, others: Sequence[str]) -> None:
     """Leave the last checkpoint whole, and the policies of some others and of earlier stages."""
     stage = _order(Path(last))[0]
-    for partial in (run / FOLDER).glob(f"{files.PARTIAL}*"):
-        files.remove(partial)
-    for entry in _folders(run):
-        kept = entry.name in others or _order(entry)[0] < stage
-        if entry.name != last:
-            files.remove(entry / "state.safetensors" if kept else entry)
-
-
-def _folders(run: Path) -> list[Path]:
-    return [entry for entry in (run / FOLDER).iterdir() if NAME.fullmatch(entry.name)]
+    for entry in checkpoints_in(run):
+        if entry.name in others or _order(entry)[0] < stage:
+            if entry.name != last:
+                files.remove(entry / "state.safetensors")
+        elif entry.name != last:
+            files.discard(entry)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """It holds its policy's file, since a run that is training may remove that at any time."""
+
     folder: Path
     record: dict[str, Any]
+    policy_file: bytes = field(repr=False)
 
     @property
     def steps(self) -> int:
@@ -96,6 +96,10 @@ class Checkpoint:
     @classmethod
     def find(cls, run: Path, which: str | int = "last") -> "Checkpoint":
         """The last, the best, the one that was kept at a step, or an earlier stage's last."""
+        return _unraced(run, lambda: cls._find(run, which))
+
+    @classmethod
+    def _find(cls, run: Path, which: str | int) -> "Checkpoint":
         last = cls._last(run)
         if which == "last":
             return last
@@ -103,8 +107,8 @@ class Checkpoint:
             named = {"best": last.record["resume"]["best_steps"]}
         named |= {str(steps): steps for steps in last._kept()}
         stage = last.folder.name.rpartition("-step")[0]
-        folders = {key: run / FOLDER / name_at(steps, stage) for key, steps in named.items()}
-        for folder in sorted(_folders(run), key=_order):
+        folders = {key: run / CHECKPOINTS / name_at(steps, stage) for key, steps in named.items()}
+        for folder in sorted(checkpoints_in(run), key=_order):
             if _order(folder)[0] < math.inf:
                 folders[folder.name.rpartition("-step")[0]] = folder
         if str(which) not in folders:
@@ -115,9 +119,9 @@ class Checkpoint:
     @classmethod
     def select(cls, run: Path, which: str | int) -> list["Checkpoint"]:
         """As `find`, or with "all" every one that was kept."""
-        return [
-            cls.find(run, each) for each in (cls._last(run)._kept() if which == "all" else [which])
-        ]
+        if which != "all":
+            return [cls.find(run, which)]
+        return _unraced(run, lambda: [cls._find(run, each) for each in cls._last(run)._kept()])
 
     def _kept(self) -> list[int]:
         with reading(self.folder):
@@ -126,15 +130,18 @@ class Checkpoint:
 
     @classmethod
     def _last(cls, run: Path) -> "Checkpoint":
-        if not (run / FOLDER).is_dir():
+        if not (run / CHECKPOINTS).is_dir() and not (run / METRICS).exists():
             raise InputError(
-                f"{run} is not a run: it has no folder `{FOLDER}`. "
+                f"{run} is not a run: it has no folder `{CHECKPOINTS}`. "
                 "Give the folder that `tutelage train` wrote."
             )
-        for folder in sorted(_folders(run), key=_order, reverse=True):
+        for folder in sorted(checkpoints_in(run), key=_order, reverse=True):
             if "resume" in (last := cls._open(folder)).record:
                 return last
-        raise InputError(f"{run} holds no finished checkpoint. Train it again.")
+        raise InputError(
+            f"{run} holds no finished checkpoint. If it was stopped before its first, go on with: "
+            f"tutelage resume {quoted(run)}"
+        )
 
     @classmethod
     def _open(cls, folder: Path) -> "Checkpoint":
@@ -142,7 +149,19 @@ class Checkpoint:
             record = json.loads((folder / "checkpoint.json").read_bytes())
             version = record["format"]
         check_version(version, folder)
-        return cls(folder, record)
+        outputs.reading([folder / "checkpoint.json"])
+        with reading(folder):
+            return cls(folder, record, (folder / "policy.safetensors").read_bytes())
+
+    @classmethod
+    def at(cls, run: Path, steps: int, stage: str | None) -> "Checkpoint":
+        """For the run's own process, which knows what it has saved."""
+        return cls._open(run / CHECKPOINTS / name_at(steps, stage))
+
+    @property
+    def has_own_trunk(self) -> bool:
+        with reading(self.folder):
+            return self.record["policy"]["trunk"] is not None
 
     def policy(self, trunk: Any = None) -> Trained:
         """Rebuild the policy. A user's trunk is never imported by the name that the file gives."""
@@ -159,8 +178,8 @@ class Checkpoint:
             labels = stored.get("action_labels") and tuple(map(str, stored["action_labels"]))
         if used is not None and trunk is None:
             raise InputError(
-                f"This policy has a trunk of its owner's, {used}. Loading a run imports nothing by "
-                "itself, so name the trunk again: --trunk module:attribute, or trunk=... in Python."
+                f"This policy has a trunk of its owner's, {used}, which is not imported unasked. "
+                "So name the trunk again: --trunk module:attribute, or trunk=... in Python."
             )
         if used is None and trunk is not None:
             raise InputError("This policy has the standard trunk. Leave the trunk out to load it.")
@@ -181,22 +200,32 @@ class Checkpoint:
             blueprint.critics(actor, ensemble[0], ensemble[1], True, rng) if ensemble else None
         )
         blank = Trained(blueprint, statistics, Networks(actor, critics))
-        found = self._read_arrays("policy", _policy_arrays(blank))
+        with reading(self.folder):
+            arrays = safetensors.numpy.load(self.policy_file)
+        found = self._fitted(arrays, _policy_arrays(blank))
         networks = Networks(found["actor"], found["critics"])
         return Trained(blueprint, found["statistics"], networks, reward_scale)
 
     def state(self, like: T) -> T:
-        return self._read_arrays("state", like)
+        return self._fitted(self._state_arrays(""), like)
 
-    def reward(self, name: str, like: T) -> T:
-        """The state of one learned reward."""
-        return self._read_arrays("state", like, prefix=f"rewards.{name}.")
+    @classmethod
+    def reward(cls, run: Path, name: str, like: T) -> T:
+        """The latest state of a reward that a run has learned."""
 
-    def _read_arrays(self, name: str, like: T, prefix: str = "") -> T:
-        path = self.folder / f"{name}.safetensors"
+        def read() -> T:
+            last = cls._last(run)
+            return last._fitted(last._state_arrays(f"rewards.{name}."), like)
+
+        return _unraced(run, read)
+
+    def _state_arrays(self, prefix: str) -> dict[str, np.ndarray]:
+        path = self.folder / "state.safetensors"
         with reading(self.folder), safetensors.safe_open(path, "numpy") as file:
             keys = [key for key in list(file.keys()) if key.startswith(prefix)]
-            stored = {key.removeprefix(prefix): file.get_tensor(key) for key in keys}
+            return {key.removeprefix(prefix): file.get_tensor(key) for key in keys}
+
+    def _fitted(self, stored: Mapping[str, np.ndarray], like: T) -> T:
         wanted = _named(like)
         for key in [*wanted, *stored]:
             had, needs = (side[key].shape if key in side else "absent" for side in (stored, wanted))
@@ -211,11 +240,18 @@ class Checkpoint:
         return restored
 
 
+def _unraced(run: Path, read: Callable[[], T]) -> T:
+    swap.settle(run)
+    return files.unraced(read, lambda: set(checkpoints_in(run)))
+
+
 @contextmanager
 def reading(folder: Path) -> Iterator[None]:
     """Turn whatever a damaged checkpoint causes into one message."""
     try:
         yield
+    except MemoryError:
+        raise
     except Exception as error:
         cause = str(error).rstrip(".") if isinstance(error, InputError) else describe(error)
         raise InputError(

@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from tutelage.core import swap
 from tutelage.core.errors import InputError, describe
 
 MAX_BYTES = 2**20
@@ -20,6 +21,7 @@ NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    swap.settle(path.parent)
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)

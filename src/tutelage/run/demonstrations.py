@@ -1,7 +1,9 @@
 """The recordings of a run: opened, fitted to its spaces, and laid out for sampling."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -11,6 +13,7 @@ from jaxtyping import Bool
 from tutelage.core.batch import Batch
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
+from tutelage.data.checksums import of_episodes
 from tutelage.data.dataset import Dataset, facts, join, without_actions
 from tutelage.data.rows import chain_breaks
 from tutelage.data.shards import ShardStream
@@ -68,6 +71,14 @@ class Recordings:
     @property
     def ending_rate(self) -> float:
         return sum(episode.terminated for episode in self.dataset) / self.dataset.steps
+
+    def checksums(self) -> list[int]:
+        """Of all that is held whole, held out or not, and then of each stream."""
+        return [self._checksum_of_whole, *(stream.checksum for stream in self.streams)]
+
+    @cached_property
+    def _checksum_of_whole(self) -> int:
+        return of_episodes(itertools.islice(self.dataset, self.whole_episodes))
 
     def require_actions(self, reader: str) -> None:
         if not self.has_actions:
@@ -164,8 +175,9 @@ class Demonstrations:
             text += " will flow through a shuffle buffer."
         return text
 
+    @cached_property
     def fingerprint(self) -> str:
-        """Tells whether the rows that never change are the same as in an earlier process."""
+        """Of the rows that never change, and of the sizes of streamed pieces."""
         digest = hashlib.sha256("".join(s.identity for s in self.recordings.streams).encode())
         # Returns to go follow from the rewards, and from a discount that may change.
         for column in jax.tree.leaves(self.host._replace(return_to_go=None)):
@@ -227,8 +239,28 @@ class Library(dict[str, Demonstrations]):
             demonstrations.turn_over(updates - updates % BLOCK)
         return {name: demonstrations.table for name, demonstrations in self.items()}
 
-    def fingerprint(self) -> str:
-        return " ".join(self[name].fingerprint() for name in sorted(self))
+    def fingerprints(self) -> dict[str, Any]:
+        """What a checkpoint notes of the data, to tell later whether it has changed."""
+        return {
+            "data": " ".join(self[name].fingerprint for name in sorted(self)),
+            "checksums": {name: self[name].recordings.checksums() for name in self},
+        }
+
+    def changed(self, noted: Mapping[str, Any]) -> set[str]:
+        """The names whose data is not what a checkpoint has noted. Streams must be at the places
+        that they had then. A checkpoint of the first release has no checksums."""
+        now, tables = (
+            self.fingerprints(),
+            dict(zip(sorted(self), noted["data"].split(), strict=False)),
+        )
+        checksums = noted.get("checksums", now["checksums"])
+        return {
+            name
+            for name in self.keys() | checksums.keys()
+            if name not in self
+            or tables.get(name) != self[name].fingerprint
+            or checksums.get(name) != now["checksums"][name]
+        }
 
     @property
     def state(self) -> dict[str, Any]:

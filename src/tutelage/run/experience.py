@@ -1,9 +1,13 @@
-"""Recording all that a learner plays, as datasets inside its run folder."""
+"""Recording all that a learner plays, as datasets inside its run folder.
+
+Each part is a whole dataset, so the folder can be read at any time. It is named by the run's steps.
+The episodes that are unfinished at a checkpoint go into a hidden part, which is shown only if the
+run stops there or goes on from there: otherwise they are stored whole later.
+"""
 
 import itertools
-import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +15,25 @@ from jaxtyping import Bool
 
 from tutelage.core import files, tree
 from tutelage.core.episode import Episode
+from tutelage.data.dataset import Dataset
 from tutelage.data.formats.own import parquet_writer
 from tutelage.envs.play import Scribe, Turn
 from tutelage.envs.stepper import Stepper
+from tutelage.run.layout import EXPERIENCE, PART
 
-FOLDER = "experience"
-PART = re.compile(r"until-([0-9]{9,})(-[0-9]+)?")
+HIDDEN = ".unfinished-"
 
 HELD_BYTES = 32 * 2**20
 
 
 class Experience:
-    """Each part is a whole dataset, so the folder can be read at any time. It is named by the
-    run's steps, which are `earlier` when the stage begins."""
+    """The run has made `earlier` steps when the stage begins."""
 
-    def __init__(self, run: Path, stepper: Stepper, envs: int, earlier: int) -> None:
-        self._folder, self._stepper, self._envs = run / FOLDER, stepper, envs
+    write_with: Callable[[Callable[[Path], object]], None]
+    """What does some writing in the run's folder. It is set before the first step."""
+
+    def __init__(self, stepper: Stepper, envs: int, earlier: int) -> None:
+        self._stepper, self._envs = stepper, envs
         self._scribes: dict[int, Scribe] = defaultdict(lambda: Scribe(envs))
         self._episodes: list[Episode] = []
         self._held, self._earlier, self._steps = 0, earlier, earlier
@@ -38,32 +45,63 @@ class Experience:
                 self._episodes.append(episode)
                 self._held += 1000 + sum(leaf.nbytes for leaf in tree.leaves(episode.observations))
         if self._held > HELD_BYTES:
-            self.write(final=False)
+            self.write_with(self._write_finished)
 
     def cut(self, broken: Bool[np.ndarray, " all_envs"]) -> None:
         for worker in np.flatnonzero(broken[:: self._envs]).tolist():
             self._episodes += self._scribes[worker].cut_short()
 
-    def rewind(self, steps: int) -> None:
-        """Forget what was played after the checkpoint from which the run goes on, or the same
-        steps could be stored again."""
-        for part in self._folder.glob("*"):
-            if (named := PART.fullmatch(part.name)) and int(named[1]) > self._earlier + steps:
-                files.remove(part)
+    def write(self, run: Path) -> None:
+        """Write all that was played. That comes before the checkpoint which counts on it."""
+        self._write_finished(run)
+        unfinished = [each for scribe in self._scribes.values() for each in scribe.unfinished()]
+        hidden = run / EXPERIENCE / f"{HIDDEN}until-{self._steps:09d}"
+        if unfinished and not hidden.exists():  # Or it holds the same already.
+            self._write(unfinished, hidden)
 
-    def write(self, final: bool) -> None:
-        """Write the finished episodes and, at the end, the unfinished ones as truncated."""
-        for scribe in self._scribes.values() if final else ():
-            self._episodes += scribe.cut_short()
-        if not self._episodes:
-            return
-        name = f"until-{self._steps:09d}"
-        names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-        parquet_writer.write(
-            self._episodes,
-            next(self._folder / name for name in names if not (self._folder / name).exists()),
-            observation_space=self._stepper.observations.space,
-            action_space=self._stepper.actions.space,
-            env_id=self._stepper.id,
+    def _write_finished(self, run: Path) -> None:
+        if self._episodes:
+            self._write(self._episodes, _new_part(run, self._steps))
+            self._episodes, self._held = [], 0
+
+    def _write(self, episodes: Sequence[Episode], part: Path) -> None:
+        stepper = self._stepper
+        dataset = Dataset(
+            episodes,
+            observation_space=stepper.observations.space,
+            action_space=stepper.actions.space,
+            action_units="env",
+            env_id=stepper.id,
         )
-        self._episodes, self._held = [], 0
+        part.parent.mkdir(exist_ok=True)
+        with files.staged(part) as partial:
+            parquet_writer.write_shards(dataset, partial)
+
+
+def forget_unfinished_before(run: Path, steps: int) -> None:
+    """Once there is a checkpoint at `steps`."""
+    for part, hidden, until in _parts(run):
+        if hidden and until < steps:
+            files.discard(part)
+
+
+def end_at(run: Path, steps: int) -> None:
+    """Make the experience that of the checkpoint at `steps`, where the run stops or goes on from.
+    What was played later is forgotten, or the same steps could be stored again."""
+    for part, hidden, until in _parts(run):
+        if hidden and until == steps:
+            part.replace(_new_part(run, steps))
+        elif hidden or until > steps:
+            files.discard(part)
+
+
+def _parts(run: Path) -> Iterator[tuple[Path, bool, int]]:
+    for part in sorted((run / EXPERIENCE).glob("*")):
+        if named := PART.fullmatch(part.name):
+            yield part, bool(named[1]), int(named[2])
+
+
+def _new_part(run: Path, steps: int) -> Path:
+    name = f"until-{steps:09d}"
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(part for each in names if not (part := run / EXPERIENCE / each).exists())

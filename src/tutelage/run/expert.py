@@ -56,7 +56,7 @@ class Expert:
             raise InputError("A run never holds back, so as an expert it needs expert.mode=label.")
         else:
             found = Checkpoint.find(files.as_path(settings.name))
-            trained = found.policy(trunk if found.record["policy"].get("trunk") else None)
+            trained = found.policy(trunk if found.has_own_trunk else None)
             if trained.blueprint.form.chunk > 1:
                 raise InputError(
                     f"The expert {settings.name} plans several actions at once, so it cannot "

@@ -62,10 +62,12 @@ class Judging:
             self._evaluator.start(snapshot.trained, episodes, seed)
         self.playing, self._actor = snapshot, actor
 
-    def collect(self, wait: bool) -> dict[str, float]:
-        """The metrics of the evaluation that is being played, if it is over."""
-        if self.playing is None or (found := self._known or self._evaluator.result(wait)) is None:
-            return {}
+    def result(self, wait: bool) -> Evaluation | None:
+        """Of the evaluation that is being played, if it is over."""
+        return None if self.playing is None else self._known or self._evaluator.result(wait)
+
+    def count(self, found: Evaluation) -> dict[str, float]:
+        """Take that result in, and give its metrics."""
         self.playing, self.latest = None, found
         self.recent = [*self.recent, found.return_mean][-self._settings.evaluation.smoothing :]
         self.reached |= self._meets_target()

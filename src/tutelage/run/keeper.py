@@ -5,11 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safetensors import SafetensorError
-
-from tutelage.core.errors import RunError
 from tutelage.nets.trained import Trained
 from tutelage.run import checkpoints
+from tutelage.run.layout import CHECKPOINTS
 
 
 class Snapshot(NamedTuple):
@@ -24,8 +22,8 @@ class Keeper:
     """The best has the highest evaluated return or, without evaluations, the lowest loss.
     A stage before the last keeps only its latest."""
 
-    def __init__(self, run: Path, stage: str | None, evaluated: bool) -> None:
-        self._root, self._stage = run / checkpoints.FOLDER, stage
+    def __init__(self, stage: str | None, evaluated: bool) -> None:
+        self._stage = stage
         self._criterion, self._sign = (
             ("eval/return_mean", 1) if evaluated else ("held_out/loss", -1)
         )
@@ -51,7 +49,15 @@ class Keeper:
             self._best_score, self._best_steps = score, snapshot.steps
             self._unsaved[snapshot.steps] = snapshot
 
-    def save(self, last: Snapshot, state: Any, resume: Mapping[str, Any]) -> None:
+    def save(
+        self,
+        run: Path,
+        last: Snapshot,
+        state: Any,
+        resume: Mapping[str, Any],
+        judged: Snapshot | None,
+    ) -> None:
+        """`judged` is a policy whose evaluation is not over, and would be played again."""
         plain = self._best_score is None or self._stage is not None
         best_steps = last.steps if plain else self._best_steps
         resume = {
@@ -62,17 +68,13 @@ class Keeper:
             "kept": self._kept,
             **resume,
         }
-        try:
-            for steps, trained, progress in self._unsaved.values():
-                folder = self._root / checkpoints.name_at(steps, self._stage)
-                if steps != last.steps and not folder.exists():  # Or it holds the same already.
-                    checkpoints.save(folder, trained, progress)
-            folder = self._root / checkpoints.name_at(last.steps, self._stage)
-            checkpoints.save(folder, last.trained, last.progress | {"resume": resume}, state)
-            kept = [checkpoints.name_at(steps, self._stage) for steps in (best_steps, *self._kept)]
-            checkpoints.prune(self._root.parent, folder.name, kept)
-        except (OSError, SafetensorError) as error:
-            raise RunError(
-                f"Cannot save to {self._root} ({error}). Make room there, then resume."
-            ) from error
+        others = self._unsaved | ({} if judged is None else {judged.steps: judged})
+        for steps, trained, progress in others.values():
+            folder = run / CHECKPOINTS / checkpoints.name_at(steps, self._stage)
+            if steps != last.steps and not folder.exists():  # Or it holds the same already.
+                checkpoints.save(folder, trained, progress)
+        folder = run / CHECKPOINTS / checkpoints.name_at(last.steps, self._stage)
+        checkpoints.save(folder, last.trained, last.progress | {"resume": resume}, state)
+        kept = [best_steps, *self._kept, *([] if judged is None else [judged.steps])]
+        checkpoints.prune(run, folder.name, [checkpoints.name_at(n, self._stage) for n in kept])
         self._unsaved = {}

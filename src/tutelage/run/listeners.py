@@ -7,14 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tutelage.core import files
 from tutelage.core.errors import InputError, RunError, describe, missing_extra
+from tutelage.run.layout import EVENTS
 
 Listener: TypeAlias = Callable[[int, Mapping[str, float]], bool]
 """Given the stage's steps and a line. True stops the run."""
-
-TENSORBOARD = "tensorboard"
-EVENTS = "events.out.tfevents."
 
 
 def calling(callback: Any) -> Listener:
@@ -44,7 +41,7 @@ def tensorboard(folder: Path, steps: int) -> Iterator[Listener]:
     from tensorboardX.proto.summary_pb2 import Summary
     from tensorboardX.record_writer import RecordWriter
 
-    files.make_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
     name = f"{EVENTS}{time.time_ns()}.{secrets.token_hex(2)}"
     records = RecordWriter(str(folder.absolute() / name))
 

@@ -3,19 +3,23 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
+from tutelage.core import stopping
 from tutelage.core.errors import RunError
+from tutelage.judge.rollouts import Evaluation
 from tutelage.nets.trained import Trained
-from tutelage.run import checkpoints
+from tutelage.run import checkpoints, experience
 from tutelage.run.checkpoints import Checkpoint
+from tutelage.run.demonstrations import Library
 from tutelage.run.display import Display
 from tutelage.run.experience import Experience
-from tutelage.run.folder import RunFolder
+from tutelage.run.folder import RunFolder, strict
 from tutelage.run.health import Watch
-from tutelage.run.interrupts import Interrupts
 from tutelage.run.judging import Judging
 from tutelage.run.keeper import Keeper, Snapshot
+from tutelage.run.layout import METRICS
 from tutelage.run.listeners import Listener
 from tutelage.run.settings import Settings
 from tutelage.run.stages import Place
@@ -58,7 +62,7 @@ class Stage(NamedTuple):
     place: Place
     driver: Driver
     judging: Judging | None
-    fingerprint: str
+    library: Library
     experience: Experience | None
     watches: list[Watch]
 
@@ -70,12 +74,23 @@ class Clock:
         self.earlier, self.began = 0.0, time.monotonic()
 
 
+class Due(NamedTuple):
+    """A line of the log whose step has been reached. A run that stops before the line is written
+    saves it, and completes it when it is resumed."""
+
+    line: dict[str, float]
+    evaluating: bool
+
+
 class Loop:
     def __init__(self, stage: Stage, folder: RunFolder, display: Display, clock: Clock) -> None:
         self._stage, self._folder, self._display, self._clock = stage, folder, display, clock
         self._driver, self._settings, self._judging = stage.driver, stage.settings, stage.judging
-        self._keeper = Keeper(folder.path, stage.place.name, stage.judging is not None)
-        self._interrupts, self._watches = Interrupts(), list(stage.watches)
+        self._keeper = Keeper(stage.place.name, stage.judging is not None)
+        self._watches = list(stage.watches)
+        self._due: Due | None = None
+        if stage.experience is not None:
+            stage.experience.write_with = folder.write
         self._listeners: Sequence[Listener] = ()
         self._asked_to_stop, self.saved_steps = False, 0
         self.metrics: dict[str, float] = {}
@@ -85,17 +100,29 @@ class Loop:
     def seconds(self) -> float:
         return self._clock.earlier + time.monotonic() - self._clock.began
 
+    @property
+    def is_over(self) -> bool:
+        return self._driver.steps >= (self._settings.steps or 0) and self._due is None
+
     def restore(self, checkpoint: Checkpoint) -> None:
-        self._driver.state = checkpoint.state(self._driver.state)
+        """The driver has the checkpoint's state already."""
         with checkpoints.reading(checkpoint.folder):
             resume = checkpoint.record["resume"]
             self._clock.earlier = float(checkpoint.record["seconds"])
             self._keeper.restore(resume)
             if self._judging is not None:
                 self._judging.restore(list(map(float, resume["recent_returns"])))
-            self._folder.cut_log(resume["log_bytes"])
+            if due := resume.get("due"):
+                line = {k: math.nan if v is None else float(v) for k, v in due["line"].items()}
+                self._due = Due(line, bool(due["evaluating"]))
+            log_bytes, judged = int(resume["log_bytes"]), resume.get("judged")
+        self._folder.cut_log(log_bytes)
+        if self._judging is not None and judged is not None:
+            kept = Checkpoint.at(self._folder.work.path, judged, self._stage.place.name)
+            progress = {key: kept.record[key] for key in self._snapshot().progress}
+            self._judging.start(Snapshot(judged, kept.policy(self._settings.trunk.name), progress))
         if self._stage.experience is not None:
-            self._stage.experience.rewind(self._driver.steps)
+            self._folder.write(lambda run: experience.end_at(run, checkpoint.record["env_steps"]))
 
     def inherit(self, evaluation: Mapping[str, float]) -> None:
         """The policy that the stage starts with is the best until another is better."""
@@ -104,7 +131,7 @@ class Loop:
     def run(self, listeners: Sequence[Listener]) -> Stop:
         """Train until a rule stops it. However it ends, the last sound state is saved."""
         self._listeners = listeners
-        with self._interrupts:
+        with stopping.heeded():
             try:
                 with self._display.progress(self._driver.steps, self._settings.steps or 0):
                     return self._train()
@@ -112,73 +139,89 @@ class Loop:
                 kept = f"The checkpoint at step {self._driver.steps:,} is sound."
                 raise RunError(f"{error} {kept}") from error.__cause__
             finally:
-                if not self._interrupts.forced:
-                    self._save(final=True)
+                if not stopping.is_forced():
+                    self._save_at_end()
 
     def _train(self) -> Stop:
         driver, settings = self._driver, self._settings
-        total, deadline = (
-            settings.steps or 0,
-            self._clock.began + (settings.stop_after_seconds or math.inf),
-        )
-        periods = settings.log_every, settings.evaluation.every, settings.keep_every
+        deadline = self._clock.began + (settings.stop_after_seconds or math.inf)
         pace, saved = 1, -math.inf
         while True:
             if time.monotonic() - saved >= settings.checkpoint_seconds:
                 self._save()
                 saved = time.monotonic()
+            stopping.check()
+            with stopping.held():
+                if self._due is None:
+                    pace = self._advance(pace)
+                stop: Stop | None = "time" if time.monotonic() >= deadline else None
+                stop = "steps" if driver.steps >= (settings.steps or 0) else stop
+                if stop:
+                    self._fall_due(evaluating=True)
 
-            before, clock = driver.steps, time.monotonic()
-            due = [(before // every + 1) * every if every else math.inf for every in periods]
-            with self._interrupts.held():
-                driver.advance(int(min(before + pace, *due, total)))
-            rate = (driver.steps - before) / max(time.monotonic() - clock, 1e-6)
-            pace = max(1, int(rate * SLICE_SECONDS))
-
-            stop: Stop | None = None
-            if driver.steps >= total or time.monotonic() >= deadline:
-                stop = "steps" if driver.steps >= total else "time"
-            logging, evaluating, keeping = (driver.steps >= step for step in due)
-            if keeping:
-                self._keeper.keep(self._snapshot())
-            self._collect(wait=evaluating or bool(stop))
-            if logging or evaluating or stop:
-                stop = self._measure(evaluating or bool(stop), stop)
+            evaluating = self._due is not None and self._due.evaluating
+            self._collect(wait=evaluating)
+            stop = self._measure(stop)
             if self._asked_to_stop:
                 stop = self._heed_callback(stop, evaluated=evaluating)
             self._display.advance(driver.steps, _headline(self.metrics, settings))
             if stop:
                 return stop
 
+    def _advance(self, pace: int) -> int:
+        """Work for a slice of about so many steps, and give the pace for the next."""
+        driver, settings = self._driver, self._settings
+        before, clock = driver.steps, time.monotonic()
+        periods = settings.log_every, settings.evaluation.every, settings.keep_every
+        due = [(before // every + 1) * every if every else math.inf for every in periods]
+        driver.advance(int(min(before + pace, *due, settings.steps or 0)))
+        rate = (driver.steps - before) / max(time.monotonic() - clock, 1e-6)
+        logging, evaluating, keeping = (driver.steps >= step for step in due)
+        if keeping:
+            self._keeper.keep(self._snapshot())
+        if logging or evaluating:
+            self._fall_due(evaluating)
+        return max(1, int(rate * SLICE_SECONDS))
+
+    def _fall_due(self, evaluating: bool) -> None:
+        self._due = Due(self._due.line if self._due else self._driver.take_metrics(), evaluating)
+
     def _heed_callback(self, stop: Stop | None, evaluated: bool) -> Stop:
         """The run ends with an evaluation of its last policy, and no later stage begins."""
         if not stop and self._judging is not None and (self._judging.playing or not evaluated):
             self._collect(wait=True)
-            self._measure(True, "callback")
+            self._fall_due(evaluating=True)
+            self._measure("callback")
         return stop if stop and self._stage.place.is_last else "callback"
 
-    def _measure(self, evaluating: bool, stop: Stop | None) -> Stop | None:
-        """A return that is reached in the background stops the run at the next evaluation, and
-        not when the news arrives, so that no result depends on a worker's speed."""
-        judging, line, snapshot = self._judging, self._driver.take_metrics(), self._snapshot()
-        if evaluating and judging is not None:
+    def _measure(self, stop: Stop | None) -> Stop | None:
+        """Write the line that is due. A return that is reached in the background stops the run at
+        the next evaluation, and not when the news arrives, so that no result depends on a worker's
+        speed."""
+        if self._due is None:
+            return stop
+        judging, snapshot, found = self._judging, self._snapshot(), None
+        if self._due.evaluating and judging is not None:
             judging.start(snapshot)
             if stop or judging.reached or not judging.in_background:
-                line |= judging.collect(wait=True)
-                stop = "return" if judging.reached else stop
-        self._log(snapshot, line)
-        return stop
+                found = judging.result(wait=True)
+        with stopping.held():
+            line, self._due = self._due.line, None
+            self._log(snapshot, line, found)
+        return "return" if found and judging and judging.reached else stop
 
     def _collect(self, wait: bool) -> None:
         judging = self._judging
-        if judging and (played := judging.playing) and (line := judging.collect(wait)):
-            self._log(played, line)
+        if judging and (played := judging.playing) and (found := judging.result(wait)):
+            with stopping.held():
+                self._log(played, {}, found)
 
-    def _log(self, snapshot: Snapshot, line: dict[str, float]) -> None:
+    def _log(self, snapshot: Snapshot, line: dict[str, float], found: Evaluation | None) -> None:
+        if found is not None and self._judging is not None:
+            line = line | self._judging.count(found)
         whole = snapshot.progress | {"seconds": round(self.seconds, 3)} | line
-        with self._interrupts.held():
-            self._folder.log(whole)
-            self._keeper.consider(snapshot, line)
+        self._folder.log(whole)
+        self._keeper.consider(snapshot, line)
         self.metrics |= line
         for listen in self._listeners:
             self._asked_to_stop |= listen(snapshot.steps, whole)
@@ -196,18 +239,40 @@ class Loop:
             driver.steps, driver.trained(), {"seconds": round(self.seconds, 3), **counts}
         )
 
-    def _save(self, final: bool = False) -> None:
+    def _save(self) -> None:
+        stage, due, snapshot = self._stage, self._due, self._snapshot()
+        judged = None if self._judging is None else self._judging.playing
+        if judged is not None and due is not None and judged.steps == snapshot.steps:
+            judged = None  # The line that is due starts it again.
         resume = {
             "recent_returns": [] if self._judging is None else self._judging.recent,
-            "log_bytes": self._folder.log_size(),
-            "data": self._stage.fingerprint,
-            "place": self._stage.place,
+            "place": stage.place,
+            "due": due and {"line": strict(due.line), "evaluating": due.evaluating},
+            "judged": judged and judged.steps,
+            **stage.library.fingerprints(),
         }
-        with self._interrupts.held():
-            self._keeper.save(self._snapshot(), self._driver.state, resume)
-            self.saved_steps = self._driver.steps
+
+        def save(run: Path) -> None:
+            if stage.experience is not None:
+                stage.experience.write(run)
+            logged = {"log_bytes": (run / METRICS).stat().st_size}
+            self._keeper.save(run, snapshot, self._driver.state, resume | logged, judged)
+            experience.forget_unfinished_before(run, snapshot.progress["env_steps"])
+
+        with stopping.held():
+            self._folder.write(save)
+            self.saved_steps = snapshot.steps
+
+    def _save_at_end(self) -> None:
+        """A line that is still due is written as far as it goes, after the checkpoint's end of
+        the log, so that resuming replaces it."""
+        with stopping.held():
+            self._save()
+            progress = self._snapshot().progress
+            if self._due is not None:
+                self._folder.log(progress | self._due.line)
             if self._stage.experience is not None:
-                self._stage.experience.write(final)
+                self._folder.write(lambda run: experience.end_at(run, progress["env_steps"]))
 
 
 def _headline(metrics: dict[str, float], settings: Settings) -> dict[str, float]:

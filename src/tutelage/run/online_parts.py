@@ -96,7 +96,7 @@ def assemble(
     casting = Casting(blueprint, expert, steps, random_steps, guard is not None, settings.record)
     troupe, experience = commons.troupe(each, behaviour, casting), None
     if settings.record:
-        experience = Experience(files.as_path(settings.out), shown_in, each, origins.env_steps)
+        experience = Experience(shown_in, each, origins.env_steps)
     collector = Collector(troupe, guard, Tether(tethering) if tethering else None, experience)
     running = settings.statistics == "running"
     driver = OnlineDriver(

@@ -90,7 +90,7 @@ class Payroll:
             else:
                 state = term.part.init(RewardSetup(blueprint, rng, None, 0.0))
                 if planned.saved_in is not None and not self._resumed:
-                    state = Checkpoint.find(planned.saved_in).reward(term.name, state)
+                    state = Checkpoint.reward(planned.saved_in, term.name, state)
                 states[term.name] = state
         return states
 

@@ -9,14 +9,18 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
 
 import gymnasium
 
-from tutelage.core import files, registry
+from tutelage.core import fields, files, outputs, registry, stopping
 from tutelage.data.sources import is_path
 from tutelage.run import plan, session
 from tutelage.run.commons import Hiring
 from tutelage.run.display import Display
+from tutelage.run.folder import RUN
+from tutelage.run.references import references
 from tutelage.run.result import Run
 from tutelage.run.settings import Settings
 
@@ -38,15 +42,31 @@ class _Aside(Display):
 
 
 def repeat(
-    settings: Settings, seeds: Sequence[int], force: bool, display: Display, hire: Hiring
+    settings: Settings,
+    seeds: Sequence[int],
+    force: bool,
+    display: Display,
+    hire: Hiring,
+    inputs: Sequence[Path],
 ) -> list[Run]:
-    out = files.as_path(settings.out or files.unused(registry.name_of(settings.algo or "seeds")))
-    each = [dataclasses.replace(settings, seed=seed, out=out / f"seed-{seed}") for seed in seeds]
-    for one in each:
-        files.check_free(one.out, force)
-    if not _suits_threads(settings):
+    """Each seed claims its own folder when its turn comes, but any refusal comes at once."""
+    with ExitStack() as stack:
+        if settings.out is None:
+            names = outputs.in_runs(registry.name_of(settings.algo or "seeds"))
+            out = stack.enter_context(outputs.first_free(names, outputs.PLAIN_FOLDER)).path
+        else:
+            out = files.as_path(settings.out)
+        each = [dataclasses.replace(settings, seed=n, out=out / f"seed-{n}") for n in seeds]
+        for one in each:
+            with outputs.Output(one.out, RUN, force):
+                outputs.reading(inputs)
+                _find_inputs(settings)
+        if _suits_threads(settings):
+            return _in_threads(each, force, display, hire)
         return [session.start(one, force, display.another(), None, hire) for one in each]
 
+
+def _in_threads(each: Sequence[Settings], force: bool, display: Display, hire: Hiring) -> list[Run]:
     halted = threading.Event()
 
     def train(one: Settings) -> Run:
@@ -59,6 +79,15 @@ def repeat(
             return list(threads.map(train, each))
         finally:
             halted.set()
+            with stopping.held():  # Each is saving.
+                threads.shutdown(cancel_futures=True)
+
+
+def _find_inputs(settings: Settings) -> None:
+    """Or an earlier seed might replace what a later one reads, or end before that is refused."""
+    for each in references(fields.dump(dataclasses.replace(settings, out=None))):
+        if each.kind == "file":
+            outputs.may_read(each.text)
 
 
 def _suits_threads(settings: Settings) -> bool:

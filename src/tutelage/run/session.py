@@ -1,90 +1,73 @@
-"""Starting a run or resuming one, and seeing it through."""
+"""Starting a run, and seeing it through."""
 
-import dataclasses
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from tutelage.core import fields, files, registry
-from tutelage.core.errors import InputError
-from tutelage.core.terminal import quoted
-from tutelage.run import checkpoints, listeners, paying, plan, presets, stages
+from tutelage.core import files, outputs, registry
+from tutelage.core.outputs import Output
+from tutelage.core.work_folder import WorkFolder
+from tutelage.run import listeners, plan, presets, stages
 from tutelage.run.assembly import Assembly
 from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.commons import Commons, Hiring
 from tutelage.run.device import device, use_compile_cache
 from tutelage.run.display import Display
-from tutelage.run.folder import RunFolder
+from tutelage.run.folder import RUN, RunFolder
+from tutelage.run.layout import TENSORBOARD
 from tutelage.run.loop import Clock, Loop, Stage, Stop
 from tutelage.run.result import Run
-from tutelage.run.settings import CONFIG, Settings, combine, entries_in, read_config, to_settings
+from tutelage.run.settings import Settings
 from tutelage.run.stages import Handover, Place
-
-FIXED = (
-    "algo", "init", "seed", "envs", "action_units", "action_bounds", "out",
-    "learner.hidden", "learner.activation", "learner.layer_norm", "learner.critic_activation",
-    "learner.reward_scale", "explore.name", "trunk.options", "trunk.shared", "policy",
-    "guard.episodes", "guard.by",
-)  # fmt: skip
-"""Settings that a run cannot change once it has begun."""
+from tutelage.run.trust import StoredConfig
 
 
-def start(settings: Settings, force: bool, display: Display, callback: Any, hire: Hiring) -> Run:
-    if settings.out is not None:
-        files.check_free(files.as_path(settings.out), force)
+def start(
+    settings: Settings,
+    force: bool,
+    display: Display,
+    callback: Any,
+    hire: Hiring,
+    inputs: Sequence[Path] = (),
+) -> Run:
+    """`inputs` are files that have been read already, such as the configuration."""
     use_compile_cache()
     with ExitStack() as stack:
+        folder = None
+        if settings.out is not None:
+            output = stack.enter_context(Output(files.as_path(settings.out), RUN, force))
+            folder = stack.enter_context(_announced(output, settings, inputs))
         commons = Commons(settings, display, stack, hire)
         asked, settings = settings.algo, presets.expand(settings, commons)
-        out = settings.out or files.unused(registry.name_of(asked or settings.algo))
-        settings = dataclasses.replace(settings, out=out)
+        if folder is None:
+            names = outputs.in_runs(registry.name_of(asked or settings.algo))
+            output = stack.enter_context(outputs.first_free(names, RUN))
+            folder = stack.enter_context(_announced(output, settings, inputs))
         session = Session(settings, commons, callback, resumed=None)
+        output.stop_protecting()
         if len(session.stages) > 1:
             display.note(f"The plan:\n{stages.describe(session.stages)}")
-        folder = RunFolder(files.as_path(settings.out))
-        folder.check_inputs_survive(stages.join(session.stages))
-        stack.enter_context(folder.locked())
-        folder.clear()
-        folder.cut_log(0)
-        return session.train(folder)
+        for notice in folder.work.notices():
+            display.note(notice)
+        folder.begin(session.settings)
+        return session.train(folder, own=True)
 
 
-def resume(
-    path: Path, changes: Mapping[str, Any], display: Display, callback: Any, hire: Hiring
-) -> Run:
-    folder, changes = RunFolder(path), combine(changes)
-    Checkpoint.find(path)  # Before locking, which would make the folder.
-    use_compile_cache()
-    with ExitStack() as stack:
-        stack.enter_context(folder.locked())
-        checkpoint, before = Checkpoint.find(path), read_config(path / CONFIG)
-        _check_changes(before, changes)
-        settings = to_settings(combine(before, changes, {"out": path}))
-        with checkpoints.reading(checkpoint.folder):
-            place, data = _place_of(checkpoint), checkpoint.record["resume"]["data"]
-            done = checkpoint.record["env_steps" if plan.will_play(settings.algo) else "updates"]
-        if len(settings.stages or ()) + 1 != place.of:
-            raise InputError("A run cannot change its number of stages. Train a new one.")
-        if "steps" in changes and (settings.steps or 0) < done:
-            raise InputError(
-                f"{path} has made {done:,} steps already, and --steps is the run's total. "
-                "Give a larger number."
-            )
-        if place.is_last and (settings.steps or 0) <= done:
-            display.note(f"{path} has made its {done:,} steps. Give a larger --steps to go on.")
-            return Run(
-                path, *(checkpoint.record[key] for key in ("updates", "env_steps", "seconds"))
-            )
-        session = Session(settings, Commons(settings, display, stack, hire), callback, checkpoint)
-        owners = [changes, *entries_in(changes)]
-        named_again = any(owner.get("data", {}).keys() - {"turnover"} for owner in owners)
-        if not named_again and session.current.stage.fingerprint != data:
-            raise InputError(
-                f"The data of {path} has changed since it was trained. Restore it, or accept the "
-                "change by naming the data again: --set data=PATH."
-            )
-        return session.train(folder)
+@contextmanager
+def _announced(output: Output, settings: Settings, inputs: Sequence[Path]) -> Iterator[RunFolder]:
+    """A run that is refused leaves nothing. One that replaces another leaves no mark until it is
+    sure to begin, since that takes the place of any earlier attempt."""
+    folder, fresh = RunFolder(WorkFolder.new(output)), not output.old
+    outputs.reading(inputs)
+    if not folder.work.replacing:
+        folder.announce(settings)
+    try:
+        yield folder
+    except Exception:
+        if fresh:
+            folder.withdraw()
+        raise
 
 
 class Session:
@@ -100,7 +83,7 @@ class Session:
             listeners.check_tensorboard()
         self.stages, self._counted = stages.split(settings), False
         """Settled as they are assembled. Until the last is `_counted`, its steps are the run's."""
-        first = Place(of=len(self.stages)) if resumed is None else _place_of(resumed)
+        first = Place(of=len(self.stages)) if resumed is None else place_of(resumed)
         self.current = rehearsed = self._assemble(first, resumed)
         while not (place := rehearsed.stage.place).is_last:
             rehearsed = self._assemble(place.after(0, 0), rehearsed.handover())
@@ -112,7 +95,15 @@ class Session:
                 "asks for its worker_index. Leave `workers` out."
             )
 
-    def train(self, folder: RunFolder) -> Run:
+    @property
+    def settings(self) -> Settings:
+        """Of the whole run, in full."""
+        return stages.join(self.stages)
+
+    def train(self, folder: RunFolder, own: bool) -> Run:
+        """A run that is the user's `own` stays so, whatever links they have put in its folder."""
+        if own and StoredConfig(folder.work.path).links:
+            StoredConfig(folder.work.path, trust=True)
         self._display.note(f"Training on the {device()}.")
         clock, resumed, inherited = Clock(), self._resumed, dict[str, float]()
         while True:
@@ -121,12 +112,10 @@ class Session:
             loop.inherit(inherited)
             if resumed is not None:
                 loop.restore(resumed)
-            if resumed is not None or stage.place.number == 1:
-                folder.write_config(stages.join(self.stages))
-            over = stage.driver.steps >= (stage.settings.steps or 0)
-            stopped = "steps" if over else self._run(loop, stage, folder)
+            stopped = "steps" if loop.is_over else self._run(loop, stage, folder)
             reached = stage.place.after(stage.driver.updates, stage.driver.env_steps)
             if stage.place.is_last or stopped != "steps":
+                folder.work.complete()
                 return self._result(loop, stage, reached, stopped, folder)
             if stage.judging is not None and stage.judging.latest is not None:
                 self._display.note(f"After stage {stage.place.number}: {stage.judging.latest}")
@@ -146,14 +135,14 @@ class Session:
         with ExitStack() as stack:
             hearing = list(self._callbacks)
             if stage.settings.tensorboard:
-                events = folder.path / listeners.TENSORBOARD / (stage.place.name or "")
+                events = folder.work.path / TENSORBOARD / (stage.place.name or "")
                 hearing.insert(
                     0, stack.enter_context(listeners.tensorboard(events, stage.driver.steps))
                 )
             try:
                 return loop.run(hearing)
             except KeyboardInterrupt:
-                command = f"tutelage resume {quoted(folder.path)}"
+                command = folder.work.resume_command
                 at = f" of stage {stage.place.number}" if stage.place.of > 1 else ""
                 self._display.note(
                     f"Interrupted. To go on from step {loop.saved_steps:,}{at}: {command}"
@@ -174,7 +163,7 @@ class Session:
         recordings = self._commons.recordings
         returns = None if recordings is None else recordings.dataset.returns
         run = Run(
-            path=folder.path,
+            path=folder.work.shown,
             updates=reached.updates,
             env_steps=reached.env_steps,
             seconds=loop.seconds,
@@ -188,18 +177,5 @@ class Session:
         return run
 
 
-def _place_of(checkpoint: Checkpoint) -> Place:
+def place_of(checkpoint: Checkpoint) -> Place:
     return Place(*map(int, checkpoint.record["resume"]["place"]))
-
-
-def _check_changes(before: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
-    after = combine(before, changes)
-    keys = ("from", *paying.FIXED)
-    of_rewards = [f"rewards.{name}.{key}" for name in before.get("rewards", {}) for key in keys]
-    for name in (*FIXED, *of_rewards):
-        old: Any = before
-        new: Any = after
-        for key in name.split("."):
-            old, new = (side.get(key) if isinstance(side, Mapping) else None for side in (old, new))
-        if old != fields.dump(new) and registry.UNNAMED not in str(old):
-            raise InputError(f"A run cannot change '{name}' once it has begun. Train a new one.")

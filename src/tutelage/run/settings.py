@@ -1,5 +1,6 @@
 """Every setting of a run. Files, flags and Python keywords all end here."""
 
+import copy
 import json
 import os
 from collections.abc import Mapping
@@ -200,8 +201,12 @@ def to_settings(values: Mapping[str, Any]) -> Settings:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """A configuration file. Its paths start from its own folder where they exist there."""
-    values = read_yaml(path)
+    return as_config(read_yaml(path), path)
+
+
+def as_config(stored: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """What a configuration file holds. Its paths start from its folder where they exist there."""
+    values = copy.deepcopy(dict(stored))
     check_version(values.pop("format", FORMAT_VERSION), path)
     values.pop("versions", None)
     values = combine(values)

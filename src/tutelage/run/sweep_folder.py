@@ -18,11 +18,16 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
-from tutelage.core import fields, files, outputs
+from tutelage.core import fields, files, swap
 from tutelage.core.errors import InputError, describe
+from tutelage.core.locks import LOCK
+from tutelage.core.outputs import CLAIM, FolderKind
+from tutelage.run import layout, ownership
 from tutelage.run.config_text import read_yaml, to_yaml
+from tutelage.run.layout import METRICS
 from tutelage.run.settings import CONFIG
 from tutelage.run.sweep_plan import Plan, Trial, shown
+from tutelage.run.trust import StoredConfig
 
 SWEEP_VERSION = 1
 
@@ -57,8 +62,6 @@ class Gauge:
 
     def __init__(self, run: Path, metric: str, iterations: int | None = None) -> None:
         """It starts with what has been logged. A line that a kill cut short is passed over."""
-        from tutelage.run.folder import METRICS  # Which imports JAX.
-
         self._metric, self._iterations = metric, iterations
         self.history: list[Measurement] = []
         with contextlib.suppress(OSError, InputError, KeyError, TypeError, ValueError):
@@ -91,6 +94,7 @@ class Recorded:
 
 
 def is_sweep(path: Path) -> bool:
+    swap.settle(path)
     return os.path.lexists(path / SWEEP) and os.path.lexists(path / RESULTS)
 
 
@@ -112,6 +116,7 @@ class SweepFolder:
                 f"{path} has format {version!r}, and this Tutelage reads sweeps of format "
                 f"{SWEEP_VERSION}. Upgrade Tutelage to open it."
             )
+        values.pop("versions", None)
         try:
             recorded = fields.build(Recorded, values.pop("recorded", {}), "recorded.")
             sound = recorded.digest == _digest(plan := Plan(values))
@@ -124,10 +129,13 @@ class SweepFolder:
             )
         return cls(path, plan, recorded)
 
-    def write_plan(self) -> None:
+    def config(self, trust: bool) -> StoredConfig:
+        return StoredConfig(self.path, trust, SWEEP, _entries(self.path))
+
+    def write_plan(self, into: Path) -> None:
         values = {"format": SWEEP_VERSION, **self.plan.written(), "recorded": vars(self.recorded)}
-        with outputs.written(self.path / SWEEP) as file:
-            file.write(to_yaml(values).encode())
+        text = to_yaml(values | {"versions": {ownership.OWNER: ownership.signature(values)}})
+        (into / SWEEP).write_text(text, encoding="utf-8")
 
     def write_results(self, results: Mapping[str, Any]) -> None:
         _write_json(self.path / RESULTS, {"format": SWEEP_VERSION, **results})
@@ -141,6 +149,7 @@ class SweepFolder:
         return Gauge(self.run_of(trial), self.recorded.metric, iterations)
 
     def end(self, trial: Trial, outcome: Outcome) -> None:
+        self.run_of(trial).mkdir(exist_ok=True)
         _write_json(self.run_of(trial) / OUTCOME, outcome)
 
     def ending(self, trial: Trial) -> Outcome | None:
@@ -183,32 +192,25 @@ def _write_json(path: Path, value: Any) -> None:
     """Strict: what is not finite becomes null."""
     text = json.dumps(msgspec.to_builtins(value))
     strict = json.loads(text, parse_constant=lambda _: None)
-    with outputs.written(path) as file:
-        file.write(json.dumps(strict, indent=1).encode() + b"\n")
+    with files.staged(path) as partial:
+        partial.write_bytes(json.dumps(strict, indent=1).encode() + b"\n")
 
 
-def check_ours(path: Path) -> None:
+def _entries(path: Path) -> list[Path]:
     """A user's own configuration may well have the name of ours, and lie in the folder."""
-    with contextlib.suppress(OSError):
-        if not re.search(rb"^recorded:", (path / SWEEP).read_bytes(), re.MULTILINE):
-            raise InputError(
-                f"A sweep would write over {path / SWEEP}, which is not a sweep's own. "
-                "Choose another --out."
-            )
+    found = [path / name for name in (SWEEP, RESULTS) if os.path.lexists(path / name)]
+    text = (path / SWEEP).read_bytes() if (path / SWEEP).is_file() else b""
+    if found and not re.search(rb"^recorded:", text, re.MULTILINE):
+        raise InputError(
+            f"A sweep would write over {found[0]}, which is not a sweep's own. "
+            "Choose another --out."
+        )
+    for run in (run for run in path.glob("*") if TRIAL.fullmatch(run.name)):
+        left = [
+            e for e in run.glob("*") if e.name in (OUTCOME, LOCK) or files.PARTIAL.fullmatch(e.name)
+        ]
+        found += [run] if run.is_symlink() else [*layout.entries(run), *left]
+    return found + [entry for entry in path.glob(".*") if CLAIM.fullmatch(entry.name)]
 
 
-def clear(path: Path) -> None:
-    """Remove an earlier sweep, and nothing that is not ours."""
-    from tutelage.run.folder import COPY, RunFolder
-
-    for run in trial_folders(path):
-        RunFolder(run).clear()
-        for entry in (run / CONFIG, run / OUTCOME, run / ".lock", *run.glob(f"{COPY}-*")):
-            files.remove(entry)
-        for folder in sorted([run, *run.rglob("*/")], reverse=True):
-            with contextlib.suppress(OSError):
-                folder.rmdir()
-
-
-def trial_folders(path: Path) -> list[Path]:
-    return [run for run in path.glob("*") if TRIAL.fullmatch(run.name) and run.is_dir()]
+SWEEP_KIND = FolderKind(_entries)

@@ -115,6 +115,12 @@ class Plan:
     def settings(self, variant: int) -> Settings:
         return to_settings(self.values(Trial(variant, self.seeds[0])))
 
+    def everything(self) -> dict[str, Any]:
+        """Each section as a list of all that it is in any variant."""
+        variants = [self.values(Trial(variant, self.seeds[0])) for variant in self.variants]
+        keys = dict.fromkeys(key for values in variants for key in values)
+        return {key: [values[key] for values in variants if key in values] for key in keys}
+
     def written(self) -> dict[str, Any]:
         """A configuration that gives the same plan."""
         values: dict[str, Any] = fields.dump(self.base | {"sweep": self.sweep})

@@ -18,6 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from tutelage.core import outputs, swap
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.files import as_path
 from tutelage.core.words import natural_order, some_of
@@ -59,10 +60,13 @@ def find_files(path: str | os.PathLike[str]) -> list[Path]:
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", text):
         raise InputError(f"{text} is a URL. Download it first, and give the path of the copy.")
     literal = as_path(text)
+    swap.settle(next((p for p in literal.parents if os.path.isdir(p)), Path()))  # noqa: PTH112
     matches = [literal] if text and os.path.exists(literal) else _matches(literal)  # noqa: PTH110
     if not matches:
         raise InputError(f"No file matches '{text}'. Check the path; it starts from {Path.cwd()}.")
-    files = [file for match in matches for file in _files_in(match)]
+    if [folder for folder in {match.parent for match in matches} if swap.settle(folder)]:
+        matches = _matches(literal) or matches
+    files = outputs.reading(file for match in matches for file in _files_in(match))
     if not files:
         raise InputError(f"{text} holds no files. Name the folder that holds the recordings.")
     return sorted(dict.fromkeys(files), key=natural_order)
@@ -89,6 +93,11 @@ class Files:
         self._warnings = _left_out(unknown, "of no known format")
         if len(self._groups) > 1:
             self._leave_out_strays()
+
+    @property
+    def used(self) -> list[Path]:
+        """Those that are not left out."""
+        return [file for files in self._groups.values() for file in files]
 
     def read(self) -> Dataset:
         return join(
@@ -203,9 +212,12 @@ def _matches(pattern: Path) -> list[Path]:
 def _files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
+    entries = list(path.rglob("*"))
+    if [entry for entry in entries if entry.name == swap.INCOMING and swap.settle(entry.parent)]:
+        entries = list(path.rglob("*"))
     return [
         file
-        for file in path.rglob("*")
+        for file in entries
         if file.is_file()
         and file.suffix != ".meta"  # Unity keeps one beside every asset.
         and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)

@@ -15,6 +15,8 @@ VERSION = 1
 """Readers pass over fields and columns that they do not know, so adding one keeps the version."""
 
 SHARD_NAME = re.compile(r"part-[0-9]{5,}\.parquet")
+OWN_NAME = re.compile(r"(part|tail)-[0-9]{5,}\.parquet")
+"""A recording that was killed may end with tails, each of which is a small dataset of its own."""
 
 FloatName: TypeAlias = Literal["float16", "float32", "float64"]
 
@@ -49,5 +51,5 @@ class Header(Versioned, frozen=True):
         return spaces.from_json(self.observation_space), actions
 
 
-def shard_name(number: int) -> str:
-    return f"part-{number:05d}.parquet"
+def shard_name(number: int, word: str = "part") -> str:
+    return f"{word}-{number:05d}.parquet"

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,13 +9,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tutelage.core import spaces, tree
+from tutelage.core import spaces, stopping, tree
 from tutelage.core.episode import Episode
-from tutelage.core.errors import InputError, RunError, describe
-from tutelage.core.files import PARTIAL, check_free, make_folder, staged
+from tutelage.core.errors import InputError, describe
+from tutelage.core.outputs import FolderKind, Output
 from tutelage.core.spaces import Space
 from tutelage.data.dataset import ActionUnits, Dataset, check_episode, in_exact_shapes
-from tutelage.data.formats.own.header import SHARD_NAME, VERSION, Header, shard_name
+from tutelage.data.formats.own.header import OWN_NAME, VERSION, Header, shard_name
 from tutelage.data.rows import row_shapes
 
 SHARD_BYTES = 64 * 2**20
@@ -39,46 +38,40 @@ def write(
 ) -> None:
     """Write a dataset, holding one shard's episodes at a time.
 
-    The folder is checked before an episode is asked for. With `force`, the shards already there
+    The folder is claimed before an episode is asked for. With `force`, the shards already there
     are replaced once the new ones are whole, and other files stay.
     """
-    from tutelage.data.formats.own.shard import write_shard  # PyArrow is slow to import.
-
-    header = _first_header(observation_space, action_space, action_units, action_labels, env_id)
-    checked = _checked(episodes, observation_space, action_space)
-    with _destination(folder, force) as partial:
-        written = 0
-        for number, (shard, last) in enumerate(_gather(checked)):
-            steps = sum(map(len, shard.episodes))
-            facts = {"shard": number, "last": last, "steps": steps, **shard.float_names()}
-            file = partial / shard_name(number)
-            try:
-                write_shard(file, shard.episodes, written, msgspec.structs.replace(header, **facts))
-            except OSError as error:
-                raise RunError(
-                    f"Cannot write to {folder} ({describe(error)}). Check that the disk has room."
-                ) from None
-            written += len(shard.episodes)
-            shard.episodes.clear()
-        if not written:
+    header = first_header(observation_space, action_space, action_units, action_labels, env_id)
+    with Output(folder, DATASET, force) as output, output.staged() as partial:
+        if not _write_all(checked(episodes, observation_space, action_space), partial, header):
             raise InputError(f"There are no episodes to write to {folder}. Record at least one.")
 
 
 def write_dataset(dataset: Dataset, folder: Path, *, force: bool = False) -> None:
     """With all that the Dataset says about itself."""
-    write(
-        in_exact_shapes(dataset),
-        folder,
-        observation_space=dataset.observation_space,
-        action_space=dataset.action_space,
-        action_units=dataset.action_units,
-        action_labels=dataset.action_labels,
-        env_id=dataset.env_id,
-        force=force,
-    )
+    with Output(folder, DATASET, force) as output, output.staged() as partial:
+        write_shards(dataset, partial)
 
 
-def _first_header(
+def write_shards(dataset: Dataset, out: Path) -> None:
+    """Make the folder `out`."""
+    stated = dataset.observation_space, dataset.action_space
+    header = first_header(*stated, dataset.action_units, dataset.action_labels, dataset.env_id)
+    _write_all(checked(in_exact_shapes(dataset), *stated), out, header)
+
+
+def _write_all(episodes: Iterable[Episode], out: Path, header: Header) -> int:
+    out.mkdir()
+    written = 0
+    for number, (shard, last) in enumerate(_gather(episodes)):
+        stopping.check()
+        shard.write(out / shard_name(number), written, header, number, last)
+        written += len(shard.episodes)
+        shard.episodes.clear()
+    return written
+
+
+def first_header(
     observation_space: Space,
     action_space: Space | None,
     units: ActionUnits | None,
@@ -103,7 +96,7 @@ def _first_header(
     return restored
 
 
-def _checked(
+def checked(
     episodes: Iterable[Episode], observation_space: Space, action_space: Space | None
 ) -> Iterator[Episode]:
     stated = {
@@ -138,69 +131,50 @@ def _arrays(episode: Episode) -> dict[str, np.ndarray]:
 
 
 @dataclass
-class _Shard:
+class Shard:
     """Episodes that wait to be written together."""
 
     episodes: list[Episode] = field(default_factory=list)
     size: int = 0
     kinds: dict[str, tuple[np.dtype[Any], tuple[int, ...]]] = field(default_factory=dict)
 
-    def take(self, episode: Episode) -> bool:
+    def take(self, episode: Episode, room: int) -> bool:
         """Add an episode, unless there is no room or a column would need a second dtype."""
         arrays = _arrays(episode)
         kinds = {label: (array.dtype, array.shape[1:]) for label, array in arrays.items()}
         size = self.size + sum(a.nbytes for a in arrays.values()) + ROW_BYTES * len(episode)
         agrees = all(self.kinds.get(label, kind) == kind for label, kind in kinds.items())
-        if self.episodes and (size > SHARD_BYTES or not agrees):
+        if self.episodes and (size > room or not agrees):
             return False
         self.episodes.append(episode)
         self.size, self.kinds = size, self.kinds | kinds
         return True
 
-    def float_names(self) -> dict[str, str]:
+    def write(self, file: Path, first: int, header: Header, number: int, last: bool) -> None:
+        """As the shard of that number, whose episodes count from `first`."""
+        from tutelage.data.formats.own.shard import write_shard  # PyArrow is slow to import.
+
         fields = {"reward_dtype": "rewards", "log_prob_dtype": "log_probs"}
-        return {key: self.kinds[of][0].name for key, of in fields.items() if of in self.kinds}
+        floats = {key: self.kinds[of][0].name for key, of in fields.items() if of in self.kinds}
+        facts = {"shard": number, "last": last, "steps": sum(map(len, self.episodes)), **floats}
+        write_shard(file, self.episodes, first, msgspec.structs.replace(header, **facts))
 
 
-def _gather(episodes: Iterable[Episode]) -> Iterator[tuple[_Shard, bool]]:
+def _gather(episodes: Iterable[Episode]) -> Iterator[tuple[Shard, bool]]:
     """Each shard, and whether it is the last."""
-    shard = _Shard()
+    shard = Shard()
     for episode in episodes:
-        while not shard.take(episode):
+        while not shard.take(episode, SHARD_BYTES):
             yield shard, False
-            shard = _Shard()
+            shard = Shard()
     if shard.episodes:
         yield shard, True
-
-
-@contextmanager
-def _destination(folder: Path, force: bool) -> Iterator[Path]:
-    """An empty folder, whose shards become those of `folder` on success.
-
-    A folder that exists is kept, as it may hold other files or be the working folder. Shards move
-    into it one by one; if that is interrupted, their dataset names give the mixture away.
-    """
-    try:
-        check_free(folder, force)
-        exists = folder.is_dir()
-        old = _own_shards(folder) if exists else []
-    except OSError as error:
-        raise InputError(f"Cannot use {folder} ({error.strerror}). Choose another --out.") from None
-    whole = folder / (PARTIAL + secrets.token_hex(4)) if exists else folder
-    with staged(whole) as partial:
-        make_folder(partial)
-        yield partial
-    if exists:
-        new = [file.replace(folder / file.name) for file in sorted(whole.iterdir())]
-        for file in set(old) - set(new):
-            file.unlink(missing_ok=True)
-        whole.rmdir()
 
 
 def _own_shards(folder: Path) -> list[Path]:
     from tutelage.data.formats.own.shard import is_shard
 
-    named = sorted(file for file in folder.iterdir() if SHARD_NAME.fullmatch(file.name))
+    named = sorted(file for file in folder.iterdir() if OWN_NAME.fullmatch(file.name))
     for file in named:
         if not is_shard(file):
             raise InputError(
@@ -208,3 +182,6 @@ def _own_shards(folder: Path) -> list[Path]:
                 "Move it away, or choose another --out."
             )
     return named
+
+
+DATASET = FolderKind(_own_shards)

@@ -1,0 +1,140 @@
+"""Playing a policy, or letting a person play, and keeping the episodes."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from tutelage.api.keywords import PathLike, partial_settings
+from tutelage.api.playing import Contender, env_of
+from tutelage.core import fields, files, outputs, shortages, stopping
+from tutelage.core.errors import InputError
+from tutelage.core.outputs import Output
+from tutelage.core.words import counted
+from tutelage.data.formats.own.growing import GrowingDataset
+from tutelage.data.formats.own.parquet_writer import DATASET, first_header
+from tutelage.envs.play import turns
+from tutelage.envs.rendering import rendering_stepper
+from tutelage.envs.stepper import Stepper
+from tutelage.judge.rollouts import Evaluation
+from tutelage.run.display import Display
+from tutelage.run.recorder import Recorder
+from tutelage.run.settings import CONFIG, Settings
+
+KEYBOARD = "keyboard"
+
+Speed = Annotated[float, Meta(ge=0, le=10_000)]
+
+Play = Callable[[Recorder], None]
+
+
+@stopping.heeded()
+@shortages.explained()
+def record(
+    *,
+    env: Any,
+    policy: Any,
+    episodes: int,
+    out: PathLike,
+    seed: int = 0,
+    checkpoint: str | int = "last",
+    trunk: Any = None,
+    keys: str | Sequence[str] | None = None,
+    fps: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+    trust: bool = False,
+    force: bool = False,
+    quiet: bool = False,
+) -> Evaluation:
+    """Play whatever `evaluate` can, write its episodes to the folder `out`, and give their returns.
+
+    The policy "keyboard" lets a person play in a window, with a key from `keys` for each choice
+    and at `fps` steps a second; 0 makes one step at each press.
+
+    If it is stopped or fails, what was played is kept: in `out`, or beside a recording that
+    `force` would have replaced.
+    """
+    episodes, display = fields.convert(episodes, fields.Count, "episodes"), Display(quiet)
+    by_hand = isinstance(policy, str) and policy == KEYBOARD and not Path(policy, CONFIG).is_file()
+    if not by_hand and (keys is not None or fps is not None):
+        raise InputError("--keys and --fps are for --policy keyboard. Leave them out.")
+    with ExitStack() as stack:
+        output = growing = stack.enter_context(Output(files.as_path(out), DATASET, force))
+        if output.old:  # A part of a recording never replaces a whole one.
+            growing = stack.enter_context(outputs.first_free(_places_beside(output), DATASET))
+        if by_hand:
+            checked = partial_settings(settings, env=env, seed=seed)
+            stepper, play = _by_hand(stack, checked, episodes, keys, fps)
+            display.note("In the window, press Enter to start, and Esc to keep all and quit.")
+        else:
+            contender = Contender(policy, checkpoint, trunk, trust)
+            checked = contender.settings(env, settings, seed=seed)
+            stepper, play = _by_policy(stack, checked, episodes, contender, display)
+        spaces = stepper.observations.space, stepper.actions.space
+        dataset = GrowingDataset(growing, first_header(*spaces, "env", None, stepper.id))
+        recorder = Recorder(dataset, revocable=by_hand)
+        try:
+            with recorder:
+                play(recorder)
+            if not recorder.scores:
+                raise InputError(f"There are no episodes to write to {out}. Record at least one.")
+            if growing is not output:
+                output.take_over(growing)
+        except BaseException:
+            if growing.place.is_dir() and DATASET.entries(growing.place):
+                display.warn(_kept(recorder, growing, output))
+            raise
+    return Evaluation(*zip(*recorder.scores, strict=True))
+
+
+def _places_beside(output: Output) -> Iterator[Path]:
+    """Hidden inside it, if nothing beside it could be renamed into it."""
+    place = output.place
+    if os.path.ismount(place) or not os.access(place.parent, os.W_OK):
+        return outputs.beside(output.path / ".recording", "partial")
+    return outputs.beside(output.path if output.path.name == place.name else place, "partial")
+
+
+def _kept(recorder: Recorder, growing: Output, output: Output) -> str:
+    text = f"The recording stopped early. {growing.shown} keeps what was saved of it"
+    if recorder.is_saved:
+        text = f"Kept {counted(len(recorder.scores), 'finished episode')}"
+        if recorder.unfinished_steps:
+            text += f" and {counted(recorder.unfinished_steps, 'step')} of unfinished play"
+        text += f" in {growing.shown}"
+    return text + ("." if growing is output else f". {output.shown} is as it was.")
+
+
+def _by_policy(
+    stack: ExitStack, settings: Settings, episodes: int, contender: Contender, display: Display
+) -> tuple[Stepper, Play]:
+    stepper = stack.enter_context(Stepper(env_of(settings)))
+    player = contender.player(stepper, settings.seed)
+
+    def play(recorder: Recorder) -> None:
+        with display.progress(0, episodes):
+            done = 0
+            for _, turn in turns(stepper, player, episodes, settings.seed):
+                recorder.add(turn)
+                stopping.check()
+                if done < len(recorder.scores):
+                    display.advance(done := len(recorder.scores), {})
+
+    return stepper, play
+
+
+def _by_hand(
+    stack: ExitStack, settings: Settings, episodes: int, keys: Any, fps: float | None
+) -> tuple[Stepper, Play]:
+    from tutelage.envs.keyboard import Session
+    from tutelage.envs.window import Window
+
+    keys = fields.convert(keys, str | list[str] | None, "keys")
+    fps = None if fps is None else fields.convert(fps, Speed, "fps")
+    stepper = stack.enter_context(rendering_stepper(env_of(settings)))
+    window = stack.enter_context(Window(f"Tutelage: {stepper.name}"))
+    session = Session(stepper, window, ",".join(keys) if isinstance(keys, list) else keys, fps)
+    return stepper, lambda recorder: session.play(episodes, settings.seed, recorder)
