@@ -128,15 +128,12 @@ def test_a_sweep_goes_on_only_as_it_was(here, cli):
     assert "already exists" in cli("sweep", "made/sweep.yaml", "--out", ".").err
 
 
-def test_force_removes_only_what_is_ours_and_never_an_input(stored, cli):
-    (stored / "variant-2-seed-0" / "policy.onnx").touch()
+def test_force_never_replaces_an_input_or_a_users_own_file(stored, cli):
+    Path("sweep.yaml").write_text("{algo: ppo, env: CartPole-v1, sweep: {seeds: 2}}  # Mine.")
     from_it = ["--force", "--set", "init=stored/variant-1-seed-0"]
-    assert "would clear" in cli("sweep", stored / "sweep.yaml", "--out", stored, *from_it).err
-    Path("sweep.yaml").write_text("sweep: {seeds: 2}  # Mine.")
+    assert "holds the source" in cli("sweep", "sweep.yaml", "--out", stored, *from_it).err
+    assert "holds the source" in cli("sweep", stored / "sweep.yaml", "--out", stored, "--force").err
     assert "would write over" in cli("sweep", "sweep.yaml", "--out", ".", "--force").err
-    sweep_folder.clear(stored)
-    left = {path.name for path in stored.rglob("*")}
-    assert left == {"sweep.yaml", "results.json", "variant-2-seed-0", "policy.onnx"}
 
 
 def test_early_stopping_remembers_the_standings_from_before_a_resume(stored):

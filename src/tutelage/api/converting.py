@@ -13,7 +13,7 @@ from tutelage.data import fit, targets
 from tutelage.data import repair as repairs
 from tutelage.data.dataset import ActionUnits, Dataset, facts, join
 from tutelage.data.select import Choice
-from tutelage.data.sources import Context, open_source
+from tutelage.data.sources import Context, is_path, open_source
 from tutelage.data.survey import Survey
 from tutelage.run.settings import Settings
 
@@ -54,7 +54,8 @@ def convert(
     choice = fields.build(Choice, {"keep": keep, "drop": drop, **limits})
     max_steps = fields.convert(max_steps, fields.Count | None, "max_steps")
     format = targets.choose_format(files.as_path(out), format)
-    with targets.output_for(files.as_path(out), format, force) as output:
+    paths = [files.as_path(entry.source) for entry in checked.data.each() if is_path(entry.source)]
+    with targets.output_for(files.as_path(out), format, force, paths) as output:
         dataset, changes, warnings = _converted(checked, choice, repair, terminate, max_steps)
         lost = targets.write(dataset, output, format)
     written = {"out": str(output.path), "format": format, "episodes": len(dataset)}

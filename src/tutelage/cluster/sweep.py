@@ -47,8 +47,8 @@ def start(
             output.stop_protecting()
             launch.connect(output)
             with work.begun() as new:
-                folder.write_plan(new)
                 begun = dataclasses.replace(folder, path=new)
+                begun.write_plan()
                 begun.write_results(sweep_results.results(begun))
             launch.run(folder, work)
         return _conclude(folder, work, display)

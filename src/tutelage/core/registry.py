@@ -113,7 +113,7 @@ def import_path(path: str) -> Any:
     allow_local_imports()
     try:
         found = importlib.import_module(module)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"Cannot import '{module}' for {path} ({describe(error)}). "
             "Check the module, and run from the folder that holds it."

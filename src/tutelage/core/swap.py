@@ -39,6 +39,7 @@ def swap(folder: Path, source: Path, old: Sequence[Path]) -> None:
             raise FileExistsError(f"{folder / name} is in the way")
     if _in_one_rename(folder, source, old):
         return
+    gone |= {each.relative_to(folder) for entry in old for each in _folders_in(entry)}
     stale = source / f"{STALE}{secrets.token_hex(4)}"
     stale.write_bytes(msgspec.json.encode([os.fsencode(name) for name in gone - new]))
     files.sync(stale)
@@ -72,7 +73,7 @@ def _finish(folder: Path) -> None:
                 stale = _inside(folder, Path(os.fsdecode(name)))
                 if not files.is_folder(stale):
                     stale.unlink(missing_ok=True)
-                emptied |= set(stale.parents)
+                emptied |= {stale, *stale.parents}
             _remove_empty(emptied, folder)
             listing.unlink()
     for file in files.within(incoming):
@@ -81,7 +82,7 @@ def _finish(folder: Path) -> None:
             target.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError):
                 file.replace(target)
-    _remove_empty({Path(top) for top, _, _ in os.walk(incoming)}, folder)
+    _remove_empty(_folders_in(incoming), folder)
 
 
 def _inside(folder: Path, name: Path) -> Path:
@@ -94,6 +95,10 @@ def _inside(folder: Path, name: Path) -> Path:
 
 def _is_mine(folder: Path) -> bool:
     return (folder / INCOMING).stat().st_uid == os.getuid()
+
+
+def _folders_in(path: Path) -> set[Path]:
+    return set() if path.is_symlink() else {Path(top) for top, _, _ in os.walk(path)}
 
 
 def _remove_empty(folders: set[Path], top: Path) -> None:

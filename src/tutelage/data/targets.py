@@ -5,6 +5,7 @@ A format's writer has `write(dataset, out)`, which makes `out` and says what it 
 
 import importlib
 import inspect
+from collections.abc import Sequence
 from pathlib import Path
 
 from tutelage.core import files, outputs
@@ -40,7 +41,7 @@ def choose_format(path: Path, format: str | None) -> str:
     return format or BY_SUFFIX.get(path.suffix.lower(), "tutelage")
 
 
-def output_for(path: Path, format: str, force: bool) -> Output:
+def output_for(path: Path, format: str, force: bool, sources: Sequence[Path]) -> Output:
     """Not even `force` writes into a folder of anything else."""
 
     def entries(folder: Path) -> list[Path]:
@@ -51,9 +52,10 @@ def output_for(path: Path, format: str, force: bool) -> Output:
             found = {file.relative_to(folder) for entry in held for file in files.within(entry)}
             ours = [folder / "data"] if found == MINARI_FILES else []
         if held and not ours:
+            inside = (f"the source {s}" for s in sources if files.real(s).is_relative_to(folder))
+            other = next(inside, f"other files than a {format} dataset's")
             raise InputError(
-                f"{path} holds other files than a {format} dataset's, so not even --force "
-                "replaces it. Choose another --out."
+                f"{path} holds {other}, so not even --force replaces it. Choose another --out."
             )
         return ours
 

@@ -132,10 +132,11 @@ class SweepFolder:
     def config(self, trust: bool) -> StoredConfig:
         return StoredConfig(self.path, trust, SWEEP, _entries(self.path))
 
-    def write_plan(self, into: Path) -> None:
+    def write_plan(self) -> None:
         values = {"format": SWEEP_VERSION, **self.plan.written(), "recorded": vars(self.recorded)}
         text = to_yaml(values | {"versions": {ownership.OWNER: ownership.signature(values)}})
-        (into / SWEEP).write_text(text, encoding="utf-8")
+        self.path.mkdir(exist_ok=True)
+        (self.path / SWEEP).write_text(text, encoding="utf-8")
 
     def write_results(self, results: Mapping[str, Any]) -> None:
         _write_json(self.path / RESULTS, {"format": SWEEP_VERSION, **results})
