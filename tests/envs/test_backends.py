@@ -63,6 +63,43 @@ def test_a_learner_plays_the_pool_and_is_judged_in_gymnasiums_own(here):
         tutelage.train({"env.pool": True}, algo="ppo", env="toys:Bandit-v0")
 
 
+def pool(**options):
+    import envpool
+
+    return envpool.make_gymnasium("CartPole-v1", num_envs=4, **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_factorys_pool_is_a_vector_environment_that_heeds_the_seed(here, quick_compiling):
+    def record(seed, out):
+        env = {"id": pool, "kwargs": {"max_episode_steps": 15}}
+        tutelage.record(env=env, policy="random", episodes=14, seed=seed, out=out)
+        return list(tutelage.read(out))
+
+    episodes = record(0, "first")
+    assert len(episodes) == 14 and {episode.terminated for episode in episodes} == {True, False}
+    for episode in episodes:
+        assert abs(episode.observations[0]).max() <= 0.05 and (episode.rewards == 1).all()
+        assert episode.terminated or len(episode) == 15
+        for step, action in enumerate(episode.actions):
+            after = physics(episode.observations[step], action)[0]
+            assert episode.observations[step + 1] == pytest.approx(after, abs=1e-5)
+    for seed, same in ((0, True), (1, False)):
+        start = record(seed, f"seed-{seed}")[0].observations[0]
+        assert (start == episodes[0].observations[0]).all() == same
+
+    run = tutelage.train(algo="pg", env=pool, data="first", steps=300)
+    again = tutelage.evaluate(run, env=pool, episodes=10, seed=500_000)
+    assert run.env_steps == 300 and again == run.evaluation
+
+
+def test_what_a_factorys_pool_cannot_do_is_refused(here):
+    with pytest.raises(tutelage.InputError, match="Leave batch_size out"):
+        tutelage.evaluate("random", env=lambda: pool(batch_size=2))
+    with pytest.raises(tutelage.InputError, match="is a vector environment"):
+        tutelage.evaluate("random", env=pool, video="film.gif")
+
+
 class Counting(FuncEnv):
     """It counts to 3, pays the action, and forbids the first of its choices 5, 6 and 7."""
 

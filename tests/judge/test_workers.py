@@ -74,6 +74,7 @@ TROUBLE = """
     ("how", "message"),
     [
         ("1 / 0", r"worker 0: .*failed at step 20.*ZeroDivisionError"),
+        ("raise SystemExit", r"worker 0: .*failed at step 20.*called sys\.exit\(\)"),
         ("os._exit(3)", "worker 0 exited with the status 3"),
         ("time.sleep(600)", "worker 0 hangs.*no step for 2 s"),
         # A simulator that it forked holds its pipes open.
@@ -90,6 +91,15 @@ def test_a_worker_in_trouble_is_named_and_the_run_is_saved(task, how, message, h
     (marker,) = here.glob("pid-*")
     with pytest.raises(ProcessLookupError):
         os.kill(int(marker.name[4:]), 0)
+
+
+def test_a_worker_that_is_refused_a_copy_names_the_setting(task, here):
+    code = "import gymnasium\ndef make():\n    open('port', 'x').close()\n"
+    (here / "single.py").write_text(code + "    return gymnasium.make('Pendulum-v1')")
+    with pytest.raises(RunError, match=r"FileExistsError.*Set evaluation\.workers=0"):
+        tutelage.train(task, env="single:make", steps=10, settings={"evaluation.workers": 1})
+    (here / "port").unlink()
+    assert tutelage.train(task, env="single:make", steps=10).evaluation.episodes == 3
 
 
 def test_a_script_with_its_own_environment_and_no_main_guard_runs_once(task):

@@ -7,7 +7,9 @@ from gymnasium.vector import AutoresetMode
 from jaxtyping import Bool
 
 from tutelage.core import tree
+from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
+from tutelage.envs import contract
 from tutelage.envs.make import Env, VectorEnv
 from tutelage.envs.views import Outcome, View, Viewer
 
@@ -19,12 +21,13 @@ class Backend(Protocol):
     count: int
     viewer: Viewer
 
-    def reset(self, seed: int) -> View: ...
+    def reset(self, seed: int, episodes: int | None) -> View:
+        """Of the episodes, only so many are wanted, if there is a number."""
 
-    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> tuple[Outcome, View]:
-        """The outcome, and the view to act on next."""
+    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> Outcome: ...
 
-    def close(self) -> None: ...
+    def go_on(self) -> View:
+        """The view to act on next, once after each step. Episodes that ended start again here."""
 
 
 class Copies:
@@ -36,39 +39,47 @@ class Copies:
         self._none = np.zeros(self.count, bool)
         self.viewer = Viewer(envs[0].observation_space, envs[0].action_space)
 
-    def reset(self, seed: int) -> View:
-        self._seed, self._episodes = seed, list(range(self.count))
+    def reset(self, seed: int, episodes: int | None) -> View:
+        self._seed, self._wanted, self._episodes = seed, episodes, list(range(self.count))
         self._obs: list[Tree] = [None] * self.count
         self._masks: list[Any] = [None] * self.count
         for i in range(self.count):
             self._restart(i)
-        return self.viewer.gather(self._obs, self._masks)
+        self._shown = self.viewer.gather(self._obs, self._masks)
+        return self._shown
 
-    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> tuple[Outcome, View]:
+    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> Outcome:
         actions = tree.apply(np.copy, actions)
         reward, ended = np.zeros(self.count), []
         terminated = truncated = self._none
         for i in active.nonzero()[0].tolist():
-            self._obs[i], paid, done, cut, info = self._envs[i].step(tree.take(actions, i))
-            reward[i] = paid.item() if isinstance(paid, np.ndarray) else paid
-            self._masks[i] = info.get("action_mask")
-            if done or cut:
-                terminated, truncated = terminated.copy(), truncated.copy()
-                terminated[i], truncated[i] = bool(done), bool(cut)
-                ended.append(i)
-        view = self.viewer.gather(self._obs, self._masks)
-        outcome = Outcome(view, reward, terminated, truncated, active)
-        for i in ended:
-            self._restart(i)
-        return outcome, self.viewer.gather(self._obs, self._masks) if ended else view
+            result = self._envs[i].step(tree.take(actions, i))
+            try:
+                self._obs[i], paid, done, cut, info = result
+                reward[i] = float(paid.item() if isinstance(paid, np.ndarray) else paid)
+                self._masks[i] = info.get("action_mask")
+                if done or cut:
+                    terminated, truncated = terminated.copy(), truncated.copy()
+                    terminated[i], truncated[i] = bool(done), bool(cut)
+                    ended.append(i)
+            except Exception:
+                contract.check_step(result)
+                raise
+        self._ended, self._after = ended, self.viewer.gather(self._obs, self._masks)
+        return Outcome(self._after, reward, terminated, truncated, active)
 
-    def close(self) -> None:
-        for env in self._envs:
-            env.close()
+    def go_on(self) -> View:
+        for i in self._ended:
+            if self._wanted is None or self._episodes[i] < self._wanted:
+                self._restart(i)
+            else:  # It has played its share. A player is still asked, so it needs a sound view.
+                self._obs[i], self._masks[i] = self._shown.row(i)
+        self._shown = self.viewer.gather(self._obs, self._masks) if self._ended else self._after
+        return self._shown
 
     def _restart(self, i: int) -> None:
         seed = (self._seed + SEED_STRIDE * self._episodes[i]) % 2**31
-        self._obs[i], info = self._envs[i].reset(seed=seed)
+        self._obs[i], info = contract.opening(self._envs[i].reset(seed=seed))
         self._masks[i] = info.get("action_mask")
         self._episodes[i] += self.count
 
@@ -77,42 +88,69 @@ class Vector:
     """A Gymnasium vector environment, in any of its three ways to reset."""
 
     def __init__(self, env: VectorEnv) -> None:
-        self._env, self.count = env, env.num_envs
-        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._env, self.count = env, int(env.num_envs)
+        mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        try:
+            self._mode = AutoresetMode(mode)
+        except ValueError:
+            raise InputError(
+                f"The vector environment has {mode!r} as its metadata['autoreset_mode']. Give a "
+                "member of gymnasium.vector.AutoresetMode."
+            ) from None
         self.viewer = Viewer(env.single_observation_space, env.single_action_space)
 
-    def reset(self, seed: int) -> View:
-        self._resetting = np.zeros(self.count, bool)
+    def reset(self, seed: int, episodes: int | None) -> View:
+        self._ended = np.zeros(self.count, bool)
         # It gives its copies consecutive seeds.
-        obs, info = self._env.reset(seed=seed * self.count % 2**31)
+        obs, info = contract.opening(self._env.reset(seed=seed * self.count % 2**31))
         return self._view(obs, self._masks(info))
 
-    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> tuple[Outcome, View]:
-        obs, reward, terminated, truncated, info = self._env.step(tree.apply(np.copy, actions))
-        masks = self._masks(info)
-        final = view = self._view(obs, masks)
-        real, ended = active & ~self._resetting, np.logical_or(terminated, truncated)
-        if self._mode == AutoresetMode.NEXT_STEP:
-            self._resetting = ended
-            if view.mask is not None:  # The next action is ignored, so nothing is forbidden.
-                view = View(view.obs, view.mask | ended[:, None])
-        elif self._mode == AutoresetMode.DISABLED and ended.any():
-            obs, info = self._env.reset(options={"reset_mask": ended.copy()})
-            view = self._view(obs, _where(ended, self._masks(info), masks))
-        elif ended.any():
-            rows = [tree.take(view.obs, i) for i in range(self.count)]
-            final_masks = _where(ended, self._masks(info.get("final_info", {})), masks)
-            final = self.viewer.gather(_where(ended, info["final_obs"], rows), final_masks)
-        return Outcome.of(final, reward, terminated, truncated, real), view
+    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> Outcome:
+        result = self._env.step(tree.apply(np.copy, actions))
+        real = active & ~self._ended if self._mode == AutoresetMode.NEXT_STEP else active
+        try:
+            obs, reward, terminated, truncated, info = result
+            self._given = self._masks(info)
+            self._after = self._view(obs, self._given)
+            outcome = Outcome.of(self._after, reward, terminated, truncated, real)
+        except Exception:
+            contract.check_step(result, self.count)
+            raise
+        self._ended = outcome.terminated | outcome.truncated
+        if self._mode == AutoresetMode.SAME_STEP and self._ended.any():
+            return outcome._replace(view=self._final(info))
+        return outcome
 
-    def close(self) -> None:
-        self._env.close()
+    def go_on(self) -> View:
+        view, ended = self._after, self._ended
+        if self._mode == AutoresetMode.NEXT_STEP and view.mask is not None:
+            # The next action is ignored, so nothing is forbidden.
+            return View(view.obs, view.mask | ended[:, None])
+        if self._mode == AutoresetMode.DISABLED and ended.any():
+            obs, info = contract.opening(self._env.reset(options={"reset_mask": ended.copy()}))
+            return self._view(obs, _where(ended, self._masks(info), self._given))
+        return view
+
+    def _final(self, info: dict[str, Any]) -> View:
+        if "final_obs" not in info:
+            raise InputError(
+                "it resets within the step that ends an episode, but gave no info['final_obs']. "
+                "Let that hold the last observation of each copy that has ended."
+            )
+        rows = [tree.take(self._after.obs, i) for i in range(self.count)]
+        masks = _where(self._ended, self._masks(info.get("final_info", {})), self._given)
+        return self.viewer.gather(_where(self._ended, info["final_obs"], rows), masks)
 
     def _view(self, obs: Tree, masks: list[Any]) -> View:
         layout = self.viewer.observations
-        return View(
-            layout.join([leaf.copy() for leaf in layout.split(obs)]), self.viewer.masks(masks)
-        )
+        leaves = [leaf.copy() for leaf in self.viewer.split(obs)]
+        for leaf in leaves:
+            if leaf.shape[:1] != (self.count,):
+                raise InputError(
+                    f"its observations have the shape {leaf.shape}. Let them have one row for "
+                    f"each of its {self.count} copies."
+                )
+        return View(layout.join(leaves), self.viewer.masks(masks))
 
     def _masks(self, info: dict[str, Any]) -> list[Any]:
         masks = info.get("action_mask")

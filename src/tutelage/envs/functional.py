@@ -17,6 +17,7 @@ from tutelage.core import tree
 from tutelage.core.batch import Action
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import SEED_STRIDE
+from tutelage.envs.faults import FAULTS
 from tutelage.envs.make import Env, time_limit
 from tutelage.envs.views import Outcome, View, Viewer
 from tutelage.maths.keys import key_from
@@ -47,23 +48,22 @@ class Functional:
         try:
             world = self._begin.eval_shape(np.zeros(self.count, np.uint32))
             self._advance.eval_shape(world, codec.decode(Action(*zeros)), everyone)
-        except Exception:
+        except FAULTS:
             return False
         return True
 
-    def reset(self, seed: int) -> View:
+    def reset(self, seed: int, episodes: int | None) -> View:
         seeds = (seed + SEED_STRIDE * np.arange(self.count)) % 2**32
         self.world: World = self._begin(seeds.astype(np.uint32))
         return self._on_host(self.world.view)
 
-    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> tuple[Outcome, View]:
+    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> Outcome:
         self.world, outcome = self._advance(self.world, actions, active)
         columns = outcome.reward, outcome.terminated, outcome.truncated
-        final, view = self._on_host(outcome.view), self._on_host(self.world.view)
-        return Outcome.of(final, *columns, active), view
+        return Outcome.of(self._on_host(outcome.view), *columns, active)
 
-    def close(self) -> None:
-        pass
+    def go_on(self) -> View:
+        return self._on_host(self.world.view)
 
     def advance(self, world: World, actions: Tree, active: Any) -> tuple[World, Outcome]:
         stepped: tuple[World, Outcome] = jax.vmap(self._next)(world, actions, active)

@@ -2,6 +2,7 @@
 
 import importlib
 import warnings
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,8 +12,10 @@ from gymnasium.experimental.functional import FuncEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from tutelage.core import registry
-from tutelage.core.errors import InputError, describe, missing_extra
+from tutelage.core.errors import InputError, missing_extra
 from tutelage.core.fields import Count
+from tutelage.envs import contract, faults
+from tutelage.envs.seeded_pool import SeededPool, is_pool
 
 Env = gymnasium.Env[Any, Any]
 VectorEnv = gymnasium.vector.VectorEnv[Any, Any, Any]
@@ -57,35 +60,64 @@ class PortableEnv(NamedTuple):
         return self.settings
 
 
-def make_env(settings: EnvSettings) -> Env | VectorEnv:
+def make_env(settings: EnvSettings, warn: faults.Warn = faults.print_warning) -> Env | VectorEnv:
+    """If it fails, whatever it has opened is closed again."""
     if isinstance(settings.id, gymnasium.Env | gymnasium.vector.VectorEnv):
         raise InputError(
             "env is an environment, but a run may need several. Pass its id, or a function that "
             "makes a new one."
         )
-    wrappers = [_wrapper(entry) for entry in settings.wrappers]
+    if not (isinstance(settings.id, str) or callable(settings.id)):
+        contract.check_kind(settings.id, settings.name)
     try:
-        env = _bare(settings)
+        return _wrapped(settings, warn)
+    except InputError:
+        raise
+    except faults.FAULTS as error:
+        if isinstance(error, gymnasium.error.DependencyNotInstalled) and "MuJoCo" in str(error):
+            raise missing_extra(settings.name, "MuJoCo", "mujoco") from None
+        remedy = "Check the id, env.kwargs and env.wrappers."
+        if isinstance(error, SystemExit):
+            remedy = "Check what makes it exit there."
+        elif "environment class to `gymnasium.Env`" in str(error) or "must inherit" in str(error):
+            remedy = contract.SUBCLASS  # `gymnasium.make` has refused its class.
+        raise InputError(
+            f"Cannot make the environment {settings.name} ({faults.quote(error)}). {remedy}"
+        ) from error
+
+
+def _wrapped(settings: EnvSettings, warn: faults.Warn) -> Env | VectorEnv:
+    wrappers = [_wrapper(entry) for entry in settings.wrappers]
+    env: Any = _bare(settings)
+    with ExitStack() as undo:
+        undo.callback(lambda: faults.close(env, settings.name, warn))  # The outermost so far.
         if isinstance(env, FuncEnv):
             from gymnasium.envs.functional_jax_env import FunctionalJaxEnv
 
             env = FunctionalJaxEnv(env)
+        elif is_pool(env):
+            env = SeededPool(env)
         for wrapper, keywords in wrappers:
-            env = wrapper(env, **keywords)
-    except InputError:
-        raise
-    except Exception as error:
-        remedy = "Check the id, env.kwargs and env.wrappers."
-        if isinstance(error, gymnasium.error.DependencyNotInstalled) and "MuJoCo" in str(error):
-            raise missing_extra(settings.name, "MuJoCo", "mujoco") from None
-        raise InputError(
-            f"Cannot make the environment {settings.name} ({describe(error)}). {remedy}"
-        ) from error
-    if not isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv):
-        raise InputError(f"{settings.name} gave a {type(env).__name__}, not a gymnasium.Env.")
-    if isinstance(env, gymnasium.Env) and time_limit(env) is None:
-        return TimeLimit(env, settings.default_time_limit)
-    return env
+            try:
+                outer = wrapper(env, **keywords)
+            except Exception:
+                # Only now, since a wrapper may be what makes an environment of Gymnasium's of it.
+                contract.check_kind(env, settings.name)
+                contract.check_spaces(env, settings.name)
+                raise
+            if not hasattr(outer, "step"):
+                raise InputError(
+                    f"The wrapper {registry.name_of(wrapper)} gave no environment. Let it return "
+                    "the one that it has wrapped."
+                )
+            env = outer
+        contract.check_kind(env, settings.name)
+        contract.check_spaces(env, settings.name)
+        if not isinstance(env, gymnasium.vector.VectorEnv) and time_limit(env) is None:
+            env = TimeLimit(env, settings.default_time_limit)
+        undo.pop_all()
+    made: Env | VectorEnv = env
+    return made
 
 
 def time_limit(env: Env) -> int | None:

@@ -29,13 +29,15 @@ def turns(
 ) -> Iterator[tuple[Int[np.ndarray, " envs"], Turn]]:
     """Each turn, with the number of each environment's episode.
 
-    Every environment plays a fixed share of the episodes, so short ones are not favoured.
+    Every environment plays a fixed share of the episodes, so short ones are not favoured. The turn
+    that ends an episode is given before the next reset is tried, and none follows the last.
     """
-    numbers = np.arange(stepper.count)
-    stepper.reset(seed)
-    player.begin(np.ones(stepper.count, bool), seed + SEED_STRIDE * numbers)
+    numbers, fresh = np.arange(stepper.count), np.ones(stepper.count, bool)
+    stepper.reset(seed, episodes)
     while (active := numbers < episodes).any():
         view = stepper.view
+        if fresh.any():
+            player.begin(fresh, seed + SEED_STRIDE * numbers)
         # A policy's own bounds may be wider than the environment's.
         actions = stepper.actions.assemble(stepper.actions.separate(player.act(view)))
         outcome = stepper.step(actions, active)
@@ -43,8 +45,7 @@ def turns(
         ended = outcome.real & (outcome.terminated | outcome.truncated)
         numbers = numbers + stepper.count * ended
         # A vector environment may show the final observation again, and spend a step on resetting.
-        if (fresh := ended | (active & ~outcome.real)).any():
-            player.begin(fresh, seed + SEED_STRIDE * numbers)
+        fresh = ended | (active & ~outcome.real)
 
 
 def play(stepper: Stepper, player: Player, episodes: int, seed: int) -> Iterator[Episode]:

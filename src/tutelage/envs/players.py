@@ -11,8 +11,9 @@ from tutelage.core import registry, tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
 from tutelage.core.episode import check_finite
-from tutelage.core.errors import InputError, RunError, describe
+from tutelage.core.errors import InputError, RunError
 from tutelage.core.tree import Tree
+from tutelage.envs.faults import FAULTS, quote
 from tutelage.envs.views import View
 
 
@@ -46,8 +47,9 @@ class Asked:
     def _guarded(self, call: Callable[[], Any]) -> Any:
         try:
             return call()
-        except Exception as error:
-            raise RunError(f"The {self._role} {self.name} raised {describe(error)}.") from error
+        except FAULTS as error:
+            did = "stopped: " if isinstance(error, SystemExit) else "raised "
+            raise RunError(f"The {self._role} {self.name} {did}{quote(error)}.") from error
 
     def __call__(self, view: View, proposed: Tree = None, optional: bool = False) -> Tree:
         """Its action as one row, or None if it gives none and that is `optional`."""

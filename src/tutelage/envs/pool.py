@@ -26,14 +26,14 @@ class Pool:
         self._options = {**settings.kwargs, "max_episode_steps": time_limit(twin)}
         self.viewer = Viewer(twin.observation_space, twin.action_space)
         try:
-            self.reset(0)
+            self.reset(0, None)
         except Exception as error:
             raise InputError(
                 f"EnvPool cannot stand in for {settings.name} ({describe(error)}). Set "
                 "env.pool=false."
             ) from None
 
-    def reset(self, seed: int) -> View:
+    def reset(self, seed: int, episodes: int | None) -> View:
         import envpool
 
         with warnings.catch_warnings():  # Of its own spaces, which are not used.
@@ -45,16 +45,20 @@ class Pool:
             )
             return self._seen(self._pool.reset()[0])
 
-    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> tuple[Outcome, View]:
+    def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> Outcome:
         """Those that are not active step too, as in any vector environment."""
         obs, reward, terminated, truncated, _ = self._pool.step(actions)
-        final = view = self._seen(obs)
-        if (ended := np.flatnonzero(terminated | truncated)).size:
-            view = View(tree.apply(np.copy, final.obs), None)
-            fresh = self._seen(self._pool.reset(ended.astype(np.int32))[0])
-            for leaf, new in zip(tree.leaves(view.obs), tree.leaves(fresh.obs), strict=True):
-                leaf[ended] = new
-        return Outcome(final, reward.astype(float), terminated, truncated, active), view
+        self._after, self._ended = self._seen(obs), np.flatnonzero(terminated | truncated)
+        return Outcome(self._after, reward.astype(float), terminated, truncated, active)
+
+    def go_on(self) -> View:
+        if not self._ended.size:
+            return self._after
+        view = View(tree.apply(np.copy, self._after.obs), None)
+        fresh = self._seen(self._pool.reset(self._ended.astype(np.int32))[0])
+        for leaf, new in zip(tree.leaves(view.obs), tree.leaves(fresh.obs), strict=True):
+            leaf[self._ended] = new
+        return view
 
     def close(self) -> None:
         self._pool.close()

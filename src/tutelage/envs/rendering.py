@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from tutelage.core.errors import InputError, RunError, describe, install_line
+from tutelage.envs import faults
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.rules import first_env
 from tutelage.envs.stepper import Stepper
@@ -23,7 +24,7 @@ _opengl_failed = False
 def rendering_stepper(settings: EnvSettings) -> Stepper:
     stepper = Stepper(settings)
     env = first_env(stepper)
-    single = isinstance(env, gymnasium.Env)
+    single = not stepper.is_vector
     if single and env.render_mode == FRAMES:
         return stepper
     stepper.close()
@@ -41,9 +42,10 @@ def rendering_stepper(settings: EnvSettings) -> Stepper:
             dataclasses.replace(settings, kwargs=settings.kwargs | {"render_mode": FRAMES})
         )
     except InputError as error:
+        cause = faults.quote(error.__cause__ or error)
         raise InputError(
-            f"{settings.name} cannot be made to draw frames ({describe(error.__cause__ or error)})."
-            f" Let it take the keyword render_mode, or make it with render_mode='{FRAMES}'."
+            f"{settings.name} cannot be made to draw frames ({cause}). Let it take the keyword "
+            f"render_mode, or make it with render_mode='{FRAMES}'."
         ) from None
 
 
@@ -54,19 +56,22 @@ def render(stepper: Stepper) -> Frame:
     if _opengl_failed and hasattr(env.unwrapped, "mujoco_renderer"):
         raise _no_opengl(name)
     try:
-        frame = np.asarray(env.render())
+        frame = np.asarray(drawn := env.render())
     except gymnasium.error.DependencyNotInstalled as error:
         remedy = install_line("keyboard")
         cause = f"without pygame. {remedy}" if "pygame" in str(error) else f"({describe(error)})."
         raise InputError(f"{name} cannot draw {cause}") from None
-    except Exception as error:
+    except faults.FAULTS as error:
         if "OpenGL" in str(error):
             _opengl_failed = True
             raise _no_opengl(name) from None
-        raise RunError(f"The environment {name} cannot draw ({describe(error)}).") from error
-    if frame.ndim != 3 or frame.shape[2] not in (3, 4) or not frame.size:
+        text, reason = faults.explain(error, "render")
+        raise RunError(f"The environment {name} cannot draw: {text}") from reason
+    numbers = frame.dtype.kind in "biuf"
+    if not numbers or frame.ndim != 3 or frame.shape[2] not in (3, 4) or not frame.size:
+        found = f"an array of shape {frame.shape}" if numbers else "something other than numbers"
         raise InputError(
-            f"The `render` of {name} gave no image, but an array of shape {frame.shape}. It "
+            f"The `render` of {name} gave no image, but {'None' if drawn is None else found}. It "
             "must return bytes of the shape (height, width, 3)."
         )
     if frame.dtype.kind == "f" and frame.max() <= 1:

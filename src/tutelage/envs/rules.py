@@ -1,6 +1,7 @@
 """Looking into the environment behind a Stepper."""
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from tutelage.core.rules import Rules
 from tutelage.envs.make import Env, EnvSettings, VectorEnv
@@ -14,13 +15,14 @@ def first_env(stepper: Stepper) -> Env | VectorEnv:
 def rules_of(stepper: Stepper) -> Rules:
     env, name = first_env(stepper), stepper.name
     spec, limit = env.unwrapped.spec, _time_limit(env)
-    registered = spec is not None and name.rpartition(":")[2] in (spec.id, spec.name)
+    registered = isinstance(spec, EnvSpec) and name.rpartition(":")[2] in (spec.id, spec.name)
     return Rules(name, stepper.id, stepper.observations, stepper.actions, limit, registered)
 
 
 def _time_limit(env: Env | VectorEnv) -> int | None:
     if isinstance(env, gymnasium.vector.VectorEnv):
-        return None if env.spec is None else env.spec.max_episode_steps
+        spec = getattr(env.spec, "config", env.spec)  # EnvPool has specs of its own kind.
+        return getattr(spec, "max_episode_steps", None)
     limit = None
     while isinstance(env, gymnasium.Wrapper):
         if isinstance(env, gymnasium.wrappers.TimeLimit):

@@ -1,6 +1,7 @@
 """Stepping environments side by side, so that a reset is never mistaken for a transition."""
 
-from typing import Any, Self
+from contextlib import ExitStack
+from typing import Any, NoReturn, Self, TypeVar
 
 import gymnasium
 import numpy as np
@@ -8,31 +9,49 @@ from jaxtyping import Bool
 
 from tutelage.core import tree
 from tutelage.core.episode import check_finite
-from tutelage.core.errors import InputError, RunError, describe
+from tutelage.core.errors import InputError, RunError
 from tutelage.core.registry import UNNAMED
 from tutelage.core.tree import Tree
+from tutelage.envs import faults
 from tutelage.envs.backends import Backend, Copies, Vector
-from tutelage.envs.make import EnvSettings, is_functional, make_env
+from tutelage.envs.make import Env, EnvSettings, is_functional, make_env
 from tutelage.envs.pool import Pool
 from tutelage.envs.views import Outcome, View
+
+Closable = TypeVar("Closable")
+
+ONE_COPY = (
+    "If only one may exist, set envs=1 and evaluation.every=0, and evaluate the run afterwards."
+)
 
 
 class Stepper:
     """`count` copies of an environment, or the one vector environment that a factory makes.
 
-    `view` is what to act on next. Episodes that end start again by themselves. Whatever goes
-    wrong in an environment, a NaN included, becomes a RunError that names it and the step.
+    If a second copy cannot be made there is only one, which is slower and gives the same episodes.
+    Whatever goes wrong in an environment, a NaN or an exit included, becomes a RunError that names
+    it and the step.
     """
 
-    def __init__(self, settings: EnvSettings, count: int = 1, pooled: bool = False) -> None:
-        self.name, self.steps = settings.name, 0
-        self._first = make_env(settings)
-        self.backend = self._choose_backend(settings, count, pooled)
+    def __init__(
+        self,
+        settings: EnvSettings,
+        count: int = 1,
+        pooled: bool = False,
+        warn: faults.Warn = faults.print_warning,
+    ) -> None:
+        self.name, self.steps, self._warn = settings.name, 0, warn
+        self._why_alone: str | None = None
+        with ExitStack() as opened:
+            self._first = self._closed_with(opened, make_env(settings, warn))
+            self.backend = self._choose_backend(settings, count, pooled, opened)
+            self._opened = opened.pop_all()
         self.count, viewer = self.backend.count, self.backend.viewer
         self.observations, self.actions = viewer.observations, viewer.actions
         self.id = None if self.name.startswith(UNNAMED) else self.name
-        self._open = True
         self._all = np.ones(self.count, bool)
+        self._view: View | None = None
+        self._finite: Tree = None
 
     @property
     def is_vector(self) -> bool:
@@ -42,23 +61,44 @@ class Stepper:
     def is_compiled(self) -> bool:
         return hasattr(self.backend, "advance")
 
-    def _choose_backend(self, settings: EnvSettings, count: int, pooled: bool) -> Backend:
+    def _choose_backend(
+        self, settings: EnvSettings, count: int, pooled: bool, opened: ExitStack
+    ) -> Backend:
         if isinstance(first := self._first, gymnasium.vector.VectorEnv):
             if pooled:
                 raise InputError(f"{self.name} is a vector already. Set env.pool=false.")
             return Vector(first)
         if pooled:
-            with first:
-                return Pool(settings, first, count)
+            pool = Pool(settings, first, count)
+            opened.close()
+            return self._closed_with(opened, pool)
         if is_functional(first):
             from tutelage.envs.functional import Functional
 
             if (functional := Functional(first, count)).traces():
                 return functional
-        others: list[Any] = [make_env(settings) for _ in range(count - 1)]
-        for other in others[:1]:
-            self._check_distinct(other)
-        return Copies([first, *others])
+        return Copies([first, *self._others(settings, count - 1, opened)])
+
+    def _others(self, settings: EnvSettings, count: int, opened: ExitStack) -> list[Env]:
+        """All of them, or none."""
+        others: list[Any] = []
+        with ExitStack() as made:
+            for _ in range(count):
+                try:
+                    other = make_env(settings, self._warn)
+                except InputError as error:
+                    self._why_alone = no_further_copy(self.name, error)
+                    return []
+                if other.unwrapped is self._first.unwrapped:
+                    self._why_alone = self._twice()
+                    return []
+                others.append(self._closed_with(made, other))
+            opened.push(made.pop_all())
+        return others
+
+    def _closed_with(self, stack: ExitStack, env: Closable) -> Closable:
+        stack.callback(faults.close, env, self.name, self._warn)
+        return env
 
     def __enter__(self) -> Self:
         return self
@@ -67,38 +107,58 @@ class Stepper:
         self.close()
 
     def close(self) -> None:
-        if self._open:
-            self._open = False
-            self.backend.close()
+        self._opened.close()
+
+    def require_all_copies(self) -> None:
+        """For a learner, whose results depend on their number. A refusal closes the one."""
+        if self._why_alone is not None:
+            self.close()
+            raise InputError(f"{self._why_alone} {ONE_COPY}")
 
     def check_apart(self, other: "Stepper") -> None:
-        self._check_distinct(other._first)
+        if other._first.unwrapped is self._first.unwrapped:
+            raise InputError(f"{self._twice()} {ONE_COPY}")
 
-    def _check_distinct(self, env: Any) -> None:
-        if env.unwrapped is self._first.unwrapped:
-            raise InputError(
-                f"{self.name} gave the same environment twice. It must make a new one each time. "
-                "If only one may exist, set envs=1 and evaluation.every=0 to learn by playing, "
-                "or evaluation.envs=1 otherwise."
-            )
+    def _twice(self) -> str:
+        return f"{self.name} gave the same environment twice. It must make a new one each time."
 
-    def reset(self, seed: int) -> None:
+    def reset(self, seed: int, episodes: int | None = None) -> None:
+        """If only so many `episodes` are wanted, a plain copy is not reset after its last."""
         try:
-            self.view = self._checked(self.backend.reset(seed))
-        except Exception as error:
-            raise self._failure(error) from error
+            self._view = self._checked(self.backend.reset(seed, episodes))
+        except faults.FAULTS as error:
+            self._fail(error, "reset")
+
+    @property
+    def view(self) -> View:
+        """What to act on next. An episode that has ended starts again only when this is asked for,
+        so that its last outcome is handed on whatever becomes of the reset."""
+        return self._view or self._go_on()
+
+    def _go_on(self) -> View:
+        try:
+            view = self.backend.go_on()
+            if view.obs is not self._finite:
+                _check_finite(view.obs, "observation")
+            if view.mask is not None:
+                self._check_mask(view.mask)
+        except faults.FAULTS as error:
+            self._fail(error, "reset")
+        self._view = view
+        return view
 
     def step(self, actions: Tree, active: Bool[np.ndarray, " envs"] | None = None) -> Outcome:
         """Where `active` is false the outcome does not count, and need not be computed."""
+        if self._view is None:
+            self._go_on()
         self.steps += self.count
         try:
-            outcome, view = self.backend.step(actions, self._all if active is None else active)
+            outcome = self.backend.step(actions, self._all if active is None else active)
             _check_finite(outcome.reward, "reward")
-            if outcome.view is not view:
-                _check_finite(outcome.view.obs, "observation")
-            self.view = self._checked(view)
-        except Exception as error:
-            raise self._failure(error) from error
+            _check_finite(outcome.view.obs, "observation")
+        except faults.FAULTS as error:
+            self._fail(error, "step")
+        self._view, self._finite = None, outcome.view.obs
         return outcome
 
     def vouch_for(self, view: View, reward: np.ndarray, after: Tree) -> None:
@@ -116,20 +176,32 @@ class Stepper:
                     _check_finite(reward[now], "reward")
                     _check_finite(tree.take(after, now), "observation")
                 except InputError as error:
-                    raise self._failure(error) from error
+                    self._fail(error, "step")
         self.steps += len(reward)
 
     def _checked(self, view: View) -> View:
         _check_finite(view.obs, "observation")
-        if view.mask is not None and self.actions.dead_ends(view.mask).any():
-            raise InputError("its action mask forbids every choice of a branch. Allow one.")
+        if view.mask is not None:
+            self._check_mask(view.mask)
         return view
 
-    def _failure(self, error: Exception) -> RunError:
-        cause = error if isinstance(error, InputError) else f"{describe(error)}. Check its code."
+    def _check_mask(self, mask: Bool[np.ndarray, "envs choices"]) -> None:
+        if self.actions.dead_ends(mask).any():
+            raise InputError("its action mask forbids every choice of a branch. Allow one.")
+
+    def _fail(self, error: BaseException, method: faults.Method) -> NoReturn:
+        text, cause = faults.explain(error, method)
         each = f" of each of its {self.count} copies" if self.count > 1 else ""
         step = self.steps // self.count
-        return RunError(f"The environment {self.name} failed at step {step}{each}: {cause}")
+        raise RunError(
+            f"The environment {self.name} failed at step {step}{each}: {text}"
+        ) from cause
+
+
+def no_further_copy(name: str, error: InputError) -> str:
+    """For an environment that could be made once, so that its id and keywords are not at fault."""
+    cause = faults.quote(error.__cause__) if error.__cause__ else str(error).rstrip(".")
+    return f"The environment {name} was made once, but a further copy failed ({cause})."
 
 
 def _check_finite(values: Tree, name: str) -> None:

@@ -9,8 +9,11 @@ from jaxtyping import Bool, Float
 from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
+from tutelage.core.errors import InputError
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
+
+MISFIT = "Make its observation_space and what it returns agree."
 
 
 class View(NamedTuple):
@@ -53,9 +56,24 @@ class Viewer:
         """From one observation and one mask, or None, for each environment."""
         layout = self.observations
         if layout.parts is layout.space:
-            return View(layout.split(observations)[0], self.masks(masks))
-        rows = [tuple(layout.split_one(obs)) for obs in observations]
+            try:
+                obs = layout.split(observations)[0]
+            except InputError:  # One by one, the fault is named, or turns out to be harmless.
+                pass
+            else:
+                return View(obs, self.masks(masks))
+        try:
+            rows = [tuple(layout.split_one(obs)) for obs in observations]
+        except InputError as error:
+            raise InputError(f"{error} {MISFIT}") from None
         return View(layout.join(list(tree.concatenate(rows))), self.masks(masks))
+
+    def split(self, observations: Tree) -> list[np.ndarray]:
+        """The leaves of a vector environment's observations."""
+        try:
+            return self.observations.split(observations)
+        except InputError as error:
+            raise InputError(f"{error} {MISFIT}") from None
 
     def masks(self, masks: Sequence[Any]) -> Bool[np.ndarray, "envs choices"] | None:
         if not self.actions.branches or all(mask is None for mask in masks):

@@ -57,17 +57,31 @@ def sparingly(news: Iterator[Any], at_once: bool) -> Iterator[Any]:
 def _serve(receive: Callable[[], Any], send: Callable[[str, Any], None]) -> None:
     sys.path[:] = receive()
 
-    from tutelage.envs.stepper import Stepper
+    from tutelage.core.errors import InputError
+    from tutelage.envs.stepper import Stepper, no_further_copy
     from tutelage.judge.greedy import greedy_player
     from tutelage.judge.rollouts import rolling_out
 
     env, copies = receive()
-    with Stepper(env.arrive(), copies) as stepper:
+    try:
+        stepper = Stepper(env.arrive(), copies)
+    except InputError as error:
+        raise InputError(
+            f"{no_further_copy(env.settings.name, error)} Set evaluation.workers=0 to evaluate in "
+            "the run's own process. If only one copy may exist and the learner plays in it, set "
+            "envs=1 and evaluation.every=0."
+        ) from None
+    with stepper:
         send("done", None)
         while (share := receive()) is not None:
             playing = rolling_out(stepper, greedy_player(share.trained), share.episodes, share.seed)
             for news in sparingly(playing, at_once=True):
                 send("alive" if news is None else "done", news)
+
+
+def _is_ours(error: BaseException) -> bool:
+    """By name, since Tutelage can be imported only once the run has sent its import path."""
+    return type(error).__module__.startswith("tutelage")
 
 
 def _main() -> None:
@@ -94,8 +108,9 @@ def _main() -> None:
         _serve(lambda: (message := messages.get()) and unpack(message), send)
     except Exception as error:
         with ignoring_broken_pipe():
-            ours = type(error).__module__.startswith("tutelage")
-            if (cause := error.__cause__ if ours else error) is not None:
+            ours = _is_ours(error)
+            cause = error.__cause__ if ours else error
+            if cause is not None and not (_is_ours(cause) or isinstance(cause, SystemExit)):
                 send("alive", None)  # Raises if the run is gone, and then nobody needs to know.
                 traceback.print_exception(cause)
             send("failed", str(error) if ours else f"{type(error).__name__}: {error}.")

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
-from tutelage.envs.stepper import Stepper
+from tutelage.core.errors import InputError
+from tutelage.envs.stepper import ONE_COPY, Stepper, no_further_copy
 from tutelage.judge.workers import Judge, Workers, local_judges
 from tutelage.run.behaviour import Behaviour
 from tutelage.run.compiled import Compiled
@@ -68,23 +69,44 @@ class Commons:
     def troupe(self, envs: int, behaviour: Behaviour, casting: Casting) -> Troupe:
         """For a stage that plays. The environments of the stage before are closed."""
         assert self.judged_in is not None
-        evaluation = self._settings.evaluation
-        evaluating = evaluation.every != 0 and not evaluation.workers
-        if not evaluating:
-            self.judged_in.close()  # It gave the spaces; the simulator may allow only one copy.
         if self.cluster is not None and self._settings.workers:
+            if not self._evaluates_here:
+                self.judged_in.close()
             return self.cluster.troupe(envs, behaviour, casting)
         if self._playing is None or self._playing.count != envs:
-            if self._playing is not None:
-                self._playing.close()
-            self._playing = self._stepper(envs, self._settings.env.pool)
-            if evaluating:
-                self._playing.check_apart(self.judged_in)
+            self._playing = self._to_play_in(envs, self.judged_in)
         if self._playing.is_compiled and not (
             casting.guarded or casting.expert or casting.recorded
         ):
             return Compiled(self._playing, behaviour, casting)
         return Performer(self._playing, behaviour, casting)
 
+    @property
+    def _evaluates_here(self) -> bool:
+        return self._settings.evaluation.every != 0 and not self._settings.evaluation.workers
+
+    def _to_play_in(self, envs: int, first: Stepper) -> Stepper:
+        """The `first` gave the spaces. A simulator may allow only one copy, or only one start."""
+        unused = self._playing is None and self._settings.evaluation.every == 0
+        if unused and first.count == envs and not self._settings.env.pool:
+            return first
+        if self._playing is not None:
+            self._playing.close()
+        if not self._evaluates_here:
+            first.close()
+        try:
+            playing = self._stepper(envs, self._settings.env.pool)
+        except InputError as error:
+            if error.__cause__ is None:  # It is a refusal of ours, and not of the environment's.
+                raise
+            raise InputError(
+                f"{no_further_copy(first.name, error)} {ONE_COPY}"
+            ) from error.__cause__
+        playing.require_all_copies()
+        if self._evaluates_here:
+            playing.check_apart(first)
+        return playing
+
     def _stepper(self, copies: int, pooled: bool = False) -> Stepper:
-        return self._stack.enter_context(Stepper(self._settings.env, copies, pooled))
+        stepper = Stepper(self._settings.env, copies, pooled, self.display.warn)
+        return self._stack.enter_context(stepper)

@@ -76,6 +76,7 @@ class Performer:
     def __init__(
         self, stepper: Stepper, behaviour: Behaviour, casting: Casting, first: int = 0
     ) -> None:
+        stepper.require_all_copies()
         self.envs, self._first = stepper.count, first
         self._stepper, self._behaviour, self._casting = stepper, behaviour, casting
         self._layout, self._codec = casting.blueprint.observations, casting.blueprint.actions
