@@ -106,6 +106,20 @@ def test_a_reset_without_a_seed_is_told_how_to_take_one():
     assert "reset(self, *, seed=None, options=None)" in failure(Unseeded)[0]
 
 
+@pytest.mark.parametrize(
+    ("space", "obs"),
+    [
+        (spaces.Discrete(3), 7),
+        (spaces.Discrete(3), 0.5),
+        (toys.IMAGE, np.full(toys.IMAGE.shape, 0.5)),
+        (spaces.Dict(a=spaces.Discrete(2)), OBS),
+    ],
+)
+def test_a_first_observation_of_the_wrong_type_is_refused(space, obs):
+    message, traced = failure(variant(observation_space=space, reset=giving((obs, {}))))
+    assert "at step 0" in message and "observation_space" in message and not traced
+
+
 FLAGS = np.ones(2, bool)
 
 

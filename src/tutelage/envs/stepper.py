@@ -126,6 +126,7 @@ class Stepper:
         """If only so many `episodes` are wanted, a plain copy is not reset after its last."""
         try:
             self._view = self._checked(self.backend.reset(seed, episodes))
+            self.backend.viewer.check_values(self._view)
         except faults.FAULTS as error:
             self._fail(error, "reset")
 

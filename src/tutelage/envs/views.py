@@ -69,9 +69,18 @@ class Viewer:
         return View(layout.join(list(tree.concatenate(rows))), self.masks(masks))
 
     def split(self, observations: Tree) -> list[np.ndarray]:
-        """The leaves of a vector environment's observations."""
+        """The leaves of observations that have a row for each environment."""
         try:
             return self.observations.split(observations)
+        except InputError as error:
+            raise InputError(f"{error} {MISFIT}") from None
+
+    def check_values(self, view: View) -> None:
+        """Refuse choices and pixels that no network could take. It is too slow for every step."""
+        leaves = self.split(view.obs)
+        try:
+            self.observations.check_choices(leaves)
+            self.observations.typed(leaves)
         except InputError as error:
             raise InputError(f"{error} {MISFIT}") from None
 
