@@ -119,7 +119,6 @@ def _by_policy(
             done = 0
             for _, turn in turns(stepper, player, episodes, settings.seed):
                 recorder.add(turn)
-                stopping.check()
                 if done < len(recorder.scores):
                     display.advance(done := len(recorder.scores), {})
 

@@ -56,7 +56,10 @@ def trainable(config: PathLike | Mapping[str, Any], *, out: PathLike) -> type:
     It reports the latest of each metric at every evaluation or, with none, at every logged line.
     """
     require_ray("A trainable")
-    base = combine(_read(config)[0])
+    values, folder = _read(config)
+    base = combine(values)
+    if folder is not None:
+        check_if_of_a_run(as_path(config), base, {}, trust=False)
     if "sweep" in base:
         raise InputError("Tune's param_space says what to vary. Leave the section `sweep` out.")
 

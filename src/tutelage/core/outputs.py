@@ -48,13 +48,19 @@ class Busy(InputError):
 
 
 class Output:
-    """It is claimed within `with`. With no `kind` it is a file, and `flag` is what names it."""
+    """It is claimed within `with`. With no `kind` it is a file, and `flag` is what names it. If the
+    path is a link, what that leads to is replaced, or else without `follow` the link itself."""
 
     def __init__(
-        self, path: Path, kind: FolderKind | None, force: bool, flag: str = "--out"
+        self,
+        path: Path,
+        kind: FolderKind | None,
+        force: bool,
+        flag: str = "--out",
+        follow: bool = True,
     ) -> None:
         self.path, self.kind, self._force, self._flag = path, kind, force, flag
-        self._place = files.real(path)
+        self._place = files.real(path) if follow else files.real(path.parent) / path.name
         self._inner: FolderLock | None = None
         """On the folder itself, once it exists."""
         self._outer: FolderLock | None = None
@@ -251,7 +257,7 @@ def file_output(path: Path, suffixes: Sequence[str], force: bool, flag: str = "-
         *others, last = suffixes
         choices = f"{', '.join(others)} or {last}" if others else last
         raise InputError(f"The name {path} must end in {choices}. Choose another {flag}.")
-    return Output(path, None, force, flag)
+    return Output(path, None, force, flag, follow=False)
 
 
 @contextmanager

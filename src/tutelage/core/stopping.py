@@ -111,3 +111,15 @@ def _receive(number: int, _: object) -> None:
 
 def _on_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
+
+
+def _forget() -> None:
+    """A process that an environment forks has nothing of ours to save."""
+    for number in signal.valid_signals() if _state.heeding else ():
+        if signal.getsignal(number) is _receive:
+            usual = signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL
+            signal.signal(number, usual)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from tutelage.core import tree
+from tutelage.core import stopping, tree
 from tutelage.core.episode import Episode
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import SEED_STRIDE
@@ -42,6 +42,7 @@ def turns(
         actions = stepper.actions.assemble(stepper.actions.separate(player.act(view)))
         outcome = stepper.step(actions, active)
         yield numbers, Turn(view, actions, outcome)
+        stopping.check()
         ended = outcome.real & (outcome.terminated | outcome.truncated)
         numbers = numbers + stepper.count * ended
         # A vector environment may show the final observation again, and spend a step on resetting.

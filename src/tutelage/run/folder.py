@@ -86,7 +86,9 @@ class RunFolder:
                 return
             except (OSError, SafetensorError) as error:
                 if self.work.path == path:
-                    raise RunError(cannot_write(self.work.shown, error)) from None
+                    saved = bool(layout.checkpoints_in(path))
+                    go_on = f" To go on from its last checkpoint: {self.work.resume_command}"
+                    raise RunError(cannot_write(self.work.shown, error) + go_on * saved) from None
 
     def clear_leftovers(self) -> None:
         run = self.work.path
@@ -99,8 +101,13 @@ class RunFolder:
 
     def log(self, line: Mapping[str, float]) -> None:
         def append(run: Path) -> None:
-            with (run / METRICS).open("ab") as file:
-                file.write(json.dumps(strict(line)).encode() + b"\n")
+            size = log_size(run)
+            try:
+                with (run / METRICS).open("ab") as file:
+                    file.write(json.dumps(strict(line)).encode() + b"\n")
+            except OSError:
+                os.truncate(run / METRICS, size)  # A full disk takes a part of the line.
+                raise
 
         self.write(append)
 
@@ -109,9 +116,13 @@ class RunFolder:
 
         def cut(run: Path) -> None:
             with (run / METRICS).open("ab") as file:
-                file.truncate(min(size, os.fstat(file.fileno()).st_size))
+                file.truncate(min(size, log_size(run)))
 
         self.write(cut)
+
+
+def log_size(run: Path) -> int:
+    return (run / METRICS).stat().st_size if (run / METRICS).exists() else 0
 
 
 def strict(line: Mapping[str, float]) -> dict[str, float | None]:

@@ -15,11 +15,10 @@ from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.demonstrations import Library
 from tutelage.run.display import Display
 from tutelage.run.experience import Experience
-from tutelage.run.folder import RunFolder, strict
+from tutelage.run.folder import RunFolder, log_size, strict
 from tutelage.run.health import Watch
 from tutelage.run.judging import Judging
 from tutelage.run.keeper import Keeper, Snapshot
-from tutelage.run.layout import METRICS
 from tutelage.run.listeners import Listener
 from tutelage.run.settings import Settings
 from tutelage.run.stages import Place
@@ -89,6 +88,7 @@ class Loop:
         self._keeper = Keeper(stage.place.name, stage.judging is not None)
         self._watches = list(stage.watches)
         self._due: Due | None = None
+        stage.library.fingerprints()  # The first takes long, and a stop need not wait for it here.
         if stage.experience is not None:
             stage.experience.write_with = folder.write
         self._listeners: Sequence[Listener] = ()
@@ -206,25 +206,32 @@ class Loop:
             if stop or judging.reached or not judging.in_background:
                 found = judging.result(wait=True)
         with stopping.held():
-            line, self._due = self._due.line, None
-            self._log(snapshot, line, found)
+            line = self._write(snapshot, self._due.line, found)
+            self._due = None
+            self._tell(snapshot, line)
         return "return" if found and judging and judging.reached else stop
 
     def _collect(self, wait: bool) -> None:
         judging = self._judging
         if judging and (played := judging.playing) and (found := judging.result(wait)):
             with stopping.held():
-                self._log(played, {}, found)
+                self._tell(played, self._write(played, {}, found))
 
-    def _log(self, snapshot: Snapshot, line: dict[str, float], found: Evaluation | None) -> None:
+    def _write(
+        self, snapshot: Snapshot, line: dict[str, float], found: Evaluation | None
+    ) -> dict[str, float]:
+        """Gives the whole line."""
         if found is not None and self._judging is not None:
             line = line | self._judging.count(found)
         whole = snapshot.progress | {"seconds": round(self.seconds, 3)} | line
         self._folder.log(whole)
         self._keeper.consider(snapshot, line)
         self.metrics |= line
+        return whole
+
+    def _tell(self, snapshot: Snapshot, line: dict[str, float]) -> None:
         for listen in self._listeners:
-            self._asked_to_stop |= listen(snapshot.steps, whole)
+            self._asked_to_stop |= listen(snapshot.steps, line)
         for watch in list(self._watches):
             if warning := watch(snapshot.steps, line):
                 self._display.warn(warning)
@@ -255,7 +262,7 @@ class Loop:
         def save(run: Path) -> None:
             if stage.experience is not None:
                 stage.experience.write(run)
-            logged = {"log_bytes": (run / METRICS).stat().st_size}
+            logged = {"log_bytes": log_size(run)}
             self._keeper.save(run, snapshot, self._driver.state, resume | logged, judged)
             experience.forget_unfinished_before(run, snapshot.progress["env_steps"])
 

@@ -39,12 +39,12 @@ def start(
             output = stack.enter_context(Output(files.as_path(settings.out), RUN, force))
             folder = stack.enter_context(_announced(output, settings, inputs))
         commons = Commons(settings, display, stack, hire)
-        asked, settings = settings.algo, presets.expand(settings, commons)
+        expanded = presets.expand(settings, commons)
         if folder is None:
-            names = outputs.in_runs(registry.name_of(asked or settings.algo))
+            names = outputs.in_runs(registry.name_of(settings.algo or expanded.algo))
             output = stack.enter_context(outputs.first_free(names, RUN))
             folder = stack.enter_context(_announced(output, settings, inputs))
-        session = Session(settings, commons, callback, resumed=None)
+        session = Session(expanded, commons, callback, resumed=None)
         output.stop_protecting()
         if len(session.stages) > 1:
             display.note(f"The plan:\n{stages.describe(session.stages)}")

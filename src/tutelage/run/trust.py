@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 AGAIN = {"env.id": "name it with --env", "trunk.name": "name the trunk again with --trunk"}
 
-BESIDE = {CONFIG: layout.CHECKPOINTS, "sweep.yaml": "results.json"}
+BESIDE = {CONFIG: (layout.CHECKPOINTS, layout.METRICS), "sweep.yaml": ("results.json",)}
 """What shows that a configuration lies where it was stored."""
 
 DOES = {"code": "names the code", "file": "names the outside file", "text": "holds the text"}
@@ -134,7 +134,9 @@ def check_if_of_a_run(
     path: Path, used: Mapping[str, Any], given: Mapping[str, Any], trust: bool
 ) -> None:
     """A configuration is the user's own word, unless it lies where a run or a sweep stored it."""
-    if path.name in BESIDE and os.path.lexists(path.with_name(BESIDE[path.name])):
+    if any(os.path.lexists(path.with_name(name)) for name in BESIDE.get(path.name, ())):
         config = StoredConfig(path.parent, trust, path.name)
-        if "format" in config.stored or "recorded" in config.stored:
+        if config.stored.keys() & {"format", "versions", "recorded"} or layout.checkpoints_in(
+            path.parent
+        ):
             config.check_to_repeat(used, given)
