@@ -76,7 +76,7 @@ def _parse(
     point = "~" if decimal == BOTH else decimal or "."
     try:
         return pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[start:end]),
+            _arrows_own(memoryview(data)[start:end]),
             pyarrow.csv.ReadOptions(
                 column_names=names, block_size=block or max(2**20, 2**11 * len(names))
             ),
@@ -87,6 +87,14 @@ def _parse(
         )
     except pa.ArrowInvalid:
         return None
+
+
+def _arrows_own(data: memoryview) -> pa.BufferReader:
+    """A copy. Arrow's threads may hold their input after the read has returned, and one that lets
+    go of a Python object while Python shuts down aborts the process."""
+    copy = pa.allocate_buffer(len(data))
+    memoryview(copy).cast("B")[:] = data
+    return pa.BufferReader(copy)
 
 
 def _below(text: Text, header: Header) -> Iterator[tuple[int, int, list[str]]]:
