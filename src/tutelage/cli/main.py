@@ -1,20 +1,24 @@
 """The entry point: runs a command, prints its answer, and picks the exit status."""
 
 import contextlib
+import errno
 import gc
 import json
 import math
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO, cast
 
 import typer
 
 from tutelage.cli.commands import app
 from tutelage.cli.text import Answer
 from tutelage.core.errors import InputError, RunError, describe
+from tutelage.core.outlet import GONE, Outlet
+from tutelage.core.terminal import foreign, one_message, printable
 
 DONE, FAILED, WRONG_INPUT, INTERRUPTED = 0, 1, 2, 130
 UNREAD = 141
@@ -25,14 +29,26 @@ def main() -> NoReturn:
     gc.set_threshold(
         100_000
     )  # By default a fifth of the start goes to searching modules for garbage.
-    try:
-        status = run(sys.argv[1:] or ["--help"])
-        sys.stdout.flush()
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits.
-        status = UNREAD
+    out, err = _outlet(sys.stdout), _outlet(sys.stderr)
+    sys.stdout, sys.stderr = cast(TextIO, out), cast(TextIO, err)
+    plain = warnings.formatwarning
+    warnings.formatwarning = lambda *parts, **named: foreign(plain(*parts, **named))
+    status = run(sys.argv[1:] or ["--help"])
+    out.finish()
+    if status == DONE and (failure := out.failure) is not None:
+        if failure.errno == errno.EPIPE:  # The reader, such as `head`, has seen enough.
+            status = UNREAD
+        elif failure.errno not in GONE:
+            message = f"Cannot write the answer ({failure.strerror}). Send it somewhere else."
+            status = _fail(message, FAILED, as_json=False)
+    err.finish()
     gc.freeze()
     sys.exit(status)
+
+
+def _outlet(stream: TextIO | None) -> Outlet:
+    """Python has no stream for a descriptor that was closed before it started."""
+    return Outlet(stream or open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123
 
 
 def run(arguments: list[str]) -> int:
@@ -48,31 +64,29 @@ def run(arguments: list[str]) -> int:
         return _fail(f"{error.format_message()} See --help.", WRONG_INPUT, as_json)
     except RunError as error:
         if error.__cause__ is not None and not isinstance(error.__cause__, InputError | OSError):
-            traceback.print_exception(error.__cause__)  # It points into the user's own code.
+            _trace(error.__cause__)  # It points into the user's own code.
         return _fail(str(error), FAILED, as_json)
     except Exception as error:
-        traceback.print_exc()
+        _trace(error)
         return _fail(describe(error), FAILED, as_json)
     if answer == INTERRUPTED:
         return _fail("Interrupted.", INTERRUPTED, as_json)
     if isinstance(answer, Answer) and (as_json or answer.text):
-        print(json.dumps(_strict(answer.values)) if as_json else _printable(answer.text))
+        text = json.dumps(_strict(answer.values)) if as_json else printable(answer.text)
+        Outlet(sys.stdout).write(f"{text}\n")
     return DONE
 
 
 def _fail(message: str, status: int, as_json: bool) -> int:
     if status != INTERRUPTED:
-        print(f"Error: {message}", file=sys.stderr)
+        print(f"Error: {one_message(message)}", file=sys.stderr)
     if as_json:
         print(json.dumps({"error": message}))
     return status
 
 
-def _printable(text: str) -> str:
-    """Names from files may hold what the terminal cannot show, or would obey."""
-    encoding = sys.stdout.encoding or "ascii"
-    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-    return shown.encode(encoding, "backslashreplace").decode(encoding)
+def _trace(error: BaseException) -> None:
+    print(foreign("".join(traceback.format_exception(error))), end="", file=sys.stderr)
 
 
 def _strict(value: Any) -> Any:

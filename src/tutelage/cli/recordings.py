@@ -5,7 +5,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tutelage.cli.text import Answer, table
+from tutelage.cli.text import Answer, table, warning
+from tutelage.core.terminal import one_line
 
 BAR = 30
 """The characters in a histogram's longest bar."""
@@ -37,7 +38,7 @@ def recordings(facts: Mapping[str, Any]) -> Answer:
         table(rows),
         _ranges(facts["ranges"]),
         *(_histogram(name, facts[f"{name}_histogram"]) for name in ("length", "return")),
-        *(f"Warning: {warning}" for warning in facts["warnings"]),
+        *map(warning, facts["warnings"]),
     ]
     return Answer(facts, "\n\n".join(filter(None, parts)))
 
@@ -45,8 +46,8 @@ def recordings(facts: Mapping[str, Any]) -> Answer:
 def converted(result: Mapping[str, Any]) -> Answer:
     wrote = "Wrote {episodes:,} episodes, {steps:,} steps, to {out} ({format}).".format(**result)
     lost = [f"Not kept: {text}" for text in result["lost"]]
-    warnings = [f"Warning: {text}" for text in result["warnings"]]
-    return Answer(result, "\n".join([*result["changes"], wrote, *lost, *warnings]))
+    lines = map(one_line, [*result["changes"], wrote, *lost])
+    return Answer(result, "\n".join([*lines, *map(warning, result["warnings"])]))
 
 
 def _ranges(ranges: Mapping[str, Sequence[float]]) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tutelage.cli.text import Answer
-from tutelage.core.terminal import quoted
+from tutelage.core.terminal import one_line, one_message, quoted
 
 MAX_ROWS = 50
 
@@ -30,6 +30,7 @@ def ranked(result: Mapping[str, Any]) -> Answer:
     last = "95% interval" * any(row["interval"] for row in rows)
     grid = [["Rank", "Variant", *rows[0]["settings"], "Steps", name, last]]
     grid += map(cells, rows[:MAX_ROWS])
+    grid = [list(map(one_line, row)) for row in grid]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
     if rows[MAX_ROWS:]:
@@ -38,4 +39,4 @@ def ranked(result: Mapping[str, Any]) -> Answer:
     lines.append(f"  tutelage report {quoted(folder)} --out sweep.html")
     if rows[0]["rank"] and result["metric"].startswith("eval/"):
         lines.append(f"  tutelage evaluate {quoted(folder / rows[0]['trials'][0]['run'])}")
-    return Answer(result, "\n".join(lines))
+    return Answer(result, "\n".join(map(one_message, lines)))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tutelage
-from tutelage.core.terminal import quoted
+from tutelage.core.terminal import one_line, one_message, quoted
 
 if TYPE_CHECKING:
     from tutelage import Evaluation, Run
@@ -71,8 +71,10 @@ def evaluation(result: "Evaluation") -> Answer:
 
 def recorded(result: "Evaluation", out: Path) -> Answer:
     steps = sum(result.lengths)
-    text = f"Recorded {result.episodes:,} episodes, {steps:,} steps, in {out}.\nReturn: {result}"
-    return Answer({"out": str(out), "steps": steps, **evaluation(result).values}, text)
+    text = f"Recorded {result.episodes:,} episodes, {steps:,} steps, in {one_line(str(out))}."
+    return Answer(
+        {"out": str(out), "steps": steps, **evaluation(result).values}, f"{text}\nReturn: {result}"
+    )
 
 
 def exported(facts: Mapping[str, Any]) -> Answer:
@@ -84,12 +86,12 @@ def exported(facts: Mapping[str, Any]) -> Answer:
         return f"{kind.capitalize()}\n{table(rows, indent='  ')}"
 
     lines = [
-        "Wrote {out} ({bytes:,} bytes, opset {opset}).".format(**facts),
+        one_line("Wrote {out} ({bytes:,} bytes, opset {opset}).".format(**facts)),
         ports("inputs"),
         ports("outputs"),
         "On {checked:,} observations, the largest difference from Python was "
         "{difference:.2g}.".format(**facts),
-        *(f"Warning: {warning}" for warning in facts["warnings"]),
+        *map(warning, facts["warnings"]),
     ]
     return Answer(facts, "\n".join(lines))
 
@@ -139,9 +141,14 @@ def _estimate(estimate: Mapping[str, Any]) -> str:
 
 def _distrust(measures: Mapping[str, Any]) -> list[str]:
     """The other warnings were printed as they arose."""
-    return [f"Warning: {text}" for text in measures["warnings"] if "cannot be trusted" in text]
+    return [warning(text) for text in measures["warnings"] if "cannot be trusted" in text]
+
+
+def warning(text: str) -> str:
+    return f"Warning: {one_message(text)}"
 
 
 def table(rows: Mapping[str, str | None], indent: str = "") -> str:
-    width = max(map(len, rows)) + 2
-    return "\n".join(f"{indent}{name:<{width}}{text}" for name, text in rows.items() if text)
+    width = max(len(one_line(name)) for name in rows) + 2
+    cells = ((one_line(name), one_line(text)) for name, text in rows.items() if text)
+    return "\n".join(f"{indent}{name:<{width}}{text}" for name, text in cells)

@@ -3,9 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
+from tutelage.core.terminal import one_message
+
 
 class TutelageError(Exception):
-    """Any error of ours."""
+    """Any error of ours. Its message may quote files, and is safe to print all the same."""
+
+    def __str__(self) -> str:
+        return one_message(super().__str__())
 
 
 class InputError(TutelageError):

@@ -10,6 +10,7 @@ from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.rules import Rules
 from tutelage.core.spaces import summary
+from tutelage.core.terminal import shell_word
 from tutelage.core.words import counted, some_of
 from tutelage.data import fit, symptoms
 from tutelage.data.dataset import ActionUnits
@@ -92,7 +93,7 @@ def _other_task(survey: Survey, rules: Rules) -> Iterator[str]:
     if len(set(ids)) == 2:
         yield (
             f"The data was recorded in {dataset.env_id}, not in {rules.name}. Unless the two "
-            f"behave alike, pass --env {dataset.env_id}."
+            f"behave alike, pass --env {shell_word(str(dataset.env_id))}."
         )
     if survey.first_hand and dataset.observation_space == layout.space:
         return  # Some environments overstep their own bounds.

@@ -32,7 +32,7 @@ def check_fit(dataset: Dataset, observations: Layout, actions: ActionCodec, othe
             f"and actions {summary(dataset.action_space)}.\n"
             f"  {other[0].upper()}{other[1:]} has observations {summary(observations.space)} "
             f"and actions {summary(actions.space)}.\n"
-            "Use the environment, and the wrappers, in which the data was recorded."
+            "  Use the environment, and the wrappers, in which the data was recorded."
         ) from None
 
 

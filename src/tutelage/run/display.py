@@ -4,23 +4,35 @@ import datetime
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import IO, cast
 
 from rich import progress
 from rich.console import Console
 from rich.table import Column
 from rich.text import Text
 
+from tutelage.core.outlet import Outlet
+from tutelage.core.terminal import one_line, one_message
+
 LINE_SECONDS = 10.0
 """Between the lines that stand in for the bar where there is no terminal."""
 
 
+class _Console(Console):
+    """Left to itself, Rich ends the program on a broken pipe."""
+
+    @property  # type: ignore[misc]  # Nobody sets it.
+    def file(self) -> IO[str]:
+        return cast(IO[str], Outlet(super().file))
+
+
 class Display:
-    """`quiet` leaves only the warnings. Nothing is said twice."""
+    """`quiet` leaves only the warnings. Nothing is said twice, and saying it never fails."""
 
     def __init__(self, quiet: bool = False) -> None:
         self.warnings: list[str] = []
         self._quiet, self._noted = quiet, set[str]()
-        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+        self._console = _Console(stderr=True, highlight=False, markup=False, emoji=False)
         self._bar: progress.Progress | None = None
 
     def another(self) -> "Display":
@@ -30,13 +42,14 @@ class Display:
     def note(self, text: str) -> None:
         if not self._quiet and text not in self._noted:
             self._noted.add(text)
-            self._console.print(text, soft_wrap=True)
+            self._console.print(one_message(text), soft_wrap=True)
 
     def warn(self, text: str) -> None:
         if text in self.warnings:
             return
         self.warnings.append(text)
-        self._console.print(Text.assemble(("Warning: ", "yellow"), text), soft_wrap=True)
+        line = Text.assemble(("Warning: ", "yellow"), one_message(text))
+        self._console.print(line, soft_wrap=True)
 
     @contextmanager
     def progress(self, done: int, total: int) -> Iterator[None]:
@@ -59,7 +72,7 @@ class Display:
         self._bar = None
 
     def advance(self, done: int, metrics: Mapping[str, float]) -> None:
-        text = "  ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+        text = "  ".join(f"{one_line(name)} {value:.4g}" for name, value in metrics.items())
         if self._bar is not None:
             self._bar.update(self._task, completed=done, description=text)
             return

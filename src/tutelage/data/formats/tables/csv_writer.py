@@ -22,6 +22,7 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.spaces import Space, summary
+from tutelage.core.terminal import shell_word
 from tutelage.core.tree import Tree
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.tables import names as table_names
@@ -152,7 +153,7 @@ def _losses(dataset: Dataset) -> list[str]:
     if dataset.action_units == "normalized":
         notes.append("CSV cannot state units: read it with --action-units normalized.")
     if dataset.env_id is not None:
-        notes.append(f"CSV cannot name the environment: pass --env {dataset.env_id}.")
+        notes.append(f"CSV cannot name the environment: pass --env {shell_word(dataset.env_id)}.")
     if count := sum(not (episode.terminated or episode.truncated) for episode in dataset):
         notes.append(f"{count} episode(s) have neither end flag, and are read back as truncated.")
     return notes

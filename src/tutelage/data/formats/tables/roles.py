@@ -1,15 +1,14 @@
 """Choosing the columns of a table for each role, by the user's patterns or by their usual names."""
 
 import difflib
-import json
 import math
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tutelage.core.errors import InputError
+from tutelage.core.terminal import set_flag
 from tutelage.core.words import some_of
 from tutelage.data.formats.tables import names
 from tutelage.data.formats.tables.names import SPELLINGS, VECTORS, Meaning, Patterns
@@ -57,9 +56,7 @@ def assign(name: str, headers: Sequence[str], patterns: Patterns) -> Roles:
 
 def option(role: str, value: object) -> str:
     """An option as it can be pasted into a shell."""
-    plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w.*/]*", value)
-    text = value if plain else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return "--set " + shlex.quote(f"data.options.{role}={text}")
+    return set_flag(f"data.options.{role}", value)
 
 
 def _named(name: str, headers: Sequence[str], role: str, patterns: Sequence[str]) -> list[int]:
@@ -140,11 +137,11 @@ def _ask(name: str, headers: Sequence[str], roles: Roles, missing: str) -> str:
     return (
         f"{name} has no column with a usual name for the {missing}, such as "
         f"{'obs_0' if missing == 'observations' else 'action'}. Its columns are {listed(headers)}. "
-        "Name them by pattern or list, correcting this guess:\n  "
+        "Name them by pattern or list, correcting this guess:\n    "
         + " ".join(option(role, value) for role, value in guesses.items())
-        + (f"\nIf it holds states alone: {option('actions', [])}" if missing == "actions" else "")
-        + "\nThe options reward, episode, step, terminated, truncated, done and next_observations "
-        "name the rest. In Python, they are keywords of tutelage.read."
+        + (f"\n  If it holds states alone: {option('actions', [])}" if missing == "actions" else "")
+        + "\n  The options reward, episode, step, terminated, truncated, done and "
+        "next_observations name the rest. In Python, they are keywords of tutelage.read."
     )
 
 
