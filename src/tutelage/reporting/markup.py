@@ -1,4 +1,4 @@
-"""The pieces of a page. Text is escaped unless it is `Html`, which only this package makes."""
+"""The pieces of a page. Text is masked and escaped unless it is `Html`, which only we make."""
 
 import base64
 import html
@@ -7,12 +7,18 @@ import importlib.resources
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from tutelage.core import terminal
+from tutelage.reporting import masking
+
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'"
 
 LONGEST = 2000
 """The characters that are shown of one text."""
 
 EMPTY = {"img", "meta", "link", "source"}
+
+SPOKEN = {"alt", "aria_label"}
+"""The attributes that hold text for a reader."""
 
 
 class Html(str):
@@ -23,8 +29,8 @@ Content: TypeAlias = "str | Iterable[Content] | None"
 
 
 def printable(text: str, longest: int = LONGEST) -> str:
-    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text[:longest])
-    return shown + "…" * (len(text) > longest)
+    text = masking.current().text(text)
+    return terminal.printable(text[:longest]) + "…" * (len(text) > longest)
 
 
 def join(content: Content) -> Html:
@@ -37,7 +43,8 @@ def tag(selector: str, *content: Content, **attributes: str) -> Html:
     """`tag("p.note", text)` is a paragraph of the class `note`."""
     name, *classes = selector.split(".")
     attributes |= {"class": " ".join(classes)} if classes else {}
-    pairs = "".join(f' {key.replace("_", "-")}="{join(v)}"' for key, v in attributes.items())
+    values = {k: join(v) if k in SPOKEN else html.escape(v) for k, v in attributes.items()}
+    pairs = "".join(f' {key.replace("_", "-")}="{value}"' for key, value in values.items())
     return Html(f"<{name}{pairs}>" + ("" if name in EMPTY else f"{join(content)}</{name}>"))
 
 
@@ -91,7 +98,7 @@ def pairs(rows: Iterable[tuple[Content, Content]]) -> Html:
 
 
 def callout(kind: str, title: str, texts: Iterable[str]) -> Html | None:
-    items = [tag("li", text) for text in dict.fromkeys(texts)]
+    items = [tag("li", masking.current().message(text)) for text in dict.fromkeys(texts)]
     return tag(f"aside.{kind}", tag("h3", title), tag("ul", items)) if items else None
 
 

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,6 +20,7 @@ from tutelage.reporting.charts import Easel, Pen
 from tutelage.reporting.curves import Curve
 from tutelage.reporting.log import HUGE
 from tutelage.reporting.markup import Content, Html, number, span, tag
+from tutelage.reporting.masking import Mask
 
 OPEN_ROWS, MAX_ROWS = 24, 500
 """Of ranges: those in plain sight, and all."""
@@ -29,7 +31,13 @@ MAX_STEPS = 200_000
 """About how many actions go into a histogram."""
 
 
-def page(title: str, survey: Survey, warnings: Sequence[str]) -> Html:
+def page(title: str, survey: Survey, warnings: Sequence[str], settings: Any = None) -> Html:
+    """`settings` are the plain values that the user gave, whose secrets a warning may repeat."""
+    with (mask := Mask(settings, survey.dataset.env_id, survey.dataset.name)).applied():
+        return _page(mask.anonymous(title), survey, warnings)
+
+
+def _page(title: str, survey: Survey, warnings: Sequence[str]) -> Html:
     dataset, easel, labels = survey.dataset, Easel(), survey.dataset.action_labels
     facts = {
         "Observations": spaces.summary(dataset.observation_space),

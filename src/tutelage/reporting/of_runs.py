@@ -13,6 +13,7 @@ from tutelage.reporting import actions, clips, learning, markup, summary
 from tutelage.reporting.belongings import Belongings
 from tutelage.reporting.charts import MAX_PENS, Easel, Pen
 from tutelage.reporting.markup import Content, Html
+from tutelage.reporting.masking import Mask
 from tutelage.reporting.runs import Group, read_groups
 
 MAX_POLICIES = 4
@@ -54,6 +55,11 @@ class RunsPage:
         }
 
     def html(self, clip: bool) -> Html:
+        known = [(run.written, run.config, run.path, run.path.resolve()) for run in self._runs]
+        with Mask(known, self._belongings.given).applied():
+            return self._html(clip)
+
+    def _html(self, clip: bool) -> Html:
         groups, easel, levels = self.groups, self._easel, self.levels
         policies: list[tuple[Group, Trained]] = []
         for group in groups[:MAX_POLICIES]:

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,10 +17,11 @@ from tutelage.reporting import charts, learning, markup
 from tutelage.reporting.charts import COLOURS, SOFT, Easel, Pen
 from tutelage.reporting.log import HUGE
 from tutelage.reporting.markup import Content, Html, number, tag
+from tutelage.reporting.masking import Mask, current, told_apart
 from tutelage.reporting.runs import Group, Run
 from tutelage.run import sweep_results
 from tutelage.run.sweep_folder import RETURN, SweepFolder
-from tutelage.run.sweep_plan import label, leaves, shown
+from tutelage.run.sweep_plan import Plan, label, leaves, shown
 
 Row: TypeAlias = Mapping[str, Any]
 
@@ -31,7 +33,16 @@ MAX_LABELS = 8
 
 
 def page(folder: SweepFolder) -> Html:
+    places = folder.path.absolute(), folder.path.resolve(), Path(folder.recorded.working_folder)
+    with Mask(folder.plan.written(), places).applied():
+        return _page(folder)
+
+
+def _page(folder: SweepFolder) -> Html:
     table, plan, easel = sweep_results.results(folder), folder.plan, Easel()
+    names = {key: _names(plan, key) for key in plan.varied}
+    for row in table["ranking"]:
+        row["shown"] = {key: names[key][shown(value)] for key, value in row["settings"].items()}
     rows, name = table["ranking"], sweep_results.metric_name(table["metric"])
     scored = [row for row in rows if row["mean"] is not None]
     pens = {row["variant"]: Pen(colour) for row, colour in zip(scored, COLOURS, strict=False)}
@@ -40,9 +51,10 @@ def page(folder: SweepFolder) -> Html:
         notes.append(f"The table has the first {MAX_ROWS} variants. All are in results.json.")
     better = "higher" if table["metric"] == RETURN else "lower"
     size = f"{counted(len(rows), 'variant')} with {counted(len(plan.seeds), 'seed')} each"
-    fixed = [(tag("code", key), tag("code", shown(value))) for key, value in leaves(plan.written())]
+    written = leaves(current().setting("", plan.written()))
+    fixed = [(tag("code", key), tag("code", shown(value))) for key, value in written]
     return markup.page(
-        folder.path.absolute().name,
+        current().anonymous(folder.path.absolute().name),
         f"A sweep of {size}, ranked by the final {name}; {better} is better",
         _tiles(table, name),
         markup.callout("warning", "Warnings", sweep_results.failures(table) + table["warnings"]),
@@ -52,7 +64,9 @@ def page(folder: SweepFolder) -> Html:
         markup.section(
             "What each setting did",
             f"A dot is the mean final {name} of a variant. Hollow ones are not ranked.",
-            markup.grid(_effect(easel, folder, scored, key) for key in plan.varied[:MAX_EFFECTS]),
+            markup.grid(
+                _effect(easel, plan, scored, k, names[k]) for k in plan.varied[:MAX_EFFECTS]
+            ),
         )
         if scored
         else None,
@@ -62,11 +76,18 @@ def page(folder: SweepFolder) -> Html:
     )
 
 
+def _names(plan: Plan, key: str) -> dict[str, str]:
+    """What the page calls each value of a setting, in the order in which they were listed."""
+    listed = plan.sweep.grid.get(key) or plan.sweep.random[key].get("choice")
+    values = listed or [variant[key] for variant in plan.variants.values()]
+    return told_apart({shown(value): shown(current().setting(key, value)) for value in values})
+
+
 def _tiles(table: Mapping[str, Any], name: str) -> Html:
     best, counts, tiles = table["ranking"][0], table["trials"], []
     if best["rank"]:
         tiles.append(markup.tile(f"Best {name}", number(best["mean"]), _interval(best)))
-        tiles.append(markup.tile("Best variant", str(best["variant"]), label(best["settings"])))
+        tiles.append(markup.tile("Best variant", str(best["variant"]), label(best["shown"])))
     each = ", ".join(f"{count:,} {status}" for status, count in counts.items())
     return tag("dl.tiles", tiles, markup.tile("Trials", f"{sum(counts.values()):,}", each))
 
@@ -85,7 +106,7 @@ def _table(rows: Sequence[Row], pens: Mapping[int, Pen], name: str) -> Html:
             str(row["rank"] or sweep_results.remark(row)),
             [mean, interval and tag("small", interval)],
             "–" if row["steps"] is None else f"{row['steps']:,}",
-            *(tag("code", shown(value)) for value in row["settings"].values()),
+            *(tag("code", text) for text in row["shown"].values()),
         ]
 
     heads = ["Variant", "Rank", name.capitalize(), "Steps", *rows[0]["settings"]]
@@ -148,14 +169,16 @@ def _draw_ranking(axes: Axes, rows: Sequence[Row], pens: Mapping[int, Pen]) -> N
     axes.set_xlabel("variant, in the order of the ranking")
 
 
-def _effect(easel: Easel, folder: SweepFolder, rows: Sequence[Row], key: str) -> Html:
+def _effect(
+    easel: Easel, plan: Plan, rows: Sequence[Row], key: str, called: Mapping[str, str]
+) -> Html:
     """Numbers that were drawn lie on a scale. Listed values stand side by side, in their order."""
-    sweep, rows = folder.plan.sweep, rows[:MAX_DOTS]
+    sweep, rows = plan.sweep, rows[:MAX_DOTS]
     ((kind, given),) = sweep.random.get(key, {"choice": sweep.grid.get(key)}).items()
-    names = list(dict.fromkeys(map(shown, given)))
+    names = [markup.printable(name) for name in called.values()]
     crowded = kind == "choice" and len(names) * max(map(len, names)) > 32
     values = [row["settings"][key] for row in rows]
-    places = {name: place for place, name in enumerate(names)}
+    places = {name: place for place, name in enumerate(called)}
     x = np.array([places[shown(value)] for value in values] if kind == "choice" else values, float)
     y = _drawable([row["mean"] for row in rows])
     ranked = np.array([row["rank"] is not None for row in rows])
@@ -167,6 +190,8 @@ def _effect(easel: Easel, folder: SweepFolder, rows: Sequence[Row], key: str) ->
             ticks = range(0, len(names), math.ceil(len(names) / MAX_LABELS))
             axes.set_xticks(ticks, [f"#{n + 1}" if crowded else names[n] for n in ticks])
             axes.set_xlim(-0.5, len(names) - 0.5)
+        elif current().setting(key, given) != given:
+            axes.set_xticks([])
         elif kind == "log_uniform":
             axes.set_xscale("log")
             ticks_at = np.geomspace(given[0], given[1], 3)

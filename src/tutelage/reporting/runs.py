@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,19 +14,25 @@ from typing import Any
 from tutelage.core.errors import InputError
 from tutelage.core.words import some_of
 from tutelage.reporting.log import Axis, Log
+from tutelage.reporting.masking import Mask, told_apart
 from tutelage.run.config_text import read_yaml
 from tutelage.run.layout import COPY, METRICS
 from tutelage.run.settings import CONFIG, read_config
 
 EARLIER_ALGO = re.compile(r"stages\.\d+\.algo")
 
+OWNER = "versions.owner"
+"""The mark of whoever made the run, which is no setting and nobody else's business."""
+
 
 class Run:
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
         self.config = read_config(path / CONFIG)
-        self.settings = dict(self._flat(read_yaml(path / CONFIG), ""))
-        """As text, by dotted key."""
+        self._digests: dict[str, str] = {}
+        self.written = read_yaml(path / CONFIG)
+        self.settings = self._as_text(self.written)
+        """By dotted key. They hold secrets, so they are for comparing, and `shown` for a page."""
         if not {"format", "algo"} <= self.settings.keys():
             raise InputError(
                 f"{path / CONFIG} is not a run's whole configuration. Copy the run again, whole."
@@ -53,6 +59,14 @@ class Run:
             return [f"It is unfinished, at {done:,.0f} of {total:,} steps.", *self.log.notes]
         return self.log.notes
 
+    def shown(self, mask: Mask) -> dict[str, str]:
+        return self._as_text(mask.setting("", self.written))
+
+    def _as_text(self, values: Mapping[str, Any]) -> dict[str, str]:
+        return {
+            k: text for k, text in self._flat(values, "") if not f"{k}.".startswith(f"{OWNER}.")
+        }
+
     def _flat(self, value: Any, key: str) -> Iterator[tuple[str, str]]:
         if key == "stages" and isinstance(value, list):
             value = dict(enumerate(value, 1))
@@ -68,7 +82,9 @@ class Run:
         if isinstance(value, dict):
             return f"{{{', '.join(f'{key}: {self._text(v)}' for key, v in value.items())}}}"
         if isinstance(value, str) and re.fullmatch(rf"{COPY}[\w-]*", value):
-            return f"{value} ({_digest(self.path / value)})"
+            if value not in self._digests:
+                self._digests[value] = _digest(self.path / value)
+            return f"{value} ({self._digests[value]})"
         return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
 
 
@@ -86,11 +102,12 @@ class Group:
     @cached_property
     def settings(self) -> dict[str, str]:
         """With each value that its runs have."""
-        keys = dict.fromkeys(key for run in self.runs for key in run.settings)
-        return {
-            key: ", ".join(dict.fromkeys(run.settings.get(key, "none") for run in self.runs))
-            for key in keys
-        }
+        return self.joined(lambda run: run.settings)
+
+    def joined(self, settings: Callable[[Run], Mapping[str, str]]) -> dict[str, str]:
+        each = list(map(settings, self.runs))
+        keys = dict.fromkeys(key for values in each for key in values)
+        return {k: ", ".join(dict.fromkeys(values.get(k, "none") for values in each)) for k in keys}
 
 
 def read_groups(paths: Sequence[Path]) -> list[Group]:
@@ -114,11 +131,18 @@ def read_groups(paths: Sequence[Path]) -> list[Group]:
 
 
 def _names(paths: Sequence[Path]) -> list[str]:
-    """The shortest ends of the paths that tell them apart."""
+    """The shortest ends of the paths that tell them apart, without the names of users, and with
+    no run of folders that they all share."""
     depth = 1
     while len({path.parts[-depth:] for path in paths}) < len(paths):
         depth += 1
-    return [Path(*path.parts[-depth:]).as_posix() for path in paths]
+    ends, mask = [path.parts[1:][-depth:] for path in paths], Mask(paths)
+    shared = {n for n in range(2, depth) if len({end[-n:][:1] for end in ends}) == 1}
+    names = {}
+    for path, end in zip(paths, ends, strict=True):
+        parts = ("…" if len(end) - n in shared else mask.anonymous(p) for n, p in enumerate(end))
+        names[str(path)] = re.sub("(…/)+", "…/", "/".join(parts))
+    return list(told_apart(names).values())
 
 
 def _shared_name(runs: Sequence[Run]) -> str:

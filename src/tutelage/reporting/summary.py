@@ -12,6 +12,7 @@ from tutelage.reporting.charts import MAX_PENS, Pen
 from tutelage.reporting.curves import curve_of, thin
 from tutelage.reporting.learning import EVALUATED, INTERVAL, PLAYED
 from tutelage.reporting.markup import Content, number, span, tag
+from tutelage.reporting.masking import current, told_apart
 from tutelage.reporting.runs import Group, Run
 from tutelage.run.health import LastingWin
 
@@ -55,7 +56,7 @@ def title_of(group: Group) -> Content:
 
 def describe(group: Group) -> str:
     run = group.runs[0]
-    env = run.section("env").get("id")
+    env = current().setting("env.id", run.section("env").get("id"))
     seeds = f"{len(group.runs)} seeds" if group.runs[1:] else f"seed {run.settings.get('seed')}"
     return f"{run.method}{f' on {env}' if env else ''}, {seeds}"
 
@@ -72,19 +73,25 @@ def warnings(run: Run) -> Iterator[str]:
 
 
 def settings(groups: Sequence[Group]) -> Content:
+    """They are compared as they are, and shown masked."""
     keys = dict.fromkeys(key for group in groups for key in group.settings)
     values: dict[str, list[str | None]] = {"method": [group.runs[0].method for group in groups]}
     values |= {key: [group.settings.get(key) for group in groups] for key in keys}
+    masked = [{"method": g.runs[0].method} | g.joined(lambda r: r.shown(current())) for g in groups]
+
+    def cells(key: str) -> list[Content]:
+        both = zip(values[key], masked, strict=True)
+        texts = told_apart({real: each[key] for real, each in both if real is not None})
+        return [tag("code", "–" if real is None else texts[real] or "–") for real in values[key]]
+
     differing = {k: each for k, each in values.items() if len(set(each)) > 1}
-    shared = [(tag("code", k), tag("code", v[0])) for k, v in values.items() if k not in differing]
+    shared = [(tag("code", k), tag("code", masked[0][k])) for k in values if k not in differing]
     # A setting that only one method has says nothing about how it differs from the others.
     own = {k: each for k, each in differing.items() if len(set(each) - {None}) == 1}
     first = {k: v for k, v in differing.items() if k not in own and k != "seed"}
 
     def compared(rows: Mapping[str, Sequence[str | None]]) -> Content:
-        lines = [
-            [tag("code", k), *(tag("code", v or "–") for v in each)] for k, each in rows.items()
-        ]
+        lines = [[tag("code", key), *cells(key)] for key in rows]
         return markup.table(["Setting", *map(title_of, groups)], lines)
 
     def folded(title: str, content: Content) -> Content:
