@@ -59,11 +59,23 @@ def remembering(x, cell, attention, norm, dropout):
     return last, each, jax.vmap(norm)(attention(x, x, x)), dropout(x)
 
 
+def scanning(x):
+    """With constants, a carry of two parts, and results that the loop only passes on."""
+
+    def step(carry, row):
+        return (carry[0] * x[0] + row, carry[1]), (carry[0], row, x[1, 1])
+
+    carry, each = jax.lax.scan(step, (x[2], x[0, 0]), x)
+    halved, _ = jax.lax.scan(lambda h, _: (h / 2, None), x, length=3)
+    return *carry, *each, halved, jax.lax.map(jnp.tanh, x)
+
+
 SIGHT = spaces.Dict(camera=toys.IMAGE, gear=spaces.Discrete(3), nothing=spaces.Box(0, 1, (0,)))
 CASES = {
     activations: (VECTOR, list),
     moves: (ROWS, list),
     products: (ROWS, list),
+    scanning: (ROWS, list),
     seeing: (
         SIGHT,
         lambda: [

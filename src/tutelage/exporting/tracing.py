@@ -60,7 +60,7 @@ def _apply(g: Graph, equation: Any, xs: list[Any]) -> list[Any]:
         if not any(isinstance(x, Value) for x in xs):
             results = primitive.bind(*xs, **equation.params)
         elif name == "scan":
-            results = _scan(g, xs, **equation.params)
+            results = _scan(g, equation, xs)
         else:
             results = primitives.translate(g, equation, list(map(_operand, xs)))
     except (Unsupported, InputError):
@@ -72,11 +72,12 @@ def _apply(g: Graph, equation: Any, xs: list[Any]) -> list[Any]:
     return list(results) if primitive.multiple_results else [results]
 
 
-def _scan(
-    g: Graph, xs: list[Any], jaxpr: Any, length: int, reverse: bool, **params: Any
-) -> list[Any]:
+def _scan(g: Graph, equation: Any, xs: list[Any]) -> list[Any]:
     """Unrolled, since few runtimes have loops."""
-    fixed, carried = params["num_consts"], params["num_carry"]
+    jaxpr, length, reverse = (equation.params[name] for name in ("jaxpr", "length", "reverse"))
+    body = getattr(jaxpr, "jaxpr", jaxpr)
+    carried = _unstacked(equation.outvars, body.outvars)
+    fixed = _unstacked(equation.invars, body.invars) - carried
     carry, sequences = xs[fixed : fixed + carried], xs[fixed + carried :]
     steps, order = [], -1 if reverse else 1
     for step in range(length)[::order]:
@@ -85,6 +86,12 @@ def _scan(
         carry = results[:carried]
         steps.append(list(map(_operand, results[carried:])))
     return [*carry, *(primitives.stack(g, each, 0) for each in zip(*steps[::order], strict=True))]
+
+
+def _unstacked(outside: Sequence[Any], inside: Sequence[Any]) -> int:
+    """How many of a scan's variables have no axis of steps, which its constants and carry lack.
+    The parameters that say so differ between versions of JAX."""
+    return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outside, inside, strict=True))
 
 
 def _operand(x: Any) -> Operand:
