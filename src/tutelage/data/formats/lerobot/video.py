@@ -21,7 +21,7 @@ def available() -> bool:
 
 def frame_shape(file: Path) -> tuple[int, int, int]:
     with _opened(file) as stream:
-        return stream.height, stream.width, 3
+        return stream.codec_context.height, stream.codec_context.width, 3
 
 
 def frames_at(
@@ -58,10 +58,10 @@ def _opened(file: Path) -> Iterator[Any]:
             bound = {"max_pixels": str(MAX_SIZE // 3)}
             with av.open(source, "r", format="mp4", options=bound) as container:
                 stream = container.streams.video[0]
-                if stream.codec_context is None or not stream.time_base:
+                if (codec := stream.codec_context) is None or not stream.time_base:
                     raise ValueError("its codec is unknown")
-                if not 0 < math.prod((stream.height, stream.width, 3)) <= MAX_SIZE:
-                    raise ValueError(f"its frames measure {stream.width} × {stream.height}")
+                if not 0 < math.prod((codec.height, codec.width, 3)) <= MAX_SIZE:
+                    raise ValueError(f"its frames measure {codec.width} × {codec.height}")
                 yield stream
     except FileNotFoundError:
         raise InputError(f"The video {file} is missing. Download the dataset again.") from None
