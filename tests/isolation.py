@@ -6,6 +6,7 @@ It has a process namespace of its own too, so nothing that it starts can outlive
 import contextlib
 import functools
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import pytest
 
 UNSHARE = ["unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"]
 AS_ROOT = [] if getattr(os, "geteuid", lambda: 0)() == 0 else ["--map-root-user"]
+TRACED = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o", "trace"]
 UNCONNECTED = ("tunl", "sit", "gre", "erspan", "ip6", "ip_vti")  # Some kernels add these anywhere.
 
 
@@ -64,6 +66,14 @@ def require_isolation():
     """For those files, in case one is run by hand."""
     if [name for _, name in socket.if_nameindex() if not name.startswith(UNCONNECTED)] != ["lo"]:
         pytest.exit("This file starts Ray. Run it through tests/cluster/test_ray_workers.py.")
+
+
+def assert_only_loopback(trace):
+    """In the file that a command wrote under TRACED."""
+    calls = [line for line in trace.read_text().splitlines() if "AF_INET" in line]
+    loopback = re.compile(r'"(::ffff:)?127\.0\.0\.1"|"::1"')
+    others = [line for line in calls if not loopback.search(line)]
+    assert len(calls) > 10 and not others, others
 
 
 def processes():

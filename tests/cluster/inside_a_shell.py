@@ -7,12 +7,11 @@ import signal
 import subprocess
 import sys
 
-from isolation import eventually, processes, require_isolation
+from isolation import TRACED, assert_only_loopback, eventually, processes, require_isolation
 from on_workers import ODOMETER, assert_stored_once, bring_simulators
 
 require_isolation()
 TUTELAGE = [sys.executable, "-m", "tutelage"]
-TRACED = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind,sendto", "-o", "trace"]
 
 
 def steps_logged(here):
@@ -47,6 +46,4 @@ def test_a_run_that_is_interrupted_and_then_killed_resumes_and_leaves_nothing(he
     assert assert_stored_once(here / "run", total) > total / 2
     assert not processes()
 
-    calls = [line for line in (here / "trace").read_text().splitlines() if "AF_INET" in line]
-    loopback = re.compile(r'"(::ffff:)?127\.0\.0\.1"|"::1"')
-    assert len(calls) > 10 and [line for line in calls if not loopback.search(line)] == []
+    assert_only_loopback(here / "trace")

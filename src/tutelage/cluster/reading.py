@@ -9,6 +9,7 @@ from typing import Any
 from tutelage.cluster.worker import Worker, answers, disband, packed
 from tutelage.core import registry
 from tutelage.core.episode import Episode
+from tutelage.core.ray_on_demand import closed_before_ray
 from tutelage.data.dataset import Dataset, join
 from tutelage.data.sources import Context, open_source
 from tutelage.envs.backends import SEED_STRIDE
@@ -40,7 +41,7 @@ class Shared:
         source, watched = registry.resolve("source", self.stands_for), _Unshared(**vars(context))
         called: Any = source() if inspect.isclass(source) else source
         try:
-            episodes: Iterable[Episode] = called(watched)
+            episodes: Iterable[Episode] = closed_before_ray(called(watched))
             if isinstance(episodes, Iterator):
                 episodes = itertools.chain(list(itertools.islice(episodes, 1)), episodes)
         except _Asked:

@@ -16,9 +16,9 @@ import cloudpickle
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from tutelage.cluster.connection import killer_of
 from tutelage.cluster.parcel import Parcel
 from tutelage.core.errors import InputError, RunError, TutelageError, describe
+from tutelage.core.private_ray import killer_of
 from tutelage.judge.worker import CLOSING_SECONDS, HEARTBEAT_SECONDS, STARTING_SECONDS, sparingly
 
 INLINE_BYTES = 100_000

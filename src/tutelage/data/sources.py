@@ -17,6 +17,7 @@ from tutelage.core import outputs, registry, stopping
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError, describe
 from tutelage.core.files import unraced
+from tutelage.core.ray_on_demand import closed_before_ray, ray_on_demand
 from tutelage.data import checksums, ray_data
 from tutelage.data.dataset import Dataset, check_episode
 from tutelage.data.formats.detect import Files, find_files
@@ -185,7 +186,7 @@ class Stream:
         if ray_data.is_ray_dataset(episodes):  # The other options are the function's own.
             options = self._context.options.items()
             return ray_data.read(episodes, {k: v for k, v in options if k in ray_data.OPTIONS})
-        return episodes
+        return closed_before_ray(episodes)
 
     def following(self) -> Episode | None:
         """None at the end of a pass."""
@@ -205,13 +206,14 @@ class Stream:
             return call()
         except TutelageError as error:
             raise type(error)(f"{self.name}, after {self.taken} episodes: {error}") from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InputError(
                 f"{self.name} failed after {self.taken} episodes ({describe(error)}). It is called "
                 "with a context and must yield Episodes: check it and its options."
             ) from error
 
 
+@ray_on_demand()
 def read_source(source: Any, context: Context, steps: int) -> Dataset:
     """A Source as a Dataset. One that goes on past `steps` is cut there, with a warning."""
     opened = open_source(source, context)

@@ -57,6 +57,13 @@ def sparingly(news: Iterator[Any], at_once: bool) -> Iterator[Any]:
 def _serve(receive: Callable[[], Any], send: Callable[[str, Any], None]) -> None:
     sys.path[:] = receive()
 
+    from tutelage.core.ray_on_demand import ray_on_demand
+
+    with ray_on_demand():
+        _evaluate(receive, send)
+
+
+def _evaluate(receive: Callable[[], Any], send: Callable[[str, Any], None]) -> None:
     from tutelage.core.errors import InputError
     from tutelage.envs.stepper import Stepper, no_further_copy
     from tutelage.judge.greedy import greedy_player
