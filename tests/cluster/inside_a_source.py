@@ -6,6 +6,7 @@ import subprocess
 import sys
 from unittest import mock
 
+import gymnasium
 import pytest
 import toys
 from isolation import TRACED, assert_only_loopback, eventually, processes, require_isolation
@@ -82,6 +83,37 @@ def test_one_ray_serves_a_generator_from_its_first_use_to_its_cleaning_up(receiv
     assert len(tutelage.read(source, max_steps=100)) > 2
     assert closed == [25] and not ray.is_initialized() and ray.init is init
     assert_sigterm_reaches(received)
+    eventually(lambda: not processes())
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate", "record", "inspect"])
+def test_every_command_gives_a_private_ray_to_the_code_that_it_calls(command, here):
+    import ray
+
+    private = []
+
+    def use_ray():
+        ray.put(0)
+        private.append(is_private())
+
+    def source(context):
+        use_ray()
+        yield from toys.endless(context)
+
+    def env():
+        use_ray()
+        return gymnasium.make("CartPole-v1")
+
+    if command == "train":
+        tutelage.train({"data.shuffle_buffer": 100}, algo="bc", data=source, steps=2)
+    elif command == "evaluate":
+        tutelage.evaluate("random", env=env, episodes=1)
+    elif command == "record":
+        tutelage.record(env=env, policy="random", episodes=1, out="demos")
+    else:
+        tutelage.record(env="CartPole-v1", policy="random", episodes=1, out="demos")
+        tutelage.inspect("demos", env=env)
+    assert private and all(private) and not ray.is_initialized()
     eventually(lambda: not processes())
 
 

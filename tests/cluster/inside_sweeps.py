@@ -101,7 +101,7 @@ def test_a_sweep_is_killed_interrupted_and_finished_with_nothing_done_twice(here
 
     with start("resume", here / "four", cwd=here / "unshared") as driver:
         eventually(lambda: saved_steps(second) > killed.steps + 8 or driver.poll() is not None, 300)
-        os.killpg(driver.pid, signal.SIGINT)
+        os.killpg(driver.pid, signal.SIGHUP)
         said = driver.communicate(timeout=120)[1]
     assert driver.returncode == 130, said
     assert "3 of 4" in said and "tutelage resume" in said

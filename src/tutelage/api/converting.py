@@ -8,6 +8,7 @@ from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.api.reading import codec_of, examine, find_rules, listed, sources_of
 from tutelage.core import fields, files, shortages, stopping
 from tutelage.core.errors import InputError
+from tutelage.core.ray_on_demand import ray_on_demand
 from tutelage.core.rules import Rules
 from tutelage.data import fit, targets
 from tutelage.data import repair as repairs
@@ -94,6 +95,7 @@ def _converted(
     return result, list(dict.fromkeys(changes)), warnings
 
 
+@ray_on_demand()
 def _read(source: Any, context: Context, max_steps: int | None, changes: list[str]) -> Dataset:
     if isinstance(stream := open_source(source, context), Dataset):
         return stream

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tutelage.api.keywords import PathLike, given, partial_settings
 from tutelage.core import files, registry, shortages, stopping
 from tutelage.core.errors import InputError
+from tutelage.core.ray_on_demand import ray_on_demand
 from tutelage.envs import film
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.players import Player, function_player, random_player
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 @stopping.heeded()
 @shortages.explained()
+@ray_on_demand()
 def evaluate(
     policy: Any,
     *,

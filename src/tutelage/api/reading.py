@@ -10,6 +10,7 @@ from tutelage.api.keywords import partial_settings
 from tutelage.core import shortages, spaces
 from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
+from tutelage.core.ray_on_demand import ray_on_demand
 from tutelage.core.rules import Rules
 from tutelage.data import fit
 from tutelage.data.dataset import ActionUnits, Dataset, join
@@ -95,6 +96,7 @@ def codec_of(dataset: Dataset, rules: Rules | None) -> ActionCodec | None:
     return ActionCodec(dataset.action_space) if rules is None else rules.actions
 
 
+@ray_on_demand()
 def find_rules(env: EnvSettings) -> Rules | None:
     if env.id is None:
         return None

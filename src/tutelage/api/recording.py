@@ -13,6 +13,8 @@ from tutelage.api.playing import Contender, env_of
 from tutelage.core import fields, files, outputs, shortages, stopping
 from tutelage.core.errors import InputError
 from tutelage.core.outputs import Output
+from tutelage.core.ray_on_demand import ray_on_demand
+from tutelage.core.terminal import one_line
 from tutelage.core.words import counted
 from tutelage.data.formats.own.growing import GrowingDataset
 from tutelage.data.formats.own.parquet_writer import DATASET, first_header
@@ -33,6 +35,7 @@ Play = Callable[[Recorder], None]
 
 @stopping.heeded()
 @shortages.explained()
+@ray_on_demand()
 def record(
     *,
     env: Any,
@@ -134,6 +137,6 @@ def _by_hand(
     keys = fields.convert(keys, str | list[str] | None, "keys")
     fps = None if fps is None else fields.convert(fps, Speed, "fps")
     stepper = stack.enter_context(rendering_stepper(env_of(settings)))
-    window = stack.enter_context(Window(f"Tutelage: {stepper.name}"))
+    window = stack.enter_context(Window(one_line(f"Tutelage: {stepper.name}")))
     session = Session(stepper, window, ",".join(keys) if isinstance(keys, list) else keys, fps)
     return stepper, lambda recorder: session.play(episodes, settings.seed, recorder)

@@ -10,6 +10,8 @@ from tutelage.api.keywords import PathLike, given, partial_settings
 from tutelage.api.reading import examine, find_rules, listed, read_all
 from tutelage.core import files, outputs, shortages, stopping, swap
 from tutelage.core.errors import InputError, TutelageError, missing_extra
+from tutelage.core.ray_on_demand import ray_on_demand
+from tutelage.core.terminal import quoted
 from tutelage.data.sources import is_path
 from tutelage.data.survey import Survey
 from tutelage.run.display import Display
@@ -23,6 +25,7 @@ SIGNS = (CONFIG, "metrics.jsonl", "checkpoints", ".lock")
 
 @stopping.heeded()
 @shortages.explained()
+@ray_on_demand()
 def report(
     *runs: Any,
     out: PathLike,
@@ -92,7 +95,7 @@ def _of_others(
         return text
     if trunk is not None:
         raise InputError("--trunk is for runs, and these are recordings. Leave it out.")
-    return _of_recordings(runs, checked)
+    return _of_recordings(runs, checked, settings or {})
 
 
 def _run_folders(things: Sequence[Any]) -> list[Path]:
@@ -110,7 +113,9 @@ def _run_folders(things: Sequence[Any]) -> list[Path]:
                 "or only recordings."
             )
         if path is not None and (inner := next(filter(_is_run, path.glob("*/")), None)):
-            raise InputError(f"{path} is no run, but holds some. Name them, such as {inner}.")
+            raise InputError(
+                f"{path} is no run, but holds some. Name them, such as {quoted(inner)}."
+            )
     return found
 
 
@@ -119,7 +124,7 @@ def _is_run(path: Path) -> bool:
     return sum(os.path.lexists(path / sign) for sign in SIGNS) >= 2
 
 
-def _of_recordings(sources: Sequence[Any], settings: Settings) -> str:
+def _of_recordings(sources: Sequence[Any], settings: Settings, given: Mapping[str, Any]) -> str:
     from tutelage.reporting import of_recordings
 
     dataset = read_all(settings.data, settings.data.shuffle_buffer, seed=0)
@@ -132,4 +137,4 @@ def _of_recordings(sources: Sequence[Any], settings: Settings) -> str:
     warnings += examine(survey, settings.action_units or dataset.action_units, rules)
     title = files.as_path(sources[0]).absolute().name if is_path(sources[0]) else "Recordings"
     more = f" and {len(sources) - 1} more" if sources[1:] and is_path(sources[0]) else ""
-    return of_recordings.page(title + more, survey, warnings)
+    return of_recordings.page(title + more, survey, warnings, given)

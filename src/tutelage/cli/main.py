@@ -16,6 +16,7 @@ import typer
 
 from tutelage.cli.commands import app
 from tutelage.cli.text import Answer
+from tutelage.core import stopping
 from tutelage.core.errors import InputError, RunError, describe
 from tutelage.core.outlet import GONE, Outlet
 from tutelage.core.terminal import foreign, one_message, printable
@@ -54,7 +55,7 @@ def _outlet(stream: TextIO | None) -> Outlet:
 def run(arguments: list[str]) -> int:
     as_json = "--json" in arguments
     try:
-        with _output_to_stderr() if as_json else contextlib.nullcontext():
+        with stopping.heeded(), _output_to_stderr() if as_json else contextlib.nullcontext():
             answer = app(arguments, prog_name="tutelage", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
         answer = INTERRUPTED
@@ -63,7 +64,7 @@ def run(arguments: list[str]) -> int:
     except typer.TyperException as error:
         return _fail(f"{error.format_message()} See --help.", WRONG_INPUT, as_json)
     except RunError as error:
-        if error.__cause__ is not None and not isinstance(error.__cause__, InputError | OSError):
+        if not isinstance(error.__cause__, InputError | OSError | SystemExit | None):
             _trace(error.__cause__)  # It points into the user's own code.
         return _fail(str(error), FAILED, as_json)
     except Exception as error:

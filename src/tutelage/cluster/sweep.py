@@ -184,7 +184,7 @@ def _conclude(folder: SweepFolder, work: WorkFolder, display: Display) -> dict[s
     for warning in table["warnings"]:
         display.warn(warning)
     if "finished" not in table["trials"]:
-        raise RunError("\n".join(["No trial finished.", *sweep_results.failures(table)]))
+        raise RunError("\n  ".join(["No trial finished.", *sweep_results.failures(table)]))
     work.complete()
     return {"sweep": str(work.shown), **table}
 

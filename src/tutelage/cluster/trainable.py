@@ -14,6 +14,7 @@ from tutelage.cluster import luggage
 from tutelage.cluster.errand import Errand, Report
 from tutelage.cluster.parcel import Parcel
 from tutelage.core.errors import InputError
+from tutelage.core.terminal import one_message
 from tutelage.run.settings import Settings, combine, to_settings
 from tutelage.run.sweep_folder import LOSS, RETURN
 
@@ -90,7 +91,7 @@ class TutelageRun(Running):
             errand.train(values, run, hear)
         finally:
             for warning in errand.warnings:
-                print(f"Warning: {warning}", file=sys.stderr)
+                print(f"Warning: {one_message(warning)}", file=sys.stderr)
         return latest | {"done": True}
 
 

@@ -3,6 +3,7 @@
 That takes some of Ray's private names, which is why pyproject.toml bounds its version.
 """
 
+import functools
 import logging
 import os
 import signal
@@ -10,7 +11,7 @@ import subprocess
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 PRIVATE = {
@@ -41,7 +42,7 @@ def running(init: Callable[..., Any], **options: Any) -> Iterator[Any]:
         with mock.patch("ray._private.node.Node.start_api_server"), warnings.catch_warnings():
             # A script may have started JAX. Ray forks only to run other programs, which is safe.
             warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
-            with sigterm_kept():
+            with sigterm_kept(), _in_sessions_of_their_own():
                 context = init("local", **options)
         if os.name == "posix":
             stack.enter_context(_agents_tied_to_this_process())
@@ -65,6 +66,19 @@ def sigterm_kept() -> Iterator[None]:
     finally:
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
+
+
+def _in_sessions_of_their_own() -> AbstractContextManager[object]:
+    """A closed terminal signals its whole process group, and Ray's processes would die of that
+    before the trials in them were saved."""
+    from unittest import mock
+
+    apart = functools.partial(subprocess.Popen, start_new_session=True)
+    return (
+        mock.patch("ray._private.services.ConsolePopen", apart)
+        if os.name == "posix"
+        else nullcontext()
+    )
 
 
 @contextmanager

@@ -38,8 +38,9 @@ class Movie:
         rate = Fraction(fps).limit_denominator(1000)
         stream = self._container.add_stream(codec, rate, options)
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = (side + side % 2 for side in size)
-        stream.pix_fmt = "yuv420p"
+        encoder = stream.codec_context
+        encoder.width, encoder.height = (side + side % 2 for side in size)
+        encoder.pix_fmt = "yuv420p"
         self._stream, self._to_frame = stream, av.VideoFrame.from_ndarray
 
     def add(self, picture: Image.Image) -> None:

@@ -119,7 +119,9 @@ def _main() -> None:
             cause = error.__cause__ if ours else error
             if cause is not None and not (_is_ours(cause) or isinstance(cause, SystemExit)):
                 send("alive", None)  # Raises if the run is gone, and then nobody needs to know.
-                traceback.print_exception(cause)
+                from tutelage.core.terminal import foreign
+
+                print(foreign("".join(traceback.format_exception(cause))), end="", file=sys.stderr)
             send("failed", str(error) if ours else f"{type(error).__name__}: {error}.")
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 from tutelage.core.errors import InputError
+from tutelage.core.ray_on_demand import ray_on_demand
 from tutelage.envs.stepper import ONE_COPY, Stepper, no_further_copy
 from tutelage.judge.workers import Judge, Workers, local_judges
 from tutelage.run.behaviour import Behaviour
@@ -40,6 +41,7 @@ class Commons:
     def __init__(self, settings: Settings, display: Display, stack: ExitStack, hire: Hiring):
         self._settings, self.display, self._stack = settings, display, stack
         self.cluster = hire(settings, display, stack)
+        stack.enter_context(ray_on_demand())
         self._playing: Stepper | None = None
         has_env = settings.env.id is not None
         self.judged_in = self._stepper(settings.evaluation.copies) if has_env else None

@@ -14,6 +14,7 @@ from msgspec import Meta
 from tutelage.core import fields
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.fields import Count, Fraction, Natural, Positive, Size, Weight
+from tutelage.core.terminal import set_flag
 from tutelage.run.settings import combine
 
 T = TypeVar("T")
@@ -183,7 +184,7 @@ def read_behavior(values: Mapping[str, Any], wanted: str | None) -> tuple[Behavi
     if wanted is None and len(behaviors) > 1:
         raise InputError(
             f"It has the behaviours {', '.join(behaviors)}, and a run trains one. "
-            f"Choose it with --set behavior={next(iter(behaviors))}."
+            f"Choose it with {set_flag('behavior', next(iter(behaviors)))}."
         )
     if not (behaviors or has_defaults):
         raise InputError("It names no behaviour. Add one under `behaviors`.")

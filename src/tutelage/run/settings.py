@@ -14,6 +14,7 @@ from tutelage.core import registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.fields import Count, Natural, Positive, build
+from tutelage.core.terminal import set_flag
 from tutelage.data.dataset import ActionUnits, Dataset
 from tutelage.envs.make import EnvSettings
 from tutelage.run.config_text import read_yaml
@@ -297,5 +298,5 @@ def _check_nothing_unnamed(value: Any, key: str) -> None:
     elif isinstance(value, str) and value.startswith(registry.UNNAMED):
         raise InputError(
             f"The setting '{key}' was {value}, a Python object that a file cannot hold. Pass it "
-            f"again from Python, or name it: --set {key}=module:attribute."
+            f"again from Python, or name it: {set_flag(key, 'module:attribute')}."
         )

@@ -138,7 +138,7 @@ def check_playable(blueprint: Blueprint, stepper: Stepper) -> None:
             f"and actions {spaces.summary(mine.space)}.\n"
             f"  {stepper.name} has observations {spaces.summary(stepper.observations.space)} "
             f"and actions {spaces.summary(theirs.space)}.\n"
-            "Use the environment, and the wrappers, that it was trained for."
+            "  Use the environment, and the wrappers, that it was trained for."
         )
 
 

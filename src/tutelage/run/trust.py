@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tutelage.core import files, registry
 from tutelage.core.errors import InputError
-from tutelage.core.terminal import shell_word
+from tutelage.core.terminal import set_flag
 from tutelage.run import layout, ownership
 from tutelage.run.config_text import read_yaml
 from tutelage.run.references import Kind, Reference, references
@@ -89,10 +89,8 @@ class StoredConfig:
 
     def refuse(self, found: Iterable[Reference]) -> None:
         for kind, setting, text in found:
-            value = text if setting == "data" else "VALUE"
-            again = AGAIN.get(
-                setting, f"give it again with --set {shell_word(f'{setting}={value}')}"
-            )
+            flag = set_flag(setting, text if setting == "data" else "VALUE")
+            again = AGAIN.get(setting, f"give it again with {flag}")
             raise self.refusal(f"its setting {setting} {DOES[kind]} {text}", f", or {again}")
 
     def check_links(self) -> None:
