@@ -1,7 +1,7 @@
 """A Dataset: Episodes of one shape, with whatever their file says about them."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias, overload
 
@@ -15,7 +15,9 @@ from tutelage.core.errors import InputError, suggest
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
 from tutelage.core.words import some_of
+from tutelage.data import columns as named_columns
 from tutelage.data import infer
+from tutelage.data.columns import Columns
 from tutelage.data.rows import cut_episodes, row_shapes
 
 ActionUnits: TypeAlias = Literal["env", "normalized"]
@@ -30,7 +32,9 @@ class Dataset(Sequence[Episode]):
     """A sequence of Episodes, all finite and of one shape.
 
     Spaces that are not given are inferred from the values. `action_units` is None unless known.
-    Where actions were recorded as text, choice i stands for `action_labels[i]`.
+    Where actions were recorded as text, choice i stands for `action_labels[i]`. `columns`
+    names the numbers of a vector, as in {"observations": ["speed", "gap"], "actions": ["pedal"]};
+    a part of a structured one has a key such as "observations['arm']".
     """
 
     def __init__(
@@ -41,6 +45,7 @@ class Dataset(Sequence[Episode]):
         action_space: Space | None = None,
         action_units: ActionUnits | None = None,
         action_labels: Sequence[str] | None = None,
+        columns: Mapping[str, Sequence[str]] | None = None,
         env_id: str | None = None,
         format: str = "memory",
         name: str = "The data",
@@ -62,6 +67,11 @@ class Dataset(Sequence[Episode]):
         self.warnings = tuple(warnings)
         if not self._episodes:
             raise InputError(f"{name} holds no steps. Record at least one, or check the path.")
+        self.columns = (
+            named_columns.checked(columns or {}, self[0], name)
+            if isinstance(self[0], Episode)
+            else {}
+        )
         for start in range(0, len(self), BLOCK_EPISODES):
             block = self._episodes[start : start + BLOCK_EPISODES]
             if not _plainly_sound(block, self[0]):
@@ -150,7 +160,7 @@ class Piece(NamedTuple):
 
 def facts(dataset: Dataset) -> dict[str, Any]:
     """What was stated about a Dataset, as keywords from which to make another like it."""
-    named = ("action_units", "action_labels", "env_id", "format", "name", "warnings")
+    named = ("action_units", "action_labels", "columns", "env_id", "format", "name", "warnings")
     return dataset._stated | {key: getattr(dataset, key) for key in named}
 
 
@@ -182,6 +192,8 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
     """Several Datasets as one, which keeps the facts on which they all agree."""
     if len(datasets) == 1:
         return datasets[0]
+    columns, owner = next(((d.columns, d.name) for d in datasets if d.columns), ({}, ""))
+    datasets = [in_order(dataset, columns, owner) for dataset in datasets]
     for dataset in datasets[1:]:
         check_shapes(dataset[0], datasets[0][0], dataset.name, datasets[0].name)
         if dataset.action_labels != datasets[0].action_labels:
@@ -193,6 +205,7 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
     first, *others = map(facts, datasets)
     agreed = {key: value for key, value in first.items() if all(o[key] == value for o in others)}
     agreed |= {
+        "columns": {k: v for d in reversed(datasets) for k, v in d.columns.items()},
         "format": "+".join(dict.fromkeys(dataset.format for dataset in datasets)),
         "name": some_of([dataset.name for dataset in datasets]),
         "warnings": list(dict.fromkeys(text for dataset in datasets for text in dataset.warnings)),
@@ -203,6 +216,18 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
             "--action-units applies to all. Check that they share the same units."
         )
     return Dataset((episode for dataset in datasets for episode in dataset), **agreed)
+
+
+def in_order(dataset: Dataset, wanted: Columns, owner: str) -> Dataset:
+    """With each vector's columns in the order in which `owner` has the same names."""
+    orders = named_columns.orders(dataset.columns, wanted, dataset.name, owner)
+    if not orders:
+        return dataset
+    stated = facts(dataset) | {"columns": dataset.columns | {key: wanted[key] for key in orders}}
+    for field, key in (("observations", "observation_space"), ("actions", "action_space")):
+        if stated[key] is not None:
+            stated[key] = named_columns.reordered_space(stated[key], field, orders)
+    return Dataset((named_columns.reordered(episode, orders) for episode in dataset), **stated)
 
 
 def _is_continuous(dataset: Dataset) -> bool:

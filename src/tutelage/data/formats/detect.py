@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from tutelage.core import outputs, swap
+from tutelage.core import fields, outputs, swap
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.files import as_path
 from tutelage.core.words import natural_order, some_of
@@ -78,6 +78,7 @@ class Files:
     def __init__(self, files: Sequence[Path], options: Mapping[str, Any]) -> None:
         self._options, self._first = dict(options), files[0]
         format = self._options.pop("format", None)
+        self._by_name = fields.convert(self._options.pop("by_name", True), bool, "by_name")
         format = "table" if format == "csv" else format  # As `convert` names it.
         if format is not None and str(format) not in FORMATS:
             raise InputError(f"There is no format '{format}'. {suggest(format, FORMATS)}")
@@ -144,6 +145,7 @@ class Files:
         with self._readable():
             dataset = read()
         dataset.format = format
+        dataset.columns = dataset.columns if self._by_name else {}
         dataset.warnings += self._warnings
         return dataset
 
@@ -183,7 +185,7 @@ def _check_options(formats: Sequence[str], options: Mapping[str, Any]) -> None:
             titles = " and of ".join(FORMATS[format].title for format in formats)
             raise InputError(
                 f"The reader of {titles} has no option '{option}'. "
-                f"{suggest(option, ['format', *known])}"
+                f"{suggest(option, ['format', 'by_name', *known])}"
             )
 
 

@@ -45,6 +45,8 @@ class Header(Versioned, frozen=True):
     """The dtypes to restore. Both columns are float64, so that all shards have one schema."""
     action_labels: tuple[str, ...] | None = None
     """What each choice stands for, where actions were recorded as text."""
+    columns: dict[str, tuple[str, ...]] = {}
+    """The names of the numbers in each vector that has them."""
 
     def spaces(self) -> tuple[Space, Space | None]:
         actions = None if self.action_space is None else spaces.from_json(self.action_space)

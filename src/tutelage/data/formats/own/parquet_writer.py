@@ -57,6 +57,7 @@ def write_shards(dataset: Dataset, out: Path) -> None:
     """Make the folder `out`."""
     stated = dataset.observation_space, dataset.action_space
     header = first_header(*stated, dataset.action_units, dataset.action_labels, dataset.env_id)
+    header = msgspec.structs.replace(header, columns=dataset.columns)
     _write_all(checked(in_exact_shapes(dataset), *stated), out, header)
 
 

@@ -108,6 +108,7 @@ def as_dataset(episodes: list[Episode], header: Header, name: str, warnings: lis
         action_space=action_space,
         action_units=header.action_units,
         action_labels=header.action_labels,
+        columns=header.columns,
         env_id=header.env_id,
         format="tutelage",
         name=name,
