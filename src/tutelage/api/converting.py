@@ -75,7 +75,11 @@ def _converted(
     rules, changes = find_rules(checked.env), list[str]()
     limit = None if rules is None else rules.time_limit
 
-    parts = [_read(*each, max_steps, changes) for each in sources_of(checked.data, seed=0)]
+    sources = sources_of(checked.data, seed=0)
+    parts = [_read(*each, max_steps, changes) for each in sources]
+    for part, (_, context) in zip(parts, sources, strict=True):
+        if rules is not None and fit.labels_are_guessed(part, context.options):
+            raise InputError(fit.ask_for_labels(part.action_labels or (), rules.name))
     dataset = join([_fitted(part, rules, checked.action_units, changes) for part in parts])
     survey = Survey(dataset)
     episodes = repairs.mend_ends(survey, limit, changes) if repair else list(dataset)

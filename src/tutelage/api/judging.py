@@ -10,7 +10,10 @@ from tutelage.api.reading import read_all
 from tutelage.core import fields, files, shortages
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
+from tutelage.data.dataset import Dataset, facts, in_order
 from tutelage.data.fit import check_fit
+from tutelage.data.repair import mend_ends
+from tutelage.data.survey import Survey
 from tutelage.data.table import Selection, has_masks, to_table
 from tutelage.run.display import Display
 from tutelage.run.settings import CONFIG, combine, read_config
@@ -102,6 +105,11 @@ def _judge(
     dataset = read_all(checked.data, MAX_STEPS, checked.seed)
     if dataset.action_space is None:
         raise InputError(f"{dataset.name} holds no actions to compare with. Use --env instead.")
+    if checked.data.mend_ends:
+        changes: list[str] = []
+        dataset = Dataset(mend_ends(Survey(dataset), None, changes), **facts(dataset))
+        for change in changes:
+            display.note(change)
     linked = Selection(frozenset(["next_obs"])).kept(dataset).any()
     estimating = dataset.returns is not None and linked and how.updates != 0
     if not all(trained.blueprint.form.is_plain for _, _, trained in policies):
@@ -115,9 +123,11 @@ def _judge(
             f"Ranking needs rewards and next observations in {dataset.name}, and estimate.updates "
             "above 0. Without them, evaluate one run at a time."
         )
+    fitted = {}
     for path, _, trained in policies:
         owner = f"the policy of {path}" if ranking else "the policy"
-        check_fit(dataset, trained.blueprint.observations, trained.blueprint.actions, owner)
+        fitted[path] = in_order(dataset, dict(trained.blueprint.columns), owner)
+        check_fit(fitted[path], trained.blueprint.observations, trained.blueprint.actions, owner)
         task.check_labels(dataset, trained.blueprint)
 
     use_compile_cache()
@@ -127,10 +137,17 @@ def _judge(
     measured: dict[object, tuple[Batch, Estimator | None]] = {}
     results, masked = [], has_masks(dataset)
     for path, steps, trained in policies:
+        dataset = fitted[path]
         blueprint, stated = trained.blueprint, checked.action_units or dataset.action_units
         layout, codec = blueprint.observations, blueprint.actions
         units = stated or read_config(path / CONFIG).get("action_units")
-        key = codec.low.tobytes(), codec.high.tobytes(), codec.branches, units
+        key = (
+            codec.low.tobytes(),
+            codec.high.tobytes(),
+            codec.branches,
+            units,
+            repr(dataset.columns),
+        )
         if key not in measured:
             normalized = task.check_units(units, dataset, codec, display)
             if estimating:

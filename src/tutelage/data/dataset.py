@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from tutelage.core import tree
+from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.episode import Episode, check_finite, is_finite
 from tutelage.core.errors import InputError, suggest
@@ -210,7 +211,16 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
         "name": some_of([dataset.name for dataset in datasets]),
         "warnings": list(dict.fromkeys(text for dataset in datasets for text in dataset.warnings)),
     }
-    if len({dataset.action_units for dataset in datasets}) > 1 and _is_continuous(datasets[0]):
+    units = {dataset.action_units for dataset in datasets}
+    if "normalized" in units and len(units) > 1 and _is_continuous(datasets[0]):
+        normalised = next(each for each in datasets if each.action_units == "normalized")
+        if not _has_unit_bounds(datasets):
+            raise InputError(
+                f"{normalised.name} has normalised actions, and is read with recordings that do "
+                "not say so. Give all the same units first, one by one: tutelage convert SOURCE "
+                "--env ID --out DEST, with --action-units for those that do not state theirs."
+            )
+    elif len(units) > 1 and _is_continuous(datasets[0]):
         agreed["warnings"].append(
             "Only some of these recordings state the units of their actions, and one choice of "
             "--action-units applies to all. Check that they share the same units."
@@ -223,11 +233,19 @@ def in_order(dataset: Dataset, wanted: Columns, owner: str) -> Dataset:
     orders = named_columns.orders(dataset.columns, wanted, dataset.name, owner)
     if not orders:
         return dataset
-    stated = facts(dataset) | {"columns": dataset.columns | {key: wanted[key] for key in orders}}
+    stated = facts(dataset)
+    stated["columns"] = dataset.columns | {key: wanted[key] for key in orders}
     for field, key in (("observations", "observation_space"), ("actions", "action_space")):
         if stated[key] is not None:
             stated[key] = named_columns.reordered_space(stated[key], field, orders)
     return Dataset((named_columns.reordered(episode, orders) for episode in dataset), **stated)
+
+
+def _has_unit_bounds(datasets: Sequence[Dataset]) -> bool:
+    """Whether some recording shows that both kinds of units are the same."""
+    stated = [d._stated["action_space"] for d in datasets if d.action_units == "env"]
+    codecs = [ActionCodec(space) for space in stated if space is not None]
+    return any((codec.low == -1).all() and (codec.high == 1).all() for codec in codecs)
 
 
 def _is_continuous(dataset: Dataset) -> bool:

@@ -47,10 +47,11 @@ def _actions(
     values = actions.separate(tree.concatenate([e.actions for e in dataset])).continuous
     if values.size:
         span = f"{values.min():.4g} to {values.max():.4g}"
-        if units is None and fit.look_normalised(values, actions):
+        if units is None and fit.look_normalised(values, actions, dataset.format):
+            share = "All" if np.abs(values).max() <= 1.001 else "Most"
             yield (
-                f"All actions lie in [-1, 1], but the bounds are {summary(actions.space)}. If the "
-                "log holds normalised actions, pass --action-units normalized; if not, "
+                f"{share} actions lie in [-1, 1], but the bounds are {summary(actions.space)}. If "
+                "the log holds normalised actions, pass --action-units normalized; if not, "
                 "--action-units env."
             )
         if (outside := fit.outside(values, actions, units)).any():
@@ -152,8 +153,8 @@ def _false_terminations(survey: Survey, limit: int | None) -> Iterator[str]:
         yield (
             f"{suspects.sum():,} of {counted(int(survey.terminated.sum()), 'termination')} fall on "
             f"step {length:,}, which {'is the' if length == limit else 'looks like a'} time limit. "
-            "Cloning does not mind, but other learners would take it that nothing follows. To "
-            f"mark them as truncated, run `{CONVERT}{' --env ID' * (length == limit)} --repair`."
+            "Training takes them as truncated, unless data.mend_ends=false. To store them so, "
+            f"run `{CONVERT}{' --env ID' * (length == limit)} --repair`."
         )
 
 
@@ -163,9 +164,8 @@ def _missing_ends(survey: Survey, limit: int | None) -> Iterator[str]:
         return
     full = symptoms.apparent_limit(survey) or limit
     early = int((lengths < (full or np.inf)).sum())
-    scattered = len(np.unique(lengths)) >= 3 and early > max(2, len(dataset) / 4)
     unflagged = all(isinstance(episode, Unflagged) for episode in dataset)
-    if scattered and not survey.first_hand and lengths.max() > 1:
+    if symptoms.ends_are_scattered(survey, limit):
         yield (
             f"Ends may be missing: none of the {len(dataset):,} episodes is terminated, yet they "
             f"stop after anything from {lengths.min():,} to {lengths.max():,} steps. Learners "
@@ -199,8 +199,8 @@ def _chains(survey: Survey) -> Iterator[str]:
         yield (
             f"The chain of observations is broken at {leaked.sum():,} of {len(dataset):,} ends: "
             "the final observation is the next episode's first, so it was logged after the reset. "
-            "Cloning does not mind, but other learners would take the reset for a step. To leave "
-            f"those observations out, run `{CONVERT} --repair`."
+            "Training leaves those observations out, unless data.mend_ends=false. To store the "
+            f"episodes so, run `{CONVERT} --repair`."
         )
 
 

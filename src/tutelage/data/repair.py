@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -49,6 +50,28 @@ def mend_ends(survey: Survey, limit: int | None, changes: list[str]) -> list[Epi
     if leaked:
         changes.append(f"Left out {counted(len(leaked), 'final observation')} made after a reset.")
     return episodes
+
+
+class EndFaults(NamedTuple):
+    """What is wrong with the ends of some episodes, by which those that follow are mended too."""
+
+    limit: int | None
+    false_limit: int | None
+    """The length at which a termination is really a time limit."""
+    leaks: bool
+
+    @classmethod
+    def of(cls, survey: Survey, limit: int | None) -> "EndFaults":
+        lengths = survey.lengths[symptoms.false_terminations(survey, limit)].tolist()
+        return cls(limit, next(iter(lengths), None), bool(symptoms.leaked_starts(survey).any()))
+
+    def mended(self, episodes: Sequence[Episode]) -> list[Episode]:
+        def mend(e: Episode) -> Episode:
+            if e.terminated and not e.truncated and len(e) == self.false_limit:
+                e = dataclasses.replace(e, terminated=False, truncated=True)
+            return piece(e, 0, len(e), final=False) if self.leaks else e
+
+        return separate(list(map(mend, episodes)), self.limit, [])
 
 
 def terminate(

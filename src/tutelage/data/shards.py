@@ -14,7 +14,8 @@ from jaxtyping import Int
 from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.data import checksums
-from tutelage.data.dataset import Dataset, Piece, check_shapes, facts, join
+from tutelage.data.columns import Columns
+from tutelage.data.dataset import Dataset, Piece, check_shapes, facts, in_order, join
 
 MAX_HELD_BYTES = 192 * 2**20
 """The most that is gathered from episodes that go on."""
@@ -51,6 +52,7 @@ class ShardStream:
         self._reader = ThreadPoolExecutor(1, "tutelage-shards")
         self._ahead: tuple[int, Future[Dataset]] | None = None
         self._first: Episode | None = None
+        self.columns: Columns = {}
         self._enter(0)
         self._facts: dict[str, Any] = facts(self._dataset) | {"name": name}
         self.steps = round(self._dataset.steps * self.size / max(1, self._size_of(0)))
@@ -73,6 +75,11 @@ class ShardStream:
             self._enter(int(place[0]))
         self._given = int(place[1])
 
+    def once_through(self) -> Iterator[Dataset]:
+        """Every piece, apart from where the stream stands."""
+        for piece in self._pieces:
+            yield in_order(piece.read(), self.columns, f"the rest of {self.name}")
+
     def gather(self, steps: int) -> Dataset:
         return Dataset(first_steps(self, min(steps, self.steps)), **self._facts)
 
@@ -89,6 +96,8 @@ class ShardStream:
         ready = self._ahead[1] if self._ahead and self._ahead[0] == number else None
         self._dataset = self._read(number) if ready is None else ready.result()
         self._first = self._first or self._dataset[0]
+        self.columns = self.columns or self._dataset.columns
+        self._dataset = in_order(self._dataset, self.columns, f"the rest of {self.name}")
         check_shapes(self._dataset[0], self._first, self._dataset.name, f"the rest of {self.name}")
         self._round, self._given = number, 0
         self._order = np.random.default_rng([self._seed, 14, number]).permutation(

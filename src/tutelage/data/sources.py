@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from jaxtyping import Int
@@ -19,6 +19,7 @@ from tutelage.core.errors import InputError, TutelageError, describe
 from tutelage.core.files import unraced
 from tutelage.core.ray_on_demand import closed_before_ray, ray_on_demand
 from tutelage.data import checksums, ray_data
+from tutelage.data.columns import Columns
 from tutelage.data.dataset import Dataset, check_episode
 from tutelage.data.formats.detect import Files, find_files
 from tutelage.data.formats.tables import reader as table
@@ -134,6 +135,7 @@ class Stream:
     identity = ""
     steps = 0
     """Neither what it holds nor how much is known."""
+    columns: ClassVar[Columns] = {}
 
     def __init__(self, source: Any, context: Context) -> None:
         self.name = f"The source {registry.name_of(source)}"

@@ -66,6 +66,15 @@ def _end_is_the_tasks_own(episodes: Sequence[Episode]) -> bool:
     return bool(signs.any()) or 2 * sum(paid) > len(episodes)
 
 
+def ends_are_scattered(survey: Survey, limit: int | None) -> bool:
+    """Whether episodes of which none is terminated stop at all kinds of lengths."""
+    lengths = survey.lengths
+    if survey.terminated.any() or survey.first_hand or lengths.max() < 2:
+        return False
+    early = int((lengths < (apparent_limit(survey) or limit or np.inf)).sum())
+    return len(np.unique(lengths)) >= 3 and early > max(2, len(lengths) / 4)
+
+
 def leaked_starts(survey: Survey) -> Bool[np.ndarray, " episodes"]:
     """The episodes whose final observation is the next one's first, since a reset came between."""
     episodes, leaked = list(survey.dataset), np.zeros(len(survey.dataset), bool)

@@ -13,6 +13,7 @@ from tutelage.core.conform import Layout
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.form import Form, recall
+from tutelage.maths.reward_units import RewardUnits
 
 TAIL = 10
 """Where an episode is cut, the mean of its last so many rewards is taken to go on."""
@@ -26,7 +27,7 @@ class Selection:
     thin: int = 1
     """Every so many steps of each episode are kept and, to imitate, the step that terminates it."""
     discount: float = 1.0
-    reward_scale: float = 1.0
+    reward_units: RewardUnits = field(default_factory=RewardUnits)
     form: Form = field(default_factory=Form)
     """Windows and chunks stop at their episode's ends, and repeat its first or last row there."""
 
@@ -104,12 +105,16 @@ def to_table(
         table = table._replace(next_action=actions_at(rows + ~steps.last[rows]))
     if "reward" in needs:
         rewards = np.concatenate([_rewards(e) for e in episodes])
-        table = table._replace(reward=(selection.reward_scale * rewards[rows]).astype(np.float32))
+        table = table._replace(
+            reward=selection.reward_units.applied(rewards[rows], table.terminated).astype(
+                np.float32
+            )
+        )
     if "return_to_go" in needs:
         returns = np.concatenate([_returns_to_go(e, selection.discount) for e in episodes])
-        table = table._replace(
-            return_to_go=(selection.reward_scale * returns[rows]).astype(np.float32)
-        )
+        units = selection.reward_units
+        learned = units.scale * (returns[rows] - units.value_of(0))
+        table = table._replace(return_to_go=learned.astype(np.float32))
     return table
 
 

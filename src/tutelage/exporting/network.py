@@ -101,7 +101,9 @@ def _sense(g: Graph, x: Value, sensor: Sensor, shift: np.ndarray | None, scaled:
     if shift is not None:
         # Folded into the weights, a mean near 1000 would cost three digits, and the clip its place.
         return g.clip(g.op("Div", g.op("Sub", x, floats(shift[0])), floats(shift[1])), -CLIP, CLIP)
-    return x if scaled or sensor.white == 1 else g.op("Div", x, floats(sensor.white))
+    x = g.op("Sub", x, floats(sensor.black)) if sensor.black else x
+    span = sensor.white - sensor.black
+    return x if scaled or span == 1 else g.op("Div", x, floats(span))
 
 
 def _one_hot(g: Graph, x: Value, branches: Sequence[tuple[int, int]]) -> Value:

@@ -49,7 +49,8 @@ def draw(trained: Trained) -> Probe:
     (shifts,), count = trained.statistics.normalizer(), len(layout.leaves)
     leaves = []
     for number, space in enumerate(layout.leaves):
-        frames = [_values(space, shift, rng) for shift in shifts[number::count]]
+        sensor = actor.trunk.sensors[number]
+        frames = [_values(space, sensor, shift, rng) for shift in shifts[number::count]]
         for frame in reversed(range(window - 1)) if is_vector(space) else ():
             frames[frame] = frames[frame + 1] - frames[frame]  # Statistics are of the changes.
         leaves.append(np.stack(frames, axis=1))
@@ -62,15 +63,18 @@ def draw(trained: Trained) -> Probe:
     return Probe(layout.typed(leaves), mask, noise, quiet)
 
 
-def _values(space: Space, shift: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+def _values(
+    space: Space, sensor: Sensor, shift: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
     shape = (ROWS, *(space.shape or ()))
     if not isinstance(space, spaces.Box):
         start, count = choices(space)
         return np.reshape(start + rng.integers(count, size=(ROWS, len(count))), shape)
     each_row = (ROWS, *[1] * len(space.shape))
-    if (sensor := Sensor.of(space)).is_image:
-        pixels = rng.random(shape, np.float32) * rng.random(each_row, np.float32) * sensor.white
-        return np.rint(pixels).astype(np.uint8) if space.dtype == np.uint8 else pixels
+    if sensor.is_image:
+        shares = rng.random(shape, np.float32) * rng.random(each_row, np.float32)
+        pixels = sensor.black + shares * (sensor.white - sensor.black)
+        return pixels if space.dtype.kind == "f" else np.rint(pixels).astype(space.dtype)
     # Only standardised values are clipped, so only they can be far out at no loss of precision.
     outliers = (3, 10) if shift is None else (15, 10_000)
     reach = np.resize([1, 1, 1, outliers[0], 1, 1, 1, outliers[1]], each_row)

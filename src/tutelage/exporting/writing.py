@@ -16,6 +16,7 @@ def write(trained: Trained, output: Output, target: str) -> dict[str, Any]:
         "observation_space": spaces.to_json(blueprint.observations.space),
         "action_space": spaces.to_json(blueprint.actions.space),
         "action_labels": blueprint.action_labels,
+        "columns": dict(blueprint.columns),
         "form": fields.dump(blueprint.form),
         **draft.metadata,
     }

@@ -1,6 +1,6 @@
 """What it takes to build networks for one task."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -30,6 +30,12 @@ class Blueprint:
     action_labels: tuple[str, ...] | None = None
     """The names of the choices, where the recordings gave them as text."""
     form: Form = field(default_factory=Form)
+    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The names of the numbers in its vectors, where the recordings had any."""
+    pixel_ranges: Sequence[tuple[float, float] | None] = ()
+    """For each leaf that is an image, black and white. With none, they are 0 and its bound."""
+    labels_guessed: bool = False
+    """Whether the choices were numbered by the alphabet, so that no environment can take them."""
 
     @cached_property
     def inputs(self) -> Layout:
@@ -49,5 +55,5 @@ class Blueprint:
 
     def _trunk(self, rng: np.random.Generator) -> Trunk:
         if self.trunk is None:
-            return StandardTrunk(self.inputs, rng)
-        return UserTrunk(self.inputs, rng, self.trunk, self.trunk_options)
+            return StandardTrunk(self.inputs, rng, self.pixel_ranges)
+        return UserTrunk(self.inputs, rng, self.trunk, self.trunk_options, self.pixel_ranges)

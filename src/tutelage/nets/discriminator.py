@@ -45,7 +45,7 @@ class Discriminator(eqx.Module):
         rng: np.random.Generator,
     ):
         self.inputs, self.branches = inputs, blueprint.actions.branches
-        self.trunk = StandardTrunk(blueprint.observations, rng)
+        self.trunk = StandardTrunk(blueprint.observations, rng, blueprint.pixel_ranges)
         action = blueprint.actions.dimensions + sum(self.branches) + 1
         more = {"states": 0, "pairs": self.trunk.width, "actions": action}[inputs]
         self.body = MLP(self.trunk.width + more, layers, rng)

@@ -62,7 +62,7 @@ class Policy:
 
     def q_values(self, observation: Tree, action: Tree) -> Float[np.ndarray, " critics"]:
         """Each critic's estimate of the discounted return after an action."""
-        _, statistics, networks, reward_scale = self._trained
+        _, statistics, networks, reward_units = self._trained
         if networks.critics is None and networks.actor.baseline is None:
             raise InputError(
                 "This policy has no Q-values. Those of bc, pg, ppo and marwil lack them."
@@ -71,7 +71,7 @@ class Policy:
         inner = codec.encode(codec.layout.join(codec.layout.split_one(action)))
         obs = self._blueprint.observations.join(self._one_row(observation))
         values = _q_values(statistics.normalizer(), networks, obs, inner)
-        return np.asarray(np.ravel(values) / reward_scale)
+        return np.asarray(reward_units.value_of(np.ravel(values)))
 
     def _one_row(self, observation: Tree) -> list[np.ndarray]:
         usual = type(observation) is np.ndarray and observation.shape == self._vector

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.critics import Critics
@@ -18,5 +19,5 @@ class Trained(NamedTuple):
     blueprint: Blueprint
     statistics: Statistics
     networks: Networks
-    reward_scale: float = 1.0
-    """What rewards were multiplied by before the critics learned from them."""
+    reward_units: RewardUnits = RewardUnits()
+    """Those in which the critics have learned."""

@@ -1,9 +1,10 @@
 """From an observation of any space to one vector of features."""
 
 import inspect
+import itertools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import equinox as eqx
@@ -21,6 +22,8 @@ from tutelage.core.tree import Tree
 from tutelage.nets.foreign import Foreign
 from tutelage.nets.layers import Convolution, Dense
 
+PixelRanges: TypeAlias = Sequence[tuple[float, float] | None]
+
 CAMERA_WIDTH = 128
 
 PACE = 0.1
@@ -37,7 +40,8 @@ class Sensor:
     """Of the floats."""
     is_image: bool = False
     white: float = 1.0
-    """The pixel value that becomes 1."""
+    black: float = 0.0
+    """The pixel values that become 1 and 0."""
     branches: tuple[tuple[int, int], ...] = ()
     """The first value and the count of each discrete part, which becomes one-hot."""
 
@@ -51,9 +55,16 @@ class Sensor:
             return cls(space.shape, is_image=True, white=high if 0 < high <= 2**16 else 1.0)
         return cls(space.shape or ())
 
+    @classmethod
+    def all_of(cls, layout: Layout, ranges: PixelRanges) -> tuple["Sensor", ...]:
+        """The ranges are those of one observation, and repeat through a window."""
+        pairs = zip(map(cls.of, layout.leaves), itertools.cycle(ranges or [None]), strict=False)
+        return tuple(s if r is None else replace(s, black=r[0], white=r[1]) for s, r in pairs)
+
     def __call__(self, x: Shaped[Array, "rows *raw"]) -> Float[Array, "rows *shape"]:
         if not self.branches:
-            return x.astype(jnp.float32) / self.white
+            x = x.astype(jnp.float32)
+            return (x - self.black if self.black else x) / (self.white - self.black)
         columns = x.reshape(len(x), -1).T
         codes = [
             jax.nn.one_hot(column - start, count, dtype=jnp.float32)
@@ -105,8 +116,8 @@ class StandardTrunk(eqx.Module):
     sensors: tuple[Sensor, ...] = eqx.field(static=True)
     width: int = eqx.field(static=True)
 
-    def __init__(self, layout: Layout, rng: np.random.Generator):
-        self.sensors = tuple(map(Sensor.of, layout.leaves))
+    def __init__(self, layout: Layout, rng: np.random.Generator, ranges: PixelRanges = ()):
+        self.sensors = Sensor.all_of(layout, ranges)
         self.cameras = tuple(Camera(s.shape, rng) if s.is_image else None for s in self.sensors)
         self.width = sum(CAMERA_WIDTH if s.is_image else math.prod(s.shape) for s in self.sensors)
 
@@ -132,12 +143,17 @@ class UserTrunk(eqx.Module):
     width: int = eqx.field(static=True)
 
     def __init__(
-        self, layout: Layout, rng: np.random.Generator, trunk: Any, options: Mapping[str, Any]
+        self,
+        layout: Layout,
+        rng: np.random.Generator,
+        trunk: Any,
+        options: Mapping[str, Any],
+        ranges: PixelRanges = (),
     ):
         name = registry.name_of(trunk)
         module = _instantiate(registry.resolve("trunk", trunk), name, layout.space, rng, options)
         self.module = Foreign(module)
-        self.sensors = tuple(map(Sensor.of, layout.leaves))
+        self.sensors = Sensor.all_of(layout, ranges)
         example = layout.join([jax.ShapeDtypeStruct(s.shape, jnp.float32) for s in self.sensors])
         try:
             out = jax.eval_shape(lambda obs: self.module.whole()(obs), example)

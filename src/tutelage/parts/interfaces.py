@@ -96,6 +96,9 @@ class FromLogs:
     discount: Fraction = 0.98
     reward_scale: Positive | None = None
     """What rewards are multiplied by. None: 1 over their root mean square."""
+    reward_offset: float | None = None
+    """What is taken from every reward, in a way that keeps the best policy. None: their mean, if
+    that dwarfs their variation, no episode terminates and `reward_scale` is left out."""
     anneal_updates: Count = 3000
     """After t updates, learning rates are divided by 1 + t / anneal_updates."""
 

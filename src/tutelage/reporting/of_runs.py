@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tutelage.core.errors import TutelageError
 from tutelage.core.words import some_of
-from tutelage.data.dataset import Dataset
+from tutelage.data.dataset import Dataset, in_order
 from tutelage.nets.trained import Trained
 from tutelage.reporting import actions, clips, learning, markup, summary
 from tutelage.reporting.belongings import Belongings
@@ -128,7 +128,8 @@ class RunsPage:
                 continue
             with self._or_note(group, "Its actions are not compared."):
                 normalized = (self._belongings.units(run) or dataset.action_units) == "normalized"
-                answers = actions.ask(trained, dataset, normalized)
+                ordered = in_order(dataset, dict(trained.blueprint.columns), "the policy")
+                answers = actions.ask(trained, ordered, normalized)
                 key = id(dataset), tuple((c.name, c.values.tobytes()) for c in answers.shown)
                 alike[key].append((Pen.numbered(group.number), run.name, answers))
                 labels[key] = dataset.action_labels

@@ -9,15 +9,16 @@ from tutelage.core import files, registry
 from tutelage.core.batch import Need
 from tutelage.core.errors import InputError
 from tutelage.data.dataset import ActionUnits, Dataset
-from tutelage.data.fit import check_fit
 from tutelage.data.table import Selection
 from tutelage.losses.cloning import Cloning
+from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.critics import Critics
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Trained
 from tutelage.parts.interfaces import FromLogs, FromReplay
 from tutelage.parts.setup import Setup
-from tutelage.run import health, online_parts, plan, task
+from tutelage.run import action_units, health, online_parts, plan, task
 from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.commons import Commons
 from tutelage.run.demonstrations import OWN, Demonstrations, Library, Recordings
@@ -46,6 +47,7 @@ class Assembly:
         self.settings, self.display, self._commons = settings, commons.display, commons
         self._place, self.judged_in, self.library = place, commons.judged_in, Library()
         self._handed = start if isinstance(start, Handover) else None
+        self._resumed = isinstance(start, Checkpoint)
         resumed, name = isinstance(start, Checkpoint), registry.name_of(settings.algo)
 
         self._earlier = self._earlier_policy(start)
@@ -55,12 +57,14 @@ class Assembly:
         self._replays_data = isinstance(learner, FromReplay) and learner.demo_share != 0
         if isinstance(learner, FromLogs) and self.dataset is not None:
             learner = plan.with_reward_scale(learner, self.dataset, name)
+        if isinstance(learner, FromLogs) and self._own is not None:
+            task.check_ends(self._own, self.judged_in, name)
         self._blueprint = self._choose_blueprint()
         plan.check_form(learner, self._blueprint, self.dataset, name)
         self._learner = learner = plan.suited(learner, self.settings, self._blueprint)
         self._images = plan.has_images(self._blueprint.observations)
 
-        self._payroll = Payroll(self.settings, learner, self._own, resumed)
+        self._payroll = Payroll(self.settings, learner, commons, resumed)
         self._shelve_for_learner_and_rewards()
         self._losses = [self._join(key, entry) for key, entry in self.settings.losses.items()]
         state = self._first_state()
@@ -79,13 +83,27 @@ class Assembly:
         """Labels are not what was played, so they stay out of the next stage's replay."""
         driver = self.stage.driver
         replays = isinstance(self._learner, FromReplay) and not self.settings.expert
-        return Handover(
-            driver.trained(), driver.state["replay"] if replays else None, self._reward_scale
-        )
+        trained, replay = driver.trained(), driver.state["replay"] if replays else None
+        units = trained.reward_units if self._measures_rewards else self._reward_units
+        return Handover(trained, replay, units, self._measures_rewards)
 
     @property
-    def _reward_scale(self) -> float:
-        return plan.reward_scale_of(self._learner) * self._payroll.rewards.env_weight
+    def _measures_rewards(self) -> bool:
+        return self._playing and not self.settings.rewards
+
+    @property
+    def _reward_units(self) -> RewardUnits:
+        units = plan.reward_units_of(self._learner)
+        return units._replace(scale=units.scale * self._payroll.rewards.env_weight)
+
+    @property
+    def _handed_critics(self) -> Critics | None:
+        """Those of the stage before, if they have learned in the units of this one."""
+        if (handed := self._handed) is None:
+            return None
+        both_measure = handed.units_measured and self._measures_rewards
+        alike = both_measure or handed.reward_units == self._reward_units
+        return handed.trained.networks.critics if alike else None
 
     @property
     def dataset(self) -> Dataset | None:
@@ -121,11 +139,10 @@ class Assembly:
         if self._own is not None and (self._replays_data or not self._playing):
             self._own.require_actions(registry.name_of(settings.algo))
         if self._earlier is None:
-            return task.choose_blueprint(settings, self.dataset, stepper, display)
+            return task.choose_blueprint(settings, self._own, stepper, display)
         earlier = self._earlier.blueprint
-        if self.dataset is not None:
-            check_fit(self.dataset, earlier.observations, earlier.actions, "the policy")
-            task.check_labels(self.dataset, earlier)
+        if self._own is not None:
+            task.fit_to(self._own, earlier)
         return task.adopt_blueprint(settings, earlier, stepper, self._playing, display)
 
     def _shelve_for_learner_and_rewards(self) -> None:
@@ -144,26 +161,36 @@ class Assembly:
     def _shelve(
         self, name: str, recordings: Recordings, units: ActionUnits | None, needs: frozenset[Need]
     ) -> None:
-        dataset, blueprint = recordings.dataset, self._blueprint
+        blueprint, codec, display = self._blueprint, self._blueprint.actions, self.display
+        if name != OWN:  # The run's own data was fitted when the spaces were chosen.
+            task.fit_to(recordings, blueprint)
+        dataset, units = recordings.dataset, units or self.settings.action_units
         for warning in dataset.warnings:
-            self.display.warn(warning)
-        if name != OWN:  # The run's own data was checked when the spaces were chosen.
-            check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
-            task.check_labels(dataset, blueprint)
-        units = units or self.settings.action_units
-        codec, display = blueprint.actions, self.display
+            display.warn(warning)
+        declared = dataset.action_space if self.judged_in is None else self.judged_in.actions.space
+        guessed = codec.space != declared and not (
+            self.settings.action_bounds or self.settings.init
+        )
+        if units is None and not (self._resumed or guessed) and (name != OWN or not self.judged_in):
+            setting = "--action-units " if name == OWN else f"--set {self._key_of(name)}="
+            units = action_units.settle(dataset, codec, None, display, setting)
         normalized = task.check_units(units, dataset, codec, display, self.judged_in)
         discount = getattr(self._learner, "discount", 1.0)
-        scale = plan.reward_scale_of(self._learner)
+        scale = plan.reward_units_of(self._learner)
         selection = Selection(needs, recordings.settings.thin, discount, scale, blueprint.form)
         hold_out = name == OWN and self._place.of == 1 and not (self._playing or needs)
-        self.library[name] = Demonstrations(recordings, blueprint, normalized, selection, hold_out)
+        self.library[name] = Demonstrations(
+            recordings, blueprint, normalized, selection, hold_out, guessed and not normalized
+        )
         self.display.note(self.library[name].summary())
+
+    def _key_of(self, table: str) -> str:
+        return f"{'rewards' if table in self.settings.rewards else 'losses'}.{table}.action_units"
 
     def _join(self, name: str, given: dict[str, Any]) -> PlannedLoss:
         planned = plan_loss(name, given, self._images)
         if (entry := planned.entry).data is not None:
-            recordings = Recordings(entry.data, self.settings.seed)
+            recordings = self._commons.recordings_of(entry.data)
             self._shelve(name, recordings, entry.action_units, frozenset())
         if isinstance(planned.loss.part, Cloning) and entry.table in self.library:
             self.library[entry.table].recordings.require_actions("The cloning loss")
@@ -172,9 +199,7 @@ class Assembly:
     def _setup(self) -> Setup:
         losses = tuple(planned.loss for planned in self._losses)
         rng = np.random.default_rng([self.settings.seed, 0])
-        alike = self._handed is not None and self._handed.reward_scale == self._reward_scale
-        critics = self._handed.trained.networks.critics if self._handed and alike else None
-        return Setup(self._blueprint, rng, losses, self._start, critics)
+        return Setup(self._blueprint, rng, losses, self._start, self._handed_critics)
 
     def _first_state(self) -> Any:
         """Data that is given is never ignored: if nothing reads it, a cloning loss does."""
@@ -210,7 +235,10 @@ class Assembly:
         statistics = Statistics.empty(self._blueprint.inputs, off=kind == "none")
         for name in sorted(used):
             statistics = statistics.add(self.library[name].host.obs)
-        return statistics
+        if kind == "none" or not used:
+            return statistics
+        shown = self.library[OWN if OWN in used else min(used)].recordings.dataset
+        return task.without_jitter(statistics, shown, self._blueprint, self.display)
 
     def _make_driver(self, state: Any, statistics: Statistics) -> tuple[Driver, Experience | None]:
         learner, blueprint, library = self._learner, self._blueprint, self.library
@@ -229,6 +257,9 @@ class Assembly:
             self._place.env_steps,
             self._handed and self._handed.replay,
             from_scratch=self._place.number == 1 and settings.init is None,
+            reward_units=self._handed.reward_units
+            if self._handed and self._handed_critics
+            else None,
         )
         driver, experience, self.settings = online_parts.assemble(
             settings, ticker, blueprint, statistics, library, self._commons, origins

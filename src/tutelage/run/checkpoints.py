@@ -25,6 +25,9 @@ from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError, describe
 from tutelage.core.form import Form
 from tutelage.core.terminal import quoted
+from tutelage.data.columns import Columns
+from tutelage.data.pixels import PixelRange
+from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.critics import Ensemble
 from tutelage.nets.layers import Layers
@@ -176,6 +179,14 @@ class Checkpoint:
             layout = Layout(spaces.from_json(stored["observation_space"]), "observation")
             form = fields.build(Form, stored.get("form", {}))
             labels = stored.get("action_labels") and tuple(map(str, stored["action_labels"]))
+            # Format 1 has none of these.
+            observed = {
+                "columns": fields.convert(stored.get("columns", {}), Columns, "columns"),
+                "pixel_ranges": fields.convert(
+                    stored.get("pixel_ranges", ()), tuple[PixelRange | None, ...], "pixel_ranges"
+                ),
+                "labels_guessed": bool(stored.get("labels_guessed")),
+            }
         if used is not None and trunk is None:
             raise InputError(
                 f"This policy has a trunk of its owner's, {used}, which is not imported unasked. "
@@ -184,12 +195,15 @@ class Checkpoint:
         if used is None and trunk is not None:
             raise InputError("This policy has the standard trunk. Leave the trunk out to load it.")
         options = {} if isinstance(trunk, eqx.Module) else options
-        blueprint = Blueprint(layout, codec, trunk, options, action_labels=labels, form=form)
+        blueprint = Blueprint(
+            layout, codec, trunk, options, action_labels=labels, form=form, **observed
+        )
         rng = np.random.default_rng(0)
         with reading(self.folder):
             layers, squashed = fields.build(Layers, stored["layers"]), bool(stored["squashed"])
             statistics = Statistics.empty(blueprint.inputs, off=not stored["standardized"])
             reward_scale = fields.convert(stored["reward_scale"], fields.Positive, "reward_scale")
+            offset, discount = map(float, stored.get("reward_offset", (0, 0)))
             valued, baseline = stored["critics"], bool(stored["baseline"])
             ensemble = valued and (
                 fields.build(Layers, valued["layers"]),
@@ -204,10 +218,15 @@ class Checkpoint:
             arrays = safetensors.numpy.load(self.policy_file)
         found = self._fitted(arrays, _policy_arrays(blank))
         networks = Networks(found["actor"], found["critics"])
-        return Trained(blueprint, found["statistics"], networks, reward_scale)
+        return Trained(
+            blueprint, found["statistics"], networks, RewardUnits(reward_scale, offset, discount)
+        )
 
     def state(self, like: T) -> T:
-        return self._fitted(self._state_arrays(""), like)
+        stored = self._state_arrays("")
+        if self.record["format"] == 1 and (meter := _named(like).get("reward_meter")) is not None:
+            stored["reward_meter"] = np.zeros_like(meter)  # Its rewards stay as they are paid.
+        return self._fitted(stored, like)
 
     @classmethod
     def reward(cls, run: Path, name: str, like: T) -> T:
@@ -260,7 +279,7 @@ def reading(folder: Path) -> Iterator[None]:
 
 
 def _describe(trained: Trained) -> dict[str, Any]:
-    blueprint, statistics, (actor, critics), reward_scale = trained
+    blueprint, statistics, (actor, critics), reward_units = trained
     return {
         "observation_space": spaces.to_json(blueprint.observations.space),
         "action_space": spaces.to_json(blueprint.actions.space),
@@ -274,7 +293,11 @@ def _describe(trained: Trained) -> dict[str, Any]:
         "critics": critics
         and {"layers": fields.dump(critics.bodies[0].layers), "count": len(critics.bodies)},
         "baseline": actor.baseline is not None,
-        "reward_scale": reward_scale,
+        "reward_scale": reward_units.scale,
+        "reward_offset": [reward_units.offset, reward_units.discount],
+        "columns": dict(blueprint.columns),
+        "pixel_ranges": blueprint.pixel_ranges,
+        "labels_guessed": blueprint.labels_guessed,
         "trunk": None if blueprint.trunk is None else registry.name_of(blueprint.trunk),
         "trunk_options": fields.dump(blueprint.trunk_options),
     }

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeAlias
 
 from tutelage.core.errors import InputError
 from tutelage.core.ray_on_demand import ray_on_demand
+from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import ONE_COPY, Stepper, no_further_copy
 from tutelage.judge.workers import Judge, Workers, local_judges
 from tutelage.run.behaviour import Behaviour
@@ -15,7 +16,7 @@ from tutelage.run.compiled import Compiled
 from tutelage.run.demonstrations import Recordings
 from tutelage.run.display import Display
 from tutelage.run.judging import Evaluator, InProcess
-from tutelage.run.settings import Settings
+from tutelage.run.settings import DataSettings, Settings
 from tutelage.run.troupe import Casting, Performer, Troupe
 
 
@@ -49,7 +50,11 @@ class Commons:
     @cached_property
     def recordings(self) -> Recordings | None:
         data, shared = self._settings.data, None if self.cluster is None else self.cluster.shared
-        return Recordings(data, self._settings.seed, shared) if data.sources else None
+        return self.recordings_of(data, shared) if data.sources else None
+
+    def recordings_of(self, data: DataSettings, shared: Any = None) -> Recordings:
+        limit = None if self.judged_in is None else rules_of(self.judged_in).time_limit
+        return Recordings(data, self._settings.seed, shared, limit)
 
     @cached_property
     def evaluator(self) -> Evaluator | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,14 +10,20 @@ import jax
 import numpy as np
 from jaxtyping import Bool
 
+from tutelage.core import tree
+from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Batch
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
+from tutelage.data import columns, repair
 from tutelage.data.checksums import of_episodes
-from tutelage.data.dataset import Dataset, facts, join, without_actions
+from tutelage.data.columns import Columns
+from tutelage.data.dataset import Dataset, facts, in_order, join, without_actions
+from tutelage.data.fit import check_within_guess, labels_are_guessed
 from tutelage.data.rows import chain_breaks
 from tutelage.data.shards import ShardStream
 from tutelage.data.sources import Context, Stream, is_path, open_files, open_source
+from tutelage.data.survey import Survey
 from tutelage.data.table import Selection, has_masks, to_table
 from tutelage.nets.blueprint import Blueprint
 from tutelage.run.replay import put_rows
@@ -33,13 +39,22 @@ OWN = "data"
 
 
 class Recordings:
-    """All of the sources that end, and the beginning of those that do not."""
+    """All of the sources that end, and the beginning of those that do not. `time_limit` is the
+    environment's."""
 
     def __init__(
-        self, settings: DataSettings, seed: int, shared: Callable[[Any], Any] | None = None
+        self,
+        settings: DataSettings,
+        seed: int,
+        shared: Callable[[Any], Any] | None = None,
+        time_limit: int | None = None,
     ) -> None:
         self.settings, self.seed = settings, seed
         self.streams: list[Stream | ShardStream] = []
+        self.changes: list[str] = []
+        """What was mended."""
+        self.labels_guessed, self.unread_steps = False, 0
+        self._faults: list[repair.EndFaults | None] = []
         whole: list[Dataset] = []
         begun: list[Dataset] = []
         for entry in settings.each():
@@ -50,19 +65,39 @@ class Recordings:
             else:
                 called = isinstance(source, str) or callable(source)
                 opened = open_source(shared(source) if shared and called else source, context)
-            if isinstance(opened, Dataset):
-                whole.append(opened)
+            dataset = (
+                opened if isinstance(opened, Dataset) else opened.gather(settings.shuffle_buffer)
+            )
+            self.labels_guessed |= labels_are_guessed(dataset, entry.options)
+            if isinstance(opened, Dataset) or opened.ended:
+                whole.append(self._as_wanted(dataset, time_limit))
                 continue
-            gathered = opened.gather(settings.shuffle_buffer)
-            (whole if opened.ended else begun).append(gathered)
-            self.streams += [] if opened.ended else [opened]
-        whole, begun = ([self._as_wanted(d) for d in group] for group in (whole, begun))
+            begun.append(self._as_wanted(dataset, time_limit))
+            self.streams.append(opened)
+            self._faults.append(
+                repair.EndFaults.of(Survey(dataset), time_limit) if settings.mend_ends else None
+            )
+            self.unread_steps += max(0, opened.steps - begun[-1].steps)
         self.dataset = join(whole + begun)
         self.whole_episodes = sum(map(len, whole))
-        self.unread_steps = sum(
-            max(0, stream.steps - part.steps)
-            for stream, part in zip(self.streams, begun, strict=True)
-        )
+
+    def conform(self, wanted: Columns) -> None:
+        """Put the columns in the order in which a policy has the same names."""
+        self.dataset = in_order(self.dataset, wanted, "the policy")
+
+    def action_range(
+        self, codec: ActionCodec, low: np.ndarray, high: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """That of `dataset`, widened by reading all streamed files once."""
+        for stream in (each for each in self.streams if isinstance(each, ShardStream)):
+            for piece in stream.once_through():
+                piece = in_order(piece, self.dataset.columns, self.dataset.name)
+                values = codec.separate(tree.concatenate([e.actions for e in piece])).continuous
+                low, high = (
+                    np.minimum(low, values.min(axis=0)),
+                    np.maximum(high, values.max(axis=0)),
+                )
+        return low, high
 
     @property
     def has_actions(self) -> bool:
@@ -90,15 +125,26 @@ class Recordings:
     def more(self, steps: int) -> list[Episode]:
         """At least so many further steps, from each stream in turn."""
         episodes: list[Episode] = []
+        orders = [
+            columns.orders(each.columns, self.dataset.columns, each.name, self.dataset.name)
+            for each in self.streams
+        ]
         while steps > 0:
-            episodes += [next(stream) for stream in self.streams]
-            steps -= sum(map(len, episodes[-len(self.streams) :]))
+            for stream, order, faults in zip(self.streams, orders, self._faults, strict=True):
+                episode = columns.reordered(next(stream), order) if order else next(stream)
+                episodes += [episode] if faults is None else faults.mended([episode])
+                steps -= len(episode)
         return episodes if self.settings.actions else list(without_actions(episodes))
 
-    def _as_wanted(self, dataset: Dataset) -> Dataset:
-        if self.settings.actions:
-            return dataset
-        return Dataset(without_actions(dataset), **facts(dataset))
+    def _as_wanted(self, dataset: Dataset, time_limit: int | None) -> Dataset:
+        episodes: Iterable[Episode] = dataset
+        if self.settings.mend_ends:
+            changes: list[str] = []
+            mended = repair.mend_ends(Survey(dataset), time_limit, changes)
+            mended = repair.separate(mended, time_limit, changes)
+            episodes, self.changes = mended if changes else dataset, self.changes + changes
+        episodes = episodes if self.settings.actions else without_actions(episodes)
+        return dataset if episodes is dataset else Dataset(episodes, **facts(dataset))
 
     def split(self, hold_out: bool) -> tuple[list[Episode], list[Episode]]:
         """Episodes to train on, in order, and episodes to hold out. A stream's are never held."""
@@ -122,7 +168,9 @@ class Demonstrations:
         normalized: bool,
         selection: Selection,
         hold_out: bool,
+        bounds_guessed: bool = False,
     ) -> None:
+        self._bounds_guessed = bounds_guessed
         self._selection = selection
         self.recordings, self._blueprint, self._normalized = recordings, blueprint, normalized
         self._masked = has_masks(recordings.dataset)
@@ -165,6 +213,8 @@ class Demonstrations:
     def summary(self) -> str:
         dataset = self.recordings.dataset
         text = f"Read {len(dataset):,} episodes, {dataset.steps:,} steps ({dataset.format})."
+        if changes := self.recordings.changes:
+            text += f" {' '.join(changes)} To learn the ends as stored, set data.mend_ends=false."
         if self._selection.thin > 1:
             text += f" Thinned to {self.rows:,}."
         if self._held_episodes:
@@ -192,6 +242,8 @@ class Demonstrations:
         wanted = min(room, (updates - self._turned) * self.recordings.settings.turnover)
         if not (episodes := self.recordings.more(wanted * self._selection.thin)):
             return
+        if self._bounds_guessed:
+            check_within_guess(episodes, self._blueprint.actions, self.recordings.dataset.name)
         fresh = self._tabulate(episodes)
         count = len(fresh.action.discrete)
         rng = np.random.default_rng([self.recordings.seed, 3, updates])

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from tutelage.core.batch import Batch
+from tutelage.maths.reward_units import RewardMeter
 from tutelage.parts.interfaces import FromReplay, FromRollouts
 from tutelage.parts.tick import standardize
 from tutelage.run.behaviour import ADAPT_EVERY, Behaviour
@@ -41,7 +42,10 @@ class Means:
 class RolloutFeed:
     """Gathers so many steps of each environment, then passes over them in shuffled batches."""
 
-    def __init__(self, learner: FromRollouts, ticker: Ticker, envs: int) -> None:
+    def __init__(
+        self, learner: FromRollouts, ticker: Ticker, envs: int, meter: RewardMeter
+    ) -> None:
+        self._meter = meter
         self._learner, self._ticker, self._envs = learner, ticker, envs
         self._rows: list[Batch] = []
         self._real: list[Bool[np.ndarray, " envs"]] = []
@@ -56,7 +60,7 @@ class RolloutFeed:
             state = ticker.state.around(leaves)
             around = ticker.surroundings(state, material, jax.random.key(0))
             rollout, paid = ticker.rewards.relabel(state.rewards, material.table, around)
-            seen = standardize(rollout, material.normalizer)
+            seen = standardize(material.in_units(rollout), material.normalizer)
             learned, advantage, target = learner.prepare(state.learner, seen, envs)
             table = rollout._replace(advantage=advantage, value_target=target)
             return jax.tree.leaves(state._replace(learner=learned)), table, paid
@@ -85,6 +89,7 @@ class RolloutFeed:
         rollout = jax.tree.map(lambda *columns: np.concatenate(columns)[places], *self._rows)
         self._rows, self._real, self._counts[:], self.ahead = [], [], 0, length
 
+        self._meter.add(rollout.reward, rollout.terminated)
         material = supply(rollout)
         state = self._ticker.state
         state.leaves, table, paid = self._prepare(state.leaves, material)
@@ -128,18 +133,23 @@ class ReplayFeed:
         replay: Replay,
         envs: int,
         shown: Demonstrations | None,
+        meter: RewardMeter,
     ) -> None:
+        self._meter = meter
         self._shown, self._pinned = shown, object()
         self._learner, self._ticker, self._behaviour = learner, ticker, behaviour
         self._replay, self.warmup_steps = replay, learner.warmup_steps or 0
         self._envs, self._explored = envs, Means()
+        limit = np.where(ticker.networks.actor.bounded, 1, np.inf).astype(np.float32)
+        self._limits = -limit, limit
 
     def take(
         self, rows: Batch, real: np.ndarray, made: range, supply: Supply, rng: np.random.Generator
     ) -> bool:
         """Whether the statistics may change now."""
         learner, replay = self._learner, self._replay
-        clipped = rows.action._replace(continuous=rows.action.continuous.clip(-1, 1))
+        self._meter.add(rows.reward[real], rows.terminated[real])
+        clipped = rows.action._replace(continuous=rows.action.continuous.clip(*self._limits))
         replay.add(rows._replace(action=clipped, log_prob=None), real, self._envs)
         before, steps = made.start, made.stop
         if steps > self.warmup_steps and replay.size + replay.pinned:

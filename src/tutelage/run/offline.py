@@ -11,7 +11,7 @@ from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Trained
 from tutelage.parts.interfaces import Learner
 from tutelage.run.demonstrations import BLOCK, OWN, Library
-from tutelage.run.plan import reward_scale_of
+from tutelage.run.plan import reward_units_of
 from tutelage.run.ticker import Draws, Material, Ticker
 
 
@@ -35,7 +35,7 @@ class OfflineDriver:
         self._statistics, self._normalizer = statistics, jax.device_put(statistics.normalizer())
         held_out, score = library[OWN].held_out, getattr(learner, "score", closeness)
         self._agreement = None if held_out is None else Agreement(held_out, score)
-        self._block, self._reward_scale = -1, reward_scale_of(learner)
+        self._block, self._reward_units = -1, reward_units_of(learner)
 
     @property
     def updates(self) -> int:
@@ -58,14 +58,14 @@ class OfflineDriver:
     def take_metrics(self) -> dict[str, float]:
         metrics = self._ticker.take_metrics()
         if "critic/value_mean" in metrics:
-            metrics["critic/value_mean"] /= self._reward_scale
+            metrics["critic/value_mean"] = self._reward_units.value_of(metrics["critic/value_mean"])
         if self._agreement is not None:
             held_out = self._agreement(self._normalizer, self._ticker.networks.actor)
             metrics |= {f"held_out/{name}": value for name, value in held_out.items()}
         return metrics
 
     def trained(self) -> Trained:
-        return Trained(self._blueprint, self._statistics, self._ticker.networks, self._reward_scale)
+        return Trained(self._blueprint, self._statistics, self._ticker.networks, self._reward_units)
 
     @property
     def state(self) -> dict[str, Any]:

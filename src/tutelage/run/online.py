@@ -9,6 +9,7 @@ import numpy as np
 from tutelage.core import tree
 from tutelage.core.batch import Batch
 from tutelage.core.tree import Tree
+from tutelage.maths.reward_units import RewardMeter
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Trained
@@ -33,6 +34,7 @@ class OnlineDriver:
     collector: Collector
     feed: RolloutFeed | ReplayFeed
     running_statistics: bool
+    meter: RewardMeter
     _begun: bool = False
     _unseen: list[Tree] = field(default_factory=list)
     """Observations that the statistics do not count yet."""
@@ -68,12 +70,15 @@ class OnlineDriver:
                         self._unseen = []
 
     def take_metrics(self) -> dict[str, float]:
-        return self.collector.take_metrics() | self.ticker.take_metrics() | self.feed.take_metrics()
+        metrics = self.collector.take_metrics() | self.ticker.take_metrics()
+        if isinstance(self.feed, ReplayFeed) and "critic/value_mean" in metrics:
+            metrics["critic/value_mean"] = self.meter.units.value_of(metrics["critic/value_mean"])
+        return metrics | self.feed.take_metrics()
 
     def trained(self) -> Trained:
         networks, guard = self.ticker.networks, self.collector.guard
         in_charge = networks if guard is None else networks._replace(actor=guard.champion)
-        return Trained(self.blueprint, self.statistics, in_charge)
+        return Trained(self.blueprint, self.statistics, in_charge, self.meter.units)
 
     @property
     def state(self) -> dict[str, Any]:
@@ -81,6 +86,7 @@ class OnlineDriver:
         return self.ticker.saved | {
             "env_steps": np.array(self.steps),
             "explorer": self.behaviour.state.get(),
+            "reward_meter": self.meter.state,
             "replay": self.feed.state,
             "guard": guard and guard.state,
             "tether": tether and tether.state,
@@ -94,9 +100,11 @@ class OnlineDriver:
             if (helper := getattr(self.collector, name)) is not None:
                 helper.state = state[name]
         self.ticker.saved, self.collector.steps = state, int(state["env_steps"])
+        self.meter.state = state["reward_meter"]
         self.feed.state, self.library.state = state["replay"], state["demonstrations"]
 
     def _supply(self, table: Batch) -> Material:
         tether = self.collector.tether
         strength: Any = tether and np.float32(tether.strength)
-        return Material(table, self.library.tables(self.updates), self._normalizer, strength)
+        units = None if (found := self.meter.settled()).is_identity else found
+        return Material(table, self.library.tables(self.updates), self._normalizer, strength, units)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tutelage.core import fields, files
 from tutelage.core.errors import InputError
+from tutelage.maths.reward_units import RewardMeter, RewardUnits
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.parts.interfaces import FromReplay
@@ -39,6 +40,8 @@ class Origins(NamedTuple):
     env_steps: int
     replay: dict[str, Any] | None
     from_scratch: bool
+    reward_units: RewardUnits | None
+    """Those of critics that are handed over."""
 
 
 def assemble(
@@ -61,6 +64,11 @@ def assemble(
     behaviour = Behaviour(explorer, ticker.networks.actor, each, ticker.actor_leaves)
     settings, warmup = dataclasses.replace(settings, envs=each, explore=explore), 0
 
+    measured = not (settings.rewards or settings.expert)
+    meter = RewardMeter(learner.discount, isinstance(learner, FromReplay), measured)
+    if measured and origins.reward_units is not None:
+        meter.adopt(origins.reward_units)
+
     feed: RolloutFeed | ReplayFeed
     if isinstance(learner, FromReplay):
         row = blank_rows(blueprint, 1)._replace(log_prob=None)
@@ -75,10 +83,12 @@ def assemble(
         replay = Replay(row, min(size, origins.env_steps + steps), shown.rows if shown else 0)
         if origins.replay is not None and not settings.expert:
             replay.state = origins.replay
+        if shown is not None and shown.host.reward is not None:
+            meter.add(shown.host.reward, shown.host.terminated)
         adapted = None if settings.workers else behaviour
-        feed = ReplayFeed(learner, ticker, adapted, replay, envs, shown)
+        feed = ReplayFeed(learner, ticker, adapted, replay, envs, shown, meter)
     else:
-        feed = RolloutFeed(learner, ticker, envs)
+        feed = RolloutFeed(learner, ticker, envs, meter)
 
     guarding, tethering, asking = (
         _guarding(settings, library),
@@ -100,7 +110,16 @@ def assemble(
     collector = Collector(troupe, guard, Tether(tethering) if tethering else None, experience)
     running = settings.statistics == "running"
     driver = OnlineDriver(
-        ticker, blueprint, statistics, library, settings.seed, behaviour, collector, feed, running
+        ticker,
+        blueprint,
+        statistics,
+        library,
+        settings.seed,
+        behaviour,
+        collector,
+        feed,
+        running,
+        meter,
     )
     helpers = {"guard": guarding, "tether": tethering, "expert": asking}
     in_full: dict[str, Any] = {

@@ -15,6 +15,7 @@ from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.interfaces import FromRollouts
 from tutelage.parts.rewarding import Circumstances, LearnedReward, Rewards, RewardSetup, Term
 from tutelage.run.checkpoints import Checkpoint
+from tutelage.run.commons import Commons
 from tutelage.run.demonstrations import Library, Recordings
 from tutelage.run.entries import Entry
 from tutelage.run.joining import shapes_of
@@ -47,12 +48,10 @@ class PlannedReward:
 
 
 class Payroll:
-    """All the rewards of a run. `own` is its data, which a reward reads unless it has others."""
+    """All the rewards of a run. A reward reads the run's data, unless it has its own."""
 
-    def __init__(
-        self, settings: Settings, learner: Any, own: Recordings | None, resumed: bool
-    ) -> None:
-        self._settings, self._own, self._resumed = settings, own, resumed
+    def __init__(self, settings: Settings, learner: Any, commons: Commons, resumed: bool) -> None:
+        self._settings, self._commons, self._resumed = settings, commons, resumed
         self._from_rollouts = isinstance(learner, FromRollouts)
         self._stochastic = getattr(learner, "explorer", "sample") == "sample"
         given = dict(settings.rewards)
@@ -116,8 +115,8 @@ class Payroll:
                 raise InputError(f"The reward '{name}' does not learn. Leave its data out.")
             return PlannedReward(Term(name, part, weight, None), entry, None, saved_in)
 
-        seed = self._settings.seed
-        recordings = self._own if entry.data is None else Recordings(entry.data, seed)
+        commons = self._commons
+        recordings = commons.recordings if entry.data is None else commons.recordings_of(entry.data)
         if recordings is None:
             raise InputError(
                 f"The reward '{name}' learns from demonstrations. Give them with --data, or with "

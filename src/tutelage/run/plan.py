@@ -14,6 +14,7 @@ from tutelage.core.errors import InputError, suggest
 from tutelage.core.form import Form
 from tutelage.data.dataset import Dataset
 from tutelage.data.table import has_masks
+from tutelage.maths.reward_units import RewardUnits, offset_of
 from tutelage.maths.statistics import typical_size
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
@@ -100,7 +101,20 @@ def with_reward_scale(learner: Any, dataset: Dataset, name: str) -> Any:
             f"{name} learns from rewards, and {dataset.name} has none. To imitate it as it is, "
             "use cloning: --algo bc."
         )
-    return dataclasses.replace(learner, reward_scale=learner.reward_scale or usual_scale(dataset))
+    rewards, offset = all_rewards(dataset), learner.reward_offset or 0.0
+    if not rewards.any():
+        raise InputError(
+            f"{name} learns from rewards, and every reward in {dataset.name} is 0, as a format "
+            "that needs some may have them. Log the real ones, or imitate it as it is: --algo bc."
+        )
+    if learner.reward_offset is None and learner.reward_scale is None:
+        moments = float(rewards.mean(dtype=float)), float(rewards.std(dtype=float))
+        ends = sum(episode.terminated for episode in dataset)
+        offset = offset_of(len(rewards), *moments, ends, learner.discount)
+    if offset and learner.discount == 1:
+        raise InputError("learner.reward_offset needs a learner.discount below 1. Leave one out.")
+    scale = learner.reward_scale or float(f"{1 / typical_size(rewards - offset):.3g}")
+    return dataclasses.replace(learner, reward_scale=scale, reward_offset=offset)
 
 
 def all_rewards(dataset: Dataset) -> Float[np.ndarray, " steps"]:
@@ -111,8 +125,11 @@ def usual_scale(dataset: Dataset) -> float:
     return float(f"{1 / typical_size(all_rewards(dataset)):.3g}")
 
 
-def reward_scale_of(learner: object) -> float:
-    return (learner.reward_scale or 1.0) if isinstance(learner, FromLogs) else 1.0
+def reward_units_of(learner: object) -> RewardUnits:
+    if not isinstance(learner, FromLogs):
+        return RewardUnits()
+    offset = learner.reward_offset or 0.0
+    return RewardUnits(learner.reward_scale or 1.0, offset, learner.discount * bool(offset))
 
 
 def make_explorer(settings: Settings, learner: Any) -> tuple[Explorer[Any], dict[str, Any]]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from tutelage.core.errors import InputError
 from tutelage.data.dataset import Dataset, facts
+from tutelage.data.fit import check_fit
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
-from tutelage.run import plan
+from tutelage.run import action_bounds, action_units, plan
 from tutelage.run.commons import Commons
 from tutelage.run.demonstrations import Recordings
 from tutelage.run.joining import IMAGE_BATCH
@@ -43,6 +44,7 @@ TRIAL_EPISODES = 8
 
 def expand(settings: Settings, commons: Commons) -> Settings:
     """The settings with a choice made and a preset spelt out, as config.yaml then holds them."""
+    settings = _with_action_units(settings, commons)
     if settings.algo is None:
         settings, reason = _choose(settings, commons)
         commons.display.note(f"No --algo was given. {reason}")
@@ -51,6 +53,18 @@ def expand(settings: Settings, commons: Commons) -> Settings:
     if settings.algo == "dagger" and commons.recordings is not None:
         return _after(settings, "bc", commons)
     return settings
+
+
+def _with_action_units(settings: Settings, commons: Commons) -> Settings:
+    """Settled once, so that every stage, a resume and a later comparison read the data alike."""
+    demos, stepper = commons.recordings, commons.judged_in
+    if settings.action_units or demos is None or stepper is None:
+        return settings
+    check_fit(demos.dataset, stepper.observations, stepper.actions, stepper.name)
+    codec = action_bounds.as_stated(settings, stepper.actions)
+    env = settings.env if settings.action_bounds is None else None
+    units = action_units.settle(demos.dataset, codec, env, commons.display, "--action-units ")
+    return dataclasses.replace(settings, action_units=units)
 
 
 def _choose(settings: Settings, commons: Commons) -> tuple[Settings, str]:
@@ -120,7 +134,8 @@ def _improving(
     settings: Settings, first: str, stepper: Stepper, demos: Recordings, commons: Commons
 ) -> Settings:
     """A log of mixed quality is learned from, but not imitated."""
-    steps, paid = settings.steps or plan.ENV_STEPS, demos.dataset.returns is not None
+    steps = settings.steps or plan.ENV_STEPS
+    paid = demos.dataset.returns is not None and bool(plan.all_rewards(demos.dataset).any())
     started = settings.stages != [] or settings.init is not None
     parts: dict[str, Any] = {"guard": {"episodes": TRIAL_EPISODES * started}, "rewards": {}}
     better = None if demos.streams else _better_part(demos.dataset)
@@ -143,7 +158,7 @@ def _improving(
         if first == "bc" and paid and _pays_as_it_goes(demos):
             learner["discount"] = 0.98
         parts["learner"] = learner | ({"activation": "tanh"} if _has_no_start(settings) else {})
-        parts["rewards"] = {"env": {"weight": _scale(demos.dataset, first) if paid else 1.0}}
+        parts["rewards"] = {"env": {"weight": _scale(demos.dataset, first)}} if paid else {}
         parts["rewards"] |= {"gail": imitated} if "tether" in parts else {}
         parts["explore"] = {} if "name" in settings.explore else {"name": "gaussian", "sigma": 0.15}
     elif started:
@@ -162,7 +177,7 @@ def _scale(dataset: Dataset, first: str) -> float:
     """The weight at which the demonstrations earn about 1 a step, as a discriminator pays. A rare
     reward is held to what critics can soon reach, and IQL's critics keep their own scale."""
     sizes = np.abs(plan.all_rewards(dataset))
-    if first == "iql" or not sizes.any():
+    if first == "iql":
         return plan.usual_scale(dataset)
     return float(f"{min(1 / sizes.mean(), 100 / sizes.max()):.3g}")
 

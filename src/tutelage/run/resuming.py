@@ -19,14 +19,15 @@ from tutelage.run.folder import RUN, RunFolder
 from tutelage.run.references import Reference
 from tutelage.run.result import Run
 from tutelage.run.session import Session, place_of
-from tutelage.run.settings import OF_ENTRIES, Settings, combine, stages_in, to_settings
+from tutelage.run.settings import OF_ENTRIES, Settings, combine, entries_in, stages_in, to_settings
 from tutelage.run.sweep_plan import is_unnamed, leaves
 from tutelage.run.trust import StoredConfig
 
 FIXED = (
     "algo", "init", "seed", "envs", "action_units", "action_bounds", "out",
     "learner.hidden", "learner.activation", "learner.layer_norm", "learner.critic_activation",
-    "learner.reward_scale", "explore.name", "trunk.options", "trunk.shared", "policy",
+    "learner.reward_scale", "learner.reward_offset",
+    "explore.name", "trunk.options", "trunk.shared", "policy",
     "guard.episodes", "guard.by",
 )  # fmt: skip
 """Settings that a run cannot change once it has begun."""
@@ -51,6 +52,8 @@ def resume(
         folder, config = RunFolder(work), StoredConfig(path, trust)
         checkpoint = None if RUN.is_unbegun(path) else Checkpoint.find(path)
         config.check_links()
+        if config.stored.get("format") == 1:
+            _keep_ends_as_stored(config.values)
         values = combine(config.values, changes, {"out": path})
         unvouched = config.unvouched(values, combine(vouched or {}, changes))
         resuming = _Resuming(folder, config, changes, display, hire)
@@ -208,6 +211,13 @@ def _data_sections(values: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str
             for name, entry in entries.items() if isinstance(entries, Mapping) else ():
                 if "data" in entry:
                     yield name, entry["data"]
+
+
+def _keep_ends_as_stored(values: Mapping[str, Any]) -> None:
+    """Format 1 had no mending, and a run goes on with the data that it began with."""
+    for owner in [values, *entries_in(values)]:
+        if isinstance(data := owner.get("data"), dict):
+            data["mend_ends"] = False
 
 
 def _table_of(key: str) -> str | None:

@@ -21,7 +21,7 @@ from tutelage.run.config_text import read_yaml
 
 CONFIG = "config.yaml"
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of run folders: their configuration, their log and their checkpoints."""
 
 OF_ENTRIES = ("losses", "rewards")
@@ -51,6 +51,9 @@ class DataSettings:
     """Only every so many steps of each episode are learned from."""
     actions: bool = True
     """False leaves the recorded actions out."""
+    mend_ends: bool = True
+    """Whether terminations that fall on a time limit are learned as truncations, episodes that ran
+    together are cut apart, and final observations from after a reset are left out."""
     held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.1
     """The share of episodes kept out of training, where there are at least 10."""
     stream: bool | None = None
@@ -138,7 +141,7 @@ class Settings:
     stop_after_seconds: Positive | None = None
     data: DataSettings = field(default_factory=DataSettings)
     action_units: ActionUnits | None = None
-    """Of the logged actions. None: as the file says, else `env`."""
+    """Of the logged actions. None: as the file says, else `env` unless they look normalised."""
     action_bounds: tuple[Bound, Bound] | None = None
     """[LOW, HIGH], each one number or a list. None: the environment's, else the data's."""
     env: EnvSettings = field(default_factory=EnvSettings)
@@ -246,9 +249,9 @@ def entries_in(values: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def check_version(version: Any, path: Path) -> None:
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{path} has format {version!r}, and this Tutelage reads format {FORMAT_VERSION}. "
+            f"{path} has format {version!r}, and this Tutelage reads up to {FORMAT_VERSION}. "
             "Upgrade Tutelage to open it."
         )
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, suggest
+from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.trained import Trained
 from tutelage.run import plan
 from tutelage.run.settings import OF_A_STAGE, Settings, combine
@@ -39,8 +40,9 @@ class Handover(NamedTuple):
 
     trained: Trained
     replay: dict[str, Any] | None
-    reward_scale: float
-    """What the environment's reward was multiplied by, for its critics."""
+    reward_units: RewardUnits
+    """Those of the environment's reward, for its critics."""
+    units_measured: bool
 
 
 def split(settings: Settings) -> list[Settings]:

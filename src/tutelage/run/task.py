@@ -1,67 +1,78 @@
 """The spaces and action units of a run, from its environment, its settings or its data."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 
 from tutelage.core import fields, spaces, tree
-from tutelage.core.actions import ActionCodec, with_bounds
+from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
 from tutelage.core.form import Form
-from tutelage.data import fit
+from tutelage.core.tree import Tree
+from tutelage.core.words import some_of
+from tutelage.data import fit, idle, symptoms
 from tutelage.data.dataset import ActionUnits, Dataset
 from tutelage.data.doctor import diagnose
+from tutelage.data.pixels import pixel_ranges
+from tutelage.data.rows import Unflagged
 from tutelage.data.survey import Survey
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
-from tutelage.maths.statistics import Moments
 from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.normalizer import Statistics
+from tutelage.run import action_bounds
+from tutelage.run.demonstrations import Recordings
 from tutelage.run.display import Display
 from tutelage.run.settings import Settings
 
 
 def choose_blueprint(
-    settings: Settings, dataset: Dataset | None, stepper: Stepper | None, display: Display
+    settings: Settings, recordings: Recordings | None, stepper: Stepper | None, display: Display
 ) -> Blueprint:
-    """There is a dataset, an environment, or both."""
+    """There are recordings, an environment, or both."""
+    dataset = None if recordings is None else recordings.dataset
     if stepper is not None:
         observations, codec, origin = stepper.observations, stepper.actions, stepper.name
     else:
         assert dataset is not None and dataset.action_space is not None
         observations = Layout(dataset.observation_space, "observation")
         codec, origin = ActionCodec(dataset.action_space), "the data"
-    logged = np.zeros((0, codec.dimensions))
     if dataset is not None:
         fit.check_fit(dataset, observations, codec, origin)
-        if dataset.action_space is not None:
-            logged = codec.separate(tree.concatenate([e.actions for e in dataset])).continuous
-
-    if settings.action_bounds is not None:
-        codec, origin = _rebounded(codec, *_stated_bounds(settings, codec)), "action_bounds"
-    elif stepper is None and not codec.bounded.all():
-        low, high, origin = logged.min(axis=0), logged.max(axis=0), "the data's range"
-        if settings.action_units == "normalized":
-            low, high, origin = -np.ones_like(low), np.ones_like(high), "--action-units"
-            display.warn(
-                "The actions are normalised, but their real bounds are unknown, so the policy "
-                "will act in [-1, 1]. Pass --env or --set action_bounds=[LOW,HIGH] for real units."
-            )
-        codec = _rebounded(codec, *np.where(codec.bounded, (codec.low, codec.high), (low, high)))
-    if not codec.bounded.all():
-        moments = Moments.empty((codec.dimensions,)).add(logged)
-        codec = ActionCodec(codec.space, moments.mean, moments.scale)
-    if stepper is None or settings.action_bounds is not None:
-        remedy = " Set action_bounds to change them." if origin == "the data's range" else ""
-        kind = "Action bounds" if codec.dimensions else "Actions"
-        display.note(f"{kind}, from {origin}: {spaces.summary(codec.space)}.{remedy}")
-    trunk = settings.trunk
     labels = None if dataset is None else dataset.action_labels
+    guessed = recordings is not None and recordings.labels_guessed
     if labels is not None:
+        if guessed and stepper is not None:
+            raise InputError(fit.ask_for_labels(labels, stepper.name))
         numbered = ", ".join(f"{number} is {label!r}" for number, label in enumerate(labels))
         display.note(f"Of the actions, {numbered}. Set data.options.labels for another order.")
-    form = fields.build(Form, settings.policy, "policy.")
-    return Blueprint(observations, codec, trunk.name, trunk.options, trunk.shared, labels, form)
+    return Blueprint(
+        observations,
+        action_bounds.choose(settings, codec, origin, recordings, display),
+        settings.trunk.name,
+        settings.trunk.options,
+        settings.trunk.shared,
+        labels,
+        fields.build(Form, settings.policy, "policy."),
+        {} if dataset is None else dataset.columns,
+        pixel_ranges(_some_observations(dataset, stepper, settings.seed), observations),
+        guessed,
+    )
+
+
+def _some_observations(
+    dataset: Dataset | None, stepper: Stepper | None, seed: int
+) -> Iterator[Tree]:
+    """Those of the data, or else a first one. Bytes use their range, however dark it begins."""
+    if dataset is not None:
+        yield from (episode.observations for episode in dataset)
+    elif stepper is not None and any(
+        spaces.is_image(leaf) and leaf.dtype != np.uint8 for leaf in stepper.observations.leaves
+    ):
+        stepper.reset(seed)
+        yield stepper.view.obs
 
 
 def adopt_blueprint(
@@ -71,9 +82,7 @@ def adopt_blueprint(
     mine, had = earlier.actions, dataclasses.asdict(earlier.form)
     if fields.build(Form, had | settings.policy, "policy.") != earlier.form:
         raise InputError(f"The earlier policy has the form {had}. Leave the policy.* settings out.")
-    if settings.action_bounds is not None and not np.allclose(
-        _stated_bounds(settings, mine), [mine.low, mine.high]
-    ):
+    if action_bounds.as_stated(settings, mine).space != mine.space:
         raise InputError(
             f"The earlier policy acts in {spaces.summary(mine.space)}. Leave action_bounds out."
         )
@@ -87,7 +96,8 @@ def adopt_blueprint(
             )
             if mine.branches != theirs.branches:
                 raise InputError(difference)
-            display.warn(difference)
+            if settings.init is not None:  # Or the bounds were chosen for this very run.
+                display.warn(difference)
     return dataclasses.replace(earlier, shared=settings.trunk.shared)
 
 
@@ -101,10 +111,58 @@ def check_units(
     """Whether the logged actions are normalised. Warns of all that `inspect` would."""
     units = units or dataset.action_units
     fit.check_units(units, dataset, codec)
+    if (
+        dataset.action_space is not None
+        and 2 * fit.steps_against_their_masks(dataset, codec) > dataset.steps
+    ):
+        raise InputError(
+            f"In most steps of {dataset.name} the mask forbids the action that was taken. True "
+            "must mean allowed: turn the masks round, or leave them out."
+        )
     rules = None if stepper is None else rules_of(stepper)
     for warning in diagnose(Survey(dataset), codec, units, rules):
         display.warn(warning)
     return units == "normalized" and dataset.action_space is not None
+
+
+def check_ends(recordings: Recordings, stepper: Stepper | None, name: str) -> None:
+    """For a learner that values what follows an episode's last step."""
+    dataset, limit = recordings.dataset, None if stepper is None else rules_of(stepper).time_limit
+    unsaid = recordings.settings.mend_ends and all(isinstance(e, Unflagged) for e in dataset)
+    if unsaid and symptoms.ends_are_scattered(Survey(dataset), limit):
+        raise InputError(
+            f"{name} must know why episodes end, and those of {dataset.name} stop at many lengths "
+            "with no flag. If the task itself ended there, run `tutelage convert SOURCE --out DEST "
+            "--terminate`. If only the recording did, set data.mend_ends=false."
+        )
+
+
+def fit_to(recordings: Recordings, blueprint: Blueprint) -> None:
+    recordings.conform(dict(blueprint.columns))
+    fit.check_fit(recordings.dataset, blueprint.observations, blueprint.actions, "the policy")
+    check_labels(recordings.dataset, blueprint)
+
+
+def without_jitter(
+    statistics: Statistics, dataset: Dataset, blueprint: Blueprint, display: Display
+) -> Statistics:
+    """With each idle column as small as it is, in every frame of a window."""
+    moments, leaves = list(statistics.moments), len(blueprint.observations.leaves)
+    found = idle.find(dataset, blueprint.observations, blueprint.actions)
+    for each in found:
+        for place in range(each.leaf, len(moments), leaves):
+            before = moments[place]
+            assert before is not None
+            variance = before.variance.copy()
+            variance.flat[each.column] = each.scale**2
+            moments[place] = before._replace(variance=variance)
+    if found:
+        named = some_of([f"{each.name} by {each.deviation:.2g}" for each in found], 4)
+        display.warn(
+            f"Some observations hardly vary, and tell nothing of the actions or rewards: {named}. "
+            "They are taken for a sensor's jitter, and the policy is nearly blind to them."
+        )
+    return Statistics(tuple(moments))
 
 
 def check_labels(dataset: Dataset, blueprint: Blueprint) -> None:
@@ -123,6 +181,11 @@ def check_playable(blueprint: Blueprint, stepper: Stepper) -> None:
     def form(layout: Layout) -> tree.Tree:
         return layout.join([[n for n in leaf.shape or () if n != 1] for leaf in layout.leaves])
 
+    if blueprint.labels_guessed and blueprint.action_labels is not None:
+        raise InputError(
+            f"{fit.ask_for_labels(blueprint.action_labels, stepper.name)} This policy was trained "
+            "without it, so train it again."
+        )
     mine, theirs = blueprint.actions, stepper.actions
     fits = (
         form(blueprint.observations) == form(stepper.observations)
@@ -140,19 +203,3 @@ def check_playable(blueprint: Blueprint, stepper: Stepper) -> None:
             f"and actions {spaces.summary(theirs.space)}.\n"
             "  Use the environment, and the wrappers, that it was trained for."
         )
-
-
-def _stated_bounds(settings: Settings, codec: ActionCodec) -> list[np.ndarray]:
-    ends = [np.array(end, float) for end in settings.action_bounds or ()]
-    if codec.dimensions and all(end.size in (1, codec.dimensions) for end in ends):
-        low, high = (np.broadcast_to(end, codec.dimensions) for end in ends)
-        if np.isfinite([low, high]).all() and (low <= high).all():
-            return [low, high]
-    raise InputError(
-        f"action_bounds must be [LOW, HIGH] with LOW below HIGH, each one number or one for each "
-        f"of the {codec.dimensions} continuous dimensions of {spaces.summary(codec.space)}."
-    )
-
-
-def _rebounded(codec: ActionCodec, low: np.ndarray, high: np.ndarray) -> ActionCodec:
-    return ActionCodec(with_bounds(codec.space, low, high))

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from tutelage.core.batch import Batch
 from tutelage.core.errors import RunError
 from tutelage.maths.keys import key_from
+from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.trained import Networks
 from tutelage.parts.interfaces import FromReplay, Learner
@@ -44,6 +45,12 @@ class Material(NamedTuple):
     normalizer: Normalizer
     tether: Float[Array, ""] | None = None
     """What the weights of imitation are multiplied by."""
+    reward_units: RewardUnits | None = None
+
+    def in_units(self, batch: Batch) -> Batch:
+        if self.reward_units is None:
+            return batch
+        return batch._replace(reward=self.reward_units.applied(batch.reward, batch.terminated))
 
 
 class Changing(NamedTuple):
@@ -145,7 +152,7 @@ class Ticker:
         self, leaves: list[Array], material: Material, draws: Any, clock: Int[Array, " 5"]
     ) -> tuple[list[Array], Float[Array, "2 metrics"]]:
         start, stop, updates_before, env_steps, total = clock
-        table, demos, normalizer, tether = material
+        table, demos, normalizer, tether, _ = material
 
         @jax.jit  # So that it is traced once, though called both for its shapes and in the loop.
         def tick(leaves: list[Array], i: Int[Array, ""]) -> tuple[list[Array], Array]:
@@ -158,7 +165,7 @@ class Ticker:
             rewards, metrics = self.rewards.update(state.rewards, batch, around)
             if isinstance(self.learner, FromReplay):  # A rollout is relabelled before it comes.
                 batch, paid = self.rewards.relabel(rewards, gather(table, rows.ravel()), around)
-                metrics |= paid
+                batch, metrics = material.in_units(batch), metrics | paid
                 if len(rows) > 1:
                     batch = fold(table, rows, batch.reward, self.learner.discount)
             learned, more = self.learner.update(

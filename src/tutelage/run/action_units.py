@@ -1,0 +1,50 @@
+"""Whether a log's actions are in the environment's units or normalised to [-1, 1]."""
+
+import numpy as np
+
+from tutelage.core import tree
+from tutelage.core.actions import ActionCodec
+from tutelage.core.errors import InputError
+from tutelage.core.spaces import summary
+from tutelage.data import fit
+from tutelage.data.dataset import ActionUnits, Dataset
+from tutelage.envs.action_units import are_normalised
+from tutelage.envs.make import EnvSettings
+from tutelage.run.display import Display
+
+
+def settle(
+    dataset: Dataset, codec: ActionCodec, env: EnvSettings | None, display: Display, setting: str
+) -> ActionUnits | None:
+    """For data that does not state them. None if there is no doubt that they are the
+    environment's. `setting` is how the user can say."""
+    if dataset.action_units is not None or dataset.action_space is None or not codec.dimensions:
+        return None
+    values = codec.separate(tree.concatenate([e.actions for e in dataset])).continuous
+    bounds = summary(codec.space)
+    if not fit.look_normalised(values, codec, dataset.format):
+        beyond = np.maximum(codec.low - values, values - codec.high) > codec.scale
+        if beyond.mean(axis=0).max() > 0.5:
+            raise InputError(
+                f"Most actions of {dataset.name} lie far outside {bounds}: they span "
+                f"{values.min():.4g} to {values.max():.4g}. Bring them into the environment's "
+                f"units or, if it clipped them as training will, pass {setting}env."
+            )
+        return None
+    if fit.outside(values, codec, None).all():
+        display.note(
+            f"The actions lie about [-1, 1] and never in {bounds}, so they are normalised."
+        )
+        return "normalized"
+    if env is not None and (normalised := are_normalised(dataset, env)) is not None:
+        units: ActionUnits = "normalized" if normalised else "env"
+        display.note(
+            f"Going by how {env.name} answers to actions, the log's are "
+            f"{'normalised to [-1, 1]' if normalised else 'in its own units'} ({setting}{units})."
+        )
+        return units
+    raise InputError(
+        f"The actions of {dataset.name} lie about [-1, 1], but their bounds are {bounds}, and it "
+        f"does not say which units it has. If -1 and 1 stand for the bounds, as RLlib logs them by "
+        f"default, pass {setting}normalized. If they are what the environment got, {setting}env."
+    )
