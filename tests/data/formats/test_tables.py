@@ -357,7 +357,7 @@ def test_a_cut_gzip_file_gives_its_whole_rows(read):
         ("obs,action\n1,left\n2,Left", "line 3.*in another spelling"),
         ("obs,action\n1,left\n2,left\n3,1", "line 4.*stands among names"),
         ("obs,action\n1,12%\n2,5%", "'12%' is not a number"),
-        ("obs,action\n1,zurück".encode("cp1252"), "encoding=cp1252"),
+        (b"\xef\xbb\xbfobs,action\n1,zur\xfcck", "encoding=cp1252"),
         ("episode,obs,action\n0,1,\n0,2,1", "line 2.*move them up"),
         ("obs,action,reward\n1,0,0\n2,,1", "line 3.*has a reward"),
         ('obs,action\n"[1, 2]",0\n"[1]",0', "line 3.*not a list of 2"),
@@ -385,6 +385,7 @@ def test_options_settle_what_is_ambiguous(read):
     [
         *({"observations": 1.5}, {"observations": "nope"}, {"reward": "obs_*"}, {"decimal": ";"}),
         *({"labels": ["a", "a"]}, {"labels": ["a"]}, {"partial": "no"}, {"encoding": "hex"}),
+        *({"max_gap": 0}, {"max_gap": "far"}, {"interleaved": "often"}),
         {"observations": "*", "actions": "action"},
     ],
 )
@@ -402,7 +403,7 @@ def test_wrong_options_are_refused(read, options):
         ("episode,obs,action\n0,1,0\n1,1,0\n0,2,0", "interleaved"),
         ("episode,obs,action,done\n0,1,0,1\n0,2,0,1", "line 2: a flag ends the episode"),
         ("episode,obs,action,next_obs\n0,1,0,2\n0,5,0,6", "line 2: the next observation"),
-        ("step,obs,action\n0,1,0\n1,1,0\n4,1,0", "line 4: step 4 follows step 1"),
+        ("step,obs,action\n0,1,0\n1,1,0\n4,1,0", "line 4: a gap in the steps"),
         ("episode,obs,action,reward\n0,1,0,1\n1,1,0,", "line 3: this episode has no rewards"),
     ],
 )

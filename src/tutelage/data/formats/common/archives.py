@@ -128,7 +128,7 @@ class _Metered(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        count = self._stream.readinto(buffer)
+        count = self._stream.readinto1(buffer)
         check_unpacked_size(self._stream.tell(), self._path)
         return count
 

@@ -72,7 +72,7 @@ def numbers(sheet: Sheet, column: int) -> Values:
                 f"{leaf[place]} is not a finite float32 number. Correct it, or leave that "
                 "episode out.",
             )
-    return Values(tree.apply(partial(_spread, empty), arrays) if empty.any() else arrays, empty)
+    return Values(tree.apply(partial(spread, empty), arrays) if empty.any() else arrays, empty)
 
 
 def _storage(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -116,7 +116,7 @@ def _nested(sheet: Sheet, column: int, cells: Column, rows: Int[np.ndarray, " fi
     return arrays
 
 
-def _spread(empty: Bool[np.ndarray, " rows"], filled: np.ndarray) -> np.ndarray:
+def spread(empty: Bool[np.ndarray, " rows"], filled: np.ndarray) -> np.ndarray:
     whole = np.zeros((len(empty), *filled.shape[1:]), filled.dtype)
     whole[~empty] = filled
     return whole
@@ -135,7 +135,8 @@ def vectors(sheet: Sheet, columns: Sequence[int]) -> Values:
                 break
     if faults:
         raise min(faults, key=lambda fault: fault.row)
-    if len(parts) == 1 and not sheet.headers[columns[0]].rstrip("])")[-1:].isdigit():
+    header = sheet.headers[columns[0]]
+    if len(parts) == 1 and (header.isdecimal() or not header.rstrip("])")[-1:].isdigit()):
         return parts[0]
     if any(part.empty.any() for part in parts):
         empty = np.array([part.empty for part in parts])
@@ -181,22 +182,24 @@ def names(sheet: Sheet, column: int) -> tuple[Int[np.ndarray, " rows"], list[str
     try:
         if isinstance(cells, list):
             raise pa.ArrowInvalid
-        cells = trimmed(cells) if is_text(cells) else _storage(cells)
+        cells = _storage(cells)
         if pa.types.is_null(cells.type):
             return np.full(sheet.rows, -1), []
         coded = cells.dictionary_encode().combine_chunks()
-        found = [str(value) for value in coded.dictionary.to_pylist()]
+        found = [str(value).strip() for value in coded.dictionary.to_pylist()]
     except (pa.ArrowException, ValueError, OverflowError):
         raise sheet.fault(0, column, "a name or a number is needed. Convert the column.") from None
     merged: dict[str, int] = {}  # An accent may be one character or two.
-    same = [merged.setdefault(unicodedata.normalize("NFC", name), len(merged)) for name in found]
+    same = [
+        merged.setdefault(unicodedata.normalize("NFC", x), len(merged)) if x else -1 for x in found
+    ]
     indices = coded.indices.fill_null(-1) if coded.null_count else coded.indices
     codes, found = np.array([*same, -1])[as_numpy(pa.chunked_array([indices]))], list(merged)
     if garbled := [number for number, name in enumerate(found) if "\ufffd" in name]:
         raise sheet.fault(
             int(np.argmax(codes == garbled[0])),
             column,
-            f"{shown(found[garbled[0]])} is not valid UTF-8. Save the file as UTF-8, or name its "
+            f"{shown(found[garbled[0]])} is not valid text. Save the file as UTF-8, or name its "
             f"encoding, as in {option('encoding', 'cp1252')}.",
         )
     return codes, found

@@ -2,7 +2,7 @@
 
 An episode's final observation has a row of its own, with no action and no reward. No cell can be
 taken for a formula: labels that are not plain words are written as numbers, and listed once as
-JSON, and no header holds more of a user's text than its letters and digits.
+JSON. So are the names of columns that a header of letters and digits would not give back.
 """
 
 import csv
@@ -26,7 +26,7 @@ from tutelage.core.terminal import shell_word
 from tutelage.core.tree import Tree
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.tables import names as table_names
-from tutelage.data.formats.tables.roles import LABELS
+from tutelage.data.formats.tables.roles import LABELS, NAMES
 
 _BLOCK_CELLS = 2**16
 
@@ -42,21 +42,29 @@ def write(dataset: Dataset, out: Path) -> list[str]:
         if values is not None
         for leaf in tree.leaves(values)
     )
-    if width + 6 > MAX_COLUMNS or (width + 6) * (dataset.steps + len(dataset)) > MAX_CELLS:
+    if width + 7 > MAX_COLUMNS or (width + 7) * (dataset.steps + len(dataset)) > MAX_CELLS:
         raise InputError(
             f"{dataset.name} has {dataset.steps:,} steps of {width:,} numbers, and a table holds "
             f"at most {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Choose another format."
         )
     paid = any(episode.rewards is not None for episode in dataset)
-    header = ["episode", "step", *_headers("obs", first.observations)]
-    header += [] if first.actions is None else _headers("action", first.actions)
+    header, unspelt = ["episode", "step"], dict[str, str]()
+    for field, stem in (("observations", "obs"), ("actions", "action")):
+        if (values := getattr(first, field)) is not None:
+            headers, own = _headers(stem, values), _own_names(dataset, field)
+            if own is not None:
+                headers = _spelt(stem, field, own, headers, values)
+                pairs = zip(headers, own, strict=True)
+                unspelt |= {h: x for h, x in pairs if table_names.column_name(h, field) != x}
+            header += headers
     header += ["reward"] * paid + ["terminated", "truncated"]
     names, listing = (None, None) if first.actions is None else _naming(dataset)
     rows = (row for n, episode in enumerate(dataset) for row in _rows(n, episode, names, paid))
-    if listing is not None:
-        header.append(LABELS)
-        cells = itertools.chain([listing], itertools.repeat(""))
-        rows = ([*row, cell] for row, cell in zip(rows, cells, strict=False))
+    lists = {LABELS: listing, NAMES: _as_json(unspelt) if unspelt else None}
+    if lists := {name: text for name, text in lists.items() if text is not None}:
+        header += lists
+        cells = itertools.chain([list(lists.values())], itertools.repeat([""] * len(lists)))
+        rows = ([*row, *more] for row, more in zip(rows, cells, strict=False))
     # Excel takes a file for UTF-8 only if it starts with the mark.
     plain = "".join([*header, *(labels or ())]).isascii()
     try:
@@ -65,6 +73,39 @@ def write(dataset: Dataset, out: Path) -> list[str]:
     except OSError as error:
         raise InputError(f"Cannot write {out} ({error.strerror}). Choose another path.") from None
     return _losses(dataset)
+
+
+def _own_names(dataset: Dataset, field: str) -> list[str] | None:
+    """For all numbers of a field in a row, if the Dataset names any of them."""
+    if not any(key.startswith(field) for key in dataset.columns):
+        return None
+    return [
+        name
+        for place, leaf in tree.walk(getattr(dataset[0], field))
+        for name in dataset.columns.get(tree.label(field, place))
+        or ["_".join(map(str, (*place, *index))) for index in np.ndindex(leaf.shape[1:])]
+    ]
+
+
+def _spelt(stem: str, field: str, own: list[str], numbered: list[str], values: Tree) -> list[str]:
+    """Headers with these names, where the reader would give the same shape and order."""
+    headers = [stem + "_" + re.sub(r"\W", "_", name) for name in own]
+    meanings = [table_names.meaning(header) for header in headers]
+    parts = {m.part for m in meanings if m and m.role == field and m.part[:1].isalpha()}
+    columns = list(range(len(own)))
+    if len(parts) < len(own) or table_names.in_order(columns, headers) != columns:
+        return numbered
+    if isinstance(values, np.ndarray):  # One column is a vector only if it ends in a number.
+        vector = len(own) > 1 or headers[0][-1].isdigit() or values.dtype.kind == "f"
+        whole = values.dtype.kind == "f" and len(own) == 1 and not (values % 1).any()
+        if values.ndim != 1 + vector or whole:
+            return numbered
+    return headers
+
+
+def _as_json(value: object) -> str:
+    """Some spreadsheets split a line at semicolons, whatever its quotes."""
+    return json.dumps(value).replace(";", r"\u003b")
 
 
 def _headers(stem: str, values: Tree) -> list[str]:
@@ -104,8 +145,7 @@ def _naming(dataset: Dataset) -> tuple[Sequence[str] | None, str | None]:
     distinct = len(set(map(essence, labels))) == len(labels)
     if plain and distinct and len(taken) == len(labels) and list(labels) == sorted(labels):
         return labels, None
-    # Some spreadsheets split a line at semicolons, whatever its quotes.
-    return labels if plain else None, json.dumps(labels).replace(";", r"\u003b")
+    return labels if plain else None, _as_json(labels)
 
 
 def _rows(number: int, episode: Episode, names: Sequence[str] | None, paid: bool) -> Iterator[Any]:

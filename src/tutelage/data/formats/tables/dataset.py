@@ -1,10 +1,10 @@
 """One Dataset from the Sheets that are read together."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial as bound
 
 import numpy as np
-import pyarrow.compute as pc
 from gymnasium import spaces
 
 from tutelage.core import tree
@@ -12,12 +12,13 @@ from tutelage.core.errors import InputError
 from tutelage.core.words import some_of
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.common.partial_reads import REMEDY
-from tutelage.data.formats.tables import actions
+from tutelage.data.formats.tables import actions, extra_rows, vector_names
 from tutelage.data.formats.tables import cells as table_cells
 from tutelage.data.formats.tables import roles as table_roles
 from tutelage.data.formats.tables.names import VECTORS, Patterns, meaning, words
-from tutelage.data.formats.tables.roles import NoSteps, Roles, listed
-from tutelage.data.formats.tables.sheet import BadRow, Sheet, as_mask, empty_cells, is_text, trimmed
+from tutelage.data.formats.tables.order import Cutting
+from tutelage.data.formats.tables.roles import NoSteps, Roles, listed, option
+from tutelage.data.formats.tables.sheet import BadRow, Sheet
 from tutelage.data.formats.tables.steps import Steps, one_episode, read_steps
 from tutelage.data.infer import MAX_CHOICES
 from tutelage.data.rows import row_shapes
@@ -31,6 +32,7 @@ def assemble(
     patterns: Patterns,
     labels: Sequence[str] | None,
     partial: bool,
+    cutting: Cutting,
     columns: dict[str, tuple[str, list[str]]] | None = None,
 ) -> Dataset:
     """Among several tables, one that holds no steps, such as a summary, is left out.
@@ -39,6 +41,7 @@ def assemble(
     """
     tables: list[Steps] = []
     passed: list[InputError] = []
+    named: dict[str, list[str]] = {}
     first = {} if columns is None else columns
     for source in sources:
         try:
@@ -47,7 +50,9 @@ def assemble(
                     raise BadRow(sheet.damage, sheet.rows)
                 roles = table_roles.assign(sheet.name, sheet.headers, patterns)
                 _align(sheet, roles, first)
-                tables.append(_read(sheet, roles, patterns, labels, partial))
+                steps, names = _read(sheet, roles, patterns, labels, partial, cutting)
+                tables.append(steps)
+                named = named or names
         except NoSteps as error:
             passed.append(error)
         except BadRow as fault:
@@ -67,6 +72,7 @@ def assemble(
         (episode for table in tables for episode in table.episodes()),
         action_space=None if labels is None else spaces.Discrete(len(labels)),
         action_labels=labels,
+        columns=named,
         format="table",
         name=some_of([table.name for table in tables]),
         warnings=warnings,
@@ -79,15 +85,28 @@ def _cause(error: Exception | str) -> str:
 
 
 def _read(
-    sheet: Sheet, roles: Roles, patterns: Patterns, labels: Sequence[str] | None, partial: bool
-) -> Steps:
-    sheet = whole = sheet.keep(~_fillers(sheet, roles))
+    sheet: Sheet,
+    roles: Roles,
+    patterns: Patterns,
+    labels: Sequence[str] | None,
+    partial: bool,
+    cutting: Cutting,
+) -> tuple[Steps, dict[str, list[str]]]:
+    """The steps, and the names of the numbers in their vectors."""
+    sheet, notes = sheet.keep(~extra_rows.fillers(sheet, roles)), list(sheet.notes)
+    if sheet.rows > 1 and (units := extra_rows.units(sheet, roles)):
+        notes.append(f"{sheet.where(0)} is taken for units, and left out: {listed(units)}.")
+        sheet = sheet.keep(np.arange(sheet.rows) > 0)
+    if implied := table_roles.implied(sheet.headers, patterns):
+        chosen = " ".join(option(role, list(columns)) for role, columns in implied.items())
+        notes.append(f"{sheet.name} is a driving log, which is read as with {chosen}.")
+    whole, patterns = sheet, {**patterns, **implied}
     if not sheet.rows:
         raise NoSteps(f"{sheet.name} has a header, but no steps. Record at least one.")
     damage, labels = sheet.damage, labels or actions.stored_labels(sheet)
     for attempts_left in reversed(range(MAX_ATTEMPTS)):
         try:
-            steps = read_steps(sheet, roles, labels)
+            steps = read_steps(sheet, roles, labels, cutting)
             break
         except BadRow as fault:
             if not (partial and fault.row and attempts_left):
@@ -100,31 +119,28 @@ def _read(
         steps.warnings.insert(0, f"{_cause(damage)} Read {sheet.rows:,} row(s); left out {lost}.")
     holds_numbers = bound(table_cells.holds_numbers, sheet)
     steps.warnings += table_roles.doubts(sheet.name, sheet.headers, roles, patterns, holds_numbers)
-    return steps
+    steps.warnings += notes
+    names: dict[str, list[str]] = {}
+    for role in roles.keys() & {"observations", "actions"}:
+        names |= vector_names.of_numbers(sheet, role, roles[role], getattr(steps, role))
+    return steps, dict(sorted(names.items(), reverse=True))
 
 
-def _fillers(sheet: Sheet, roles: Roles) -> np.ndarray:
-    """Rows that are empty, or that repeat the header, as where files were joined."""
-    found = np.ones(sheet.rows, bool)
-    for number in (column for columns in roles.values() for column in columns):
-        cells = sheet.column(number)
-        filler = empty_cells(cells)
-        if is_text(cells):
-            filler |= as_mask(pc.equal(trimmed(cells), sheet.headers[number]))
-        if not (found := found & filler).any():
-            break
-    return found
+def _key(name: str, role: str) -> str:
+    """Spelling does not matter, but the sign of `x+` and `x-` does."""
+    whole = (found := meaning(name)) is not None and found.role == role and not found.part
+    return "" if whole else words(name) + "".join(re.findall(r"[+-](?=\w?$)(?!\d)", name))
 
 
 def _align(sheet: Sheet, roles: Roles, first: dict[str, tuple[str, list[str]]]) -> None:
     """Put columns in the order that they have in the first table, and refuse other columns."""
     for role in VECTORS:
         headers = [sheet.headers[column] for column in roles.get(role, [])]
-        keys = [m.part if (m := meaning(header)) else words(header) for header in headers]
+        keys = [_key(x, role) for x in vector_names.of_columns(sheet, role, roles.get(role, []))]
         if role == "next_observations" and not keys:
             continue
         name, usual = first.setdefault(role, (sheet.name, keys))
-        if sorted(keys) != sorted(usual):
+        if sorted(keys) != sorted(usual) or (keys != usual and len(set(keys)) < len(keys)):
             raise InputError(
                 f"{sheet.name} has its {role} in {listed(headers) or 'no column'}, unlike {name}. "
                 "Give all tables the same columns, or read them apart."

@@ -1,24 +1,26 @@
-"""Delimited text as a Sheet. PyArrow parses it; Python's csv mends it and finds its lines."""
+"""Delimited text as a Sheet. PyArrow parses it, and Python's csv finds the line of a fault."""
 
+import contextlib
 import csv
-import io
 import itertools
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import pyarrow as pa
 import pyarrow.csv
 
 from tutelage.core.errors import InputError, describe
 from tutelage.data.formats.tables import text as table_text
-from tutelage.data.formats.tables.names import Patterns
+from tutelage.data.formats.tables.names import Patterns, named_or_usual
 from tutelage.data.formats.tables.numbers import BOTH, decimal_marks
 from tutelage.data.formats.tables.roles import NoSteps
 from tutelage.data.formats.tables.sheet import Sheet, check_size, from_arrow
 from tutelage.data.formats.tables.text import MAX_ROW_BYTES, Header, Text
 
 _SAMPLE_BYTES = 2**16
+_QUOTED = rb'"(?:[^"]++|"")*+"'
+_NO_ROW = rb"(?:```|\#(?![\w/]+[!?]?(?:%b|$)))[^\n]*+|[ \t\x1a%b]++"
+"""Code fences, comments and blank lines. An error such as #DIV/0! is a cell."""
 
 
 def read_sheet(text: Text, patterns: Patterns, decimal: str | None) -> Sheet:
@@ -40,33 +42,61 @@ def read_sheet(text: Text, patterns: Patterns, decimal: str | None) -> Sheet:
     if decimal is None and (marks := decimal_marks(itertools.chain(*first))):
         decimal = BOTH if marks[1:] else marks[0]
     padded = header.delimiter == " " or b' "' in sample or sample.startswith(b"#")
-    table, damage, lost = None, text.damage, None
-    quoted = text.data.find(b'"', start) >= 0
-    if not padded and not (quoted and text.data.count(b'"', start) % 2):
-        table = _parse(text.data, start, header, header.delimiter, decimal)
-    if table is not None:
-        numbers = _lines_as_parsed
-    else:
-        mended, fault, lost = _mend(text, header)
-        damage, numbers = fault or damage, _lines_as_mended
-        table = _parse(mended, 0, header, ",", decimal, 4 * MAX_ROW_BYTES)
+    ids = named_or_usual("episode", header.cells, patterns)
+    data, headers, table, damage, lost = text.data, header.cells, None, text.damage, None
+    unpaired = data.find(b'"', start) >= 0 and data.count(b'"', start) % 2
+    if not padded and not unpaired:
+        table = _parse(data, start, len(headers), header.delimiter, decimal, ids)
+    if table is None:
+        headers = headers[: max(number for number, cell in enumerate(headers) if cell) + 1]
+        data, start = _tidied(data[start:], header.delimiter, len(headers)), 0
+        parse = partial(
+            _parse,
+            start=0,
+            width=len(headers),
+            delimiter=header.delimiter,
+            decimal=decimal,
+            ids=ids,
+            block=4 * MAX_ROW_BYTES,
+        )
+        table = None if unpaired else parse(data)
+        if table is None:
+            if fault := _first_fault(data, header, len(headers)):
+                *sound, rest = data.split(b"\n", fault[0] - 1)
+                data, lost = b"\n".join(sound), sum(1 for x in rest.split(b"\n") if x.strip())
+                damage = f"{text.name}, line {header.line + fault[0]} {fault[1]}"
+            table = parse(data)
     if table is None:
         raise InputError(f"{text.name} cannot be parsed as CSV. Check its quotes.")
 
     @lru_cache
     def place(row: int) -> str:
-        found = next(itertools.islice(numbers(text, header), row, None), None)
-        return f"row {row + 1} below the header" if found is None else f"line {found}"
+        lines = table_text.lines(data[start:])
+        with contextlib.suppress(csv.Error):
+            filled = (line for line, _, cells in table_text.rows(lines, header.delimiter) if cells)
+            for line in itertools.islice(filled, row, None):
+                return f"line {header.line + line}"
+        return f"row {row + 1} below the header"
 
-    more = {"headers": header.cells, "decimal": decimal, "damage": damage, "lost": lost}
+    # A guess that touches only the title changes nothing.
+    notes = text.notes and (
+        () if "".join(headers).isascii() and data[start:].isascii() else text.notes
+    )
+    more = {"headers": headers, "decimal": decimal, "damage": damage, "lost": lost, "notes": notes}
     return from_arrow(table, text.name, place, **more)
 
 
 def _parse(
-    data: bytes, start: int, header: Header, delimiter: str, decimal: str | None, block: int = 0
+    data: bytes,
+    start: int,
+    width: int,
+    delimiter: str,
+    decimal: str | None,
+    ids: set[int],
+    block: int = 0,
 ) -> pa.Table | None:
-    """None where the rows are uneven, or longer than a block."""
-    names = [str(number) for number in range(len(header.cells))]
+    """None where the rows are uneven, or longer than a block. Ids stay text, as 1.10 is not 1.1."""
+    names = [str(number) for number in range(width)]
     end = len(data)
     while end > start and data[end - 1] in b"\r\n\x1a" and len(data) - end < 1000:
         end -= 1
@@ -83,7 +113,12 @@ def _parse(
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=data.find(b'"', start) >= 0
             ),
-            pyarrow.csv.ConvertOptions(null_values=[""], decimal_point=point, check_utf8=False),
+            pyarrow.csv.ConvertOptions(
+                null_values=[""],
+                decimal_point=point,
+                check_utf8=False,
+                column_types={str(number): pa.string() for number in ids},
+            ),
         )
     except pa.ArrowInvalid:
         return None
@@ -97,60 +132,35 @@ def _arrows_own(data: memoryview) -> pa.BufferReader:
     return pa.BufferReader(copy)
 
 
-def _below(text: Text, header: Header) -> Iterator[tuple[int, int, list[str]]]:
-    """The records under the header, with their first and last lines."""
-    source = itertools.islice(table_text.lines(text.data), header.line, None)
-    for first, last, cells in table_text.rows(source, header.delimiter):
-        yield header.line + first, header.line + last, cells
+def _tidied(rows: bytes, delimiter: str, width: int) -> bytes:
+    """Without padding, comments and empty cells past the last name. Each row keeps its line."""
+    rows, mark = rows.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), re.escape(delimiter.encode())
+    if delimiter == " ":
+        rows = re.sub(rb"(?m)(%b)|^[ \t]++|[ \t]++$|( ) ++" % _QUOTED, rb"\1\2", rows)
+    elif b' "' in rows:
+        rows = re.sub(rb"(?m)(?:^|(?<=%b)) *+(%b)" % (mark, _QUOTED), rb"\1", rows)
+    cell = rb"(?:%b)?+[^%b\n]*+" % (_QUOTED, mark)
+    row = rb"((?:%b%b){%d}+%b)[ \t\x1a%b]*+" % (cell, mark, width - 1, cell, mark)
+    return re.sub(rb"(?m)^(?:%b|%b)$" % (_NO_ROW % (mark, mark), row), rb"\1", rows)
 
 
-def _lines_as_parsed(text: Text, header: Header) -> Iterator[int]:
+def _first_fault(rows: bytes, header: Header, width: int) -> tuple[int, str] | None:
+    """The line among these rows that PyArrow cannot take, and what is wrong with it."""
+    last = 0
     try:
-        yield from (first for first, _, cells in _below(text, header) if cells)
-    except csv.Error:
-        return
-
-
-def _lines_as_mended(text: Text, header: Header) -> Iterator[int]:
-    return (first for first, _, cells in _below(text, header) if _is_row(cells))
-
-
-def _is_row(cells: list[str]) -> bool:
-    """Blank lines, code fences and comments are not, but an error such as #DIV/0! is a cell."""
-    if not cells or re.match(r"```|#(?![\w/]+[!?]?$)", cells[0]):
-        return False
-    return any(cell.strip(" \t\x1a") for cell in cells)
-
-
-def _mend(text: Text, header: Header) -> tuple[bytes, str | None, int | None]:
-    """Even rows up to the first that cannot be made so, what is wrong there, and the rows lost."""
-    width, line = len(header.cells), header.line
-    named = max(number for number, cell in enumerate(header.cells) if cell) + 1
-    mended = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
-    write, fault, kept = csv.writer(mended).writerow, None, 0
-    try:
-        for first, last, cells in _below(text, header):
-            if _is_row(cells):
-                if len(cells) < named or any(cell.strip() for cell in cells[width:]):
-                    fault = f"{text.name}, line {first} {_uneven(cells, header)}"
-                    break
-                write(cells if len(cells) == width else [*cells, *[""] * width][:width])
-                check_size(text.name, kept := kept + 1, width)
-            line = last
+        for first, end, cells in table_text.rows(table_text.lines(rows), header.delimiter):
+            if cells and len(cells) != width:
+                return first, _uneven(cells, header)
+            last = end
     except csv.Error as error:
-        fault = (
-            f"{text.name}, line {line + 1} is damaged or cut off "
-            f"({describe(error).partition(': ')[2]}). Correct its quotes."
-        )
-    rest = itertools.islice(table_text.lines(text.data), line, None)
-    lost = sum(1 for each in rest if each.strip()) if fault else None
-    mended.seek(0)
-    return mended.buffer.read(), fault, lost
+        cause = describe(error).partition(": ")[2]
+        return last + 1, f"is damaged or cut off ({cause}). Correct its quotes."
+    return None
 
 
 def _uneven(cells: list[str], header: Header) -> str:
-    counts = f"has {len(cells)} cell(s), but the header on line {header.line} has "
-    counts += f"{len(header.cells)}"
+    other = f"the header on line {header.line}" if header.line else "the first row"
+    counts = f"has {len(cells)} cell(s), but {other} has {len(header.cells)}"
     if len(cells) < len(header.cells):
         return f"{counts}, so it may be cut off. Complete or delete that line."
     remedy = "Quote cells that hold a comma" if header.delimiter == "," else "Correct that line"

@@ -40,6 +40,18 @@ SPELLINGS = {
 }
 """For each role, its usual names, of which an earlier one wins."""
 
+UDACITY = ("center", "left", "right", "steering", "throttle", "brake", "speed")
+"""The columns of driving_log.csv, which Udacity's simulator writes with no header."""
+
+DRIVING_LOGS: dict[tuple[str, ...], Patterns] = {
+    UDACITY: {"observations": ["center"], "actions": ["steering", "throttle", "brake"]},
+    ("cam/image_array", "user/angle", "user/throttle"): {
+        "observations": ["cam/image_array"],
+        "actions": ["user/angle", "user/throttle"],
+    },
+}
+"""The columns by which the logs of Udacity and of Donkey Car are known, and their roles."""
+
 VECTORS = ("next_observations", "observations", "actions")
 
 _WHOLE = {
@@ -63,8 +75,12 @@ class Meaning(NamedTuple):
 
 def words(header: str) -> str:
     """`nextObs[0]`, ` Next obs 0 (m)` and `NEXT_OBS.0` are all `next_obs_0`."""
-    text = re.sub(r"(?<=[\w\]])\s?[(\[][^\d()\[\]'\"][^()\[\]]*[)\]]$", _unit, header.strip()[:200])
+    text = _without_unit(header)
     return "_".join(re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))).lower()
+
+
+def _without_unit(header: str) -> str:
+    return re.sub(r"(?<=[\w\]])\s?[(\[][^\d()\[\]'\"][^()\[\]]*[)\]]$", _unit, header.strip()[:200])
 
 
 def _unit(match: re.Match[str]) -> str:
@@ -84,6 +100,16 @@ def meaning(header: str) -> Meaning | None:
                 return Meaning("next_observations", found[1], part[:-5])
             return None if _NOT_A_PART.match(part) else Meaning(*found, part)
     return None
+
+
+def column_name(header: str, role: str) -> str:
+    """`obs_speed`, `observation.speed` and `speed (m/s)` all name the observation `speed`."""
+    text, found = _without_unit(header), meaning(header)
+    if not (found and found.part and found.role == role):
+        return text
+    rests = (text[start:] for start in range(1, len(text)) if text[start].isalnum())
+    rest = next((rest for rest in rests if words(rest) == found.part), found.part)
+    return rest.rstrip("'\"]") if rest.count("]") > rest.count("[") else rest
 
 
 def matching(pattern: str, headers: Sequence[str]) -> list[int]:
@@ -124,7 +150,26 @@ def known(cells: Sequence[str], patterns: Patterns) -> int:
 
 
 def is_word(cell: str) -> bool:
-    return bool(re.match(r"[\W_]{0,3}[^\W\d_]", cell))
+    return bool(re.match(r"[\W_]{0,3}[^\W\d_]", cell)) and not is_picture(cell)
+
+
+def is_picture(cell: str) -> bool:
+    return cell.lower().endswith((".jpg", ".jpeg", ".png"))
+
+
+def named_or_usual(role: str, headers: Sequence[str], patterns: Patterns) -> set[int]:
+    """All columns that may come to have a role."""
+    if role not in patterns:
+        return {n for n, header in enumerate(headers) if (m := meaning(header)) and m.role == role}
+    parts = {part for pattern in patterns[role] for part in (pattern, *pattern.split(","))}
+    return {n for part in parts for n in matching(part, headers) or by_number(part, headers)}
+
+
+def by_number(pattern: str, headers: Sequence[str]) -> list[int]:
+    """The column in that place, from 0, unless numbers are names here."""
+    if not re.fullmatch(r"[0-9]{1,5}", pattern.strip()) or any(map(str.isdecimal, headers)):
+        return []
+    return [int(pattern)] if int(pattern) < len(headers) else []
 
 
 def is_number(cell: str) -> bool:

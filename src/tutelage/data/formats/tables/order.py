@@ -1,82 +1,119 @@
 """Which rows of a table belong to one episode, and in which order."""
 
-from typing import Any, NamedTuple
+import re
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 from jaxtyping import Bool, Int, Shaped
 
 from tutelage.core.errors import InputError
 from tutelage.core.words import natural_order
-from tutelage.data.formats.tables import cells
-from tutelage.data.formats.tables.names import CLOCKS, words
+from tutelage.data.formats.tables import cells, clocks
+from tutelage.data.formats.tables.clocks import Clock
+from tutelage.data.formats.tables.numbers import shown
 from tutelage.data.formats.tables.roles import Roles, option
 from tutelage.data.formats.tables.sheet import Sheet
-from tutelage.data.formats.tables.times import times
+from tutelage.data.formats.tables.times import read_clock
+
+Rows: TypeAlias = Int[np.ndarray, " rows"]
+Marks: TypeAlias = Bool[np.ndarray, " rows"]
+Pairs: TypeAlias = Bool[np.ndarray, " rows-1"]
+"""Of each row and the following one."""
+
+_ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
+
+
+class Cutting(NamedTuple):
+    """The options that settle where episodes are cut."""
+
+    max_gap: float | None = None
+    interleaved: bool | None = None
 
 
 class Order(NamedTuple):
-    rows: Int[np.ndarray, " rows"]
+    rows: Rows
     """The sheet's rows, episode after episode."""
-    starts: Bool[np.ndarray, " rows"]
+    starts: Marks
     """Which of them the columns of episodes and steps show to begin an episode."""
+    gaps: Marks
+    """Which of them have steps missing after them."""
     warnings: list[str]
 
 
-def find_order(sheet: Sheet, roles: Roles, flagged: Bool[np.ndarray, " rows"]) -> Order:
+def find_order(sheet: Sheet, roles: Roles, flagged: Marks, cutting: Cutting) -> Order:
     """Rows that are in order stay so. Others are sorted by episode, and then by step."""
-    rows, warnings = np.arange(sheet.rows), []
-    steps, counter = _steps(sheet, roles["step"][0]) if "step" in roles else (None, False)
-    if "episode" in roles or not sheet.ordered:
-        ids = _ids(sheet, roles.get("episode", []))
-        changes = ids[1:] != ids[:-1]
-        if changes.sum() > ids.max() and steps is None:
-            rows = np.argsort(ids, kind="stable")
+    clock = read_clock(sheet, roles["step"][0]) if "step" in roles else None
+    ids = _ids(sheet, roles.get("episode", []), clock)
+    rows, same, warnings = np.arange(sheet.rows), ids[1:] == ids[:-1], []
+    named = "episode" in roles or not sheet.ordered
+
+    def warn(pairs: Pairs, text: str) -> None:
+        if pairs.any():
+            place = sheet.where(int(rows[pairs.argmax() + 1]))
+            warnings.append(f"{place}: {text} This happens {pairs.sum():,} time(s).")
+
+    blocks = np.diff(np.flatnonzero(~same), prepend=-1, append=sheet.rows - 1)
+    scattered = len(blocks) > ids.max() + 1
+    falling = clock is not None and bool(((clock.ticks[1:] < clock.ticks[:-1]) & same).any())
+    if regrouped := scattered or (named and falling) or not sheet.ordered:
+        rows = np.argsort(ids, kind="stable")
+        same = np.diff(ids[rows]) == 0
+    anew, gaps = np.zeros_like(same), np.zeros_like(same)
+    resumed = same & (np.diff(rows) != 1) if scattered else anew.copy()
+    interleaved = cutting.interleaved
+    if interleaved is None:  # Rows that come in turn often stand alone.
+        interleaved = np.mean(blocks == 1) >= 1 / 4
+    if clock is not None:
+        intervals = np.diff(clock.ticks[rows] if regrouped else clock.ticks) * same
+        if falling or regrouped:
+            wrapped = _unwrap(clock, rows, same, intervals, flagged, named) & sheet.ordered
+            if named:
+                moved = _sorted(sheet, roles, clock, rows, same, intervals, flagged)
+                kept = (moved == rows)[1:] & (moved == rows)[:-1]
+                intervals = np.where(kept, intervals, _forward(clock, moved) * same)
+                rows, resumed, wrapped = moved, resumed & kept, wrapped & kept
+            warn(wrapped, f"{_name(sheet, roles)} wraps or is set back, and the episode goes on.")
+        anew = _restarts(sheet, roles, clock, rows, same, intervals, flagged)
+        if resumed.any() and not interleaved and not clock.counts:
+            usual = intervals[same & ~resumed]
+            anew |= resumed & (intervals > 1.5 * np.quantile(usual, 0.99) if len(usual) else False)
+        intervals[anew | flagged[rows][:-1]] = 0
+        if cutting.max_gap is None:
+            gaps = clocks.gaps(intervals, clock.counts)
+        else:
+            gaps = intervals > cutting.max_gap * (clock.second or 1) * (1 + 1e-6)
+    elif scattered:
+        ends = flagged[rows]
+        closed = np.array_equal(ends, np.append(~same, True))  # Each id has one end, at its end.
+        told = cutting.interleaved is not None
+        if not interleaved and (told or not (closed or "next_observations" in roles)):
+            anew = resumed
+        elif not told:
             warnings.append(
                 f"{sheet.name} has interleaved episodes and no column of steps or times, so each "
-                "episode's rows are taken in the file's order. Check that no id is used twice."
+                "episode's rows are taken in the file's order. If ids are used again for other "
+                f"episodes, pass {option('interleaved', False)}."
             )
-        elif steps is not None and (
-            not sheet.ordered
-            or changes.sum() > ids.max()
-            or ((steps[1:] < steps[:-1]) & ~changes).any()
-        ):
-            rows = np.lexsort((steps, ids))
-        changes = np.diff(ids[rows]) != 0
-        if steps is not None:
-            tied = (steps[rows][1:] == steps[rows][:-1]) & ~changes
-            # A coarse clock may repeat itself, as long as the rows came in order.
-            moved = not sheet.ordered or ((np.diff(rows) < 0) & ~changes).any()
-            if tied.any() and (counter or moved):
-                raise _repeated(sheet, roles, *rows[tied.argmax() :][:2])
-    elif steps is not None:
-        changes = _restarts(sheet, roles, steps, counter, flagged)
-    else:
-        changes = np.zeros(sheet.rows - 1, bool)
-    if steps is not None and counter:
-        gaps = np.where(changes | flagged[rows][:-1], 0, np.diff(steps[rows]))
-        if 0 < (gaps > 1).sum() <= (gaps == 1).sum():
-            before, after = rows[(gaps > 1).argmax() :][:2]
-            warnings.append(
-                f"{sheet.where(after)}: step {steps[after]} follows step {steps[before]}, and "
-                f"{(gaps > 1).sum():,} such gap(s) are read as if no step were missing. Restore "
-                "the rows, or give what follows a gap an episode of its own."
-            )
-    return Order(rows, np.concatenate([[True], changes]), warnings)
+    if named:
+        anew |= resumed & flagged[rows][:-1]
+        remedy = "" if clock else f" If it goes on instead, pass {option('interleaved', True)}."
+        cause = "the id is used again" + (f" or {_name(sheet, roles)} goes back" if clock else "")
+        warn(anew & ~flagged[rows][:-1], f"{cause}, so another episode begins here.{remedy}")
+    starts, gapped = np.append(True, ~same | anew), np.append(gaps, False)
+    if regrouped and sheet.ordered and (starts[1:] | gaps | (np.diff(rows) == 1)).all():
+        pieces = np.cumsum(starts)
+        if (starts[1:] | (np.diff(rows) > 0)).all() and (falling or anew.any()):
+            back = np.argsort(rows[starts][pieces - 1], kind="stable")  # As the file has them.
+            rows, starts, gapped = rows[back], starts[back], gapped[back]
+    return Order(rows, starts, gapped, warnings)
 
 
-def _steps(sheet: Sheet, column: int) -> tuple[Shaped[np.ndarray, " rows"], bool]:
-    """The steps or times, and whether they count steps."""
-    (steps, empty), is_clock = times(sheet, column)
-    if empty.any():
-        raise sheet.fault(int(empty.argmax()), column, cells.EMPTY)
-    if is_clock or words(sheet.headers[column]) in CLOCKS:
-        return steps, False
-    if (steps % 1).any() or float(np.abs(steps).max()) > 2**53:
-        return steps, False
-    return steps.astype(np.int64), True
+def _name(sheet: Sheet, roles: Roles) -> str:
+    return repr(sheet.headers[roles["step"][0]])
 
 
-def _ids(sheet: Sheet, columns: list[int]) -> Int[np.ndarray, " rows"]:
+def _ids(sheet: Sheet, columns: list[int], clock: Clock | None) -> Rows:
     """Episodes numbered from 0, in the natural order of their names."""
     ids = np.zeros(sheet.rows, np.int64)
     for column in columns:
@@ -84,6 +121,8 @@ def _ids(sheet: Sheet, columns: list[int]) -> Int[np.ndarray, " rows"]:
         if (codes < 0).any():
             raise sheet.fault(int(codes.argmin()), column, cells.EMPTY)
         counted = all(name.isdecimal() and len(name) < 20 for name in names)
+        if not (counted or (clock and clock.counts)):  # A count would show merged episodes.
+            _refuse_rounded(sheet, column, codes, names)
         keys: list[Any] = [(int(name) if counted else natural_order(name), name) for name in names]
         ranks = np.argsort(sorted(range(len(names)), key=keys.__getitem__))
         ids = ids * len(names) + ranks[codes]
@@ -92,20 +131,123 @@ def _ids(sheet: Sheet, columns: list[int]) -> Int[np.ndarray, " rows"]:
     return ids
 
 
+def _refuse_rounded(sheet: Sheet, column: int, codes: Rows, names: list[str]) -> None:
+    single = getattr(sheet.column(column), "type", None) == pa.float32()
+    for number, name in enumerate(names):
+        if _ROUNDED.fullmatch(name) or (single and abs(float(name)) >= 2**24):
+            raise sheet.fault(
+                int(np.argmax(codes == number)),
+                column,
+                f"the id {shown(name)} was rounded as a number, so several episodes may share it. "
+                f"Save the ids as text or, if flags mark the ends, pass {option('episode', [])}.",
+            )
+
+
+def _groups(same: Pairs) -> Rows:
+    return np.append(0, np.cumsum(~same))
+
+
+def _firsts(same: Pairs) -> Int[np.ndarray, " groups"]:
+    return np.flatnonzero(np.append(True, ~same))
+
+
+def _unwrap(
+    clock: Clock, rows: Rows, same: Pairs, intervals: np.ndarray, flagged: Marks, named: bool
+) -> Pairs:
+    """Mend the intervals in which the clock wraps, unless their episode is shuffled."""
+    ticks, groups, wrapped = clock.ticks[rows], _groups(same), np.zeros_like(same)
+    falls = np.flatnonzero((intervals < 0) & ~flagged[rows][:-1])
+    limit, owners = clocks.longest(intervals, clock.counts), groups[falls]
+    before, after = ticks[falls], ticks[falls + 1]
+    first = ticks[_firsts(same)][owners]
+    periods = clocks.wraps(clock, before, after, first - after < limit / 2, limit, named)
+    others = np.bincount(owners, periods == 0, groups[-1] + 1)
+    found = (periods > 0) & (4 * others <= np.bincount(groups) - 1)[owners]
+    intervals[falls[found]] += periods[found].astype(intervals.dtype)
+    wrapped[falls[found]] = True
+    return wrapped
+
+
+def _forward(clock: Clock, rows: Rows) -> Shaped[np.ndarray, " rows-1"]:
+    """The intervals of rows that have been sorted."""
+    intervals: np.ndarray = np.diff(clock.ticks[rows])
+    return intervals % (clocks.DAY * clock.second) if clock.daily else intervals
+
+
+def _sorted(
+    sheet: Sheet,
+    roles: Roles,
+    clock: Clock,
+    rows: Rows,
+    same: Pairs,
+    intervals: np.ndarray,
+    flagged: Marks,
+) -> Rows:
+    """Sort the rows of each id where that makes one run of them. Where it would shuffle two runs
+    into each other, or only swap them around a gap, they stay as they are."""
+    groups, falls = _groups(same), intervals < 0
+
+    def count(pairs: Pairs) -> Int[np.ndarray, " groups"]:
+        return np.bincount(groups[:-1][pairs & same], minlength=groups[-1] + 1)
+
+    if sheet.ordered and not falls.any():
+        return rows
+    moved = rows[np.lexsort((clock.ticks[rows], groups))]
+    if clock.daily:  # What lies before a pause of half a day came after midnight.
+        pauses = (np.diff(clock.ticks[moved]) > clocks.DAY // 2 * clock.second) & same
+        passed = np.append(0, np.cumsum(pauses))
+        moved = moved[np.lexsort((passed == passed[_firsts(same)][groups], groups))]
+    spaced, places = _forward(clock, moved) * same, np.empty_like(rows)
+    places[rows] = np.arange(len(rows))
+    seams, tied, fallen = np.diff(places[moved]) != 1, (spaced == 0) & same, count(falls)
+    shuffled = (fallen > 1) & (3 * fallen > count(intervals > 0)) | (not sheet.ordered)
+    if not (clock.counts and sheet.ordered):  # `_restarts` judges the repeats of a counter.
+        ticks = clock.ticks[rows]
+        again = ticks[1:] == ticks[_firsts(same)][groups[1:]]
+        doubtful = shuffled & (
+            (count(falls & ~again & ~flagged[rows][:-1]) > 0) | (not sheet.ordered)
+        )
+        if (wrong := tied & doubtful[groups[1:]]).any():
+            raise _repeated(sheet, roles, *moved[wrong.argmax() :][:2])
+    usual = np.median(spaced[same]) if same.any() else 0
+    even = count(np.abs(spaced - usual) > usual / 10) == 0
+    tidy = clock.counts | even | (count(seams) <= 3 * fallen)
+    tidy &= count(seams & clocks.gaps(spaced, clock.counts)) == 0
+    ended = (count(falls & ~flagged[rows][:-1]) == 0) & (count(flagged[moved][:-1]) > 0)
+    chosen = (fallen > 0) & (count(tied) == 0) & (shuffled | tidy) & ~ended
+    return np.where(chosen[groups], moved, rows) if sheet.ordered else moved
+
+
 def _restarts(
-    sheet: Sheet, roles: Roles, steps: np.ndarray, counter: bool, flagged: np.ndarray
-) -> Bool[np.ndarray, " rows-1"]:
-    """With no column of episodes, one begins where the steps go back to their start."""
-    falls: np.ndarray = steps[1:] < steps[:-1]
-    if counter and (tied := (steps[1:] == steps[:-1]) & ~flagged[:-1]).any():
-        raise _repeated(sheet, roles, tied.argmax(), tied.argmax() + 1)
-    height = (steps - steps.min()).astype(np.float64)
-    if (odd := falls & ~flagged[:-1] & (height[1:] > height[:-1] / 10)).any():
+    sheet: Sheet,
+    roles: Roles,
+    clock: Clock,
+    rows: Rows,
+    same: Pairs,
+    intervals: np.ndarray,
+    flagged: Marks,
+) -> Pairs:
+    """Another episode begins where the steps go back, if nothing else can explain it."""
+    falls: np.ndarray = intervals < 0
+    if clock.counts and (tied := (intervals == 0) & same & ~flagged[rows][:-1]).any():
+        raise _repeated(sheet, roles, *rows[tied.argmax() :][:2])
+    if not falls.any() or not (open_ := falls & ~flagged[rows][:-1]).any():
+        return falls
+    ticks, groups = clock.ticks[rows], _groups(same)
+    height = (ticks - np.minimum.reduceat(ticks, _firsts(same))[groups]).astype(np.float64)
+    midway = open_ & (height[1:] > height[:-1] / 10)
+    if "episode" not in roles and midway.any():
         raise InputError(
-            f"{sheet.where(int(odd.argmax()) + 1)}: {sheet.headers[roles['step'][0]]!r} goes back, "
+            f"{sheet.where(int(midway.argmax()) + 1)}: {_name(sheet, roles)} goes back, "
             "but not to its start, and no column tells the episodes apart. Sort the rows, name "
             f"such a column in the option `episode`, or keep the order with {option('step', [])}."
         )
+    alone = np.append((intervals <= 0)[1:], True) & ~flagged[rows][1:]
+    if "episode" in roles and clock.counts and (odd := open_ & ((height[1:] > 1) | alone)).any():
+        order = np.lexsort((ticks, groups))  # Rows that were saved twice are no episode.
+        twice = (np.diff(ticks[order]) == 0) & same & np.isin(groups[1:], groups[1:][odd])
+        if twice.any():
+            raise _repeated(sheet, roles, *rows[order][twice.argmax() :][:2])
     return falls
 
 
@@ -113,7 +255,7 @@ def _repeated(sheet: Sheet, roles: Roles, first: int | np.intp, second: int | np
     ids = ["NAME", *(sheet.headers[column] for column in roles.get("episode", []))]
     other = sheet.place(int(first)) if sheet.ordered else "another row"
     return InputError(
-        f"{sheet.where(int(second))} has the same {sheet.headers[roles['step'][0]]!r} as "
+        f"{sheet.where(int(second))} has the same {_name(sheet, roles)} as "
         f"{other}, in the same episode. Delete one of the rows or, if another "
         f"column tells their episodes apart, name it: {option('episode', ids)}."
     )

@@ -10,6 +10,7 @@ import csv
 import functools
 import inspect
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -19,7 +20,7 @@ from tutelage.core.errors import InputError, suggest
 from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.common import archives, heads
 from tutelage.data.formats.common.partial_reads import Salvage
-from tutelage.data.formats.tables import text
+from tutelage.data.formats.tables import containers, text
 from tutelage.data.formats.tables.names import SPELLINGS, Patterns, is_number, known
 
 if TYPE_CHECKING:
@@ -42,27 +43,13 @@ def recognises(path: Path, head: bytes) -> bool:
         return True
     if _PROSE.fullmatch(path.name) or not head.strip() or head.startswith(heads.LFS_POINTER):
         return False
-    if is_workbook(path, head) or path.suffix.lower() in (".xls", ".xlsx"):
+    if containers.is_workbook(path, head) or path.suffix.lower() in (".xls", ".xlsx"):
         return True
     if head.startswith(archives.ZIP_MAGIC):
-        return any(map(text.has_table_suffix, _zip_names(path, head)))
+        return any(map(text.has_table_suffix, containers.zip_names(path, head)))
     if text.has_table_suffix(path.name):
         return True
-    return _looks_like_steps(text.as_utf8(text.beginning(path)))
-
-
-def is_workbook(path: Path, head: bytes) -> bool:
-    if not head.startswith(archives.ZIP_MAGIC):
-        return False
-    return path.suffix.lower() == ".xlsx" or "xl/workbook.xml" in _zip_names(path, head)
-
-
-def _zip_names(path: Path, head: bytes) -> list[str]:
-    try:
-        with archives.open_zip(path) as archive:
-            return archive.namelist()
-    except InputError:
-        return [archives.first_zip_name(head)]
+    return _looks_like_steps(text.beginning(path))
 
 
 def _looks_like_steps(sample: bytes) -> bool:
@@ -74,7 +61,7 @@ def _looks_like_steps(sample: bytes) -> bool:
         several = re.search(rb"\}\s*\n\{", sample) or sample.lstrip().startswith(b"[")
         return bool(several) and known(list(set(keys)), {}) > 1
     header = text.header_of(sample, {})
-    if header is None or len(header.cells) < 2:
+    if header is None or not header.line or len(header.cells) < 2:
         return False
     below = itertools.islice(text.lines(sample), header.line, header.line + 20)
     rows: list[list[str]] = []
@@ -118,6 +105,8 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    max_gap: float | str | None = None,
+    interleaved: bool | None = None,
 ) -> Dataset:
     """Read tables with the same columns. No episode goes on from one into the next."""
     options = dict(locals())
@@ -191,12 +180,24 @@ def _assemble(
 ) -> Dataset:
     from tutelage.data.formats.tables.actions import check_labels
     from tutelage.data.formats.tables.dataset import assemble
+    from tutelage.data.formats.tables.order import Cutting
 
     labels, partial = options.get("labels"), Salvage(options.get("partial", False)).partial
     if options.get("decimal") not in (None, ".", ","):
         raise InputError(f"The option `decimal` is {options['decimal']!r}. Give '.' or ','.")
     labels = None if labels is None else check_labels(labels)
-    return assemble(sources, _patterns(options), labels, partial, columns)
+    gap, interleaved = options.get("max_gap"), options.get("interleaved")
+    gap = math.inf if gap == "none" else gap
+    if gap is not None and not (type(gap) in (int, float) and gap > 0):
+        raise InputError(
+            f"The option `max_gap` is {gap!r}. Give the longest interval within an episode, in "
+            "seconds or in the column's own units, or none."
+        )
+    if not isinstance(interleaved, bool | None):
+        raise InputError(f"The option `interleaved` is {interleaved!r}. Make it true or false.")
+    return assemble(
+        sources, _patterns(options), labels, partial, Cutting(gap, interleaved), columns
+    )
 
 
 def _patterns(options: Mapping[str, Any]) -> Patterns:

@@ -19,9 +19,12 @@ Roles: TypeAlias = dict[str, list[int]]
 LABELS = "action_labels"
 """A column whose first cell lists the names of the actions, as JSON."""
 
+NAMES = "column_names"
+"""A column whose first cell gives, as JSON, the names that the header could not hold."""
+
 _HARMLESS = re.compile(
     r"(unnamed_\d+|index(_level_\d+)?|level_\d+|id|row|seed|infos?(_.*)?|task_index|global_step"
-    rf"|(episode_|total_|cumulative_)(return|reward|length)|return|notes?|comments?|{LABELS})?"
+    rf"|(episode_|total_|cumulative_)(return|reward|length)|return|notes?|comments?|{LABELS}|{NAMES})?"
 )
 
 
@@ -29,7 +32,27 @@ class NoSteps(InputError):
     """A table has neither observations nor actions."""
 
 
+def implied(headers: Sequence[str], patterns: Patterns) -> Patterns:
+    """The roles in a known driving log, for which the options name no columns."""
+    present = {header.casefold() for header in headers}
+    known = next((v for k, v in names.DRIVING_LOGS.items() if present.issuperset(k)), {})
+    if not known:
+        return {}
+    taken = {
+        headers[column].casefold()
+        for role in patterns
+        for column in names.named_or_usual(role, headers, patterns)
+    }
+    left = {role: [x for x in known[role] if x not in taken] for role in known}
+    return {
+        role: columns
+        for role, columns in left.items()
+        if columns and role not in patterns and not names.named_or_usual(role, headers, {})
+    }
+
+
 def assign(name: str, headers: Sequence[str], patterns: Patterns) -> Roles:
+    patterns = {**patterns, **implied(headers, patterns)}
     roles = {role: _named(name, headers, role, patterns[role]) for role in patterns}
     owners: dict[int, str] = {}
     for role, columns in roles.items():
@@ -62,7 +85,7 @@ def option(role: str, value: object) -> str:
 def _named(name: str, headers: Sequence[str], role: str, patterns: Sequence[str]) -> list[int]:
     columns: list[int] = []
     for pattern in patterns:
-        found = names.matching(pattern, headers)
+        found = names.matching(pattern, headers) or names.by_number(pattern, headers)
         if not found and "," in pattern:
             found = _named(name, headers, role, pattern.split(","))
         if not found:
@@ -125,6 +148,14 @@ def _unused(headers: Sequence[str], roles: Roles) -> list[int]:
 
 def _ask(name: str, headers: Sequence[str], roles: Roles, missing: str) -> str:
     """The last family of unused columns is offered as the actions, and the others as seen."""
+    if all(header.isdecimal() for header in headers):
+        last = len(headers) - 1
+        return (
+            f"{name} has no header, so its columns go by their numbers, 0 to {last}. Name them, "
+            f"correcting this guess:\n    {option('observations', list(range(min(last, 60))))} "
+            f"{option('actions', [last])}\n  Or put a line of names above the rows, such as "
+            "episode,obs_0,obs_1,action,reward."
+        )
     families: dict[str, list[str]] = {}
     for column in _unused(headers, roles):
         families.setdefault(re.sub(r"\d+", "*", headers[column]), []).append(headers[column])

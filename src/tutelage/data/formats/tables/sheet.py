@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,6 +47,10 @@ class Sheet:
     """Of a table that came from Arrow, since they hold the shapes of tensors."""
     ordered: bool = True
     """False where the order of the rows is an accident, and so says nothing."""
+    folder: Path | None = None
+    """The one that holds its file, and so the pictures that it names."""
+    notes: Sequence[str] = ()
+    """What was guessed in opening it."""
 
     def __post_init__(self) -> None:
         check_size(self.name, self.rows, len(self.headers))

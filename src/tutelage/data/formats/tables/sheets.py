@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -17,8 +18,8 @@ from tutelage.data.formats.arrow import files as arrow_files
 from tutelage.data.formats.common import archives, heads, json_records
 from tutelage.data.formats.tables import delimited
 from tutelage.data.formats.tables import text as table_text
-from tutelage.data.formats.tables.names import Patterns
-from tutelage.data.formats.tables.reader import is_workbook
+from tutelage.data.formats.tables.containers import is_workbook
+from tutelage.data.formats.tables.names import Patterns, named_or_usual
 from tutelage.data.formats.tables.roles import assign, option
 from tutelage.data.formats.tables.sheet import Column, Sheet, from_arrow, from_values
 from tutelage.data.formats.tables.text import Text
@@ -26,6 +27,7 @@ from tutelage.data.formats.tables.text import Text
 _OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
 
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
+_decode_as_written = msgspec.json.Decoder(dict[str, Any], float_hook=str).decode
 
 
 def from_file(
@@ -33,21 +35,23 @@ def from_file(
 ) -> Iterator[Sheet]:
     head = heads.of(file)
     if head.startswith(heads.PARQUET):
-        yield _tidy(from_arrow(arrow_files.read_table(file), str(file), _row, decimal=decimal))
+        table = arrow_files.read_table(file)
+        yield _tidy(from_arrow(table, str(file), _row, decimal=decimal), file.parent)
     elif is_workbook(file, head):
         from tutelage.data.formats.tables import xlsx
 
-        yield _tidy(xlsx.read_sheet(file, patterns, sheet, decimal))
+        yield _tidy(xlsx.read_sheet(file, patterns, sheet, decimal), file.parent)
     elif head.startswith(_OLD_EXCEL_MAGIC):
         raise InputError(
             f"{file} is in Excel's old format, or has a password. Save it as plain xlsx or CSV."
         )
     else:
+        folder = None if head.startswith(archives.ZIP_MAGIC) else file.parent
         for text in table_text.texts(file, encoding):
             if table_text.is_json(text.data):
-                yield _tidy(_from_json(text, decimal))
+                yield _tidy(_from_json(text, patterns, decimal), folder)
             else:
-                yield _tidy(delimited.read_sheet(text, patterns, decimal))
+                yield _tidy(delimited.read_sheet(text, patterns, decimal), folder)
 
 
 def headers_in(
@@ -58,9 +62,9 @@ def headers_in(
     if head.startswith(heads.PARQUET):
         return [[name.strip() for name in arrow_files.read_schema(file).names]]
     if not head.startswith((*archives.ZIP_MAGIC, _OLD_EXCEL_MAGIC)):
-        data = table_text.as_utf8(table_text.beginning(file), encoding)
+        data = table_text.beginning(file, encoding)
         if table_text.is_json(data):
-            keys = _from_json(Text(str(file), data, None), decimal).headers
+            keys = _from_json(Text(str(file), data, None), patterns, decimal).headers
             if keys:
                 return [[key.strip() for key in keys]]
         elif (header := table_text.header_of(data, patterns)) and header.line < data.count(b"\n"):
@@ -76,12 +80,12 @@ def _row(row: int) -> str:
     return f"row {row}"
 
 
-def _tidy(sheet: Sheet) -> Sheet:
+def _tidy(sheet: Sheet, folder: Path | None = None) -> Sheet:
     headers = [header.strip() for header in sheet.headers]
-    return dataclasses.replace(sheet, headers=headers, column=cache(sheet.column))
+    return dataclasses.replace(sheet, headers=headers, column=cache(sheet.column), folder=folder)
 
 
-def _from_json(text: Text, decimal: str | None) -> Sheet:
+def _from_json(text: Text, patterns: Patterns, decimal: str | None) -> Sheet:
     lines, records, damage, lost = [], [], text.damage, None
     source = io.TextIOWrapper(io.BytesIO(text.data), "utf-8")
     try:
@@ -94,15 +98,27 @@ def _from_json(text: Text, decimal: str | None) -> Sheet:
         damage, lost = str(error), len(filled) - len(lines) if one_a_line else None
     keys = list(dict.fromkeys(key for record in records for key in record))
     shared = len(set(lines)) < len(lines)
+    ids = named_or_usual("episode", keys, patterns)
+
+    def column(number: int) -> Column:
+        key = keys[number]
+        cells = from_values([record.get(key) for record in records])
+        if number in ids and getattr(cells, "type", None) == pa.float64():  # 1.10 is not 1.1.
+            source = io.TextIOWrapper(io.BytesIO(text.data), "utf-8")
+            again = json_records.records(source, text.name, _decode_as_written)
+            return from_values([r.get(key) for _, r in itertools.islice(again, len(records))])
+        return cells
+
     return Sheet(
         text.name,
         keys,
         len(records),
-        lambda number: from_values([record.get(keys[number]) for record in records]),
+        column,
         lambda row: f"line {lines[row]}" + (f", object {row + 1}" if shared else ""),
         decimal,
         damage,
         lost,
+        notes=text.notes,
     )
 
 

@@ -15,7 +15,8 @@ from tutelage.data.formats.common.end_flags import end_flags
 from tutelage.data.formats.tables import cells
 from tutelage.data.formats.tables.actions import read_actions
 from tutelage.data.formats.tables.cells import EMPTY, Values
-from tutelage.data.formats.tables.order import find_order
+from tutelage.data.formats.tables.order import Cutting, find_order
+from tutelage.data.formats.tables.picture_paths import read_observations
 from tutelage.data.formats.tables.roles import Roles, option
 from tutelage.data.formats.tables.sheet import BadRow, Sheet
 from tutelage.data.rows import BrokenOff, Unflagged, chain_breaks, row_shapes
@@ -41,6 +42,8 @@ class Steps:
     def episodes(self) -> Iterator[Episode]:
         for first, last, final, followed, paid, terminated, truncated, broken in self.spans:
             seen = tree.take(self.observations, slice(first, last + 1))
+            if final and first == last:
+                continue  # A gap parts it from its episode.
             if followed:
                 after = tree.take(self.next_observations, slice(last, last + 1))
                 seen = tree.concatenate([seen, after])
@@ -53,11 +56,11 @@ class Steps:
             yield kind(seen, actions, rewards, terminated, truncated or not terminated)
 
 
-def read_steps(sheet: Sheet, roles: Roles, labels: Sequence[str] | None) -> Steps:
+def read_steps(sheet: Sheet, roles: Roles, labels: Sequence[str] | None, cutting: Cutting) -> Steps:
     values, labels = _values(sheet, roles, labels)
     flags = {flag: values.pop(flag) for flag in FLAGS if flag in values}
     ended = end_flags(flags, sheet.rows, sheet.where, **{flag: flag for flag in FLAGS})
-    rows, starts, warnings = find_order(sheet, roles, ended[0] | ended[1])
+    rows, starts, gaps, warnings = find_order(sheet, roles, ended[0] | ended[1], cutting)
     if (np.diff(rows) != 1).any():
         values = {role: Values(*tree.take(tuple(v), rows)) for role, v in values.items()}
     terminated, truncated = ended[0][rows], ended[1][rows]
@@ -118,6 +121,15 @@ def read_steps(sheet: Sheet, roles: Roles, labels: Sequence[str] | None) -> Step
             "the cell is empty, but the row has a reward. Fill it in or, if the row holds only "
             "a final observation, put each reward in the row of the action that earned it.",
         )
+    if gaps.any():
+        gaps &= ~ends & after.empty  # A next observation that agrees shows that none is missing.
+        warn(
+            _before(gaps) & (np.arange(sheet.rows) > 0),
+            "a gap in the steps or times shows that this is not the following step. The episode "
+            "is cut there, {} time(s) in all. If no steps are missing, pass "
+            f"{option('max_gap', 'none')}.",
+        )
+        ends, breaks = ends | gaps, breaks | gaps
     lasts = np.flatnonzero(ends)
     firsts = np.append(0, lasts[:-1] + 1)
     paid = np.logical_or.reduceat(~rewards.empty & ~final, firsts)
@@ -125,7 +137,8 @@ def read_steps(sheet: Sheet, roles: Roles, labels: Sequence[str] | None) -> Step
     refuse(rewards.empty & expected & ~(final & ends), "reward")
     if paid.any():
         warn(
-            _before(ends) & ~expected, "this episode has no rewards, like {} in all. Fill them in."
+            _before(ends) & ~expected & ~final,
+            "this episode has no rewards, like {} in all. Fill them in.",
         )
     if len(lasts) == 1 and roles.keys().isdisjoint((*FLAGS, "episode", "step")) and after.empty[0]:
         warnings.append(one_episode(sheet.name))
@@ -165,7 +178,7 @@ def _values(
             if role == "actions":
                 values[role], labels = read_actions(sheet, columns, labels)
             elif role.endswith("observations"):
-                values[role] = cells.vectors(sheet, columns)
+                values[role] = read_observations(sheet, columns, role)
             elif role == "reward":
                 values[role] = cells.scalars(sheet, columns[0])
             elif role in FLAGS:
