@@ -150,3 +150,12 @@ def test_names_survive_csv_and_are_matched_between_files(here, names, actions):
         np.testing.assert_array_equal(back[0].actions, episode.actions, strict=True)
     for both in (tutelage.read(here), tutelage.read(["a.csv", "b.csv"])):
         assert [e.observations.tolist() for e in both] == [[[1.5, 2.5]]] * 2
+
+
+@pytest.mark.parametrize("text", ["3.5,1\n4.5,0\n", "\0" * 64])
+def test_a_file_that_lost_its_header_is_not_left_out_unasked(here, text):
+    (here / "a.csv").write_text("obs,action\n1.5,0\n")
+    (here / "b.csv").write_text(text)
+    with pytest.raises(InputError, match=r"(?s)b.csv has no header.*partial=true"):
+        tutelage.read("?.csv")
+    assert "b.csv" in tutelage.read("?.csv", partial=True).warnings[0]

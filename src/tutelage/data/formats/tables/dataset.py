@@ -17,7 +17,7 @@ from tutelage.data.formats.tables import cells as table_cells
 from tutelage.data.formats.tables import roles as table_roles
 from tutelage.data.formats.tables.names import VECTORS, Patterns, meaning, words
 from tutelage.data.formats.tables.order import Cutting
-from tutelage.data.formats.tables.roles import NoSteps, Roles, listed, option
+from tutelage.data.formats.tables.roles import NoHeader, NoSteps, Roles, listed, option
 from tutelage.data.formats.tables.sheet import BadRow, Sheet
 from tutelage.data.formats.tables.steps import Steps, one_episode, read_steps
 from tutelage.data.infer import MAX_CHOICES
@@ -54,6 +54,11 @@ def assemble(
                 tables.append(steps)
                 named = named or names
         except NoSteps as error:
+            passed.append(error)
+        except NoHeader as error:
+            if not partial:
+                remedy = f" {REMEDY}" if sources[1:] else ""
+                raise InputError(f"{error}{remedy}") from None
             passed.append(error)
         except BadRow as fault:
             if not partial:

@@ -13,7 +13,7 @@ from tutelage.core.errors import InputError, describe
 from tutelage.data.formats.tables import text as table_text
 from tutelage.data.formats.tables.names import Patterns, named_or_usual
 from tutelage.data.formats.tables.numbers import BOTH, decimal_marks
-from tutelage.data.formats.tables.roles import NoSteps
+from tutelage.data.formats.tables.roles import NoHeader
 from tutelage.data.formats.tables.sheet import Sheet, check_size, from_arrow
 from tutelage.data.formats.tables.text import MAX_ROW_BYTES, Header, Text
 
@@ -27,7 +27,7 @@ def read_sheet(text: Text, patterns: Patterns, decimal: str | None) -> Sheet:
     table_text.check_lines(text)
     header = table_text.header_of(text.data, patterns)
     if header is None:
-        raise NoSteps(
+        raise NoHeader(
             f"{text.name} has no header among its first {table_text.TITLE_LINES} lines. Put a line "
             "of names above the rows, such as episode,obs_0,obs_1,action,reward."
         )

@@ -57,7 +57,7 @@ def find_order(sheet: Sheet, roles: Roles, flagged: Marks, cutting: Cutting) -> 
     scattered = len(blocks) > ids.max() + 1
     falling = clock is not None and bool(((clock.ticks[1:] < clock.ticks[:-1]) & same).any())
     if regrouped := scattered or (named and falling) or not sheet.ordered:
-        rows = np.argsort(ids, kind="stable")
+        rows = np.argsort(_narrow(ids), kind="stable")
         same = np.diff(ids[rows]) == 0
     anew, gaps = np.zeros_like(same), np.zeros_like(same)
     resumed = same & (np.diff(rows) != 1) if scattered else anew.copy()
@@ -66,7 +66,7 @@ def find_order(sheet: Sheet, roles: Roles, flagged: Marks, cutting: Cutting) -> 
         interleaved = np.mean(blocks == 1) >= 1 / 4
     if clock is not None:
         intervals = np.diff(clock.ticks[rows] if regrouped else clock.ticks) * same
-        if falling or regrouped:
+        if falling := not sheet.ordered or bool((intervals < 0).any()):
             wrapped = _unwrap(clock, rows, same, intervals, flagged, named) & sheet.ordered
             if named:
                 moved = _sorted(sheet, roles, clock, rows, same, intervals, flagged)
@@ -101,11 +101,10 @@ def find_order(sheet: Sheet, roles: Roles, flagged: Marks, cutting: Cutting) -> 
         cause = "the id is used again" + (f" or {_name(sheet, roles)} goes back" if clock else "")
         warn(anew & ~flagged[rows][:-1], f"{cause}, so another episode begins here.{remedy}")
     starts, gapped = np.append(True, ~same | anew), np.append(gaps, False)
-    if regrouped and sheet.ordered and (starts[1:] | gaps | (np.diff(rows) == 1)).all():
-        pieces = np.cumsum(starts)
-        if (starts[1:] | (np.diff(rows) > 0)).all() and (falling or anew.any()):
-            back = np.argsort(rows[starts][pieces - 1], kind="stable")  # As the file has them.
-            rows, starts, gapped = rows[back], starts[back], gapped[back]
+    changed = regrouped and sheet.ordered and (falling or anew.any())
+    if changed and (starts[1:] | (np.diff(rows) == 1)).all():  # Episodes keep the file's order.
+        back = np.argsort(rows)
+        rows, starts, gapped = rows[back], starts[back], gapped[back]
     return Order(rows, starts, gapped, warnings)
 
 
@@ -141,6 +140,12 @@ def _refuse_rounded(sheet: Sheet, column: int, codes: Rows, names: list[str]) ->
                 f"the id {shown(name)} was rounded as a number, so several episodes may share it. "
                 f"Save the ids as text or, if flags mark the ends, pass {option('episode', [])}.",
             )
+
+
+def _narrow(keys: Shaped[np.ndarray, " rows"]) -> Shaped[np.ndarray, " rows"]:
+    """NumPy sorts integers of 16 bits in linear time."""
+    small = keys.dtype.kind == "i" and keys.min() >= 0 and keys.max() < 2**16
+    return keys.astype(np.uint16) if small else keys
 
 
 def _groups(same: Pairs) -> Rows:
@@ -192,7 +197,7 @@ def _sorted(
 
     if sheet.ordered and not falls.any():
         return rows
-    moved = rows[np.lexsort((clock.ticks[rows], groups))]
+    moved = rows[np.lexsort((_narrow(clock.ticks[rows]), _narrow(groups)))]
     if clock.daily:  # What lies before a pause of half a day came after midnight.
         pauses = (np.diff(clock.ticks[moved]) > clocks.DAY // 2 * clock.second) & same
         passed = np.append(0, np.cumsum(pauses))

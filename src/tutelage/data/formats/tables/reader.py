@@ -49,7 +49,7 @@ def recognises(path: Path, head: bytes) -> bool:
         return any(map(text.has_table_suffix, containers.zip_names(path, head)))
     if text.has_table_suffix(path.name):
         return True
-    return _looks_like_steps(text.beginning(path))
+    return _looks_like_steps(text.beginning(path, "utf-8"))
 
 
 def _looks_like_steps(sample: bytes) -> bool:

@@ -32,6 +32,10 @@ class NoSteps(InputError):
     """A table has neither observations nor actions."""
 
 
+class NoHeader(InputError):
+    """Nothing says what a table holds, so it may be steps whose header was lost."""
+
+
 def implied(headers: Sequence[str], patterns: Patterns) -> Patterns:
     """The roles in a known driving log, for which the options name no columns."""
     present = {header.casefold() for header in headers}
@@ -70,7 +74,9 @@ def assign(name: str, headers: Sequence[str], patterns: Patterns) -> Roles:
     roles = {role: columns for role, columns in roles.items() if columns}
     _refuse_duplicates(name, headers, roles)
     if "observations" not in roles:
-        kind = InputError if "actions" in roles else NoSteps
+        kind: type[InputError]
+        kind = NoHeader if all(map(str.isdecimal, headers)) and headers else NoSteps
+        kind = InputError if "actions" in roles else kind
         raise kind(_ask(name, headers, roles, "observations"))
     if "actions" not in roles and "actions" not in patterns and _unused(headers, roles):
         raise InputError(_ask(name, headers, roles, "actions"))
@@ -89,7 +95,8 @@ def _named(name: str, headers: Sequence[str], role: str, patterns: Sequence[str]
         if not found and "," in pattern:
             found = _named(name, headers, role, pattern.split(","))
         if not found:
-            kind = NoSteps if role == "observations" else InputError
+            bare = bool(headers) and all(map(str.isdecimal, headers))
+            kind = InputError if role != "observations" else NoHeader if bare else NoSteps
             raise kind(
                 f"{name} has no column that matches {pattern!r}, which the option `{role}` asks "
                 f"for. Its columns are {listed(headers)}. Correct the option."
@@ -148,7 +155,7 @@ def _unused(headers: Sequence[str], roles: Roles) -> list[int]:
 
 def _ask(name: str, headers: Sequence[str], roles: Roles, missing: str) -> str:
     """The last family of unused columns is offered as the actions, and the others as seen."""
-    if all(header.isdecimal() for header in headers):
+    if headers and all(map(str.isdecimal, headers)):
         last = len(headers) - 1
         return (
             f"{name} has no header, so its columns go by their numbers, 0 to {last}. Name them, "
