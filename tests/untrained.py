@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from tutelage.core import tree
+from tutelage.core import outputs, tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.form import Form
@@ -49,4 +49,6 @@ def opened(file="policy.onnx"):
 
 
 def export(trained, target="plain"):
-    return writing.write(trained, Path("policy.onnx"), target), opened()
+    with outputs.file_output(Path("policy.onnx"), [".onnx"], True) as output:
+        facts = writing.write(trained, output, target)
+    return facts, opened()
