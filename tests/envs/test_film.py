@@ -3,6 +3,7 @@ import weakref
 
 import av
 import gymnasium
+import lz4.block
 import numpy as np
 import pytest
 import toys
@@ -105,6 +106,29 @@ def test_frames_are_not_held(kind, here):
             held.append(weakref.ref(picture))
         assert sum(each() is not None for each in held) == 1
         reel.close()
+
+
+@pytest.mark.parametrize("kind", ["gif", "webp"])
+def test_a_film_past_the_limit_on_memory_skips_frames_and_keeps_its_time(kind, here, monkeypatch):
+    frame = len(lz4.block.compress(scene(1).tobytes())) + (33 * 47 if kind == "gif" else 0)
+    monkeypatch.setattr(reels, "MAX_HELD_BYTES", 4.5 * frame)
+    film(f"a.{kind}")
+    frames, seconds = watch(here / f"a.{kind}")
+    assert (len(frames), seconds) == (3, 0.4)
+    np.testing.assert_equal(frames, [scene(0), scene(4), scene(2)])
+
+
+def test_an_animation_is_cut_to_a_size(here):
+    noise = np.random.default_rng(0).integers(256, size=(10, 64, 64, 3), dtype=np.uint8)
+    with (here / "a.webp").open("wb") as file:
+        reel = reels.open_reel("webp", file, (64, 64), 10)
+        for frame in noise:
+            reel.add(Image.fromarray(frame))
+        reel.close()
+        reel.cut_to(most := file.tell() // 2)
+    frames, seconds = watch(here / "a.webp")
+    assert (here / "a.webp").stat().st_size <= most
+    assert (reel.length, len(frames), seconds) == (4, 4, 0.4)
 
 
 def test_nothing_is_replaced_unless_forced_nor_by_a_film_that_fails(here):

@@ -52,9 +52,18 @@ class Camera:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        if self._reel is not None:
+    def __exit__(self, failure: object, *_: object) -> None:
+        # A movie's encoder must be let go. An animation has none yet, and could take minutes.
+        if self._reel is not None and (failure is None or f".{self._kind}" in MOVIES):
             self._reel.close()
+
+    def cut_to(self, most_bytes: int) -> int:
+        """Shorten a finished animation to this size, and give the number of steps that it shows."""
+        from tutelage.envs.reels import Animation
+
+        assert isinstance(self._reel, Animation)
+        self._reel.cut_to(most_bytes)
+        return min(self._steps, self._reel.length * self._stride)
 
     @property
     def seconds(self) -> float:

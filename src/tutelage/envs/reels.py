@@ -1,12 +1,18 @@
-"""Video files, written a frame at a time so that a film of any length takes little memory."""
+"""Video files. A film of any length takes bounded memory."""
 
-import io
-import struct
+import itertools
 from fractions import Fraction
-from typing import BinaryIO, Protocol
+from typing import Any, BinaryIO, Protocol
 
+import lz4.block
 import numpy as np
-from PIL import GifImagePlugin, Image, ImageChops
+from PIL import Image, ImageSequence
+
+MAX_HELD_BYTES = 2**29
+"""What the frames of a GIF or WebP may take until the file is written."""
+
+FLAT_COLOURS = 2048
+"""Drawn scenes of so few colours are smaller without loss, and leave no smears behind."""
 
 CODECS = {
     "mp4": ("libx264", {"crf": "23", "preset": "veryfast"}),
@@ -22,9 +28,7 @@ class Reel(Protocol):
 
 
 def open_reel(kind: str, file: BinaryIO, size: tuple[int, int], fps: float) -> Reel:
-    if kind in CODECS:
-        return Movie(kind, file, size, fps)
-    return (Gif if kind == "gif" else WebP)(file, size, fps)
+    return (Movie if kind in CODECS else Animation)(kind, file, size, fps)
 
 
 class Movie:
@@ -53,77 +57,74 @@ class Movie:
             self._container.mux(self._stream.encode())
 
 
-class _Animation:
-    """Pillow's own writers of animations hold every frame until the end. Here Pillow encodes the
-    part of each frame that has changed, and that goes straight into the file."""
+class Animation:
+    """Through Pillow, which writes a GIF or WebP in one call. Until then the frames are held
+    compressed, and whenever they pass MAX_HELD_BYTES, every second one is dropped."""
 
-    def __init__(self, file: BinaryIO, fps: float) -> None:
-        self._file, self._fps, self._count = file, fps, 0
-        self._last: Image.Image | None = None
-
-    def _change(self, picture: Image.Image) -> tuple[Image.Image, int, int]:
-        """What differs from the frame before, and its corner, which is at even coordinates."""
-        last, self._last = self._last, picture
-        if last is None:
-            return picture, 0, 0
-        left, top, right, bottom = ImageChops.difference(picture, last).getbbox() or (0, 0, 1, 1)
-        left, top = left - left % 2, top - top % 2
-        return picture.crop((left, top, right, bottom)), left, top
-
-    def _milliseconds(self, tick: int) -> int:
-        """How long the next frame lasts, in whole ticks whose rounding does not add up."""
-        start, end = (round(1000 * n / self._fps / tick) for n in (self._count, self._count + 1))
-        self._count += 1
-        return tick * (end - start)
-
-
-class Gif(_Animation):
-    def __init__(self, file: BinaryIO, size: tuple[int, int], fps: float) -> None:
-        super().__init__(file, fps)
-        file.writelines(GifImagePlugin.getheader(Image.new("P", size), info={"loop": 0})[0])
+    def __init__(self, kind: str, file: BinaryIO, size: tuple[int, int], fps: float) -> None:
+        self._kind, self._file, self._size, self._fps = kind, file, size, fps
+        self._frames: list[bytes] = []
+        self._held, self._stride, self._flat = 0, 1, True
+        self.length = 0
+        """In frames that were added, whether or not they are still held."""
 
     def add(self, picture: Image.Image) -> None:
-        part, left, top = self._change(picture)
-        part = part.quantize(method=Image.Quantize.FASTOCTREE)
-        pieces = GifImagePlugin.getdata(
-            part, (left, top), duration=self._milliseconds(10), disposal=1, include_color_table=True
-        )
-        self._file.writelines(pieces)
-        pieces.clear()  # Pillow keeps the list in a cycle.
+        if self.length % self._stride == 0:
+            self._flat = self._flat and picture.getcolors(FLAT_COLOURS) is not None
+            self._frames.append(lz4.block.compress(picture.tobytes()))
+            self._held += self._cost(self._frames[-1])
+        self.length += 1
+        while self._held > MAX_HELD_BYTES and len(self._frames) > 1:
+            self._frames, self._stride = self._frames[::2], 2 * self._stride
+            self._held = sum(map(self._cost, self._frames))
 
     def close(self) -> None:
-        self._file.write(b";")
+        film = _Frames(self._frames, self._size)
+        options: dict[str, Any] = {"save_all": True, "loop": 0}
+        if self._kind == "gif":
+            frames = (
+                f.quantize(method=Image.Quantize.FASTOCTREE) for f in ImageSequence.Iterator(film)
+            )
+            options |= {"append_images": frames, "disposal": 1, "optimize": False}
+            next(frames).save(self._file, "GIF", duration=self._milliseconds(10), **options)
+        else:
+            options |= {"lossless": self._flat, "quality": 20 if self._flat else 80, "method": 1}
+            film.save(self._file, "WEBP", duration=self._milliseconds(1), kmax=0, **options)
+
+    def cut_to(self, most_bytes: int) -> None:
+        """Write the closed file again without its end, until it is small enough or one frame."""
+        while (size := self._file.tell()) > most_bytes and len(self._frames) > 1:
+            del self._frames[max(1, int(0.95 * len(self._frames) * most_bytes / size)) :]
+            self.length = len(self._frames) * self._stride
+            self._file.seek(0)
+            self._file.truncate()
+            self.close()
+
+    def _cost(self, frame: bytes) -> int:
+        """Pillow's writer of GIFs also holds a byte for each pixel of each frame."""
+        return len(frame) + (self._size[0] * self._size[1] if self._kind == "gif" else 0)
+
+    def _milliseconds(self, tick: int) -> list[int]:
+        """How long each frame lasts, in whole ticks whose rounding does not add up."""
+        starts = [*range(0, self.length, self._stride), self.length]
+        times = (tick * round(1000 * start / self._fps / tick) for start in starts)
+        return [end - start for start, end in itertools.pairwise(times)]
 
 
-class WebP(_Animation):
-    """A RIFF file of the chunks VP8X (the canvas), ANIM (loop for ever), and an ANMF a frame."""
+class _Frames(Image.Image):
+    """Compressed frames as one of Pillow's sequences, which unpacks one at a time."""
 
-    ANIMATED, OPAQUE = b"\x02\0\0\0", b"\x02"
-    HEADER = b"RIFF\0\0\0\0WEBP"
+    def __init__(self, frames: list[bytes], size: tuple[int, int]) -> None:
+        super().__init__()
+        self._frames, self.n_frames = frames, len(frames)
+        self._mode, self._size = "RGB", size
+        self.seek(0)
 
-    def __init__(self, file: BinaryIO, size: tuple[int, int], fps: float) -> None:
-        super().__init__(file, fps)
-        file.write(self.HEADER)
-        self._chunk(b"VP8X", self.ANIMATED + _triples(size[0] - 1, size[1] - 1))
-        self._chunk(b"ANIM", b"\xff\xff\xff\xff\0\0")
+    def seek(self, frame: int) -> None:
+        if frame >= self.n_frames:
+            raise EOFError
+        self._place = frame
+        self.im = Image.frombytes("RGB", self.size, lz4.block.decompress(self._frames[frame])).im
 
-    def add(self, picture: Image.Image) -> None:
-        part, left, top = self._change(picture)
-        still = io.BytesIO()
-        # Drawn scenes of few colours are smaller without loss, and leave no smears behind.
-        flat = part.getcolors(2048) is not None
-        part.save(still, "WEBP", lossless=flat, quality=20 if flat else 80, method=1)
-        place = left // 2, top // 2, part.width - 1, part.height - 1, self._milliseconds(1)
-        self._chunk(b"ANMF", _triples(*place) + self.OPAQUE + still.getvalue()[len(self.HEADER) :])
-
-    def close(self) -> None:
-        size = self._file.tell() - 8
-        self._file.seek(4)
-        self._file.write(struct.pack("<I", size))
-
-    def _chunk(self, name: bytes, content: bytes) -> None:
-        self._file.write(name + struct.pack("<I", len(content)) + content)
-
-
-def _triples(*numbers: int) -> bytes:
-    return b"".join(number.to_bytes(3, "little") for number in numbers)
+    def tell(self) -> int:
+        return self._place

@@ -23,16 +23,17 @@ SEED = 1000
 
 def clip(title: Content, trained: Trained, env: EnvSettings) -> Html:
     """The start of one episode. A reader who has asked for less motion sees its first frame."""
-    film, steps, earned = io.BytesIO(), 0, 0.0
+    film, rewards = io.BytesIO(), []
     with rendering_stepper(env) as stepper:
         check_playable(trained.blueprint, stepper)
         with Camera(stepper, film, "webp", FPS, PIXELS) as camera:
             for _, (_, _, outcome, _) in turns(
                 stepper, camera.watching(greedy_player(trained)), 1, SEED
             ):
-                steps, earned = steps + 1, earned + outcome.reward[0]
-                if camera.seconds >= SECONDS or film.tell() >= MAX_BYTES:
+                rewards.append(float(outcome.reward[0]))
+                if camera.seconds >= SECONDS:
                     break
+    steps = camera.cut_to(MAX_BYTES)
     moving, still = markup.address("webp", film.getvalue()), io.BytesIO()
     Image.open(film).save(still, "WEBP")
     calm = markup.address("webp", still.getvalue())
@@ -42,6 +43,6 @@ def clip(title: Content, trained: Trained, env: EnvSettings) -> Html:
         tag("img", src=moving, alt=f"The policy playing {env.name}"),
     )
     length = counted(steps, "step")
-    ended = outcome.terminated[0] or outcome.truncated[0]
+    ended = steps == len(rewards) and (outcome.terminated[0] or outcome.truncated[0])
     part = f"A whole episode: {length}" if ended else f"The first {length} of an episode"
-    return markup.figure(title, picture, f"{part}, return {markup.number(earned)}")
+    return markup.figure(title, picture, f"{part}, return {markup.number(sum(rewards[:steps]))}")
