@@ -215,6 +215,39 @@ def test_a_wrong_file_is_refused_by_name(text, message, here):
         translated(text)
 
 
+MOST = 2**31 - 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("keep_checkpoints: 0, checkpoint_interval: 10", {"keep_every": 10}),
+        ("keep_checkpoints: -1, even_checkpoints: true", {"keep_every": 500_000}),
+        ("max_steps: 5.0e9, summary_freq: 1.0e10", {"steps": MOST, "log_every": MOST}),
+        ("max_steps: 1.0e30, checkpoint_interval: 1.0e30", {"steps": MOST, "keep_every": MOST}),
+        ("max_steps: 1000.5, time_horizon: 1.0e10", {"steps": 1000}),
+        ("reward_signals: {extrinsic: , rnd: {learning_rate: 0, encoding_size: 0}}", {}),
+        ("behavioral_cloning: {demo_path: a, num_epoch: 0, samples_per_update: -1}", {}),
+        (
+            "reward_signals: {extrinsic: {strength: 0}}, behavioral_cloning: {demo_path: a}",
+            {"algo": "bc"},
+        ),
+    ],
+)
+def test_values_that_ml_agents_takes_are_taken(keys, expected, here):
+    settings, notes = translated(one(keys))
+    assert settings.items() >= ({"algo": "ppo"} | expected).items()
+    assert any("max_steps becomes" in note for note in notes) == (settings.get("steps") == MOST)
+    assert "keep_checkpoints: 0" not in keys or "keep_checkpoints" not in " ".join(notes)
+
+
+def test_a_value_beyond_our_limits_is_left_for_a_flag_to_replace(here):
+    settings, _ = translated(one("hyperparameters: {learning_rate: 0}"))
+    assert settings["learner"]["learning_rate"] == 0
+    with pytest.raises(InputError, match=r"learner\.learning_rate"):
+        tutelage.train("trainer.yaml", env="CartPole-v1", out="run", quiet=True)
+
+
 def test_our_own_files_are_not_taken_for_theirs():
     assert not is_trainer_file({})
     assert not is_trainer_file({"algo": "ppo", "env": {"kwargs": {"trainer": 1}}})

@@ -18,6 +18,9 @@ PLAYERS = ("pg", "ppo", "ddpg", "td3", "sac", "dqn")
 ENVS = 8
 """Copies that gather PPO's buffer, where nothing says how many. They stand for a scene's agents."""
 
+MOST_STEPS = 2**31 - 1
+"""That a run counts. Trainer files often ask for more, to mean "until I stop it"."""
+
 BOTTLENECK = {"kl_target": 0.25, "beta_step": 2e-3}
 """ML-Agents' 0.5 and 0.0005, which apply to twice the KL."""
 
@@ -65,6 +68,12 @@ class _Translation:
         self._given, self._path, self._flags = given, path, flags
         self.notes: list[str] = []
         own = "sac" if given.trainer_type == "sac" else "ppo"
+        signals = given.reward_signals
+        self._paying = [
+            each for each in (signals.extrinsic, signals.gail) if each and each.strength
+        ]
+        only_clones = given.behavioral_cloning and not (self._paying or flags.get("rewards"))
+        own = "bc" if only_clones else own
         algo, hidden = flags.get("algo") or own, given.network_settings.hidden
         self.settings: dict[str, Any] = {"algo": own, "learner": {}}
         fresh = not self._starts_from_a_run()
@@ -73,9 +82,10 @@ class _Translation:
         self._demonstrations()
         if algo not in PLAYERS:
             self.settings.pop("losses", None)
+            why = "With this --algo," if flags.get("algo") else "No reward pays, so bc clones, and"
             self.notes.append(
-                "With this --algo, only the network's layers and the demonstrations are taken "
-                "from the trainer file."
+                f"{why} only the network's layers and the demonstrations are taken from the "
+                "trainer file."
             )
             return
 
@@ -116,17 +126,20 @@ class _Translation:
 
     def _length(self) -> None:
         given, interval = self._given, self._given.checkpoint_interval
-        if given.even_checkpoints:
-            interval = max(1, given.max_steps // given.keep_checkpoints)
-        if given.max_steps // interval > given.keep_checkpoints:
+        steps, kept = min(given.max_steps, MOST_STEPS), given.keep_checkpoints
+        if steps < given.max_steps and self._flags.get("steps") is None:
+            self.notes.append(f"max_steps becomes {steps:,}, the most that a run counts.")
+        if given.even_checkpoints and kept > 0:
+            interval = max(1, steps // kept)
+        if steps // interval > kept > 0:
             self.notes.append(
                 f"keep_checkpoints is left out: a policy is kept every {interval:,} steps, and "
                 "none is deleted."
             )
         self.settings |= {
-            "steps": given.max_steps,
-            "log_every": given.summary_freq,
-            "keep_every": interval,
+            "steps": steps,
+            "log_every": min(given.summary_freq, MOST_STEPS),
+            "keep_every": min(interval, MOST_STEPS),
         }
 
     def _copies_and_seed(self, given: Mapping[str, Any]) -> None:
@@ -156,7 +169,7 @@ class _Translation:
     @staticmethod
     def _sac(numbers: theirs.SAC) -> dict[str, Any]:
         return {
-            "buffer_size": numbers.buffer_size,
+            "buffer_size": min(numbers.buffer_size, MOST_STEPS),
             # ML-Agents also waits until it holds one batch.
             "warmup_steps": max(numbers.buffer_init_steps, numbers.batch_size),
             "target_rate": numbers.tau,
@@ -166,8 +179,7 @@ class _Translation:
 
     def _rewards(self) -> None:
         signals = self._given.reward_signals
-        extrinsic, gail = signals.extrinsic, signals.gail
-        paying = [signal for signal in (extrinsic, gail) if signal and signal.strength]
+        extrinsic, gail, paying = signals.extrinsic, signals.gail, self._paying
         if not (paying or self._flags.get("rewards")):
             raise InputError(
                 "Nothing would pay the policy. Give reward_signals.extrinsic or "
@@ -201,7 +213,7 @@ class _Translation:
                 "mode": "separate",
                 "weight": cloning.strength,
                 "learning_rate": numbers.learning_rate,
-                "fade_steps": cloning.steps,
+                "fade_steps": max(0, cloning.steps),
                 "batch_size": cloning.batch_size or numbers.batch_size,
             }
             self.settings["losses"] = {"cloning": entry}

@@ -1,9 +1,11 @@
 """What an ML-Agents trainer file may hold, with ML-Agents' own defaults (as of its 1.1).
 
 A key that has no counterpart here defaults to None, so that it is reported only where it is given.
+Only what ML-Agents could not run is refused here. Our own limits apply after the flags.
 """
 
 import dataclasses
+import math
 import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,13 +15,15 @@ from msgspec import Meta
 
 from tutelage.core import fields
 from tutelage.core.errors import InputError, suggest
-from tutelage.core.fields import Count, Fraction, Natural, Positive, Size, Weight
+from tutelage.core.fields import Positive
 from tutelage.core.terminal import set_flag
 from tutelage.run.settings import combine
 
 T = TypeVar("T")
 
 Schedule: TypeAlias = Literal["constant", "linear"]
+
+Whole: TypeAlias = Annotated[int, Meta(ge=1)]
 
 TRUTH = {"yes": True, "on": True, "no": False, "off": False}
 """ML-Agents reads YAML 1.1, in which these are not text."""
@@ -50,8 +54,8 @@ class Memory:
 @dataclass(frozen=True)
 class Network:
     normalize: bool = False
-    hidden_units: Size = 128
-    num_layers: Annotated[int, Meta(ge=0, le=32)] = 2
+    hidden_units: Whole = 128
+    num_layers: Annotated[int, Meta(le=32)] = 2
     memory: Memory | None = None
     vis_encode_type: str | None = None
     goal_conditioning_type: str | None = None
@@ -65,14 +69,14 @@ class Network:
 
 @dataclass(frozen=True)
 class PPO:
-    batch_size: Size = 1024
-    buffer_size: Count = 10240
-    learning_rate: Positive = 3e-4
+    batch_size: Whole = 1024
+    buffer_size: Whole = 10240
+    learning_rate: float = 3e-4
     learning_rate_schedule: Schedule = "linear"
-    beta: Weight = 5e-3
-    epsilon: Positive = 0.2
-    lambd: Fraction = 0.95
-    num_epoch: Size = 3
+    beta: float = 5e-3
+    epsilon: float = 0.2
+    lambd: float = 0.95
+    num_epoch: int = 3
     shared_critic: bool = False
     beta_schedule: Schedule | None = None
     epsilon_schedule: Schedule | None = None
@@ -81,29 +85,29 @@ class PPO:
 
 @dataclass(frozen=True)
 class SAC:
-    batch_size: Size = 128
-    buffer_size: Count = 50000
-    learning_rate: Positive = 3e-4
+    batch_size: Whole = 128
+    buffer_size: Whole = 50000
+    learning_rate: float = 3e-4
     learning_rate_schedule: Schedule = "constant"
-    buffer_init_steps: Natural = 0
-    tau: Fraction = 0.005
+    buffer_init_steps: int = 0
+    tau: float = 0.005
     steps_per_update: Positive = 1.0
-    init_entcoef: Positive = 1.0
+    init_entcoef: float = 1.0
     save_replay_buffer: bool | None = None
-    reward_signal_steps_per_update: Positive | None = None
+    reward_signal_steps_per_update: float | None = None
 
 
 @dataclass(frozen=True)
 class Signal:
-    gamma: Fraction = 0.99
+    gamma: float = 0.99
     strength: float = 1.0
     network_settings: Network | None = None
 
 
 @dataclass(frozen=True)
 class LearnedSignal(Signal):
-    learning_rate: Positive = 3e-4
-    encoding_size: Size | None = None
+    learning_rate: float = 3e-4
+    encoding_size: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,11 +128,11 @@ class Signals:
 @dataclass(frozen=True)
 class Cloning:
     demo_path: str
-    steps: Natural = 0
-    strength: Weight = 1.0
-    batch_size: Size | None = None
-    num_epoch: Count | None = None
-    samples_per_update: Natural = 0
+    steps: int = 0
+    strength: float = 1.0
+    batch_size: int | None = None
+    num_epoch: int | None = None
+    samples_per_update: int = 0
 
 
 @dataclass(frozen=True)
@@ -139,13 +143,14 @@ class Behavior:
     network_settings: Network = field(default_factory=Network)
     reward_signals: Signals = Signals(extrinsic=Signal())
     behavioral_cloning: Cloning | None = None
-    max_steps: Count = 500_000
-    summary_freq: Count = 50_000
-    checkpoint_interval: Count = 500_000
-    keep_checkpoints: Count = 5
+    max_steps: Whole = 500_000
+    summary_freq: Whole = 50_000
+    checkpoint_interval: Whole = 500_000
+    keep_checkpoints: int = 5
+    """0 or less keeps them all."""
     even_checkpoints: bool = False
     init_path: str | None = None
-    time_horizon: Count | None = None
+    time_horizon: int | None = None
     threaded: bool = False
     self_play: Any = None
     framework: Any = None
@@ -216,13 +221,16 @@ def _read(cls: type[T], values: Any, prefix: str) -> T:
         return fields.build(cls, values, prefix)
     hints = typing.get_type_hints(cls)
     _check_keys(values, list(hints), prefix)
-    plain, sections = {}, {}
+    plain: dict[str, Any] = {}
+    sections = {}
     for key, value in values.items():
         kinds = typing.get_args(hints[key]) or (hints[key],)
         if value is None:
             continue
         if isinstance(kinds[0], type) and dataclasses.is_dataclass(kinds[0]):
             sections[key] = _read(kinds[0], value, f"{prefix}{key}.")
+        elif int in kinds and isinstance(value, float) and 1 <= abs(value) < math.inf:
+            plain[key] = int(value)  # As ML-Agents rounds it.
         else:
             plain[key] = TRUTH.get(str(value).lower(), value) if bool in kinds else value
     built: Any = fields.build(cls, plain, prefix)
