@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import onnx
 import pytest
 import toys
 import untrained
@@ -103,6 +104,14 @@ def test_common_operations_are_translated(function):
     trained = untrained.policy(space, ACTIONS, trunk=Wrapped(layers(), function))
     facts, _ = untrained.export(trained)
     assert 0 < facts["difference"] < 1e-4
+
+
+def test_average_pooling_leaves_no_padding_to_the_runtime():
+    space, layers = CASES[seeing]
+    untrained.export(untrained.policy(space, ACTIONS, trunk=Wrapped(layers(), seeing)))
+    nodes = {node.op_type: node for node in onnx.load("policy.onnx").graph.node}
+    assert {a.name for a in nodes["AveragePool"].attribute} == {"kernel_shape", "strides"}
+    assert nodes["AveragePool"].input == nodes["Pad"].output
 
 
 def test_a_trunk_shapes_the_actions():

@@ -191,12 +191,16 @@ def _pool(g: Graph, x: Value, shape: Shape, name: str, params: Any) -> Value:
         shape=(channels, *(shape[axis] for axis in pooled)),
         kernel_shape=[window[axis] for axis in pooled],
         strides=[strides[axis] for axis in pooled],
-        pads=_pads([params["padding"][axis] for axis in pooled]),
     )
+    padding = [params["padding"][axis] for axis in pooled]
     if name == "reduce_window_max":
-        x = pool("MaxPool", x)
+        x = pool("MaxPool", x, pads=_pads(padding))
     else:
-        x = g.affine(pool("AveragePool", x, count_include_pad=1), math.prod(window), 0)
+        # Unity's Sentis ignores count_include_pad, so the zeros are added beforehand.
+        if np.any(padding):
+            sides = (side + sum(ends) for side, ends in zip(x.shape[1:], padding, strict=True))
+            x = g.op("Pad", x, shape=(channels, *sides), pads=_pads([(0, 0), (0, 0), *padding]))
+        x = g.affine(pool("AveragePool", x), math.prod(window), 0)
     x = g.reshape(x, tuple(shape[axis] for axis in order))
     return g.transpose(x, np.argsort(order).tolist())
 
