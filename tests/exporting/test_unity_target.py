@@ -1,14 +1,19 @@
 """The Unity target has the names, shapes and types of ML-Agents' own models."""
 
+import io
+
 import numpy as np
 import onnx
 import pytest
 import toys
 import untrained
 from gymnasium import spaces
+from PIL import Image
 
 import tutelage
 from tutelage import InputError, Policy
+from tutelage.data.formats.unity.framing import HEADER_BYTES, framed
+from tutelage.data.formats.unity.messages import message_type
 
 pytestmark = pytest.mark.usefixtures("here", "quick_compiling")
 
@@ -76,6 +81,65 @@ def test_a_recording_is_trained_on_and_exported(samples, cli):
     obs = tutelage.read(demo)[0].observations[:7]
     found, expected = untrained.opened()(obs_0=obs), list(map(tutelage.load("run").act, obs))
     np.testing.assert_allclose(found["continuous_actions"], expected, rtol=0, atol=1e-4)
+
+
+def recorded(grid, version, compressed):
+    """One sensor as that version of ML-Agents records it."""
+    stated = grid if version == 3 else grid.transpose(1, 2, 0)
+    sensor = {
+        "shape": stated.shape,
+        "axis_properties": {1: [], 2: [2, 2, 1], 3: [1, 2, 2]}[version],
+    }
+    if not compressed:
+        return sensor | {"floats": {"values": (stated / 255).ravel()}}
+    mapping, pngs = [*range(len(grid)), *[-1] * (-len(grid) % 3)], io.BytesIO()
+    for three in np.reshape(mapping, (-1, 3)):
+        Image.fromarray(grid[three].transpose(1, 2, 0)).save(pngs, "PNG")
+    return sensor | {"compression": 1, "pngs": pngs.getvalue(), "channel_mapping": mapping}
+
+
+GRIDS = [
+    (6, 9, 9),
+    (24, 20, 20),
+    (3, 16, 18),
+    (12, 5, 8),
+    (6, 6, 8),
+    (6, 8, 6),
+    (4, 4, 4),
+    (5, 1, 3),
+]
+
+
+@pytest.mark.parametrize("compressed", [True, False])
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_fed_as_unity_feeds_it_the_model_acts_as_the_policy(version, compressed, here):
+    rng = np.random.default_rng(0)
+    grids = [rng.integers(256, size=(3, *shape), dtype=np.uint8) for shape in GRIDS]
+    old = {"old_action_sizes": [2], "old_is_continuous": True}
+    acts = old if version == 1 else {"action_spec": {"continuous": 2}}
+    content = framed(message_type("Header")(api_version=1, name=b"Grid", records=3))
+    content = content.ljust(HEADER_BYTES, b"\0")
+    content += framed(message_type("Behaviour")(name=b"Grid", **acts))
+    for step in range(3):
+        info = {"observations": [recorded(grid[step], version, compressed) for grid in grids]}
+        content += framed(message_type("Pair")(info=info, action={"old_values": [0, 1]}))
+    (here / "a.demo").write_bytes(content)
+    demos = tutelage.read("a.demo")
+    assert demos.warnings == ()
+
+    trained = untrained.policy(demos.observation_space, demos.action_space)
+    run = untrained.export(trained, "unity")[1]
+    found = run(**{f"obs_{n}": grid.astype("f") / 255 for n, grid in enumerate(grids)})
+    expected = list(map(Policy(trained).act, zip(*demos[0].observations, strict=True)))
+    np.testing.assert_allclose(found["continuous_actions"], expected, atol=1e-4)
+    assert np.ptp(expected, axis=0).max() > 0.01
+
+    tutelage.convert("a.demo", out="b.demo")
+    copy = tutelage.read("b.demo")
+    facts, _ = untrained.export(
+        untrained.policy(copy.observation_space, copy.action_space), "unity"
+    )
+    assert [tuple(port["shape"][1:]) for port in facts["inputs"].values()] == GRIDS
 
 
 def test_cameras_masks_constants_and_units():

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
 from tutelage.core.errors import InputError
-from tutelage.core.spaces import Space, summary
+from tutelage.core.spaces import Space, is_image, summary
 from tutelage.data.formats.unity import sensors as unity_sensors
 from tutelage.exporting.graph import Graph, Value, floats
 from tutelage.exporting.network import Network
@@ -59,9 +59,7 @@ def draft(trained: Trained) -> Draft:
     def feed(probe: Probe) -> dict[str, np.ndarray]:
         given = {MASKS: floats(probe.mask)}
         for (name, sensor, space), leaf in zip(each, probe.leaves, strict=True):
-            values = floats(leaf[:, 0]) / Sensor.of(space).white
-            values = np.moveaxis(values, -1, 1) if sensor.channels_move else values
-            given[name] = values.reshape(len(values), *sensor.shape)
+            given[name] = sensor.laid_out(floats(leaf[:, 0]) / _white(sensor, space))
         return given
 
     def read(found: dict[str, np.ndarray], probe: Probe) -> Action:
@@ -81,7 +79,14 @@ def draft(trained: Trained) -> Draft:
 
 def _sensor(g: Graph, name: str, sensor: unity_sensors.Sensor, space: Space) -> Value:
     x = g.input(name, sensor.shape, np.float32)
+    x = x if is_image(space) else g.affine(x, _white(sensor, space), 0)
     return g.reshape(g.transpose(x, (1, 2, 0)) if sensor.channels_move else x, space.shape or ())
+
+
+def _white(sensor: unity_sensors.Sensor, space: Space) -> float:
+    """The value that Unity feeds as 1. It divides a compressed sensor of any size by 255."""
+    is_bytes = sensor.is_png and isinstance(space, spaces.Box) and space.high.max() == 255
+    return 255 if is_bytes else Sensor.of(space).white
 
 
 def _continuous(g: Graph, network: Network, codec: ActionCodec, noise: Value | np.ndarray) -> Value:
@@ -105,6 +110,11 @@ def _sensor_warnings(each: list[tuple[str, unity_sensors.Sensor, Space]]) -> lis
             warnings.append(
                 f"{name} was recorded with its channels last. The model takes them first, "
                 f"like those of ML-Agents: {list(sensor.shape)}."
+            )
+        if _white(sensor, space) != 1 and not is_image(space):
+            warnings.append(
+                f"{name} was recorded as bytes. The model takes it from 0 to 1, as Unity feeds a "
+                "compressed sensor."
             )
         if not math.prod(sensor.shape):
             warnings.append(

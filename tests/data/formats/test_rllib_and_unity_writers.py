@@ -112,8 +112,9 @@ PLAY = Dataset(
 class TestBoth:
     def test_what_is_made_up_is_said(self, write):
         found, notes = round_trip(write, Dataset([Episode([[0.0], [1]], [0, 1])]))
-        assert found[0].observations.tolist() == [[0], [1], [1]]
-        assert (found[0].rewards.tolist(), found[0].truncated) == ([0, 0], True)
+        if write is to_json:
+            assert found[0].observations.tolist() == [[0], [1], [1]]
+            assert (found[0].rewards.tolist(), found[0].truncated) == ([0, 0], True)
         assert "zeros were written" in notes
         assert "the last one was repeated" in notes
 
@@ -153,6 +154,18 @@ class TestDemo:
             assert demo.behaviour().action_spec.branches == [9]
             rows = [(i.observations[0].floats.values[0], *a.discrete) for i, a in demo.records()]
         assert rows == [(0, 7), (1, 8), (2, 8), (10, 5), (11, 6), (12,)]
+
+    def test_what_is_made_up_reads_back_as_missing(self):
+        bare = Episode([[0.0], [1]], [0, 1], truncated=True)
+        short = Episode([[0.0], [1]], [0, 1], [0, 0], terminated=True)
+        mixture = Dataset([bare, PLAY[0], short])
+        assert_same(round_trip(to_demo, mixture)[0], mixture)
+
+    def test_the_names_of_actions_are_kept(self):
+        actions = {"continuous": [[0.5, 1]], "discrete": [1]}
+        columns = {"actions['continuous']": ("x", "z"), "actions['discrete']": ("jump",)}
+        named = Dataset([Episode([[0.0], [1]], actions, [0])], columns=columns)
+        assert round_trip(to_demo, named)[0].columns == columns
 
     def test_the_pairs_survive_the_loss_of_the_end(self, tmp_path):
         to_demo(PLAY, file := tmp_path / "a")

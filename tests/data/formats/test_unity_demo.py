@@ -62,8 +62,9 @@ def camera(shape, *images, mapping=()):
     return ints(1, shape) + whole(2, 1) + block(3, b"".join(images)) + ints(5, mapping)
 
 
-def outcome(reward=0.0, done=False, timed_out=False, forbidden=()):
+def outcome(reward=0.0, done=False, timed_out=False, forbidden=(), group=None):
     flags = whole(8, done) + whole(9, timed_out) + ints(11, forbidden)
+    flags += b"" if group is None else varint(15 * 8 + 5) + struct.pack("<f", group)
     return varint(7 * 8 + 5) + struct.pack("<f", reward) + flags
 
 
@@ -256,7 +257,27 @@ def test_a_recording_without_a_step_is_refused_alone_and_noted_among_others(load
     assert read(tmp_path).warnings == (f"{tmp_path / 'play.demo'} holds no steps.",)
 
 
+def test_the_reward_of_the_group_is_added(load):
+    dataset = load(demo([record(0), record(1, reward=0.5, group=2), record(2, group=-1)]))
+    assert dataset[0].rewards.tolist() == [2.5, -1]
+    assert "group was added" in dataset.warnings[0]
+
+
 # Actions and masks
+
+
+def test_actions_beyond_one_are_not_given_bounds_that_would_clip_them(load):
+    dataset = load(demo([record(0, [], [-2.5])] * 2, behaviour(1, [])))
+    assert (dataset.action_space, dataset[0].actions[0]) == (Box(-np.inf, np.inf, (1,)), -2.5)
+    assert "reach 2.5" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("names", "columns"), [([b"x", b"z"], {"actions": ("x", "z")}), ([b"", b"z"], {}), ([b"x"], {})]
+)
+def test_descriptions_name_the_actions(load, names, columns):
+    acts = behaviour(2, []) + b"".join(block(5, name) for name in names)
+    assert load(demo([record(0, [], [0, 1])] * 2, acts)).columns == columns
 
 
 @pytest.mark.parametrize(
@@ -328,6 +349,14 @@ def test_a_lit_pixel_keeps_its_place_in_the_stated_shape(load, shape, lit):
     assert (image.dtype, np.argwhere(image).tolist(), image.max()) == (np.uint8, [lit], 255)
 
 
+def test_channels_that_nothing_places_are_guessed_aloud_and_can_be_stated(load):
+    content = demo([record([vector(np.zeros((9, 4, 5)))])] * 2)
+    assert load(content).observation_space.shape == (9, 4, 5)
+    assert load(content).warnings[0].endswith("--set data.options.channels=first.")
+    stated = load(content, channels="first")
+    assert (stated.observation_space.shape, stated.warnings) == ((9, 1, 4, 5), ())
+
+
 FIRST, SECOND = png([[[10, 20, 62]] * 2]), png([[[70, 80, 90]] * 2])
 
 
@@ -343,7 +372,7 @@ FIRST, SECOND = png([[[10, 20, 62]] * 2]), png([[[70, 80, 90]] * 2])
 )
 def test_stacked_pngs_follow_their_channel_mapping(see, mapping, pixel):
     image = see(camera((1, 2, len(pixel)), FIRST, SECOND, mapping=mapping))
-    assert image.tolist() == [[pixel, pixel]]
+    assert image.reshape(1, 2, -1).tolist() == [[pixel, pixel]]
 
 
 def test_the_letters_of_the_end_marker_do_not_end_a_png(see):
@@ -351,7 +380,7 @@ def test_the_letters_of_the_end_marker_do_not_end_a_png(see):
     noted = png([[[1, 2, 3]] * 2], pnginfo=notes)
 
     assert noted.count(b"IEND") == 2
-    assert see(camera((1, 2, 6), noted, SECOND))[0, 0].tolist() == [1, 2, 3, 70, 80, 90]
+    assert see(camera((1, 2, 6), noted, SECOND)).ravel()[:6].tolist() == [1, 2, 3, 70, 80, 90]
 
 
 def test_a_bare_record_gives_its_cameras_and_then_its_vector(load):
@@ -421,7 +450,7 @@ def test_a_cut_file_is_refused_with_the_place(load, kept, place):
         (record([vector([0]), vector([1, -np.inf])]), "sensor 1 has -inf in column 1"),
         (record(reward=np.inf), "its reward is inf"),
         (record(0, [], [np.nan]), "its action has nan in column 0"),
-        (record(0, [10]), "picks 10 from the choices 0 to 9"),
+        (record(0, [10]), "picks 10, but a branch of size 10 has the choices 0 to 9"),
         (record(0, [1, 2]), "its action has 2 values"),
         (record([vector([1, 2])]), r"sensors \[2\], but the first record has \[1\]"),
         (b"", "no observation"),
@@ -456,10 +485,21 @@ def test_an_interrupted_recording_gives_its_whole_records_and_a_warning(load):
     assert "record 2 (byte 125)" in dataset.warnings[0]
 
 
-def test_records_beyond_the_count_give_a_warning(load):
-    dataset = load(demo(PLAY, count=2))
-    assert dataset.steps == 1
-    assert "goes on after the 2 records" in dataset.warnings[0]
+def test_records_beyond_the_count_are_left_out_only_when_asked(load):
+    with pytest.raises(InputError, match=r"byte 125.*goes on after the 2 records.*partial=true"):
+        load(demo(PLAY, count=2))
+    assert load(demo(PLAY, count=2), partial=True).steps == 1
+
+
+@pytest.mark.parametrize("choice", [10, -1])
+def test_a_choice_outside_its_branch_is_no_damage_and_costs_only_its_step(load, choice):
+    content = demo([record(0), record(1, [7]), record(2, [choice]), record(3, [8], done=True)])
+    with pytest.raises(InputError, match=r"branch size.*partial=true") as refusal:
+        load(content)
+    assert "damaged" not in str(refusal.value)
+    dataset = load(content, partial=True)
+    assert [(pairs(e), e.terminated) for e in dataset] == [([(0, 7)], False), ([(2, 8)], True)]
+    assert "Left out 1 such step" in dataset.warnings[0]
 
 
 def test_damage_to_any_byte_reads_or_is_refused(load):

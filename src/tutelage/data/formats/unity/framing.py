@@ -8,6 +8,7 @@ import io
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from google.protobuf import proto
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
@@ -88,10 +89,8 @@ class DemoFile:
     def _counted(self) -> Iterator[bytes]:
         yield from map(self._record, range(self.count))
         if len(self.stream.read(HEADER_BYTES)) == HEADER_BYTES:
-            self.warnings.append(
-                f"{self.name} goes on after the {self.count} records that its header counts. "
-                "The rest was not read."
-            )
+            self.place = f"{self.name}, end (byte {self.stream.tell() - HEADER_BYTES})"
+            raise Damage(f"it goes on after the {self.count} records that its header counts")
 
     def _uncounted(self) -> Iterator[bytes]:
         """The recorder fills in the count when it closes, and may have died inside a record."""
@@ -118,12 +117,8 @@ class DemoFile:
 
 def framed(message: Any) -> bytes:
     """A message after its length."""
-    content: bytes = message.SerializeToString()
-    length, prefix = len(content), bytearray()
-    while length >= 0x80:
-        prefix.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes([*prefix, length]) + content
+    proto.serialize_length_prefixed(message, written := io.BytesIO())
+    return written.getvalue()
 
 
 def _read_header(stream: BinaryIO) -> Any:
@@ -137,6 +132,7 @@ def _read_header(stream: BinaryIO) -> Any:
 
 
 def _read_message(stream: BinaryIO) -> bytes:
+    """Protobuf's own reader would ask for any length that a file claims."""
     length = 0
     for shift in range(0, 35, 7):
         if not (byte := stream.read(1)):

@@ -12,6 +12,7 @@ from PIL import PngImagePlugin
 from tutelage.core.errors import describe
 from tutelage.core.spaces import MAX_SIZE
 from tutelage.data.formats.common import pictures
+from tutelage.data.formats.unity.channels import telling_shape
 from tutelage.data.formats.unity.framing import Damage
 
 SIGNATURE_BYTES = 8
@@ -22,8 +23,7 @@ CHUNK_FRAME_BYTES = 12
 def decode(pngs: bytes, shape: Sequence[int], mapping: Sequence[int]) -> UInt8[np.ndarray, "..."]:
     """Pixels in the stated shape, which has its channels last or, in newer files, first.
 
-    No flag tells the two apart, so the shape is compared with the size of the PNG. Where both fit,
-    as for 3 × 3 × 3, the channels are taken to be last.
+    The size of the PNG tells the two apart. A cube fits both, and is given with its channels last.
     """
     if len(shape) != 3 or min(shape) < 1:
         raise Damage(f"an image has the shape {list(shape)}")
@@ -31,8 +31,9 @@ def decode(pngs: bytes, shape: Sequence[int], mapping: Sequence[int]) -> UInt8[n
         raise Damage(f"an image of shape {list(shape)} has more than {MAX_SIZE:,} values")
     pixels = _stack(pngs, shape)
     if pixels.shape[:2] == tuple(shape[:2]):
-        return _select(pixels, shape[2], mapping)
-    return _select(pixels, shape[0], mapping).transpose(2, 0, 1)
+        return _select(pixels, shape[2], mapping).reshape(telling_shape(tuple(shape), "last"))
+    planes = _select(pixels, shape[0], mapping).transpose(2, 0, 1)
+    return planes.reshape(telling_shape(tuple(shape), "first"))
 
 
 def _stack(pngs: bytes, shape: Sequence[int]) -> UInt8[np.ndarray, "height width channels"]:

@@ -1,7 +1,8 @@
 """The protobuf messages of a .demo file, described at run time instead of by generated code.
 
 Protobuf passes over the fields that are not declared here. The numbers are those of ML-Agents'
-communicator objects, and the names are ours.
+communicator objects, and the names are ours. Those from 1000 on are our own, and ML-Agents passes
+over them in turn.
 """
 
 from functools import cache
@@ -35,7 +36,12 @@ _MESSAGES = {
         9: "ActionSpec action_spec",
     },
     "Camera": {1: "int width", 2: "int height", 3: "bool grey"},
-    "ActionSpec": {1: "int continuous", 2: "int branch_count", 3: "int[] branches"},
+    "ActionSpec": {
+        1: "int continuous",
+        2: "int branch_count",
+        3: "int[] branches",
+        4: "bytes[] descriptions",
+    },
     "Pair": {1: "AgentInfo info", 2: "Action action"},
     "AgentInfo": {
         1: "float[] old_vector",
@@ -46,6 +52,9 @@ _MESSAGES = {
         9: "bool max_step_reached",
         11: "bool[] forbidden",
         13: "Observation[] observations",
+        15: "float group_reward",
+        1000: "bool reward_is_filler",
+        1001: "bool observation_is_filler",
     },
     "Action": {1: "float[] old_values", 6: "float[] continuous", 7: "int[] discrete"},
     "Observation": {
@@ -54,6 +63,7 @@ _MESSAGES = {
         3: "bytes pngs",
         4: "Floats floats",
         5: "int[] channel_mapping",
+        6: "int[] axis_properties",
         8: "bytes name",
     },
     "Floats": {1: "float[] values"},

@@ -12,13 +12,18 @@ from jaxtyping import Bool, Float, Shaped
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
 from tutelage.data import limits
-from tutelage.data.formats.unity import images
-from tutelage.data.formats.unity.framing import Damage
+from tutelage.data.formats.unity import channels, images
+from tutelage.data.formats.unity.channels import End
+from tutelage.data.formats.unity.framing import SAME_RECORD_MARK, Damage
 
 MAX_ACTION_SIZE = 2**16
 """Continuous actions and discrete choices together."""
 
 UNCOMPRESSED, PNG = 0, 1
+
+
+class OutsideBranch(Damage):
+    """A choice that its branch does not have. Unity records whatever a heuristic gives."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,8 @@ class ActionSpec:
             )
         return spec
 
-    @property
-    def space(self) -> Space:
-        box = spaces.Box(-1, 1, (self.continuous,), np.float32)
+    def space(self, reach: float = 1) -> Space:
+        box = spaces.Box(-reach, reach, (self.continuous,), np.float32)
         if not self.branches:
             return box
         first, *others = self.branches
@@ -67,7 +71,25 @@ class ActionSpec:
         _check_finite(action, "its action")
         for choice, count in zip(action[self.continuous :].tolist(), self.branches, strict=True):
             if not (choice.is_integer() and 0 <= choice < count):
-                raise Damage(f"its action picks {choice:g} from the choices 0 to {count - 1}")
+                raise OutsideBranch(
+                    f"its action picks {choice:g}, but a branch of size {count} has the choices "
+                    f"0 to {count - 1}"
+                )
+
+    def columns(self, behaviour: Any) -> dict[str, tuple[str, ...]]:
+        """The descriptions of the actions, where each has one of its own."""
+        given = behaviour.action_spec.descriptions or behaviour.old_descriptions
+        names = tuple(text.decode(errors="replace") for text in given if text != SAME_RECORD_MARK)
+        if not (
+            all(names) and len(set(names)) == len(names) == self.continuous + len(self.branches)
+        ):
+            return {}
+        if not (self.continuous and self.branches):
+            return {"actions": names}
+        return {
+            "actions['continuous']": names[: self.continuous],
+            "actions['discrete']": names[self.continuous :],
+        }
 
     def unflatten(self, actions: Float[np.ndarray, "steps flat"]) -> Tree:
         """Flat actions as members of `space`."""
@@ -85,41 +107,71 @@ class Record:
     place: str
     sensors: tuple[Shaped[np.ndarray, "..."], ...]
     action: Float[np.ndarray, " flat"]
-    reward: float
+    reward: float | None
+    """With that of the agent's group. None where our writer had none."""
     done: bool
     timed_out: bool
     allowed: Bool[np.ndarray, " choices"] | None
+    is_filler: bool
+    """Whether our writer repeated the sensors of the record before, for want of real ones."""
 
     @classmethod
     def of(
-        cls, info: Any, action: Any | None, behaviour: Any, spec: ActionSpec, place: str
+        cls,
+        info: Any,
+        action: Any | None,
+        behaviour: Any,
+        spec: ActionSpec,
+        place: str,
+        end: End | None,
     ) -> Self:
-        """Unity's masks say what is forbidden, and one of the wrong length forbids nothing."""
+        """Unity's masks say what is forbidden, and one of the wrong length forbids nothing.
+
+        `end` holds the channels of the uncompressed sensors that do not state their own.
+        """
         if action is None:
             values = info.old_action
         else:
             values = [*action.continuous, *action.discrete] or action.old_values
         masked = 0 < len(info.forbidden) == sum(spec.branches)
         allowed = ~np.array(info.forbidden, bool) if masked else None
-        sensors, flat = _checked(_sensors(info, behaviour)), _floats(values)
-        return cls(place, sensors, flat, info.reward, info.done, info.max_step_reached, allowed)
+        sensors, flat = _checked(_sensors(info, behaviour, end)), _floats(values)
+        reward = None if info.reward_is_filler else info.reward + info.group_reward
+        flags = info.done, info.max_step_reached
+        return cls(place, sensors, flat, reward, *flags, allowed, info.observation_is_filler)
 
     def check_like(self, first: "Record") -> None:
-        if (mine := self.sensor_kinds()) != (theirs := first.sensor_kinds()):
-            raise Damage(f"it has the sensors {mine}, but the first record has {theirs}")
+        mine, theirs = ([(s.shape, s.dtype) for s in each.sensors] for each in (self, first))
+        if mine != theirs:
+            raise Damage(
+                f"it has the sensors {self.sensor_kinds()}, but the first record has "
+                f"{first.sensor_kinds()}"
+            )
 
     def sensor_kinds(self) -> str:
         kinds = (("PNG " if s.dtype == np.uint8 else "") + str(list(s.shape)) for s in self.sensors)
         return ", ".join(kinds)
 
 
-def _sensors(info: Any, behaviour: Any) -> Iterator[np.ndarray]:
+def unstated_layouts(info: Any) -> dict[int, tuple[int, ...]]:
+    """The shape of each sensor that has channels, and nothing to show at which end."""
+    return {
+        number: tuple(sensor.shape)
+        for number, sensor in enumerate(info.observations)
+        if len(sensor.shape) == 3
+        and sensor.compression == UNCOMPRESSED
+        and not channels.stated_end(tuple(sensor.axis_properties))
+    }
+
+
+def _sensors(info: Any, behaviour: Any, end: End | None) -> Iterator[np.ndarray]:
     """Bare records keep their cameras and their vector in fields of their own."""
     if len(info.old_images) > len(behaviour.cameras):
         raise Damage(f"it has {len(info.old_images)} images for {len(behaviour.cameras)} cameras")
     for png, camera in zip(info.old_images, behaviour.cameras, strict=False):
         yield images.decode(png, (camera.height, camera.width, 1 if camera.grey else 3), ())
-    yield from map(_sensor, info.observations)
+    for observation in info.observations:
+        yield _sensor(observation, end)
     if info.old_vector:
         yield _floats(info.old_vector)
 
@@ -136,7 +188,7 @@ def _checked(sensors: Iterator[np.ndarray]) -> tuple[np.ndarray, ...]:
     return tuple(kept)
 
 
-def _sensor(observation: Any) -> np.ndarray:
+def _sensor(observation: Any, end: End | None) -> np.ndarray:
     shape = list(observation.shape)
     if observation.compression == PNG:
         return images.decode(observation.pngs, shape, list(observation.channel_mapping))
@@ -146,6 +198,8 @@ def _sensor(observation: Any) -> np.ndarray:
     plausible = 1 <= len(shape) <= 3 and all(0 <= n <= max(len(values), 2**16) for n in shape)
     if not plausible or math.prod(shape) != len(values):
         raise Damage(f"a sensor of shape {shape[:8]} has {len(values)} values")
+    if len(shape) == 3 and (end := channels.stated_end(tuple(observation.axis_properties)) or end):
+        return values.reshape(channels.telling_shape(tuple(shape), end))
     return values.reshape(shape)
 
 

@@ -1,7 +1,8 @@
 """Writing a .demo file from which ML-Agents' trainer learns the right pairs.
 
 That trainer pairs an observation with the action in the same record, so that is where it goes.
-The file's last action is left empty, the sign by which such files are known.
+The file's last action is left empty, the sign by which such files are known. A reward or a final
+observation that only fills its place is marked, in a field that ML-Agents passes over.
 """
 
 import math
@@ -15,7 +16,7 @@ from gymnasium import spaces
 from jaxtyping import Float
 
 from tutelage.core import tree
-from tutelage.core.episode import Episode
+from tutelage.core.episode import Episode, count_rows
 from tutelage.core.errors import InputError
 from tutelage.core.spaces import Space, choices, summary, unfold
 from tutelage.data import limits
@@ -51,14 +52,17 @@ def write(dataset: Dataset, out: Path, *, name: str) -> list[str]:
             "continuous": actions.spec.continuous,
             "branch_count": len(actions.spec.branches),
             "branches": actions.spec.branches,
+            "descriptions": [text.encode(errors="replace") for text in actions.names],
         },
     )
     with out.open("xb") as opened:
         opened.write(_header(name, episodes, records) + framed(behaviour))
-        for number, episode in enumerate(episodes):
+        for number, (episode, given) in enumerate(zip(episodes, dataset, strict=True)):
             flat = actions.flat(episode, f"{dataset.name}, episode {number}")
             ends_file = number == len(episodes) - 1
-            opened.writelines(_records(episode, flat, actions.spec, sensors, ends_file))
+            opened.writelines(_records(episode, given, flat, actions.spec, sensors, ends_file))
+    if any(e.rewards is None or not e.has_final_observation for e in dataset):
+        notes.append("What was filled in is marked, so Tutelage reads it back as missing.")
     notes += not_kept.extras(dataset, TARGET, but=["masks", "normalized"])
     notes += unity_sensors.changes(dataset[0].observations, sensors) + actions.changes(episodes)
     values = [
@@ -80,6 +84,13 @@ class _Actions:
         self._inferred = facts(dataset)["action_space"] is None
         parts = tree.leaves(unfold(self._space))
         self._is_box = [isinstance(part, spaces.Box) for part in parts]
+        named = [
+            (not is_box, dataset.columns.get(tree.label("actions", place), ()))
+            for is_box, (place, _) in zip(self._is_box, tree.walk(unfold(self._space)), strict=True)
+        ]
+        named.sort(key=lambda part: part[0])
+        whole = all(names for _, names in named)
+        self.names = [name for _, names in named for name in names] if whole else []
         ranges = [choices(part) for part in parts if not isinstance(part, spaces.Box)]
         start, count = np.hstack([np.zeros((2, 0), np.int64), *map(np.array, ranges)])
         # Choices that happen never to be taken must not shift the others.
@@ -111,7 +122,7 @@ class _Actions:
     def changes(self, episodes: Sequence[Episode]) -> list[str]:
         notes, spec = [], self.spec
         shapes = [
-            tree.apply(lambda part: [part.shape], unfold(s)) for s in (self._space, spec.space)
+            tree.apply(lambda part: [part.shape], unfold(s)) for s in (self._space, spec.space())
         ]
         if shapes[0] != shapes[1] or self._first.any():
             notes.append(
@@ -157,12 +168,16 @@ def _header(name: str, episodes: Sequence[Episode], records: int) -> bytes:
 
 def _records(
     episode: Episode,
+    given: Episode,
     flat: Float[np.ndarray, "steps flat"],
     spec: ActionSpec,
     sensors: Sequence[unity_sensors.Sensor],
     ends_file: bool,
 ) -> Iterator[bytes]:
-    """The trainer makes a row of each done record but the file's last, so these need actions."""
+    """The trainer makes a row of each done record but the file's last, so these need actions.
+
+    `episode` is the `given` one, filled in.
+    """
     steps, seen = len(episode), tree.leaves(episode.observations)
     rewards = [0.0, *np.asarray(episode.rewards, float).tolist()]
     masks = episode.action_masks if _masks_fit(episode, spec) else None
@@ -170,6 +185,8 @@ def _records(
         done = step == steps
         info: dict[str, Any] = {
             "reward": rewards[step],
+            "reward_is_filler": given.rewards is None,
+            "observation_is_filler": step == count_rows(given.observations),
             "done": done,
             "max_step_reached": done and not episode.terminated,
             "forbidden": [] if masks is None else (~masks[step]).tolist(),
