@@ -238,7 +238,10 @@ def test_pixels_in_any_units_give_the_same_policy_and_the_same_export(black, whi
         seen = (black + (white - black) * pictures).astype(space.dtype)
         data = tutelage.Dataset.from_arrays(seen, 1.0 * pictures[:, 0, 0], observation_space=space)
         run = tutelage.train(data=data, steps=5, settings={"learner.batch_size": 4})
-        assert tutelage.export(run, out="a.onnx", force=True)["difference"] < 1e-4
+        for target in ("plain", "unity"):
+            assert (
+                tutelage.export(run, out="a.onnx", target=target, force=True)["difference"] < 1e-4
+            )
         return [tutelage.load(run).act(row).item() for row in seen[:3]]
 
     assert acts(black, white, space) == pytest.approx(

@@ -76,8 +76,10 @@ def _recall(g: Graph, trained: Trained, frames: Sequence[Sequence[Value]]) -> li
 def _trunk(g: Graph, trained: Trained, leaves: list[Value], scaled: bool) -> Value:
     trunk, (shifts,) = trained.networks.actor.trunk, trained.statistics.normalizer()
     sensed = [
-        _sense(g, x, sensor, shift, scaled)
-        for x, sensor, shift in zip(leaves, trunk.sensors, shifts, strict=True)
+        _sense(g, x, sensor, shift, Sensor.of(space).white if scaled else 1)
+        for x, space, sensor, shift in zip(
+            leaves, trained.blueprint.inputs.leaves, trunk.sensors, shifts, strict=True
+        )
     ]
     if isinstance(trunk, UserTrunk):
         module, join = trunk.module.whole(), trained.blueprint.inputs.join
@@ -92,7 +94,8 @@ def _trunk(g: Graph, trained: Trained, leaves: list[Value], scaled: bool) -> Val
     return g.concat(features or [floats([])])
 
 
-def _sense(g: Graph, x: Value, sensor: Sensor, shift: np.ndarray | None, scaled: bool) -> Operand:
+def _sense(g: Graph, x: Value, sensor: Sensor, shift: np.ndarray | None, unit: float) -> Operand:
+    """An image comes divided by `unit`."""
     if not math.prod(sensor.shape):
         return np.zeros(sensor.shape, np.float32)
     if sensor.branches:
@@ -101,9 +104,9 @@ def _sense(g: Graph, x: Value, sensor: Sensor, shift: np.ndarray | None, scaled:
     if shift is not None:
         # Folded into the weights, a mean near 1000 would cost three digits, and the clip its place.
         return g.clip(g.op("Div", g.op("Sub", x, floats(shift[0])), floats(shift[1])), -CLIP, CLIP)
-    x = g.op("Sub", x, floats(sensor.black)) if sensor.black else x
-    span = sensor.white - sensor.black
-    return x if scaled or span == 1 else g.op("Div", x, floats(span))
+    x = g.op("Sub", x, floats(sensor.black / unit)) if sensor.black else x
+    span = (sensor.white - sensor.black) / unit
+    return x if span == 1 else g.op("Div", x, floats(span))
 
 
 def _one_hot(g: Graph, x: Value, branches: Sequence[tuple[int, int]]) -> Value:
