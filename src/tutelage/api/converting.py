@@ -16,6 +16,7 @@ from tutelage.data.dataset import ActionUnits, Dataset, facts, join
 from tutelage.data.select import Choice
 from tutelage.data.sources import Context, is_path, open_source
 from tutelage.data.survey import Survey
+from tutelage.data.unflatten import unflattened
 from tutelage.run.settings import Settings
 
 MAX_STEPS, MAX_BYTES = 5_000_000, 2**30
@@ -126,6 +127,8 @@ def _fitted(
     """One source in the environment's spaces and, where the bounds are known, in its units."""
     if rules is None and units is None and dataset.action_units != "normalized":
         return dataset
+    if rules is not None:
+        dataset = unflattened(dataset, rules.observations.space, rules.actions.space)
     stated, episodes, units = facts(dataset), list(dataset), units or dataset.action_units
     if rules is not None:
         fit.check_fit(dataset, rules.observations, rules.actions, rules.name)

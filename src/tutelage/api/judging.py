@@ -15,6 +15,7 @@ from tutelage.data.fit import check_fit
 from tutelage.data.repair import mend_ends
 from tutelage.data.survey import Survey
 from tutelage.data.table import Selection, has_masks, to_table
+from tutelage.data.unflatten import unflattened
 from tutelage.run.display import Display
 from tutelage.run.settings import CONFIG, combine, read_config
 from tutelage.run.trust import policy_of
@@ -103,6 +104,8 @@ def _judge(
     how = fields.build(EstimateSettings, given.pop("estimate", {}), "estimate.")
     checked = partial_settings(given, data=data, action_units=action_units, seed=seed)
     dataset = read_all(checked.data, MAX_STEPS, checked.seed)
+    first = policies[0][2].blueprint
+    dataset = unflattened(dataset, first.observations.space, first.actions.space)
     if dataset.action_space is None:
         raise InputError(f"{dataset.name} holds no actions to compare with. Use --env instead.")
     if checked.data.mend_ends:

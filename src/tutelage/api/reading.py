@@ -17,6 +17,7 @@ from tutelage.data.dataset import ActionUnits, Dataset, join
 from tutelage.data.doctor import diagnose
 from tutelage.data.sources import Context, read_source
 from tutelage.data.survey import Survey
+from tutelage.data.unflatten import unflattened
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
@@ -50,8 +51,10 @@ def inspect(
     """The facts about recordings, as plain values, with warnings about what looks wrong."""
     checked = partial_settings(settings, data=listed(sources), env=env, action_units=action_units)
     dataset = read_all(checked.data, checked.data.shuffle_buffer, seed=0)
+    if (rules := find_rules(checked.env)) is not None:
+        dataset = unflattened(dataset, rules.observations.space, rules.actions.space)
     survey, units = Survey(dataset), checked.action_units or dataset.action_units
-    warnings = [*dataset.warnings, *examine(survey, units, find_rules(checked.env))]
+    warnings = [*dataset.warnings, *examine(survey, units, rules)]
     return {
         "format": dataset.format,
         "episodes": len(dataset),

@@ -15,6 +15,7 @@ from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
 from tutelage.data.dataset import Dataset
 from tutelage.data.fit import check_fit
+from tutelage.data.unflatten import unflattened
 from tutelage.reporting import charts, markup
 from tutelage.reporting.charts import DEMONSTRATED, Easel, Pen
 from tutelage.reporting.markup import Content
@@ -68,6 +69,7 @@ def ask(trained: "Trained", dataset: Dataset, normalized: bool) -> Answers:
     from tutelage.run.task import check_labels
 
     codec, policy = trained.blueprint.actions, Policy(trained)
+    dataset = unflattened(dataset, trained.blueprint.observations.space, codec.space)
     check_fit(dataset, trained.blueprint.observations, codec, "the policy")
     check_labels(dataset, trained.blueprint)
     episodes = dataset[:: -(-len(dataset) // EPISODES)]

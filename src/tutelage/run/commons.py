@@ -53,8 +53,11 @@ class Commons:
         return self.recordings_of(data, shared) if data.sources else None
 
     def recordings_of(self, data: DataSettings, shared: Any = None) -> Recordings:
-        limit = None if self.judged_in is None else rules_of(self.judged_in).time_limit
-        return Recordings(data, self._settings.seed, shared, limit)
+        if (env := self.judged_in) is None:
+            return Recordings(data, self._settings.seed, shared)
+        recordings = Recordings(data, self._settings.seed, shared, rules_of(env).time_limit)
+        recordings.unflatten(env.observations.space, env.actions.space)
+        return recordings
 
     @cached_property
     def evaluator(self) -> Evaluator | None:

@@ -15,7 +15,8 @@ from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Batch
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
-from tutelage.data import columns, repair
+from tutelage.core.spaces import Space
+from tutelage.data import columns, repair, unflatten
 from tutelage.data.checksums import of_episodes
 from tutelage.data.columns import Columns
 from tutelage.data.dataset import Dataset, facts, in_order, join, without_actions
@@ -79,6 +80,7 @@ class Recordings:
             )
             self.unread_steps += max(0, opened.steps - begun[-1].steps)
         self.dataset = join(whole + begun)
+        self._restores: list[unflatten.Restore] = []
         self.whole_episodes = sum(map(len, whole))
 
     def conform(self, wanted: Columns) -> None:
@@ -91,8 +93,8 @@ class Recordings:
         """That of `dataset`, widened by reading all streamed files once."""
         for stream in (each for each in self.streams if isinstance(each, ShardStream)):
             for piece in stream.once_through():
-                piece = in_order(piece, self.dataset.columns, self.dataset.name)
-                values = codec.separate(tree.concatenate([e.actions for e in piece])).continuous
+                episodes = self._restored(in_order(piece, self.dataset.columns, self.dataset.name))
+                values = codec.separate(tree.concatenate([e.actions for e in episodes])).continuous
                 low, high = (
                     np.minimum(low, values.min(axis=0)),
                     np.maximum(high, values.max(axis=0)),
@@ -115,6 +117,13 @@ class Recordings:
     def _checksum_of_whole(self) -> int:
         return of_episodes(itertools.islice(self.dataset, self.whole_episodes))
 
+    def unflatten(self, observations: Space, actions: Space) -> None:
+        """Give RLlib's flat vectors these spaces' structure, also those still to be streamed."""
+        flat = self.dataset
+        self.dataset = unflatten.unflattened(flat, observations, actions)
+        if self.dataset is not flat:
+            self._restores.append(unflatten.restorer(flat, observations, actions))
+
     def require_actions(self, reader: str) -> None:
         if not self.has_actions:
             raise InputError(
@@ -134,7 +143,13 @@ class Recordings:
                 episode = columns.reordered(next(stream), order) if order else next(stream)
                 episodes += [episode] if faults is None else faults.mended([episode])
                 steps -= len(episode)
+        episodes = self._restored(episodes)
         return episodes if self.settings.actions else list(without_actions(episodes))
+
+    def _restored(self, episodes: Iterable[Episode]) -> list[Episode]:
+        for restore in self._restores:
+            episodes = map(restore, episodes)
+        return list(episodes)
 
     def _as_wanted(self, dataset: Dataset, time_limit: int | None) -> Dataset:
         episodes: Iterable[Episode] = dataset

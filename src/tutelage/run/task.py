@@ -138,6 +138,7 @@ def check_ends(recordings: Recordings, stepper: Stepper | None, name: str) -> No
 
 
 def fit_to(recordings: Recordings, blueprint: Blueprint) -> None:
+    recordings.unflatten(blueprint.observations.space, blueprint.actions.space)
     recordings.conform(dict(blueprint.columns))
     fit.check_fit(recordings.dataset, blueprint.observations, blueprint.actions, "the policy")
     check_labels(recordings.dataset, blueprint)

@@ -6,7 +6,6 @@ stand alone, or are large, has `pieces(files, **options)` too, for streaming. On
 recognises other files of its container too has `is_stray(file, **options)`, to tell them apart.
 """
 
-import glob
 import importlib
 import inspect
 import os
@@ -23,7 +22,8 @@ from tutelage.core.errors import InputError, suggest
 from tutelage.core.files import as_path
 from tutelage.core.words import natural_order, some_of
 from tutelage.data.dataset import Dataset, Piece, join
-from tutelage.data.formats.common import heads
+from tutelage.data.formats.common import damage, episode_wise, folders, heads
+from tutelage.data.formats.common.partial_reads import Salvage
 
 
 class Format(NamedTuple):
@@ -39,10 +39,11 @@ FORMATS = {
     "rllib_parquet": Format("rllib.parquet_reader", "RLlib Parquet"),
     "robomimic": Format("arrays.robomimic", "robomimic HDF5"),
     "d3rlpy": Format("arrays.d3rlpy", "d3rlpy HDF5"),
-    "d4rl": Format("arrays.d4rl", "D4RL HDF5"),
+    "aloha": Format("arrays.aloha", "ALOHA HDF5"),
+    "d4rl": Format("arrays.d4rl", "HDF5 of plain arrays, such as D4RL's"),
     "imitation_npz": Format("arrays.imitation_npz", "imitation npz"),
     "stable_baselines": Format("arrays.stable_baselines", "Stable Baselines npz"),
-    "d4rl_npz": Format("arrays.d4rl_npz", "npz with D4RL's keys"),
+    "d4rl_npz": Format("arrays.d4rl_npz", "npz of plain arrays"),
     "rllib_json": Format("rllib.json_reader", "RLlib JSON lines"),
     "unity_demo": Format("unity.reader", "Unity .demo"),
     "table": Format("tables.reader", "a table in CSV, TSV, Parquet, JSON lines or xlsx"),
@@ -61,19 +62,23 @@ def find_files(path: str | os.PathLike[str]) -> list[Path]:
         raise InputError(f"{text} is a URL. Download it first, and give the path of the copy.")
     literal = as_path(text)
     swap.settle(next((p for p in literal.parents if os.path.isdir(p)), Path()))  # noqa: PTH112
-    matches = [literal] if text and os.path.exists(literal) else _matches(literal)  # noqa: PTH110
+    matches = [literal] if text and os.path.exists(literal) else folders.matches(literal)  # noqa: PTH110
     if not matches:
         raise InputError(f"No file matches '{text}'. Check the path; it starts from {Path.cwd()}.")
     if [folder for folder in {match.parent for match in matches} if swap.settle(folder)]:
-        matches = _matches(literal) or matches
-    files = outputs.reading(file for match in matches for file in _files_in(match))
+        matches = folders.matches(literal) or matches
+    found = folders.each_once(file for match in matches for file in folders.files_in(match))
+    files = outputs.reading(found)
     if not files:
         raise InputError(f"{text} holds no files. Name the folder that holds the recordings.")
-    return sorted(dict.fromkeys(files), key=natural_order)
+    return sorted(files, key=natural_order)
 
 
 class Files:
-    """Files of any formats. Those that hold no steps, beside others that do, give a warning."""
+    """Files of any formats. Those that are no recordings, beside others that are, give a warning.
+
+    One that is damaged past recognition, or cannot be reached, is refused unless `partial` is set.
+    """
 
     def __init__(self, files: Sequence[Path], options: Mapping[str, Any]) -> None:
         self._options, self._first = dict(options), files[0]
@@ -83,16 +88,30 @@ class Files:
         if format is not None and str(format) not in FORMATS:
             raise InputError(f"There is no format '{format}'. {suggest(format, FORMATS)}")
         self._groups: dict[str, list[Path]] = {}
+        self._salvage = Salvage(self._options.get("partial", False))
         unknown: list[Path] = []
+        faults: list[InputError] = []
         with self._readable():
             for file in files:
-                name = format or _recognise(file)
+                try:
+                    head = heads.of(file)
+                except OSError as error:
+                    if len(files) > 1 and damage.is_bystander(file):
+                        continue
+                    faults.append(damage.of_unopened(file, error))
+                    continue
+                name = format or _recognise(file, head)
                 (self._groups.setdefault(name, []) if name else unknown).append(file)
             if not self._groups:
-                raise InputError(_why_unknown(unknown[0]))
-        _check_options(list(self._groups), self._options)
-        self._warnings = _left_out(unknown, "of no known format")
-        if len(self._groups) > 1:
+                raise faults[0] if faults else _why_unknown(unknown or files)
+            _check_options(list(self._groups), self._options)
+            kin = damage.families(self.used) if unknown else set()
+            verdicts = {file: damage.of_unknown(file, kin) for file in unknown}
+        for fault in (*faults, *filter(None, verdicts.values())):
+            self._salvage.leave_out(fault, "all of it")
+        self._left_out([file for file in unknown if not verdicts[file]], "of no known format")
+        # The reader of tables tells its own strays apart.
+        if len(self.used) > 1 and list(self._groups) != ["table"]:
             self._leave_out_strays()
 
     @property
@@ -101,23 +120,40 @@ class Files:
         return [file for files in self._groups.values() for file in files]
 
     def read(self) -> Dataset:
-        return join(
-            [self._read(name, self._reader(name, files)) for name, files in self._groups.items()]
-        )
+        return join([self._read(name, partial(self._whole, name)) for name in self._groups])
 
     def pieces(self) -> list[Piece]:
         """Each file is one, unless its format knows better."""
-        if len(self._groups) == 1 and len(*self._groups.values()) > 1:
+        if list(self._groups) == ["table"] and len(self.used) > 1:
             self._leave_out_strays()  # Alone in a piece, one would be refused.
         found = []
         with self._readable():
-            for name, files in self._groups.items():
-                if hasattr(module := _module(name), "pieces"):
-                    own = module.pieces(files, **self._options_for(name))
-                else:
-                    own = [Piece(file.stat().st_size, self._reader(name, [file])) for file in files]
+            for name in self._groups:
+                # With `partial`, a file might come to nothing.
+                whole = [Piece(0, partial(self._whole, name))]
+                own = whole if self._skips_files(name) else self._pieces(name)
                 found += [Piece(size, partial(self._read, name, read)) for size, read in own]
         return found
+
+    def _pieces(self, format: str) -> list[Piece]:
+        files = self._groups[format]
+        if hasattr(module := _module(format), "pieces"):
+            return list(module.pieces(files, **self._options_for(format)))
+        return [Piece(file.stat().st_size, self._reader(format, [file])) for file in files]
+
+    def _skips_files(self, format: str) -> bool:
+        """Where a reader can save nothing of a damaged file, `partial` leaves the file out."""
+        return self._salvage.partial and "partial" not in _options_of(format)
+
+    def _whole(self, format: str) -> Dataset:
+        if not self._skips_files(format):
+            return self._reader(format, self._groups[format])()
+        sound, warnings = episode_wise.gather(
+            self._pieces(format), lambda piece: piece.read(), self._first, True, unit="files"
+        )
+        dataset = join(sound)
+        dataset.warnings += tuple(warnings)
+        return dataset
 
     def _leave_out_strays(self) -> None:
         """Unless there is nothing else, in which case a reader will say what they lack."""
@@ -132,7 +168,17 @@ class Files:
         kept = {name: [f for f in files if f not in strays] for name, files in self._groups.items()}
         if any(kept.values()):
             self._groups = {name: files for name, files in kept.items() if files}
-            self._warnings += _left_out(sorted(strays), "with no observations or actions")
+            kin = damage.families(self.used)
+            for file in sorted(strays):
+                if fault := damage.of_stray(file, kin):
+                    self._salvage.leave_out(fault, "all of it")
+                    strays.remove(file)
+            self._left_out(sorted(strays), "with no observations or actions")
+
+    def _left_out(self, files: Sequence[Path], reason: str) -> None:
+        if files:
+            names = some_of([file.name for file in files], 5)
+            self._salvage.warnings.append(f"Left out {len(files)} file(s) {reason}: {names}.")
 
     def _options_for(self, format: str) -> dict[str, Any]:
         """In a mixed folder, each reader gets the options that it knows."""
@@ -146,7 +192,7 @@ class Files:
             dataset = read()
         dataset.format = format
         dataset.columns = dataset.columns if self._by_name else {}
-        dataset.warnings += self._warnings
+        dataset.warnings += tuple(self._salvage.warnings)
         return dataset
 
     @contextmanager
@@ -160,17 +206,11 @@ class Files:
             ) from None
 
 
-def _left_out(files: Sequence[Path], reason: str) -> tuple[str, ...]:
-    names = some_of([file.name for file in files], 5)
-    return (f"Left out {len(files)} file(s) {reason}: {names}.",) if files else ()
-
-
 def _module(format: str) -> ModuleType:
     return importlib.import_module(f"{__package__}.{FORMATS[format].module}")
 
 
-def _recognise(file: Path) -> str | None:
-    head = heads.of(file)
+def _recognise(file: Path, head: bytes) -> str | None:
     return next((name for name in FORMATS if _module(name).recognises(file, head)), None)
 
 
@@ -179,7 +219,7 @@ def _options_of(format: str) -> list[str]:
 
 
 def _check_options(formats: Sequence[str], options: Mapping[str, Any]) -> None:
-    known = {option for format in formats for option in _options_of(format)}
+    known = {"partial", *(option for format in formats for option in _options_of(format))}
     for option in options:
         if option not in known:
             titles = " and of ".join(FORMATS[format].title for format in formats)
@@ -189,38 +229,10 @@ def _check_options(formats: Sequence[str], options: Mapping[str, Any]) -> None:
             )
 
 
-def _why_unknown(file: Path) -> str:
-    head = heads.of(file)
-    if not head.strip():
-        return f"{file} is empty. Record it again, or check that it was copied whole."
-    if head.startswith(heads.LFS_POINTER):
-        return heads.lfs_advice(file)
+def _why_unknown(files: Sequence[Path]) -> InputError:
+    file = next((file for file in files if not damage.is_bystander(file)), files[0])
     titles = "; ".join(format.title for format in FORMATS.values())
-    return (
+    return damage.of_blank(file) or InputError(
         f"{file} is in no format that Tutelage reads: {titles}. Load it "
         "yourself and pass the arrays to tutelage.Dataset.from_arrays, or write a Source."
     )
-
-
-def _matches(pattern: Path) -> list[Path]:
-    """Folders that exist are taken literally, so `my runs [1]/*.json` finds its files."""
-    root = next((p for p in pattern.parents if os.path.isdir(p)), Path())  # noqa: PTH112
-    if not pattern.name or not pattern.is_relative_to(root):
-        return []
-    rest = str(pattern.relative_to(root))
-    return [root / match for match in glob.glob(rest, root_dir=root, recursive=True)]  # noqa: PTH207
-
-
-def _files_in(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    entries = list(path.rglob("*"))
-    if [entry for entry in entries if entry.name == swap.INCOMING and swap.settle(entry.parent)]:
-        entries = list(path.rglob("*"))
-    return [
-        file
-        for file in entries
-        if file.is_file()
-        and file.suffix != ".meta"  # Unity keeps one beside every asset.
-        and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
-    ]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tutelage.core import fields, tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
@@ -22,14 +23,16 @@ def recognises(path: Path, head: bytes) -> bool:
     return hdf5.holds(path, head, "num_episodes", "discrete_action", "episode_terminals")
 
 
-def read(files: Sequence[Path], partial: bool = False) -> Dataset:
-    return flat_steps.with_single_choices(join([_read_file(file, partial) for file in files]))
+def read(files: Sequence[Path], partial: bool = False, late_rewards: bool | None = None) -> Dataset:
+    """`late_rewards` says whether a file without a version stores each reward a row late."""
+    late = fields.convert(late_rewards, bool | None, "late_rewards")
+    return flat_steps.with_single_choices(join([_read_file(f, partial, late) for f in files]))
 
 
-def _read_file(file: Path, partial: bool) -> Dataset:
+def _read_file(file: Path, partial: bool, late: bool | None) -> Dataset:
     with hdf5.open_file(file, Salvage(partial)) as root:
         if "num_episodes" not in root:
-            return _version_1(root, file)
+            return _version_1(root, file, late)
         count = root["num_episodes"].numbers()
         if count.shape or count.dtype.kind == "f":
             raise InputError(f"{file}: num_episodes is {count}. Copy or save the file again.")
@@ -40,7 +43,7 @@ def _read_file(file: Path, partial: bool) -> Dataset:
     return Dataset(episodes, name=str(file), warnings=warnings)
 
 
-def _version_1(root: hdf5.Node, file: Path) -> Dataset:
+def _version_1(root: hdf5.Node, file: Path, late: bool | None) -> Dataset:
     arrays = {key: root[key].numbers() for key in (*flat_steps.MAIN, "rewards", "terminals")}
     if "episode_terminals" in root:
         arrays["dones"] = root["episode_terminals"].numbers()
@@ -48,14 +51,26 @@ def _version_1(root: hdf5.Node, file: Path) -> Dataset:
         actions = arrays["actions"]
         if actions.dtype.kind == "f" and np.all((actions % 1 == 0) & (abs(actions) < 2**31)):
             arrays["actions"] = actions.astype(np.int32)
-    warnings = []
-    if "version" not in root:
-        warnings.append(
-            f"{file} has no version, so it may be from before d3rlpy 1.0, which stored each "
-            "reward one row after its action. If so, move the rewards up a row before training "
-            "on them."
+    dataset = flat_steps.to_dataset(arrays, file)
+    if "version" in root or late is False:
+        return dataset
+    if late:
+        moved = (_moved_up(episode) for episode in dataset if len(episode) > 1)
+        return Dataset(moved, name=dataset.name, warnings=dataset.warnings)
+    # Where rewards come a row late, nothing has been earned on an episode's first row.
+    if arrays["rewards"].any() and not any(tree.take(e.rewards, 0) for e in dataset):
+        raise InputError(
+            f"{file} has no version, and no reward on any episode's first row, so it may be from "
+            "before d3rlpy 1.0, which stored each reward one row after its action. Say whether it "
+            "is, with --set data.options.late_rewards=true or false."
         )
-    return flat_steps.to_dataset(arrays, file, warnings)
+    return dataset
+
+
+def _moved_up(e: Episode) -> Episode:
+    """The last row holds the final observation, beside an action that was never taken."""
+    actions, rewards = tree.take(e.actions, slice(-1)), tree.take(e.rewards, slice(1, None))
+    return Episode(e.observations, actions, rewards, e.terminated, e.truncated)
 
 
 def _episode(root: hdf5.Node, number: int) -> Episode:

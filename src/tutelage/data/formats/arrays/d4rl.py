@@ -1,11 +1,15 @@
-"""D4RL's HDF5 files: flat arrays with one step a row."""
+"""HDF5 files of plain arrays, under D4RL's keys or other usual ones, perhaps a group an episode."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tutelage.data.dataset import Dataset, join
-from tutelage.data.formats.arrays import flat_steps, hdf5
+from tutelage.data.formats.arrays import flat_steps, hdf5, keys
+from tutelage.data.formats.arrays.keys import Names
+
+_NUMBERED = re.compile(r"\D*\d+")
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -15,23 +19,51 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def is_stray(file: Path, **options: Any) -> bool:
     with hdf5.open_file(file) as root:
-        return flat_steps.holds_no_steps(root.names())
+        return keys.holds_no_steps((_episodes(root, options) or [root])[0].names(), options)
 
 
-def read(files: Sequence[Path], step_limit: int | None = None) -> Dataset:
+def read(
+    files: Sequence[Path],
+    step_limit: int | None = None,
+    *,
+    observations: Names = None,
+    actions: Names = None,
+    next_observations: Names = None,
+    reward: Names = None,
+    episode: Names = None,
+    step: Names = None,
+    terminated: Names = None,
+    truncated: Names = None,
+    done: Names = None,
+    by_episode: bool | None = None,
+) -> Dataset:
     """`step_limit` is the environment's, for early files that have no timeouts."""
-    return join([_read_file(file, step_limit) for file in files])
+    options = dict(locals())
+    return join([_read_file(file, options) for file in files])
 
 
-def _read_file(file: Path, step_limit: int | None) -> Dataset:
+def _read_file(file: Path, options: dict[str, Any]) -> Dataset:
     with hdf5.open_file(file) as root:
-        keys = root.names()
-        warnings = flat_steps.check_keys(keys, file)
-        arrays = {key: root[key].numbers() for key in keys if key in flat_steps.KEYS}
-    shows_cuts = arrays.keys() & {"next_observations", "dones", *flat_steps.TRUNCATED}
-    if not shows_cuts and step_limit is None:
-        warnings.append(
-            f"{file} has no timeouts, so an episode that met a time limit is joined to the next. "
-            "If its environment has one, give it with --set data.options.step_limit=STEPS."
-        )
-    return flat_steps.to_dataset(arrays, file, warnings, step_limit)
+        if not (groups := _episodes(root, options)):
+            return flat_steps.read(_store(root), options, needs_timeouts=True)
+        parts = [flat_steps.read(_store(group), options, is_episode=True) for group in groups]
+    dataset = join(parts)
+    dataset.name, dataset.warnings = str(file), parts[0].warnings
+    return dataset
+
+
+def _episodes(root: hdf5.Node, options: dict[str, Any]) -> list[hdf5.Node]:
+    """Groups such as traj_0 and traj_1, in a file that has no steps outside them."""
+    names = root.names()
+    if not keys.holds_no_steps(names, options):
+        return []
+    return [group for n in filter(_NUMBERED.fullmatch, names) if (group := root[n]).is_group]
+
+
+def _store(group: hdf5.Node) -> keys.Store:
+    return keys.Store(
+        str(group),
+        group.names(),
+        group.arrays_under,
+        lambda paths: {path: group[path].numbers() for path in paths},
+    )

@@ -1,11 +1,12 @@
-"""NumPy's npz files with D4RL's keys: flat arrays with one step a row."""
+"""NumPy's npz files of plain arrays, under D4RL's keys or other usual ones."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tutelage.data.dataset import Dataset, join
-from tutelage.data.formats.arrays import flat_steps, npz
+from tutelage.data.formats.arrays import flat_steps, keys, npz
+from tutelage.data.formats.arrays.keys import Names
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -14,14 +15,31 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def is_stray(file: Path, **options: Any) -> bool:
-    return flat_steps.holds_no_steps(npz.keys(file))
+    return keys.holds_no_steps(_store(file).keys, options)
 
 
-def read(files: Sequence[Path], step_limit: int | None = None) -> Dataset:
+def read(
+    files: Sequence[Path],
+    step_limit: int | None = None,
+    *,
+    observations: Names = None,
+    actions: Names = None,
+    next_observations: Names = None,
+    reward: Names = None,
+    episode: Names = None,
+    step: Names = None,
+    terminated: Names = None,
+    truncated: Names = None,
+    done: Names = None,
+    by_episode: bool | None = None,
+) -> Dataset:
     """Read each file on its own: no episode goes on from one into the next."""
-    return join([_read_file(file, step_limit) for file in files])
+    options = dict(locals())
+    return join([flat_steps.read(_store(file), options) for file in files])
 
 
-def _read_file(file: Path, step_limit: int | None) -> Dataset:
-    warnings = flat_steps.check_keys(npz.keys(file), file)
-    return flat_steps.to_dataset(npz.load(file, (), flat_steps.KEYS), file, warnings, step_limit)
+def _store(file: Path) -> keys.Store:
+    groups: dict[str, list[str]] = {}
+    for path in npz.keys(file):
+        groups.setdefault(path.split("/")[0], []).append(path)
+    return keys.Store(str(file), list(groups), groups.__getitem__, lambda p: npz.load(file, p))

@@ -26,6 +26,7 @@ def write(dataset: Dataset, out: Path) -> list[str]:
             "Choose the format tutelage or minari."
         )
     notes = [*not_kept.extras(dataset, TARGET), f"{TARGET} holds no spaces, bounds or environment."]
+    notes += not_kept.names(dataset, TARGET)
     seen = [_flat(episode.observations) for episode in dataset]
     if not isinstance(first.observations, np.ndarray):
         notes.append(f"Observations were flattened into columns: {_columns(first.observations)}.")

@@ -1,50 +1,49 @@
 """Flat arrays with one step a row, under D4RL's keys. Other formats rename theirs to these."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
-from jaxtyping import Shaped
 
+from tutelage.core import fields, tree
 from tutelage.core.errors import InputError
+from tutelage.core.tree import Tree
 from tutelage.data import infer
 from tutelage.data.dataset import Dataset, facts
-from tutelage.data.formats.arrays.npz import listed
+from tutelage.data.formats.arrays import keys, shapes
 from tutelage.data.formats.common.end_flags import end_flags
 from tutelage.data.rows import cut_episodes
 
-Arrays: TypeAlias = Mapping[str, Shaped[np.ndarray, "..."]]
+Arrays: TypeAlias = Mapping[str, Tree]
 
 MAIN = ("observations", "actions")
-TERMINATED = ("terminals", "terminations", "terminated", "terminateds")
-TRUNCATED = ("timeouts", "truncations", "truncated", "truncateds")
-SCALARS = ("rewards", "dones", *TERMINATED, *TRUNCATED)
-KEYS = (*MAIN, "next_observations", *SCALARS)
+SCALARS = ("rewards", "last", *shapes.FLAGS)
 
 
-def holds_no_steps(keys: Collection[str]) -> bool:
-    """Not even under other names, as in a file of weights or of scores."""
-    return not any(re.match(r"(?i)(obs|observations?|states?|actions?|acts)\b", k) for k in keys)
-
-
-def check_keys(keys: Collection[str], file: Path) -> list[str]:
-    """Refuse a file that lacks the main keys, and warn of those that are not used."""
-    # A misspelt key must not pass for a missing one. D4RL keeps its extras under these two.
-    others = [key for key in keys if key not in KEYS and not key.startswith(("infos", "metadata"))]
-    if "observations" not in keys or ("actions" not in keys and others):
-        raise InputError(
-            f"{file} has the keys {listed(keys)}, but observations and actions are needed; "
-            "rewards, terminals, timeouts and next_observations are optional. Save it with these "
-            "keys and one step a row, or use tutelage.Dataset.from_arrays."
+def read(
+    store: keys.Store,
+    options: Mapping[str, Any],
+    needs_timeouts: bool = False,
+    is_episode: bool = False,
+) -> Dataset:
+    """Plain arrays under any usual names. `is_episode` says that they are known to hold one."""
+    found, warnings = keys.chosen(store, options)
+    by_episode = fields.convert(options["by_episode"], bool | None, "by_episode")
+    if is_episode:
+        found, by_episode = shapes.with_one_end(found), False
+    arrays, limit = shapes.by_step(found, store.name, by_episode), options["step_limit"]
+    shows_cuts = arrays.keys() & {"next_observations", "dones", "timeouts", "last"}
+    if needs_timeouts and "terminals" in arrays and not shows_cuts and limit is None:
+        warnings.append(
+            f"{store.name} has no timeouts, so an episode that met a time limit is joined to the "
+            "next. If its environment has one, give it with --set data.options.step_limit=STEPS."
         )
-    return [f"{file}: left out the unknown keys {listed(others)}."] if others else []
+    return to_dataset(arrays, store.name, warnings, limit)
 
 
 def to_dataset(
-    arrays: Arrays, file: Path, warnings: Sequence[str] = (), step_limit: int | None = None
+    arrays: Arrays, file: object, warnings: Sequence[str] = (), step_limit: int | None = None
 ) -> Dataset:
     """`step_limit` cuts an episode that has gone on for so many steps."""
 
@@ -54,20 +53,18 @@ def to_dataset(
     rows = check_shapes(arrays, file)
     scalars = {key: arrays[key].reshape(rows) for key in SCALARS if key in arrays}
     terminated, truncated = end_flags(
-        scalars,
-        rows,
-        where,
-        terminated=_spelling(TERMINATED, scalars, file),
-        truncated=_spelling(TRUNCATED, scalars, file),
-        done="dones",
+        scalars, rows, where, terminated="terminals", truncated="timeouts", done="dones"
     )
+    last = scalars.get("last")
     if step_limit is not None:
         if type(step_limit) is not int or step_limit < 1:
             raise InputError(f"step_limit is {step_limit!r}. Give a whole number of at least 1.")
         row = np.arange(rows)
-        starts = np.maximum.accumulate(row * np.roll(terminated | truncated, 1))
+        starts = np.maximum.accumulate(
+            row * np.roll(terminated | truncated | scalars.get("last", False), 1)
+        )
         truncated |= ((row - starts + 1) % min(step_limit, rows + 1) == 0) & ~terminated
-    elif "next_observations" not in arrays and not (terminated | truncated).any():
+    elif not (arrays.keys() & {"next_observations", "last"} or (terminated | truncated).any()):
         warnings = [
             *warnings,
             f"{file} has no end flag set and no next_observations, so its {rows} steps are taken "
@@ -79,29 +76,34 @@ def to_dataset(
         rewards=scalars.get("rewards"),
         terminated=terminated,
         truncated=truncated,
+        last_rows=last,
         next_observations=arrays.get("next_observations"),
         where=where,
     )
     return Dataset(episodes, name=str(file), warnings=warnings)
 
 
-def check_shapes(arrays: Arrays, file: Path) -> int:
+def check_shapes(arrays: Arrays, file: object) -> int:
     """The number of steps, on which all arrays must agree."""
-    for key in arrays.keys() & MAIN:
-        if arrays[key].ndim == 0 or arrays[key].size == 0:
-            raise InputError(
-                f"{file} holds no steps: {key} has the shape {arrays[key].shape}. Save at least "
-                "one row of numbers."
-            )
-    rows = len(arrays.get("actions", arrays["observations"]))
-    observations = (rows, *arrays["observations"].shape[1:])
-    for key, array in arrays.items():
-        allowed = [observations] if key.endswith("observations") else [(rows,), (rows, 1)]
-        if key != "actions" and array.shape not in allowed:
-            raise InputError(
-                f"{file}: {key} has the shape {array.shape}, but {allowed[0]} is needed for {rows} "
-                "steps. Save one step a row, with the episodes one after another."
-            )
+    parts = {key: list(tree.walk(values)) for key, values in arrays.items()}
+    for key in parts.keys() & MAIN:
+        for place, leaf in parts[key]:
+            if leaf.ndim == 0 or leaf.size == 0:
+                raise InputError(
+                    f"{file} holds no steps: {tree.label(key, place)} has the shape {leaf.shape}. "
+                    "Save at least one row of numbers."
+                )
+    rows, seen = len(parts.get("actions", parts["observations"])[0][1]), dict(parts["observations"])
+    for key, leaves in parts.items():
+        for place, leaf in leaves:
+            like = seen.get(place, leaf) if key.endswith("observations") else leaf
+            allowed = [(rows,), (rows, 1)] if key in SCALARS else [(rows, *like.shape[1:])]
+            if leaf.shape not in allowed:
+                raise InputError(
+                    f"{file}: {tree.label(key, place)} has the shape {leaf.shape}, but "
+                    f"{allowed[0]} is needed for {rows} steps. Save one step a row, with the "
+                    "episodes one after another."
+                )
     return rows
 
 
@@ -116,12 +118,3 @@ def with_single_choices(dataset: Dataset) -> Dataset:
     stated = facts(dataset)
     stated["action_space"] = spaces.Discrete(int(space.nvec[0]), start=int(space.start[0]))
     return Dataset(dataset, **stated)
-
-
-def _spelling(spellings: Sequence[str], scalars: Arrays, file: Path) -> str:
-    """The key under which a file keeps an end flag."""
-    first, *others = [key for key in spellings if key in scalars] or spellings[:1]
-    for other in others:
-        if not np.array_equal(scalars[first], scalars[other]):
-            raise InputError(f"{file}: {first} and {other} name one flag, but differ. Keep one.")
-    return first

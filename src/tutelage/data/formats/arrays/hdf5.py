@@ -156,6 +156,13 @@ class Node:
         texts = (name.decode(errors="surrogateescape") for name in found)
         return sorted(texts, key=natural_order)
 
+    def arrays_under(self, path: str) -> list[str]:
+        """The paths of all arrays in a group, at any depth, or that of an array itself."""
+        if not (node := self[path]).is_group:
+            return [path]
+        inside = (f"{path}/{name}".lstrip("/") for name in node.names())
+        return [found for each in inside for found in self.arrays_under(each)]
+
     def attribute(self, name: str) -> Any:
         """A group's attribute as plain Python values, or None."""
         with _Reporting(self):

@@ -12,13 +12,13 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.tree import Tree
 from tutelage.core.words import natural_order
-from tutelage.data.dataset import Dataset, Piece, join
+from tutelage.data.dataset import ActionUnits, Dataset, Piece, join
 from tutelage.data.formats.arrays import hdf5
 from tutelage.data.formats.common import episode_wise
 from tutelage.data.formats.common.partial_reads import Salvage
 
-GYM_TYPE = 2
-"""The `type` of an environment whose name is a Gym id."""
+ROBOSUITE_TYPE, GYM_TYPE = 1, 2
+"""The `type` of an environment in `env_args`. The name of the second kind is a Gym id."""
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -57,7 +57,19 @@ class _File:
             self._demos = _demos(root) if split is None else _split(root, str(split))
             if keys is not None and self._demos:
                 _check_keys(root["data"][self._demos[0]], keys)
-            self._env_id = _env_id(root["data"].attribute("env_args"))
+            stated = _env_args(root["data"].attribute("env_args"))
+            is_raw = root["data"].attribute("repository_version") is not None
+        kind = stated.get("type", stated.get("env_type"))
+        self._env_id = (
+            str(stated["env_name"]) if kind == GYM_TYPE and "env_name" in stated else None
+        )
+        self._units: ActionUnits | None = None
+        if kind == ROBOSUITE_TYPE or is_raw:
+            self._units = "normalized"
+        elif kind == GYM_TYPE and "env_kwargs" not in stated:
+            # Isaac Lab stores what it sent. robomimic's own tools, which always write env_kwargs,
+            # ask for normalised actions but do not see to it.
+            self._units = "env"
 
     def pieces(self) -> list[Piece]:
         # With `partial`, a range of demonstrations might come to nothing.
@@ -65,7 +77,9 @@ class _File:
             return [Piece(self._file.stat().st_size, self.read)]
         with hdf5.open_file(self._file) as root:
             data = root["data"]
-            normalized = all(_is_normalized(data[d]["actions"].numbers()) for d in self._demos)
+            normalized = self._units == "normalized" and all(
+                _is_normalized(data[demo]["actions"].numbers()) for demo in self._demos
+            )
         return episode_wise.ranges(self._demos, lambda demos: self.read(demos, normalized))
 
     def read(self, demos: Sequence[str] | None = None, normalized: bool = True) -> Dataset:
@@ -82,10 +96,13 @@ class _File:
         if texts:
             warnings.append(f"{file}: left out {', '.join(sorted(texts))}, which is not numbers.")
         # Files converted to absolute targets keep the layout, but not the range.
-        normalized &= all(_is_normalized(episode.actions) for episode in episodes)
+        units = self._units
+        if units == "normalized":
+            normalized &= all(_is_normalized(episode.actions) for episode in episodes)
+            units = units if normalized else None
         return Dataset(
             episodes,
-            action_units="normalized" if normalized else None,
+            action_units=units,
             env_id=self._env_id,
             name=str(file),
             warnings=warnings,
@@ -153,10 +170,8 @@ def _is_normalized(actions: np.ndarray) -> bool:
     return actions.dtype.kind == "f" and bool(np.all(np.abs(actions) <= 1 + 1e-6))
 
 
-def _env_id(env_args: Any) -> str | None:
+def _env_args(text: Any) -> dict[str, Any]:
     try:
-        stated = json.loads(env_args)
-        is_gym = stated.get("type", stated.get("env_type")) == GYM_TYPE
-        return str(stated["env_name"]) if is_gym else None
-    except (TypeError, ValueError, LookupError, AttributeError, RecursionError):
-        return None
+        return dict(json.loads(text))
+    except (TypeError, ValueError, RecursionError):
+        return {}

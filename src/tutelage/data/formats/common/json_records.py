@@ -13,8 +13,8 @@ from tutelage.data import limits
 
 Record: TypeAlias = dict[str, Any]
 
-# Joining files leaves byte-order marks and DOS end marks between records.
-_BETWEEN = re.compile(r"[\s,\[\]\ufeff\x1a]*")
+_BETWEEN = re.compile(r"[\s,\ufeff\x1a]*")
+"""Joining files leaves byte-order marks and DOS end marks between records."""
 _DECODER = json.JSONDecoder()
 
 
@@ -26,7 +26,7 @@ class BadRecord(InputError):
         self.line = line
 
 
-class _Unfinished(BadRecord):
+class CutOff(BadRecord):
     """The text ends inside a record or an array."""
 
 
@@ -52,21 +52,13 @@ def records(text: IO[str], name: str, decode: Callable[[str], Any]) -> Iterator[
             found = [(number, decode(line))]
         except (msgspec.DecodeError, RecursionError):
             try:
-                found = list(_scan(line, name, number))
-            except _Unfinished:
-                yield from _scan(_read_rest(text, line, name, number), name, number)
+                found = list(_values(line, name, number))
+            except CutOff:
+                rest = line + text.read(limits.MAX_LINE_BYTES + 1 - len(line))
+                _check_size(rest, name, number)
+                yield from _values(rest, name, number)
                 return
         yield from found
-
-
-def _read_rest(text: IO[str], line: str, name: str, number: int) -> str:
-    pieces, size = [line], len(line)
-    while size <= limits.MAX_LINE_BYTES and (piece := text.read(2**20)):
-        pieces.append(piece)
-        size += len(piece)
-    rest = "".join(pieces)
-    _check_size(rest, name, number)
-    return rest
 
 
 def _check_size(text: str, name: str, number: int) -> None:
@@ -78,24 +70,13 @@ def _check_size(text: str, name: str, number: int) -> None:
         )
 
 
-def _scan(text: str, name: str, first_line: int) -> Iterator[tuple[int, Record]]:
-    """The objects in a text, whether side by side or in an array."""
-    line, counted, position, open_arrays = first_line, 0, 0, 0
-    while gap := _BETWEEN.match(text, position):
-        open_arrays += gap[0].count("[") - gap[0].count("]")
-        if (start := gap.end()) == len(text):
-            break
-        line += text.count("\n", counted, start)
-        counted = start
-        if text[start] != "{":
-            shown = text[start : start + 30].splitlines()[0]
-            raise BadRecord(
-                f"{name}, line {line}: {shown!r} is not the start of a JSON object. Correct or "
-                "delete that line.",
-                line,
-            )
+def _values(text: str, name: str, first_line: int) -> Iterator[tuple[int, Record]]:
+    """The objects in a text. Those of an array count as on the line on which it opens."""
+    line, start, end = first_line, 0, 0
+    while (gap := _BETWEEN.match(text, end)) and gap.end() < len(text):
+        line, start = line + text.count("\n", start, gap.end()), gap.end()
         try:
-            record, position = _DECODER.raw_decode(text, start)
+            value, end = _DECODER.raw_decode(text, start) if text[start] in "{[" else (None, end)
         except json.JSONDecodeError as error:
             raise _explain(error, name, line, first_line + error.lineno - 1) from None
         except (ValueError, RecursionError) as error:
@@ -103,20 +84,21 @@ def _scan(text: str, name: str, first_line: int) -> Iterator[tuple[int, Record]]
                 f"{name}, line {line} cannot be read ({describe(error)}). Correct or delete it.",
                 line,
             ) from None
-        yield line, record
-    if open_arrays > 0:
-        raise _Unfinished(
-            f"{name} is cut off: the array that opens on line {first_line} never closes. Copy "
-            "the file again, or end it with `]`.",
-            first_line + text.count("\n"),
-        )
+        for record in value if isinstance(value, list) else [value]:
+            if not isinstance(record, dict):
+                raise BadRecord(
+                    f"{name}, line {line}: {text[start : start + 30].splitlines()[0]!r} is not the "
+                    "start of a JSON object. Correct or delete that line.",
+                    line,
+                )
+            yield line, record
 
 
 def _explain(error: json.JSONDecodeError, name: str, start: int, line: int) -> BadRecord:
     # What follows the fault is at most the stump of a word or a number, or else of a string.
     at_end = re.fullmatch(r"[\w.+-]*\s*", error.doc[error.pos :])
     if at_end or error.msg.startswith("Unterminated string"):
-        return _Unfinished(
+        return CutOff(
             f"{name}, line {start} is cut off: the file ends inside the record that starts there. "
             "Copy the file again.",
             start,

@@ -24,3 +24,9 @@ def extras(dataset: Dataset, target: str, but: Collection[Extra] = ()) -> list[s
             "for the environment's units."
         )
     return notes
+
+
+def names(dataset: Dataset, target: str) -> list[str]:
+    """A sentence where the Dataset names its columns."""
+    lost = f"{target} holds no names of columns, so they will be matched by their order alone."
+    return [lost] if dataset.columns else []

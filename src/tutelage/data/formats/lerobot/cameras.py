@@ -1,5 +1,6 @@
 """A LeRobot dataset's cameras: pictures in its table, or videos beside it."""
 
+import glob
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float, UInt, UInt8
 
 from tutelage.core.errors import InputError, install_line, missing_extra, suggest
 from tutelage.data import limits
 from tutelage.data.formats.common import heads, pictures
 from tutelage.data.formats.lerobot import video
-from tutelage.data.formats.lerobot.layout import Layout
+from tutelage.data.formats.lerobot.layout import Feature, Layout
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,19 @@ def pick(
     """The cameras to read. One may be named in full, or by the end of its name."""
     if wanted is None:
         videos = [name for name in found if found[name]]
-        if videos and not any(root.glob("videos/**/*.mp4")):
-            reason = "their videos are not there. Download the folder `videos` to use them."
-        elif videos and not video.available():
-            reason = f"video needs an extra. {install_line('video')}"
-        else:
-            return list(found)
-        warnings.append(f"{root}: left out the cameras {', '.join(videos)}, since {reason}")
-        return [name for name in found if not found[name]]
+        filmed = glob.iglob("videos/**/*.mp4", root_dir=root, recursive=True)  # noqa: PTH207
+        if videos and not any(filmed):
+            warnings.append(
+                f"{root}: left out the cameras {', '.join(videos)}, since their videos are not "
+                "there. Download the folder `videos` to use them."
+            )
+            return [name for name in found if not found[name]]
+        if videos and not video.available():
+            raise InputError(
+                f"The cameras of {root} are videos, which need an extra. To leave them out, pass "
+                f"--set data.options.cameras=[]. {install_line('video')}"
+            )
+        return list(found)
     names = [wanted] if not isinstance(wanted, list | tuple) else wanted
     chosen = list(dict.fromkeys(_named(str(name), found, root) for name in names))
     if any(found[name] for name in chosen) and not video.available():
@@ -77,8 +83,11 @@ class Cameras:
         """Learn the shapes from one episode, unless they are known."""
         if self._shapes:
             return
+        features = self._layout.info.features
         self._shapes = {
-            name: video.frame_shape(self._clip(name, take)[0])
+            name: video.frame_shape(
+                self._clip(name, take)[0], features.get(name, Feature()).is_depth
+            )
             if is_video
             else self._pictures(name, take, 1).shape[1:]
             for name, is_video in self._is_video.items()
@@ -86,7 +95,10 @@ class Cameras:
 
     @property
     def step_bytes(self) -> int:
-        return sum(map(math.prod, self._shapes.values()))
+        return sum(
+            math.prod(shape) * (2 if self._is_video[name] and shape[2] == 1 else 1)
+            for name, shape in self._shapes.items()
+        )
 
     def check_size(self, steps: int) -> None:
         if (size := steps * self.step_bytes) > limits.MAX_UNPACKED_BYTES:
@@ -97,7 +109,7 @@ class Cameras:
                 "with []."
             )
 
-    def decode(self, take: Take) -> dict[str, UInt8[np.ndarray, "steps height width channels"]]:
+    def decode(self, take: Take) -> dict[str, UInt[np.ndarray, "steps height width channels"]]:
         period = 1 / self._layout.info.fps
         return {
             name: video.frames_at(*self._clip(name, take), period, shape)
@@ -108,7 +120,13 @@ class Cameras:
 
     def _clip(self, name: str, take: Take) -> tuple[Path, Float[np.ndarray, " steps"]]:
         if name not in take.cells:
-            file, start = self._layout.video(name, take.number)
+            file, start, end = self._layout.video(name, take.number)
+            # The frame at `end` is the first of the episode that follows in the same video.
+            if start + take.seconds.max() > end - 0.499 / self._layout.info.fps:
+                raise InputError(
+                    f"{self._place(name, take)} has a step at {take.seconds.max():.3f} s, but its "
+                    f"part of {file} lasts only {end - start:.3f} s. Download the dataset again."
+                )
             return file, start + take.seconds
         cells = [cell or {} for cell in take.cells[name]]
         seconds = [cell.get("timestamp") for cell in cells]

@@ -18,6 +18,7 @@ from tutelage.data.formats.common.json_arrays import uneven
 from tutelage.data.rows import row_shapes
 
 REWARDS = ("next.reward", "reward", "rewards")
+FLAGS = ("next.done", "next.success", "next.terminated", "next.truncated")
 
 _ORDER = ("episode_index", "frame_index", "timestamp")
 _BOOKKEEPING = (*_ORDER, *REWARDS, "index", "task_index", "done", "success")
@@ -38,8 +39,7 @@ class Frames:
         self.texts = [name for name in seen if "string" in str(schema.field(name).type)]
         self.observations = [name for name in seen if name not in self.texts]
         self.reward = next((name for name in REWARDS if name in names), None)
-        self.done = "next.done" if "next.done" in names else None
-        self._scalars = [name for name in (*_ORDER, self.done, self.reward) if name in names]
+        self._scalars = [name for name in (*_ORDER, *FLAGS, self.reward) if name in names]
         self._parts: dict[Any, list[Tree]] = {
             name: []
             for name in ("episode_index", *self._scalars, *self.observations, *self.actions)

@@ -1,5 +1,6 @@
 """Where a LeRobot dataset keeps its frames and videos, in each version of its layout."""
 
+import math
 import re
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
@@ -22,6 +23,29 @@ _PLACEHOLDER = re.compile(r"\{(\w+)(?::0(\d)d)?\}")
 
 class Feature(msgspec.Struct):
     dtype: str = ""
+    names: Any = None
+    info: Any = None
+    video_info: Any = None
+
+    @property
+    def is_depth(self) -> bool:
+        stated = (each for each in (self.info, self.video_info) if isinstance(each, dict))
+        return any(each.get("video.is_depth_map") or each.get("is_depth_map") for each in stated)
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of its numbers, which may stand in a further list or under a word."""
+        names = self.names
+        if isinstance(names, dict) and all(type(place) is int for place in names.values()):
+            return sorted(names, key=names.__getitem__)
+        parts = list(names.values()) if isinstance(names, dict) else names
+        listed = (
+            [part if isinstance(part, list) else [part] for part in parts]
+            if isinstance(parts, list)
+            else []
+        )
+        found = [name for part in listed for name in part]
+        return found if all(isinstance(name, str) for name in found) else []
 
 
 class Info(msgspec.Struct):
@@ -36,11 +60,14 @@ class Info(msgspec.Struct):
 def root_of(file: Path) -> Path | None:
     """The folder of the dataset to which a file belongs."""
     # Links stay as they are: in Hugging Face's cache, each file is a link to a nameless blob.
-    parents = file.absolute().parents if len(file.parts) < 4 else file.parents
-    roots = [folder.parent for folder in parents[:4] if folder.name in _FOLDERS]
+    whole = file.absolute()
+    roots = [folder.parent for folder in whole.parents[:4] if folder.name in _FOLDERS]
     if file.stem.upper() in ("README", "LICENSE"):
-        roots.append(file.parent)
-    return next((root for root in roots if _info_file(root)), None)
+        roots.append(whole.parent)
+    root = next((root for root in roots if _info_file(root)), None)
+    if root is None or file.is_absolute() or Path.cwd() not in root.parents:
+        return root
+    return root.relative_to(Path.cwd())
 
 
 def holds_frames(file: Path, root: Path) -> bool:
@@ -87,8 +114,8 @@ class Layout:
             )
         return self.root.joinpath(*path.parts)
 
-    def video(self, camera: str, episode: int) -> tuple[Path, float]:
-        """The video of an episode, and the second at which the episode starts in it."""
+    def video(self, camera: str, episode: int) -> tuple[Path, float, float]:
+        """The video of an episode, and the seconds at which the episode starts and ends in it."""
         fields: dict[str, Any] = {
             "video_key": camera,
             "episode_index": episode,
@@ -101,8 +128,12 @@ class Layout:
             lambda found: str(fields.get(found[1], found[0])).zfill(int(found[2] or 0)),
             self.info.video_path or "videos/{video_key}",
         )
-        start = fields.get("from_timestamp")
-        return self.inside(name), start if isinstance(start, int | float) else 0.0
+        start, end = fields.get("from_timestamp"), fields.get("to_timestamp")
+        return (
+            self.inside(name),
+            start if isinstance(start, int | float) else 0.0,
+            end if isinstance(end, int | float) else math.inf,
+        )
 
     @cached_property
     def _episodes(self) -> dict[Any, dict[str, Any]]:

@@ -73,6 +73,7 @@ class _Folder:
         runs = self._frames.runs(self._columns, self._salvage.warnings)
         lone_is_step = self._frames.actions or self._frames.reward
         self._runs = [rows for rows in runs if lone_is_step or len(rows) > 1]
+        self._longest = max(map(len, runs))
         count, listed = len(set(self._columns["episode_index"])), self._layout.info.total_episodes
         if count < listed:
             self._salvage.warnings.append(
@@ -100,7 +101,33 @@ class _Folder:
             episodes += [] if pixels is None else [self._episode(rows, pixels)]
         self._salvage.check_anything_left(len(episodes))
         name, warnings = str(self._layout.root), self._salvage.warnings
-        return Dataset(episodes, action_units="env", name=name, warnings=warnings)
+        columns = self._names(episodes[0]) if episodes else {}
+        return Dataset(episodes, action_units="env", columns=columns, name=name, warnings=warnings)
+
+    def _names(self, episode: Episode) -> dict[str, list[str]]:
+        """Those of the vectors whose feature names each of its numbers."""
+        features, found = self._layout.info.features, {}
+        for field, prefix in (("observations", "observation."), ("actions", "action.")):
+            own = getattr(self._frames, field)
+            for place, leaf in tree.walk(getattr(episode, field)) if own else ():
+                spelled = (place[0], f"{prefix}{place[0]}") if place else own
+                name = next((each for each in spelled if each in own and each in features), None)
+                if name and len(place) < 2 and leaf.shape[1:] == (len(features[name].columns),):
+                    found[tree.label(field, place)] = features[name].columns
+        return found
+
+    def _is_terminated(self, rows: Rows) -> bool:
+        """`next.done` is set at time limits too, which the other flags may tell."""
+        done, success, terminated, truncated = (
+            bool(self._columns[name][rows[-1]]) if name in self._columns else None
+            for name in ("next.done", "next.success", "next.terminated", "next.truncated")
+        )
+        if terminated is not None:
+            return terminated
+        if truncated is not None:
+            return bool(done) and not truncated
+        # An episode that fails sooner than another one ends has met no time limit.
+        return bool(done) and not (success is False and len(rows) == self._longest)
 
     def _take(self, rows: Rows) -> Take:
         columns = self._columns
@@ -118,7 +145,7 @@ class _Folder:
             {name: _as_vectors(tree.take(columns[name], rows)) for name in names}
             for names in (frames.observations, frames.actions)
         )
-        done = frames.done is not None and bool(columns[frames.done][rows[-1]])
+        done = self._is_terminated(rows)
         return Episode(
             _named({**seen, **pixels}, "observation."),
             _named(acted, "action."),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float, UInt
 
 from tutelage.core.errors import InputError, describe
 from tutelage.core.spaces import MAX_SIZE
@@ -19,31 +19,46 @@ def available() -> bool:
     return importlib.util.find_spec("av") is not None
 
 
-def frame_shape(file: Path) -> tuple[int, int, int]:
+def frame_shape(file: Path, is_depth: bool) -> tuple[int, int, int]:
+    """A video of depths, or a grey one, with more than 8 bits has one channel, of 16 bits."""
     with _opened(file) as stream:
-        return stream.codec_context.height, stream.codec_context.width, 3
+        codec = stream.codec_context
+        parts = codec.format.components if codec.format else ()
+        is_deep = bool(parts) and parts[0].bits > 8 and (is_depth or len(parts) == 1)
+        return codec.height, codec.width, 1 if is_deep else 3
 
 
 def frames_at(
     file: Path, seconds: Float[np.ndarray, " steps"], period: float, shape: tuple[int, ...]
-) -> UInt8[np.ndarray, "steps height width 3"]:
+) -> UInt[np.ndarray, "steps height width channels"]:
     """For each time, the frame that lies within half a `period` of it."""
     order = np.argsort(seconds, kind="stable").tolist()
-    pixels, done = np.empty((len(seconds), *shape), np.uint8), 0
+    is_deep = shape[2] == 1
+    pixels, done = np.empty((len(seconds), *shape), np.uint16 if is_deep else np.uint8), 0
     with _opened(file) as stream:
         start = max(seconds[order[0]] - period, 0)
         stream.container.seek(int(start / stream.time_base), stream=stream)
         for frame in stream.container.decode(stream):
-            if frame.time is None or (frame.height, frame.width, 3) != shape:
+            if frame.time is None or (frame.height, frame.width) != shape[:2]:
                 raise ValueError(f"a frame has no time, or not the shape {list(shape)}")
             while done < len(order) and abs(seconds[order[done]] - frame.time) <= 0.501 * period:
-                pixels[order[done]] = frame.to_ndarray(format="rgb24")
+                pixels[order[done]] = (
+                    _depths(frame) if is_deep else frame.to_ndarray(format="rgb24")
+                )
                 done += 1
             if done == len(order):
                 return pixels
             if frame.time > seconds[order[done]]:
                 break
         raise ValueError(f"it has no frame at {seconds[order[done]]:.3f} s")
+
+
+def _depths(frame: Any) -> UInt[np.ndarray, "height width 1"]:
+    """The first plane as it is stored, since any conversion would rescale it."""
+    if frame.format.components[0].bits <= 8:
+        raise ValueError("its depths have only 8 bits, unlike those of the first video")
+    rows = np.frombuffer(frame.planes[0], ">u2" if frame.format.is_big_endian else "<u2")
+    return rows.reshape(frame.height, -1, 1)[:, : frame.width]
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """A Dataset from Minari's episodes, in whichever way they are stored."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol
@@ -63,6 +64,7 @@ class Reader:
             observation_space=space("observations"),
             action_space=space("actions"),
             action_units=self._metadata.action_units,
+            columns=self._metadata.columns,
             env_id=self._metadata.env_id,
             name=str(path),
             warnings=warnings,
@@ -83,7 +85,18 @@ class Reader:
             )
         if flags[:-1].any():
             self._flagged_early.append(str(stored))
-        return episode_wise.need_final(episode, stored)
+        return self._as_recorded(episode_wise.need_final(episode, stored), name)
+
+    def _as_recorded(self, episode: Episode, name: str) -> Episode:
+        """Without the placeholders that our writer had to put in."""
+        digits = name.removeprefix("episode_")
+        number = int(digits) if digits.isdecimal() and len(digits) < 20 else None
+        if number in self._metadata.without_rewards:
+            episode = dataclasses.replace(episode, rewards=None)
+        if number in self._metadata.without_final:
+            seen = tree.take(episode.observations, slice(-1))
+            episode = dataclasses.replace(episode, observations=seen)
+        return episode
 
 
 def _discover(stored: Stored, place: Place) -> Tree:

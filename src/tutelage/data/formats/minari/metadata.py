@@ -20,6 +20,9 @@ METADATA_FILE = "metadata.json"
 HDF5_FILE = "main_data.hdf5"
 UNITS_KEY = "tutelage_action_units"
 """Our own addition, for actions whose units are normalised or unknown. Minari passes over it."""
+FILLED_KEY = "tutelage_filled_in"
+"""The numbers of the episodes whose `rewards` or `final_observations` are only placeholders."""
+COLUMNS_KEY = "tutelage_columns"
 
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError, RecursionError, OverflowError)
 
@@ -51,6 +54,9 @@ class Metadata:
     episodes: int
     env_id: str | None
     action_units: ActionUnits | None
+    without_rewards: set[int]
+    without_final: set[int]
+    columns: dict[str, list[str]]
 
 
 def hdf5_path(place: Place) -> str:
@@ -93,6 +99,7 @@ def parse(get: Callable[[str], Any], name: object) -> Metadata:
         wrappers = [wrapper["name"] for wrapper in spec.get("additional_wrappers") or ()]
         # Minari records what was passed to `step`, which a wrapper may then have rescaled.
         units = get(UNITS_KEY) or (None if any("Action" in w for w in wrappers) else "env")
+        filled = get(FILLED_KEY) or {}
         return Metadata(
             leaves("observation_space", "observations"),
             leaves("action_space", "actions"),
@@ -100,6 +107,9 @@ def parse(get: Callable[[str], Any], name: object) -> Metadata:
             episodes=int(get("total_episodes") or 0),
             env_id=str(spec["id"]) if spec.get("id") else None,
             action_units=next((known for known in UNITS if known == units), None),
+            without_rewards=set(filled.get("rewards", ())),
+            without_final=set(filled.get("final_observations", ())),
+            columns={key: list(names) for key, names in (get(COLUMNS_KEY) or {}).items()},
         )
     except _DAMAGE as error:
         raise _damaged(name, describe(error)) from None

@@ -17,6 +17,8 @@ from tutelage.core.tree import Tree
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.common import not_kept
 from tutelage.data.formats.minari.metadata import (
+    COLUMNS_KEY,
+    FILLED_KEY,
     HDF5_FILE,
     METADATA_FILE,
     UNITS_KEY,
@@ -38,12 +40,14 @@ def write(dataset: Dataset, out: Path, name: str) -> list[str]:
         )
     observations = Layout(dataset.observation_space, "observations")
     actions = Layout(dataset.action_space, "actions")
-    episodes, notes = _with_final_observations(dataset)
+    episodes, repeated, notes = _with_final_observations(dataset)
     notes += not_kept.extras(dataset, "Minari")
-    if unpaid := sum(episode.rewards is None for episode in episodes):
-        notes.append(f"{unpaid} episode(s) have no rewards, which Minari needs, so they got zeros.")
+    if unpaid := [number for number, episode in enumerate(episodes) if episode.rewards is None]:
+        notes.append(
+            f"{len(unpaid)} episode(s) have no rewards, which Minari needs, so they got zeros."
+        )
     has_images = any(map(is_image, observations.leaves + actions.leaves))
-    metadata = {
+    metadata: dict[str, Any] = {
         "minari_version": RAW_IMAGES_VERSION if has_images else VERSION,
         "dataset_id": _dataset_id(name),
         "total_episodes": len(episodes),
@@ -54,6 +58,11 @@ def write(dataset: Dataset, out: Path, name: str) -> list[str]:
         "action_space": json.dumps(space_as_json(actions.space)),
         UNITS_KEY: dataset.action_units or "unknown",
     }
+    if unpaid or repeated:
+        metadata[FILLED_KEY] = {"rewards": unpaid, "final_observations": repeated}
+        notes.append("What was filled in is marked, so that Tutelage reads it as missing again.")
+    if dataset.columns:
+        metadata[COLUMNS_KEY] = dataset.columns
     if dataset.env_id is not None:
         notes.append(_add_env_spec(metadata, dataset.env_id))
     paths = _paths(observations) + _paths(actions)
@@ -70,14 +79,15 @@ def write(dataset: Dataset, out: Path, name: str) -> list[str]:
     return notes
 
 
-def _with_final_observations(dataset: Dataset) -> tuple[list[Episode], list[str]]:
-    """Minari needs them. None is made up where a learner would take it for what came next."""
-    episodes, repeated, shortened, dropped = [], 0, 0, 0
+def _with_final_observations(dataset: Dataset) -> tuple[list[Episode], list[int], list[str]]:
+    """Minari needs them. None is made up where a learner would take it for what came next. With
+    the numbers of the episodes that repeat their last observation, and notes."""
+    episodes, repeated, shortened, dropped = list[Episode](), [], 0, 0
     for e in dataset:
         if e.has_final_observation:
             episodes.append(e)
         elif e.terminated:
-            repeated += 1
+            repeated.append(len(episodes))
             seen = tree.concatenate([e.observations, tree.take(e.observations, slice(-1, None))])
             episodes.append(Episode(seen, e.actions, e.rewards, True, e.truncated))
         elif len(e) > 1:
@@ -92,11 +102,11 @@ def _with_final_observations(dataset: Dataset) -> tuple[list[Episode], list[str]
             "format tutelage."
         )
     cases = [
-        (repeated, "terminated episode(s) had no final observation, so the last is repeated"),
+        (len(repeated), "terminated episode(s) had no final observation, so the last is repeated"),
         (shortened, "truncated episode(s) had no final observation, and so lost their last step"),
         (dropped, "truncated episode(s) of one step had no final observation, and were left out"),
     ]
-    return episodes, [f"{count} {what}." for count, what in cases if count]
+    return episodes, repeated, [f"{count} {what}." for count, what in cases if count]
 
 
 def _scalars(episode: Episode) -> dict[str, Tree]:

@@ -14,6 +14,7 @@ from tutelage.core.episode import count_rows
 from tutelage.core.errors import InputError, describe
 from tutelage.core.tree import Tree
 from tutelage.data import limits
+from tutelage.data.formats.common.json_arrays import stack_rows
 from tutelage.data.formats.common.json_records import Record
 from tutelage.data.formats.rllib.episodes import stack_steps
 from tutelage.data.formats.rllib.recording import DEFAULT_POLICY
@@ -115,15 +116,16 @@ def _steps(buffer: _Buffer, name: str) -> Tree | None:
     if isinstance(buffer.data, list) and not (buffer.finalized and buffer.data):
         steps = [_value(step, name) for step in buffer.data[buffer.lookback :]]
         return stack_steps(steps, name, "step {}".format) if steps else None
-    values = _value(buffer.data, name)
+    values = _value(buffer.data, name, jsonable=True)
     if any(leaf.ndim == 0 for leaf in tree.leaves(values)):
         raise ValueError(f"{name} has no axis of time")
     values = tree.take(values, slice(buffer.lookback, None))
     return values if count_rows(values, name) else None
 
 
-def _value(stored: Any, name: str, depth: int = 0) -> Tree:
-    """A list is a tuple of parts, unless it holds floats alone."""
+def _value(stored: Any, name: str, depth: int = 0, jsonable: bool = False) -> Tree:
+    """A list is a tuple of parts, unless it holds floats alone. Where all steps are one value, a
+    part may also be `jsonable`: plain lists in a list of one, as `to_jsonable([value])` gives."""
     if isinstance(stored, float) or (isinstance(stored, int) and stored < 2**63):
         return np.array(stored)
     if isinstance(stored, dict) and b"nd" in stored:
@@ -132,10 +134,19 @@ def _value(stored: Any, name: str, depth: int = 0) -> Tree:
         if isinstance(stored, list):
             if all(type(item) is float for item in stored):
                 return np.array(stored)
-            return tuple(_value(item, name, depth + 1) for item in stored)
+            if jsonable and depth and len(stored) == 1 and _starts_with_number(stored[0]):
+                return stack_rows(stored[0], name, "step {}".format)
+            return tuple(_value(item, name, depth + 1, jsonable) for item in stored)
         if isinstance(stored, dict) and all(type(key) is str for key in stored):
-            return {key: _value(item, name, depth + 1) for key, item in stored.items()}
+            return {key: _value(item, name, depth + 1, jsonable) for key, item in stored.items()}
     raise ValueError(f"{name} holds something else than numbers, or is nested too deeply")
+
+
+def _starts_with_number(rows: Any) -> bool:
+    first = rows
+    while isinstance(first, list) and first:
+        first = first[0]
+    return first is not rows and isinstance(first, int | float)
 
 
 def _array(stored: dict[Any, Any], name: str) -> Shaped[np.ndarray, "..."]:

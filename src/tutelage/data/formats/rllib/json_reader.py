@@ -19,6 +19,7 @@ from tutelage.data.formats.common import archives
 from tutelage.data.formats.common.archives import Member
 from tutelage.data.formats.common.json_records import BadRecord, Record, as_text, records
 from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.rllib import marks
 from tutelage.data.formats.rllib.packed import Unpacker
 from tutelage.data.formats.rllib.recording import (
     DEFAULT_POLICY,
@@ -57,9 +58,20 @@ class _Line(_Batch, total=False):
     type: Any
     module_id: Any
     policy_batches: dict[str, _Batch]
+    value: Any
+    tutelage_no_rewards: Any
+    tutelage_no_new_obs: Any
 
 
-_decode = msgspec.json.Decoder(_Line).decode
+_decode_used = msgspec.json.Decoder(_Line).decode
+_decode_all = msgspec.json.Decoder(dict).decode
+
+
+def _decode(line: str) -> Any:
+    """`infos` are decoded only where they may tell of a time limit."""
+    record = _decode_used(line)
+    is_old = "truncateds" not in record
+    return _decode_all(line) if is_old and marks.TIME_LIMIT in line else record
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -105,9 +117,16 @@ def _read_member(
     member: Member, recording: Recording, salvage: Salvage, unpacker: Unpacker
 ) -> None:
     line = read_up_to = 0
+    lacked: list[str] = []
     try:
         with member.open() as stream, as_text(stream) as text:
             for line, record in records(text, member.name, _decode):
+                if "value" in record:
+                    record = _unwrapped(record)
+                if not record.keys().isdisjoint(marks.FILLED_IN):
+                    if (lacks := marks.drop_placeholders(record)) != lacked:
+                        recording.interrupt()
+                    lacked = lacks
                 for policy, batch in _batches(record, member.name, line).items():
                     if recording.wants(policy):
                         recording.add(batch, member.name, line, "type" not in record, unpacker)
@@ -118,6 +137,12 @@ def _read_member(
         first = error.line if isinstance(error, BadRecord) else max(line, read_up_to + 1)
         salvage.leave_out(error, _count_lines(member, first) if salvage.partial else "")
         recording.interrupt()
+
+
+def _unwrapped(record: Record) -> Record:
+    """Ray Data saves a batch as the one column of a row, under the name `value`."""
+    inner = record.get("value")
+    return inner if isinstance(inner, dict) and not record.keys() & {"type", "obs"} else record
 
 
 def _count_lines(member: Member, first: int) -> str:
@@ -173,8 +198,8 @@ def _is_rllib(member: Member) -> bool:
         return False
     with member.open() as stream, as_text(stream) as text:
         try:
-            first = islice(records(text, member.name, msgspec.json.Decoder(dict).decode), 3)
-            return any(r.get("type") in _TYPES or has_rllib_columns(r) for _, r in first)
+            first = (_unwrapped(r) for _, r in islice(records(text, member.name, _decode_all), 3))
+            return any(r.get("type") in _TYPES or has_rllib_columns(r) for r in first)
         except InputError:
             words = _QUOTED_WORD.findall(start)
             keys = [word for word, colon in words if colon]

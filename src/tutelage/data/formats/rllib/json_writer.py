@@ -14,6 +14,7 @@ from tutelage.data import limits
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.common import not_kept
 from tutelage.data.formats.common.whole_steps import filled_in
+from tutelage.data.formats.rllib.marks import FILLED_IN
 
 TARGET = "RLlib's JSON"
 
@@ -40,11 +41,20 @@ def write(dataset: Dataset, out: Path) -> list[str]:
         )
     rows = max(1, min(LINE_VALUES, limits.MAX_LINE_BYTES // NUMBER_CHARACTERS) // width)
     probable = all(e.log_probs is not None and np.isfinite(e.log_probs).all() for e in episodes)
+    lacks = [
+        {"rewards": e.rewards is None, "new_obs": not e.has_final_observation} for e in dataset
+    ]
+    # RLlib joins only batches that have the same columns, so a mark is on every line or on none.
+    marks = {mark: name for mark, name in FILLED_IN.items() if any(each[name] for each in lacks)}
+    if marks:
+        notes.append("What was filled in is marked, so that Tutelage reads it as missing again.")
     with out.open("xb") as opened:
         for number, episode in enumerate(episodes):
             for start in range(0, len(episode), rows):
                 steps = np.arange(start, min(start + rows, len(episode)))
-                opened.write(msgspec.json.encode(_batch(episode, number, steps, probable)) + b"\n")
+                batch = _batch(episode, number, steps, probable)
+                batch |= {mark: [lacks[number][name]] * len(steps) for mark, name in marks.items()}
+                opened.write(msgspec.json.encode(batch) + b"\n")
     return notes + _not_held(dataset, probable)
 
 
@@ -79,7 +89,7 @@ def _lists(values: Tree) -> Any:
 
 
 def _not_held(dataset: Dataset, probable: bool) -> list[str]:
-    notes = not_kept.extras(dataset, TARGET, but=["log_probs"])
+    notes = not_kept.extras(dataset, TARGET, but=["log_probs"]) + not_kept.names(dataset, TARGET)
     notes.append(f"{TARGET} holds no spaces, bounds or environment, and its numbers have 64 bits.")
     if not probable and any(episode.log_probs is not None for episode in dataset):
         notes.append("Only some steps have a finite log-probability, so all were left out.")

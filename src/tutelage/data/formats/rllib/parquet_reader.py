@@ -13,6 +13,7 @@ from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.common import heads
 from tutelage.data.formats.common.json_records import Record
 from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.rllib import marks
 from tutelage.data.formats.rllib import spaces as rllib_spaces
 from tutelage.data.formats.rllib.episodes import stack_steps
 from tutelage.data.formats.rllib.fragments import Fragment, decode_fragment
@@ -53,6 +54,8 @@ def read(files: Sequence[Path], *, policy: str | None = None, partial: bool = Fa
     for file in files:
         try:
             table = arrow_files.read_table(file, {*USED_COLUMNS, "item"})
+            if "obs" in table.column_names and "truncateds" not in table.column_names:
+                table = _with_time_limits(table, file)
         except arrow_files.DamagedFile as damage:
             salvage.leave_out(damage, f"that file, of {len(files)}")
             recording.interrupt()
@@ -82,6 +85,21 @@ def _is_rllib(file: Path) -> bool | None:
     if schema.names == ["item"]:
         return str(schema.types[0]).endswith("binary")
     return has_rllib_columns(schema.names)
+
+
+def _with_time_limits(table: Any, file: Path) -> Any:
+    """With the column `infos` cut down to the key that tells of a time limit, if it has that."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from tutelage.data.formats.arrow import files as arrow_files
+
+    kinds = {column.name: column.type for column in arrow_files.read_schema(file)}
+    infos = kinds.get("infos", pa.null())
+    if not pa.types.is_struct(infos) or (place := infos.get_field_index(marks.TIME_LIMIT)) < 0:
+        return table
+    flags = pc.struct_field(arrow_files.read_table(file, ["infos"])["infos"], [place])
+    return table.append_column("infos", pc.make_struct(flags, field_names=[marks.TIME_LIMIT]))
 
 
 def _fragments(table: Any, file: Path, salvage: Salvage) -> Iterator[tuple[Fragment, Path, int]]:
@@ -138,8 +156,10 @@ def _columns(table: Any, place: str, salvage: Salvage) -> tuple[Record, int]:
         return {}, 0
     batch: Record = {name: stack_steps(steps[name], name, where) for name in packed}
     for name in (name for name in names if name not in packed):
-        is_id = name in ID_COLUMNS
-        batch[name] = table[name].to_pylist() if is_id else arrow_files.column(table, name, where)
+        if name in (*ID_COLUMNS, "infos"):
+            batch[name] = table[name].to_pylist()
+        else:
+            batch[name] = marks.without_sample_axis(arrow_files.column(table, name, where))
     return batch, len(table)
 
 

@@ -16,6 +16,7 @@ from tutelage.data.formats.common import episode_wise
 from tutelage.data.formats.common.json_arrays import uneven
 from tutelage.data.formats.common.json_records import Record
 from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.rllib import marks
 from tutelage.data.formats.rllib.episodes import rebuild_episodes
 from tutelage.data.formats.rllib.packed import Unpacker
 from tutelage.data.formats.rllib.table import ID_COLUMNS, Table
@@ -79,6 +80,8 @@ class Recording:
         table, layout = self._open, (*batch, *map(type, batch.values()))
         if table is None or layout != self._layout:
             table, self._layout = self._table_for(batch, place, line), layout
+        if "infos" in batch:
+            table.time_limits += [len(table) + row for row in marks.time_limits(batch["infos"])]
         table.add(batch, place, line, one_step, unpacker)
         self._place = place
 
@@ -102,6 +105,10 @@ class Recording:
             _match(columns, column, tables)
         episodes: list[Episode] = []
         for table, values in zip(tables, columns, strict=True):
+            if table.time_limits and "truncateds" not in values:
+                values["truncateds"] = np.isin(np.arange(len(table)), table.time_limits)
+                if "terminateds" in values:  # RLlib gives this name to the `dones` of old logs.
+                    values["dones"] = values.pop("terminateds")
             found, doubts = rebuild_episodes(
                 values, table.trajectories, table.where, has_ids="eps_id" in table.ids
             )

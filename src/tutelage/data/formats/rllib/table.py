@@ -36,6 +36,8 @@ class Table:
     def __init__(self, names: list[str], ids: list[str], unit: str) -> None:
         self.names, self.ids, self._unit = names, ids, unit
         self.trajectories: list[Hashable] = []
+        self.time_limits: list[int] = []
+        """The rows at which `infos` tell of one."""
         self._lines: list[tuple[str, int | None]] = []
         self._starts = [0]  # The first row of each line, and then the number of rows.
         self._columns = names + ids

@@ -1,0 +1,107 @@
+"""The HDF5 files of ALOHA and ACT: one episode a file, with joints and cameras."""
+
+from collections.abc import Sequence
+from functools import partial as bound
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Shaped
+
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError, suggest
+from tutelage.data import limits
+from tutelage.data.dataset import Dataset, Piece
+from tutelage.data.formats.arrays import hdf5, keys
+from tutelage.data.formats.arrays.keys import Names
+from tutelage.data.formats.common import episode_wise, pictures
+
+CAMERAS = "images"
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    """A file that has rewards or end flags too is one of plain arrays."""
+
+    def test(root: hdf5.Node) -> bool:
+        if not ("action" in root and "observations/qpos" in root):
+            return False
+        return set(map(keys.role_of, root.names())) <= {"observations", "actions", None}
+
+    return hdf5.passes(path, head, test)
+
+
+def read(
+    files: Sequence[Path], observations: Names = None, cameras: Names = None, partial: bool = False
+) -> Dataset:
+    """`observations` picks among qpos, qvel and the like, and `cameras` among the cameras."""
+    held = 0
+
+    def episode(file: Path) -> Episode | None:
+        nonlocal held
+        if held > limits.MAX_UNPACKED_BYTES:
+            return None
+        found = _episode(file, observations, cameras)
+        held += sum(values.nbytes for values in found.observations.values())
+        return found
+
+    name = str(files[0]) + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
+    episodes, warnings = episode_wise.gather(files, episode, name, partial)
+    if held > limits.MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{name} would unpack to more than the limit of {limits.MAX_UNPACKED_BYTES:,} bytes. "
+            "Name only some of the files, or pick cameras with --set data.options.cameras=[NAME]."
+        )
+    return Dataset(filter(None, episodes), action_units="env", name=name, warnings=warnings)
+
+
+def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:
+    """The first file shows how much larger its pictures are when decoded."""
+    if options.get("partial") or len(files) == 1:
+        return [Piece(0, bound(read, files, **options))]
+    size = sum(values.nbytes for values in read(files[:1], **options)[0].observations.values())
+    growth = size / files[0].stat().st_size
+    return [Piece(int(growth * f.stat().st_size), bound(read, [f], **options)) for f in files]
+
+
+def _episode(file: Path, observations: Names, cameras: Names) -> Episode:
+    with hdf5.open_file(file) as root:
+        group = root["observations"]
+        paths = group.arrays_under("")
+        filmed = [
+            path.removeprefix(f"{CAMERAS}/") for path in paths if path.startswith(CAMERAS + "/")
+        ]
+        others = [path for path in paths if not path.startswith(f"{CAMERAS}/")]
+        wanted = _picked(others, observations, group, "observation")
+        wanted += [f"{CAMERAS}/{name}" for name in _picked(filmed, cameras, group, "camera")]
+        if not wanted:
+            raise InputError(f"The options leave {file} no observation. Pick at least one.")
+        seen = {path.replace("/", "."): _values(group[path], "/" in path) for path in wanted}
+        actions = root["action"].numbers()
+        if "base_action" in root:  # Mobile ALOHA's policies give the speeds of the base last.
+            base = root["base_action"].numbers()
+            if (base.ndim, actions.ndim) != (2, 2) or len(base) != len(actions):
+                raise InputError(f"{file}: base_action and action differ in length. Save it again.")
+            actions = np.hstack([actions, base])
+    return episode_wise.make(file, seen, actions, None, terminated=False)
+
+
+def _picked(known: list[str], wanted: Names, group: hdf5.Node, kind: str) -> list[str]:
+    if wanted is None:
+        return known
+    names = [str(name) for name in wanted] if isinstance(wanted, list | tuple) else [str(wanted)]
+    for name in names:
+        if name not in known:
+            raise InputError(f"{group} has no {kind} '{name}'. {suggest(name, known)}")
+    return names
+
+
+def _values(node: hdf5.Node, is_camera: bool) -> Shaped[np.ndarray, "steps ..."]:
+    """A compressed camera has one JPEG a row, padded with zeros."""
+    rows: Any = node.byte_strings() if is_camera and not node.holds_numbers() else node.numbers()
+    if isinstance(rows, np.ndarray) and not (is_camera and rows.ndim == 2 and rows.dtype == "u1"):
+        return rows
+    pixels = pictures.decode(
+        len(rows), lambda step: bytes(rows[step]), node, lambda n: node.allowance.take(n, node)
+    )
+    # The recorder gave the camera's array to OpenCV, which stored its channels in reverse.
+    return np.ascontiguousarray(pixels[..., ::-1])

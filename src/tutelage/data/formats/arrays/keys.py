@@ -1,0 +1,157 @@
+"""Which arrays of an npz or HDF5 file hold the observations, the actions and the rest."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from jaxtyping import Shaped
+
+from tutelage.core import terminal
+from tutelage.core.errors import InputError, suggest
+from tutelage.core.tree import Tree
+from tutelage.data.formats.arrays.npz import listed
+from tutelage.data.formats.tables import names
+
+Names: TypeAlias = str | Sequence[str] | None
+"""A key or a glob, or a list of them. An empty list says that there is no such array."""
+
+ROLES = {
+    "observations": "observations",
+    "actions": "actions",
+    "next_observations": "next_observations",
+    "reward": "rewards",
+    "terminated": "terminals",
+    "truncated": "timeouts",
+    "done": "dones",
+    "episode": "episode",
+    "step": "step",
+}
+"""For each option, the key under which `flat_steps` expects its array."""
+
+BOUNDARIES = ("episode_starts", "episode_ends", "episode_lengths")
+
+_FURTHER = {
+    **dict.fromkeys(("obses", "obss"), "observations"),
+    **dict.fromkeys(("acs", "ac"), "actions"),
+    **dict.fromkeys(("next_obses", "obs_2", "obs_tp_1"), "next_observations"),
+    **dict.fromkeys(("episode_starts", "episode_start", "is_first"), "episode_starts"),
+    **dict.fromkeys(("episode_lengths", "ep_lengths", "traj_lengths"), "episode_lengths"),
+    "episode_ends": "episode_ends",
+}
+_WHOSE = re.compile(r"^(expert|demo|demos|demonstration|teacher|human|all)_")
+
+
+class Store(NamedTuple):
+    """The arrays of one file, or of one group in it. Only those that are chosen are opened."""
+
+    name: str
+    keys: Sequence[str]
+    under: Callable[[str], list[str]]
+    """The paths of the arrays in a group, or the path of an array itself."""
+    load: Callable[[Collection[str]], Mapping[str, Shaped[np.ndarray, "..."]]]
+
+
+def role_of(key: str) -> str | None:
+    """By the names that a table's columns may have, perhaps after a word such as `expert`."""
+    plain = _WHOSE.sub("", names.words(key))
+    if plain in _FURTHER:
+        return _FURTHER[plain]
+    found = names.meaning(plain)
+    if found is None or found.part or plain in names.CLOCKS:
+        return None
+    return found.role if found.role in ROLES else None
+
+
+def holds_no_steps(keys: Collection[str], options: Mapping[str, Any]) -> bool:
+    """Not even under other names, as in a file of weights or of scores."""
+    main = ("observations", "actions")
+    named = [part.split("/")[0] for role in main for part in _patterns(options.get(role), role)]
+    return not any(names.matching(pattern, list(keys)) for pattern in named) and not any(
+        role_of(key) in main for key in keys
+    )
+
+
+def chosen(store: Store, options: Mapping[str, Any]) -> tuple[dict[str, Tree], list[str]]:
+    """The arrays under D4RL's keys, and a warning that names the others."""
+    picked = {
+        role: [path for each in _patterns(options[role], role) for path in _find(store, each, role)]
+        for role in ROLES
+        if options.get(role) is not None
+    }
+    taken = {path.split("/")[0] for paths in picked.values() for path in paths}
+    usual: dict[str, list[str]] = {}
+    for key in store.keys:
+        if key not in taken and (role := role_of(key)) is not None and role not in picked:
+            usual.setdefault(role, []).append(key)
+    for role, keys in usual.items():
+        keys = _without_rivals(store, role, keys)
+        picked[role] = [path for key in keys for path in store.under(key)]
+        taken.update(keys)
+    # A misspelt key must not pass for a missing one. D4RL keeps its extras under these two.
+    others = [k for k in store.keys if k not in taken and not k.startswith(("infos", "metadata"))]
+    if not picked.get("observations") or ("actions" not in picked and others):
+        raise InputError(
+            f"{store.name} has the keys {listed(store.keys)}, but observations and actions are "
+            "needed. Say which they are with --set data.options.observations=KEY and "
+            "--set data.options.actions=KEY, or actions=[] for states alone."
+        )
+    loaded = store.load([path for paths in picked.values() for path in paths])
+    arrays = {
+        ROLES.get(role, role): _one(store, role, {path: loaded[path] for path in paths})
+        for role, paths in picked.items()
+        if paths
+    }
+    left = [f"{store.name}: left out the unknown keys {listed(others)}."]
+    return arrays, left if others else []
+
+
+def _patterns(given: Any, role: str) -> list[str]:
+    found = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(each, str) or type(each) is int for each in found):
+        raise InputError(
+            f"The option `{role}` is {given!r}. Give an array's key, a pattern such as sensor_*, "
+            "or a list of them; [] says that there is no such array."
+        )
+    return [str(each).strip("/") for each in found]
+
+
+def _find(store: Store, pattern: str, role: str) -> list[str]:
+    tops = names.matching(pattern.split("/")[0], store.keys)
+    known = found = [path for top in tops for path in store.under(store.keys[top])]
+    if "/" in pattern:
+        matched = names.matching(pattern, known) or names.matching(f"{pattern}/*", known)
+        found = [known[number] for number in matched]
+    if not found:
+        raise InputError(
+            f"{store.name} has no key '{pattern}', which the option `{role}` names. "
+            f"{suggest(pattern, known or store.keys)}"
+        )
+    return found
+
+
+def _without_rivals(store: Store, role: str, keys: list[str]) -> list[str]:
+    """D4RL's own key wins. Two names of one flag are kept, to be compared."""
+    if len(keys) == 1 or role in ("terminated", "truncated"):
+        return keys
+    if ROLES.get(role, role) in keys or role in ("step", *BOUNDARIES):
+        return [ROLES.get(role, role)] if ROLES.get(role, role) in keys else keys[:1]
+    raise InputError(
+        f"{store.name} has the keys {listed(keys)}, each of which may be the {role}. Choose with "
+        f"{terminal.set_flag(f'data.options.{role}', keys[0])}."
+    )
+
+
+def _one(store: Store, role: str, arrays: Mapping[str, np.ndarray]) -> Tree:
+    """Several arrays make a dict, whose keys leave out the group that they share."""
+    (first, values), *others = arrays.items()
+    if role in names.VECTORS and (others or "/" in first):
+        shared = len({path.split("/")[0] for path in arrays}) == 1
+        return {p.split("/", shared)[-1].replace("/", "."): part for p, part in arrays.items()}
+    for other, again in others:
+        if not np.array_equal(values, again):
+            raise InputError(
+                f"{store.name}: {first} and {other} name one flag, but differ. Choose with "
+                f"{terminal.set_flag(f'data.options.{role}', first)}."
+            )
+    return values
