@@ -12,6 +12,7 @@ import toys
 from gymnasium import spaces
 
 import tutelage
+from tutelage.core import tree
 from tutelage.data.formats.detect import FORMATS
 from tutelage.data.table import Selection, to_table
 
@@ -48,6 +49,11 @@ def write(format):
         case "robomimic":
             columns = {"states": OBS, "actions": ACTIONS}
             in_hdf5({f"data/demo_{n}/{k}": v[SPANS[n]] for k, v in columns.items() for n in (0, 1)})
+        case "aloha":
+            Path("log").mkdir()
+            for number, span in enumerate(SPANS):
+                with h5py.File(f"log/episode_{number}.hdf5", "w") as file:
+                    file.update({"observations/qpos": OBS[span], "action": ACTIONS[span]})
         case "imitation_npz":
             in_npz(obs=np.vstack(WITH_FINAL), acts=ACTIONS, indices=[3], terminal=[0, 1])
         case "stable_baselines":
@@ -72,7 +78,9 @@ def write(format):
 def test_episodes_stay_apart_and_actions_are_scaled_once(format):
     write(format)
     log = tutelage.read("log")
-    plan = toys.blueprint(spaces.Box(0, 12, (1,)), spaces.Box(10, 30, (1,)))
+    seen = spaces.Box(0, 12, (1,))
+    seen = spaces.Dict(qpos=seen) if format == "aloha" else seen
+    plan = toys.blueprint(seen, spaces.Box(10, 30, (1,)))
     normalized = log.action_units == "normalized"
     cloned, linked = (
         to_table(log, plan.observations, plan.actions, normalized, False, Selection(needs))
@@ -80,6 +88,7 @@ def test_episodes_stay_apart_and_actions_are_scaled_once(format):
     )
 
     assert (log.format, list(map(len, log))) == (format, [3, 2])
-    assert cloned.obs.tolist() == OBS.tolist()
+    before, after = (tree.leaves(side)[0] for side in (linked.obs, linked.next_obs))
+    assert tree.leaves(cloned.obs)[0].tolist() == OBS.tolist()
     assert cloned.action.continuous.tolist() == [[0.5]] * 5
-    assert set((linked.next_obs - linked.obs)[~linked.terminated].ravel()) == {1}
+    assert set((after - before)[~linked.terminated].ravel()) == {1}

@@ -64,7 +64,7 @@ def _is_flat(values: Tree, space: Space) -> bool:
         return values[0].size in (plain, one_hot)
     if isinstance(space, _CHOICES):
         return values.ndim == 2 and values.shape[1] == one_hot != plain
-    return values.shape[1:] == (plain,) and np.count_nonzero(np.array(space.shape) > 1) > 1
+    return values.shape[1:] == (plain,) and sum(size > 1 for size in space.shape or ()) > 1
 
 
 def _widths(space: Space, one_hot: bool) -> list[int]:

@@ -123,9 +123,10 @@ def test_minari_gets_no_made_up_transition(tmp_path):
     ]
     notes = minari_writer.write(Dataset(episodes), tmp_path / "out", name="x")
     dataset = read(tmp_path)
-    assert [e.observations.ravel().tolist() for e in dataset] == [[0, 1, 2, 2], [0, 1, 2]]
-    assert [e.rewards.tolist() for e in dataset] == [[0, 0, 0], [0, 0]]
-    for note, words in zip(notes, ["repeated", "last step", "left out", "zeros"], strict=True):
+    assert [e.observations.ravel().tolist() for e in dataset] == [[0, 1, 2], [0, 1, 2]]
+    assert [(len(e), e.rewards) for e in dataset] == [(3, None), (2, None)]
+    said = ["repeated", "last step", "left out", "zeros", "marked"]
+    for note, words in zip(notes, said, strict=True):
         assert words in note
 
 

@@ -97,8 +97,8 @@ def test_observations_and_actions_alone_are_one_episode_with_a_warning(save):
 
 
 def test_a_misspelt_key_is_named(save):
-    dataset = read(save(terminals=TERMINAL, reward=np.ones(5), **{"infos/qpos": np.ones(5)}))
-    assert [w.split(": ")[-1] for w in dataset.warnings] == ["left out the unknown keys reward."]
+    dataset = read(save(terminals=TERMINAL, rewrd=np.ones(5), **{"infos/qpos": np.ones(5)}))
+    assert [w.split(": ")[-1] for w in dataset.warnings] == ["left out the unknown keys rewrd."]
 
 
 def test_each_file_of_a_folder_has_its_own_episodes(save, tmp_path):
@@ -117,7 +117,7 @@ def test_each_file_of_a_folder_has_its_own_episodes(save, tmp_path):
         ({"rewards": [0, np.nan, 0, 0, 0]}, "row 1: rewards is nan"),
         ({"terminals": [0, 0, 0.5, 0, 0]}, "row 2: terminals is 0.5"),
         ({"terminals": TERMINAL, "terminated": TIMEOUT}, "terminals and terminated name one flag"),
-        ({"observations": np.zeros((6, 1))}, r"observations has the shape \(6, 1\), but \(5, 1\)"),
+        ({"observations": np.zeros((7, 1))}, r"observations has the shape \(7, 1\), but \(5, 1\)"),
         ({"next_observations": np.zeros((5, 2))}, r"next_observations has the shape \(5, 2\)"),
         ({"rewards": np.zeros((5, 5))}, r"rewards has the shape \(5, 5\)"),
         ({"actions": np.zeros(0)}, "holds no steps"),

@@ -201,11 +201,12 @@ def test_cameras_can_be_picked_or_left_out(filmed):
         read(root, cameras=["observation.image.top"])
 
 
-def test_without_the_extra_the_rest_is_read(filmed, monkeypatch):
+def test_without_the_extra_the_cameras_must_be_left_out_by_name(filmed, monkeypatch):
     root = filmed()
     monkeypatch.setattr(video, "available", lambda: False)
-    dataset = read(root)
-    assert (dataset.steps, 'pip install ".[video]"' in dataset.warnings[0]) == (9, True)
+    with pytest.raises(InputError, match=r"cameras=\[\].*pip install"):
+        read(root)
+    assert read(root, cameras=[]).steps == 9
     with pytest.raises(InputError, match="needs PyAV"):
         read(root, cameras="top")
 
@@ -242,3 +243,68 @@ def test_a_damaged_video_is_refused_or_costs_its_episode(filmed, spoil):
 def test_no_file_outside_the_folder_is_opened(filmed, template):
     with pytest.raises(InputError, match="not within that folder"):
         read(filmed(template=template))
+
+
+def test_a_folder_may_be_named_by_any_relative_path(filmed, monkeypatch):
+    root = filmed("v3.0")
+    for folder, path in [(root.parent, root.name), (root, "."), (root / "meta", "..")]:
+        monkeypatch.chdir(folder)
+        assert shown(read(path)) == [[0, 1, 2, 3], [4, 5, 6, 7, 8]]
+
+
+def test_videos_may_lie_behind_a_link(filmed, tmp_path):
+    root = filmed()
+    (root / "videos/chunk-000").symlink_to((root / "videos/chunk-000").rename(tmp_path / "disk"))
+    assert shown(read(root))[0] == [0, 1, 2, 3]
+
+
+def test_no_episode_gets_the_pictures_of_the_next(filmed):
+    file = (root := filmed("v3.0")) / "meta/episodes/chunk-000/f.parquet"
+    save(file, pq.read_table(file).to_pydict() | {f"videos/{TOP}/to_timestamp": [0.3, 0.9]})
+    with pytest.raises(InputError, match=r"episode 0.* lasts only 0.300 s.*partial=true"):
+        read(root)
+    assert shown(read(root, partial=True)) == [[4, 5, 6, 7, 8]]
+
+
+def test_depths_keep_all_their_bits(make):
+    av = pytest.importorskip("av")
+    root = make(frames(0, 0, 1), features={TOP: {"dtype": "video"}}, video_path="videos/d.mp4")
+    (root / "videos").mkdir()
+    with av.open(root / "videos/d.mp4", "w") as container:
+        options = {"x265-params": "lossless=1:log-level=none:pools=none"}
+        stream = container.add_stream("libx265", 10, options, width=72, height=64)
+        stream.pix_fmt = "gray12le"
+        for depth in (1000, 1001):
+            plane = (frame := av.VideoFrame(72, 64, "gray12le")).planes[0]
+            plane.update(np.full(plane.buffer_size // 2, depth, "<u2").tobytes())
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    depths = read(root)[0].observations["images.top"]
+    assert (depths.shape, depths[:, -1, -1, 0].tolist()) == ((2, 64, 72, 1), [1000, 1001])
+
+
+@pytest.mark.parametrize(
+    ("flag", "values", "terminated"),
+    [
+        ("next.success", [0, 0, 1, 0, 0], [True, True, False]),
+        ("next.truncated", [0, 0, 1, 0, 0], [True, False, True]),
+        ("next.terminated", [0, 0, 1, 0, 0], [False, True, False]),
+    ],
+)
+def test_other_flags_tell_which_ends_are_time_limits(make, flag, values, terminated):
+    order = {"episode_index": [0, 1, 1, 2, 2], "frame_index": [0, 0, 1, 0, 1]}
+    dataset = read(
+        make(frames(0, *range(5), **order, **{"next.done": [1, 0, 1, 0, 1], flag: values}))
+    )
+    assert [episode.terminated for episode in dataset] == terminated
+
+
+@pytest.mark.parametrize("form", [list, lambda names: [names], lambda names: {"motors": names}])
+def test_the_columns_of_two_datasets_are_matched_by_name(make, tmp_path, form):
+    for names, values in (["hip", "knee"], [1.0, 2.0]), (["knee", "hip"], [2.0, 1.0]):
+        table = frames(0, 0, action=[values], **{"observation.effort": [values]})
+        features = {key: {"names": form(names)} for key in ("action", "observation.effort")}
+        make(table, features=features).rename(tmp_path / names[0])
+    dataset = read(tmp_path)
+    assert dataset.columns == dict.fromkeys(["observations['effort']", "actions"], ("hip", "knee"))
+    assert [episode.actions.tolist() for episode in dataset] == [[[1, 2]]] * 2

@@ -342,9 +342,9 @@ class TestRobomimic:
         dataset = read(robomimic(tmp_path, without=["obs/x", "next_obs/x", "rewards", "dones"]))
         assert (seen(dataset), dataset.returns) == ([[0, -1, -2], [-10, -11]], None)
 
-    def test_actions_within_the_unit_range_are_normalised(self, samples):
+    def test_small_actions_do_not_show_their_units(self, samples):
         dataset = read(samples / "generated/robomimic/pendulum.hdf5")
-        assert (dataset.action_units, dataset.env_id) == ("normalized", "Pendulum-v1")
+        assert (dataset.action_units, dataset.env_id) == (None, "Pendulum-v1")
 
 
 class TestImitation:

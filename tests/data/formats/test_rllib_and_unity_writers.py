@@ -112,9 +112,8 @@ PLAY = Dataset(
 class TestBoth:
     def test_what_is_made_up_is_said(self, write):
         found, notes = round_trip(write, Dataset([Episode([[0.0], [1]], [0, 1])]))
-        if write is to_json:
-            assert found[0].observations.tolist() == [[0], [1], [1]]
-            assert (found[0].rewards.tolist(), found[0].truncated) == ([0, 0], True)
+        assert found[0].observations.tolist() == [[0], [1]]
+        assert (found[0].rewards, found[0].truncated) == (None, True)
         assert "zeros were written" in notes
         assert "the last one was repeated" in notes
 

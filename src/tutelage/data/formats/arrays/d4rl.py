@@ -1,9 +1,11 @@
 """HDF5 files of plain arrays, under D4RL's keys or other usual ones, perhaps a group an episode."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tutelage.data.dataset import Dataset, join
 from tutelage.data.formats.arrays import flat_steps, hdf5, keys
@@ -61,9 +63,12 @@ def _episodes(root: hdf5.Node, options: dict[str, Any]) -> list[hdf5.Node]:
 
 
 def _store(group: hdf5.Node) -> keys.Store:
-    return keys.Store(
-        str(group),
-        group.names(),
-        group.arrays_under,
-        lambda paths: {path: group[path].numbers() for path in paths},
-    )
+    def load(paths: Collection[str], texts: Collection[str]) -> dict[str, np.ndarray]:
+        return {
+            path: np.array(group[path].byte_strings(), object)
+            if path in texts and not group[path].holds_numbers()
+            else group[path].numbers()
+            for path in paths
+        }
+
+    return keys.Store(str(group), group.names(), group.arrays_under, load)

@@ -42,4 +42,9 @@ def _store(file: Path) -> keys.Store:
     groups: dict[str, list[str]] = {}
     for path in npz.keys(file):
         groups.setdefault(path.split("/")[0], []).append(path)
-    return keys.Store(str(file), list(groups), groups.__getitem__, lambda p: npz.load(file, p))
+    return keys.Store(
+        str(file),
+        list(groups),
+        groups.__getitem__,
+        lambda paths, texts: npz.load(file, paths, texts=texts),
+    )

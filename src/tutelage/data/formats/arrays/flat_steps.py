@@ -30,6 +30,13 @@ def read(
     """Plain arrays under any usual names. `is_episode` says that they are known to hold one."""
     found, warnings = keys.chosen(store, options)
     by_episode = fields.convert(options["by_episode"], bool | None, "by_episode")
+    rows = tree.leaves(found.get("actions", found["observations"]))[0].shape[:1]
+    for key in ("episode", "step"):
+        if options[key] and found[key].shape[:1] != rows:
+            raise InputError(
+                f"{store.name}: the option `{key}` names an array of shape {found[key].shape}. "
+                "Name one that has a value for each step."
+            )
     if is_episode:
         found, by_episode = shapes.with_one_end(found), False
     arrays, limit = shapes.by_step(found, store.name, by_episode), options["step_limit"]

@@ -49,7 +49,8 @@ class Store(NamedTuple):
     keys: Sequence[str]
     under: Callable[[str], list[str]]
     """The paths of the arrays in a group, or the path of an array itself."""
-    load: Callable[[Collection[str]], Mapping[str, Shaped[np.ndarray, "..."]]]
+    load: Callable[[Collection[str], Collection[str]], Mapping[str, Shaped[np.ndarray, "..."]]]
+    """Given their paths, and those among them that may hold text."""
 
 
 def role_of(key: str) -> str | None:
@@ -84,7 +85,9 @@ def chosen(store: Store, options: Mapping[str, Any]) -> tuple[dict[str, Tree], l
     for key in store.keys:
         if key not in taken and (role := role_of(key)) is not None and role not in picked:
             usual.setdefault(role, []).append(key)
-    for role, keys in usual.items():
+    if "next_observations" in usual:
+        usual["next_observations"] = _successors(usual, picked.get("observations"))
+    for role, keys in filter(lambda each: each[1], usual.items()):
         keys = _without_rivals(store, role, keys)
         picked[role] = [path for key in keys for path in store.under(key)]
         taken.update(keys)
@@ -96,7 +99,9 @@ def chosen(store: Store, options: Mapping[str, Any]) -> tuple[dict[str, Tree], l
             "needed. Say which they are with --set data.options.observations=KEY and "
             "--set data.options.actions=KEY, or actions=[] for states alone."
         )
-    loaded = store.load([path for paths in picked.values() for path in paths])
+    loaded = store.load(
+        [path for paths in picked.values() for path in paths], picked.get("episode", ())
+    )
     arrays = {
         ROLES.get(role, role): _one(store, role, {path: loaded[path] for path in paths})
         for role, paths in picked.items()
@@ -128,6 +133,15 @@ def _find(store: Store, pattern: str, role: str) -> list[str]:
             f"{suggest(pattern, known or store.keys)}"
         )
     return found
+
+
+def _successors(usual: Mapping[str, list[str]], named: list[str] | None) -> list[str]:
+    """Where a file has observations of two kinds, `next_states` does not follow `observations`."""
+    found = usual["next_observations"]
+    if named is None and len(usual.get("observations", ())) < 2:
+        return found
+    stems = {_WHOSE.sub("", names.words(key))[:3] for key in named or ["observations"]}
+    return [key for key in found if any(stem in key.lower() for stem in stems)]
 
 
 def _without_rivals(store: Store, role: str, keys: list[str]) -> list[str]:

@@ -37,11 +37,13 @@ def by_step(arrays: Mapping[str, Tree], name: object, by_episode: bool | None) -
 
 
 def with_one_end(arrays: Mapping[str, Tree]) -> dict[str, Tree]:
-    """For arrays that hold one episode. A flag may be set on each step of success, so only the
-    last step's counts."""
-    rows = np.shape(tree.leaves(arrays.get("actions", arrays["observations"]))[0])[:1]
-    flags = {key: arrays[key].ravel()[-1] for key in FLAGS if np.size(arrays.get(key, ()))}
-    return {**arrays, **flags, "episode_lengths": np.array(rows)}
+    """For a group of arrays, whose last row ends an episode. Where there is one observation more
+    than actions, that is the only end, although a flag may be set on each step of success."""
+    seen = tree.leaves(arrays["observations"])[0].shape[:1]
+    rows = tree.leaves(arrays.get("actions", arrays["observations"]))[0].shape[:1]
+    flags = {key: arrays[key].ravel() for key in FLAGS if np.size(arrays.get(key, ()))}
+    last = {key: f[-1] for key, f in flags.items() if seen != rows or (f[1:] >= f[:-1]).all()}
+    return {**arrays, **last, "episode_lengths": np.array(rows)}
 
 
 def _starts_with_episodes(

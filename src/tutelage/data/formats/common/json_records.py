@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import IO, Any, TypeAlias
 
 import msgspec
@@ -54,7 +55,8 @@ def records(text: IO[str], name: str, decode: Callable[[str], Any]) -> Iterator[
             try:
                 found = list(_values(line, name, number))
             except CutOff:
-                rest = line + text.read(limits.MAX_LINE_BYTES + 1 - len(line))
+                pieces = iter(lambda: text.read(2**20), "")
+                rest = "".join([line, *islice(pieces, limits.MAX_LINE_BYTES // 2**20 + 1)])
                 _check_size(rest, name, number)
                 yield from _values(rest, name, number)
                 return

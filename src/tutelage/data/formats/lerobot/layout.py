@@ -60,7 +60,7 @@ class Info(msgspec.Struct):
 def root_of(file: Path) -> Path | None:
     """The folder of the dataset to which a file belongs."""
     # Links stay as they are: in Hugging Face's cache, each file is a link to a nameless blob.
-    whole = file.absolute()
+    whole = _absolute(file)
     roots = [folder.parent for folder in whole.parents[:4] if folder.name in _FOLDERS]
     if file.stem.upper() in ("README", "LICENSE"):
         roots.append(whole.parent)
@@ -71,9 +71,16 @@ def root_of(file: Path) -> Path | None:
 
 
 def holds_frames(file: Path, root: Path) -> bool:
-    folder = file.absolute().relative_to(root.absolute()).parts[0]
+    folder = _absolute(file).relative_to(root.absolute()).parts[0]
     is_table = file.suffix in (".parquet", ".arrow") and not file.name.startswith("cache-")
     return is_table and folder in _FRAME_FOLDERS
+
+
+def _absolute(file: Path) -> Path:
+    """Resolved as far as its last `..` and no further."""
+    parts = file.absolute().parts
+    after = len(parts) - parts[::-1].index("..") if ".." in parts else 1
+    return Path(*parts[:after]).resolve().joinpath(*parts[after:]) if after > 1 else Path(*parts)
 
 
 def _info_file(root: Path) -> Path | None:

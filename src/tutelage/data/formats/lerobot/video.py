@@ -23,7 +23,7 @@ def frame_shape(file: Path, is_depth: bool) -> tuple[int, int, int]:
     """A video of depths, or a grey one, with more than 8 bits has one channel, of 16 bits."""
     with _opened(file) as stream:
         codec = stream.codec_context
-        parts = codec.format.components if codec.format else ()
+        parts = codec.format.components if codec.format else []
         is_deep = bool(parts) and parts[0].bits > 8 and (is_depth or len(parts) == 1)
         return codec.height, codec.width, 1 if is_deep else 3
 
