@@ -222,6 +222,9 @@ class TestValues:
         dataset = read(write(whole, batch(0, actions=[[0.5]], eps_id=[8], without=without)))
         assert [episode.actions.dtype for episode in dataset] == [np.float64] * 2
 
+    def test_single_whole_numbers_are_choices_however_they_are_written(self, write):
+        assert read(write(batch(0, 1, actions=[0.0, 1.0]))).action_space.n == 2
+
     @pytest.mark.parametrize("rewards", [[1, 2, 3], [[1], [2], [3]]])
     def test_rewards_may_be_a_row_or_a_column(self, write, rewards):
         assert read(write(batch(0, 1, 2, rewards=rewards)))[0].rewards.tolist() == [1, 2, 3]

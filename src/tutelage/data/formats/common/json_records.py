@@ -48,28 +48,31 @@ def records(text: IO[str], name: str, decode: Callable[[str], Any]) -> Iterator[
     number = 0
     while line := text.readline(limits.MAX_LINE_BYTES + 1):
         number += 1
-        _check_size(line, name, number)
+        if len(line) > limits.MAX_LINE_BYTES:
+            raise _too_long(name, number)
         try:
-            found = [(number, decode(line))]
+            record = decode(line)
         except (msgspec.DecodeError, RecursionError):
             try:
                 found = list(_values(line, name, number))
             except CutOff:
                 pieces = iter(lambda: text.read(2**20), "")
                 rest = "".join([line, *islice(pieces, limits.MAX_LINE_BYTES // 2**20 + 1)])
-                _check_size(rest, name, number)
+                if len(rest) > limits.MAX_LINE_BYTES:
+                    raise _too_long(name, number) from None
                 yield from _values(rest, name, number)
                 return
-        yield from found
+            yield from found
+        else:
+            yield number, record
 
 
-def _check_size(text: str, name: str, number: int) -> None:
-    if len(text) > limits.MAX_LINE_BYTES:
-        raise BadRecord(
-            f"{name}, line {number}: the JSON that starts here is longer than the limit of "
-            f"{limits.MAX_LINE_BYTES:,} bytes. Write smaller batches, one on each line.",
-            number,
-        )
+def _too_long(name: str, number: int) -> BadRecord:
+    return BadRecord(
+        f"{name}, line {number}: the JSON that starts here is longer than the limit of "
+        f"{limits.MAX_LINE_BYTES:,} bytes. Write smaller batches, one on each line.",
+        number,
+    )
 
 
 def _values(text: str, name: str, first_line: int) -> Iterator[tuple[int, Record]]:

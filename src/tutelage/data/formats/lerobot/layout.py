@@ -65,22 +65,29 @@ def root_of(file: Path) -> Path | None:
     if file.stem.upper() in ("README", "LICENSE"):
         roots.append(whole.parent)
     root = next((root for root in roots if _info_file(root)), None)
-    if root is None or file.is_absolute() or Path.cwd() not in root.parents:
+    if (
+        root is None
+        or file.is_absolute()
+        or root == Path.cwd()
+        or not root.is_relative_to(Path.cwd())
+    ):
         return root
     return root.relative_to(Path.cwd())
 
 
 def holds_frames(file: Path, root: Path) -> bool:
-    folder = _absolute(file).relative_to(root.absolute()).parts[0]
+    folder = _absolute(file).parts[len(root.absolute().parts)]
     is_table = file.suffix in (".parquet", ".arrow") and not file.name.startswith("cache-")
     return is_table and folder in _FRAME_FOLDERS
 
 
 def _absolute(file: Path) -> Path:
     """Resolved as far as its last `..` and no further."""
-    parts = file.absolute().parts
-    after = len(parts) - parts[::-1].index("..") if ".." in parts else 1
-    return Path(*parts[:after]).resolve().joinpath(*parts[after:]) if after > 1 else Path(*parts)
+    parts = (whole := file.absolute()).parts
+    if ".." not in parts:
+        return whole
+    after = len(parts) - parts[::-1].index("..")
+    return Path(*parts[:after]).resolve().joinpath(*parts[after:])
 
 
 def _info_file(root: Path) -> Path | None:

@@ -50,8 +50,10 @@ def pieces(
 def _tables(files: Sequence[Path]) -> dict[Path, list[Path]]:
     """The files of frames in each dataset's folder."""
     tables: dict[Path, list[Path]] = {}
+    roots: dict[Path, Path | None] = {}
     for file in files:
-        if (root := root_of(file)) is not None:
+        root = roots[file.parent] = roots.get(file.parent) or root_of(file)
+        if root is not None:
             tables.setdefault(root, []).extend([file] if holds_frames(file, root) else [])
     if not tables:
         raise InputError(

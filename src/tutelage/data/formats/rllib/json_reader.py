@@ -123,7 +123,7 @@ def _read_member(
             for line, record in records(text, member.name, _decode):
                 if "value" in record:
                     record = _unwrapped(record)
-                if not record.keys().isdisjoint(marks.FILLED_IN):
+                if marks.NO_REWARDS in record or marks.NO_NEW_OBS in record:
                     if (lacks := marks.drop_placeholders(record)) != lacked:
                         recording.interrupt()
                     lacked = lacks

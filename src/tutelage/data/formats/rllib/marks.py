@@ -10,7 +10,8 @@ from tutelage.core.tree import Tree
 TIME_LIMIT = "TimeLimit.truncated"
 """The key of `infos` by which old Gym told a time limit from the task's own end."""
 
-FILLED_IN = {"tutelage_no_rewards": "rewards", "tutelage_no_new_obs": "new_obs"}
+NO_REWARDS, NO_NEW_OBS = "tutelage_no_rewards", "tutelage_no_new_obs"
+FILLED_IN = {NO_REWARDS: "rewards", NO_NEW_OBS: "new_obs"}
 """Our own columns, true in an episode for which the other column holds only placeholders."""
 
 

@@ -103,6 +103,9 @@ class Recording:
         columns = [table.finish() for table in tables]
         for column in ("obs", "actions"):
             _match(columns, column, tables)
+        if all(_are_choices(values["actions"]) for values in columns):
+            for values in columns:
+                values["actions"] = values["actions"].astype(np.int64)
         episodes: list[Episode] = []
         for table, values in zip(tables, columns, strict=True):
             if table.time_limits and "truncateds" not in values:
@@ -154,6 +157,13 @@ def _used_columns(batch: Record, here: str) -> tuple[list[str], list[str]]:
     if "new_obs" not in batch and batch.get("t") is not None:
         names.append("t")
     return names, [name for name in ID_COLUMNS if batch.get(name) is not None]
+
+
+def _are_choices(actions: Tree) -> bool:
+    """RLlib's continuous actions are vectors, so single whole numbers are choices, even as 1.0."""
+    if not (isinstance(actions, np.ndarray) and actions.ndim == 1 and actions.dtype.kind == "f"):
+        return False
+    return bool(np.all((np.floor(actions) == actions) & (abs(actions) < 2**31)))
 
 
 def _match(columns: list[dict[str, Tree]], name: str, tables: list[Table]) -> None:
