@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +13,13 @@ from tutelage.core.errors import InputError
 from tutelage.core.ray_on_demand import ray_on_demand
 from tutelage.envs import film
 from tutelage.envs.make import EnvSettings
+from tutelage.envs.normalizers import kept_for
+from tutelage.envs.notices import Notices
 from tutelage.envs.players import Player, function_player, random_player
 from tutelage.envs.rendering import rendering_stepper
 from tutelage.envs.stepper import Stepper
 from tutelage.judge.rollouts import Evaluation, roll_out
+from tutelage.run.display import Display
 from tutelage.run.settings import CONFIG, Settings, combine
 from tutelage.run.trust import StoredConfig, policy_of
 
@@ -53,10 +57,12 @@ def evaluate(
         contender = Contender(policy, checkpoint, trunk, trust)
         evaluation = {"episodes": episodes, "envs": contender.copies}
         checked = contender.settings(env, settings, evaluation=evaluation, seed=seed)
+        notices = Notices((display := Display()).warn, display.note)
         if video is None:
-            stepper = stack.enter_context(Stepper(env_of(checked), checked.evaluation.copies))
+            copies = checked.evaluation.copies
+            stepper = stack.enter_context(Stepper(env_of(checked), copies, notices=notices))
         else:
-            stepper = stack.enter_context(rendering_stepper(env_of(checked)))
+            stepper = stack.enter_context(rendering_stepper(env_of(checked), notices))
         player = contender.player(stepper, checked.seed)
         if video is not None:
             player = stack.enter_context(film.filming(output, stepper, player))
@@ -93,7 +99,13 @@ class Contender:
         if self._config is not None:
             whole = combine({"env": used}, settings or {})
             self._config.check({"env": whole["env"]}, combine(given(env=env), settings or {}))
-        return partial_settings(settings, env=used, **keywords)
+        checked = partial_settings(settings, env=used, **keywords)
+        if stored.get("id") is None or "keep_normalizers" in combine(settings or {}).get("env", {}):
+            return checked
+        if isinstance(env, Mapping) and "keep_normalizers" in env:
+            return checked
+        kept = stored.get("keep_normalizers") or kept_for(stored)  # Its policy's inputs need it.
+        return replace(checked, env=replace(checked.env, keep_normalizers=kept))
 
     def player(self, stepper: Stepper, seed: int) -> Player:
         if self._trained is not None:

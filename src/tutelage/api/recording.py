@@ -18,6 +18,7 @@ from tutelage.core.terminal import one_line
 from tutelage.core.words import counted
 from tutelage.data.formats.own.growing import GrowingDataset
 from tutelage.data.formats.own.parquet_writer import DATASET, first_header
+from tutelage.envs.notices import Notices
 from tutelage.envs.play import turns
 from tutelage.envs.rendering import rendering_stepper
 from tutelage.envs.stepper import Stepper
@@ -90,7 +91,8 @@ def record(
             if growing.place.is_dir() and DATASET.entries(growing.place):
                 display.warn(_kept(recorder, growing, output))
             raise
-    return Evaluation(*zip(*recorder.scores, strict=True))
+    returns, lengths = zip(*recorder.scores, strict=True)
+    return Evaluation(returns, lengths)
 
 
 def _places_beside(output: Output) -> Iterator[Path]:
@@ -114,7 +116,9 @@ def _kept(recorder: Recorder, growing: Output, output: Output) -> str:
 def _by_policy(
     stack: ExitStack, settings: Settings, episodes: int, contender: Contender, display: Display
 ) -> tuple[Stepper, Play]:
-    stepper = stack.enter_context(Stepper(env_of(settings)))
+    stepper = stack.enter_context(
+        Stepper(env_of(settings), notices=Notices(display.warn, display.note))
+    )
     player = contender.player(stepper, settings.seed)
 
     def play(recorder: Recorder) -> None:

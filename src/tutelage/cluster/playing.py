@@ -15,7 +15,7 @@ from tutelage.cluster.worker import Worker, answers, packed
 from tutelage.core.batch import Batch
 from tutelage.envs.make import PortableEnv
 from tutelage.envs.play import Turn
-from tutelage.envs.stepper import Stepper
+from tutelage.envs.stepper import on_worker
 from tutelage.parts.interfaces import Explorer
 from tutelage.run.behaviour import ADAPT_EVERY, Behaviour
 from tutelage.run.device import use_compile_cache
@@ -23,6 +23,11 @@ from tutelage.run.feeds import Means
 from tutelage.run.troupe import Casting, Cue, Performer, Step
 
 ADAPT_ROWS = 128
+
+WITHOUT_WORKERS = (
+    "Check that every machine has what it needs, or set workers=0 to play in the run's own "
+    "process. If only one copy may exist, also set envs=1 and evaluation.every=0."
+)
 
 
 class Request(NamedTuple):
@@ -40,6 +45,7 @@ class Fragment(NamedTuple):
     turns: list[Turn]
     explored: list[dict[str, float]]
     explorer_state: Any
+    warnings: list[str]
 
 
 class Crew:
@@ -91,6 +97,9 @@ class Crew:
         self._behaviour.state.leaves = fragments[0].explorer_state
         for metrics in fragments[0].explored:
             self._explored.add(metrics)
+        for worker, fragment in zip(self._workers, fragments, strict=True):
+            for text in fragment.warnings:
+                worker._terms.warn(text)
         before, self._losses = self._losses, np.array([worker.losses for worker in self._workers])
         broken = np.repeat(self._losses > before, self.envs // len(before))
         whole = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *(f.steps for f in fragments))
@@ -119,7 +128,7 @@ class Playing:
         use_compile_cache()
         self._index, self._losses, self._workers = index, losses, workers
         self._weights: list[Any] = []
-        self._stepper = Stepper(env.arrive(), envs, env.settings.pool)
+        self._stepper = on_worker(env.arrive(), envs, WITHOUT_WORKERS, env.settings.pool)
         self._behaviour = Behaviour(explorer, actor, envs, lambda: self._weights)
         self._performer = Performer(self._stepper, self._behaviour, casting, index * envs)
         self._random_steps, self._begun = casting.random_steps, False
@@ -145,7 +154,7 @@ class Playing:
             for _ in range(min(crossed, request.length)):
                 explored.append(self._adapt(stacked.rows, cue._replace(normalizer=normalizer)))
         state = None if self._index else list(map(np.asarray, behaviour.state.leaves))
-        yield Fragment(stacked, turns, explored, state)
+        yield Fragment(stacked, turns, explored, state, self._stepper.notices.warnings)
 
     def close(self) -> None:
         self._stepper.close()

@@ -11,6 +11,8 @@ from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
 from tutelage.envs import contract
 from tutelage.envs.make import Env, VectorEnv
+from tutelage.envs.masks import KEY, key_in, obeyed
+from tutelage.envs.notices import Notices
 from tutelage.envs.views import Outcome, View, Viewer
 
 SEED_STRIDE = 1_000_003
@@ -34,8 +36,11 @@ class Copies:
     """Plain environments, stepped in turn. Copy i of n plays the episodes i, i + n and so on,
     and an episode's start depends only on its number and the seed."""
 
-    def __init__(self, envs: list[Env]) -> None:
+    def __init__(self, envs: list[Env], name: str, notices: Notices) -> None:
         self._envs, self.count = envs, len(envs)
+        self._name, self._notices, self._key = name, notices, KEY
+        self._in_step: set[int] | None = None
+        """The copies that started alike for a learner, and have not been set apart."""
         self._none = np.zeros(self.count, bool)
         self.viewer = Viewer(envs[0].observation_space, envs[0].action_space)
 
@@ -44,8 +49,14 @@ class Copies:
         self._obs: list[Tree] = [None] * self.count
         self._masks: list[Any] = [None] * self.count
         for i in range(self.count):
-            self._restart(i)
+            if episodes is None or i < episodes:
+                self._restart(i)
+            else:
+                self._obs[i], self._masks[i] = self._obs[0], self._masks[0]
         self._shown = self.viewer.gather(self._obs, self._masks)
+        if episodes is None and self._in_step is None:
+            self._start, *others = map(self._shown.checksum, range(self.count))
+            self._in_step = set(range(1, self.count)) if set(others) == {self._start} else set()
         return self._shown
 
     def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> Outcome:
@@ -57,7 +68,7 @@ class Copies:
             try:
                 self._obs[i], paid, done, cut, info = result
                 reward[i] = float(paid.item() if isinstance(paid, np.ndarray) else paid)
-                self._masks[i] = info.get("action_mask")
+                self._masks[i] = info.get(self._key)
                 if done or cut:
                     terminated, truncated = terminated.copy(), truncated.copy()
                     terminated[i], truncated[i] = bool(done), bool(cut)
@@ -75,12 +86,29 @@ class Copies:
             else:  # It has played its share. A player is still asked, so it needs a sound view.
                 self._obs[i], self._masks[i] = self._shown.row(i)
         self._shown = self.viewer.gather(self._obs, self._masks) if self._ended else self._after
+        if self._in_step and self._ended:
+            self._set_apart(self._in_step)
         return self._shown
+
+    def _set_apart(self, in_step: set[int]) -> None:
+        """Copies that started alike and now start otherwise go through scenarios in turn. Copy i
+        skips i of them, by resets with one seed, which change nothing where the seed decides."""
+        for i in in_step.intersection(self._ended):
+            if self._shown.checksum(i) != self._start:
+                in_step.remove(i)
+                for _ in range(i):
+                    self._episodes[i] -= self.count
+                    self._restart(i)
+                self._shown = self.viewer.gather(self._obs, self._masks)
 
     def _restart(self, i: int) -> None:
         seed = (self._seed + SEED_STRIDE * self._episodes[i]) % 2**31
         self._obs[i], info = contract.opening(self._envs[i].reset(seed=seed))
-        self._masks[i] = info.get("action_mask")
+        if self._key not in info and self.viewer.actions.branches and (key := key_in(info)) in info:
+            self._key = key
+            if key != KEY:
+                self._notices.note(obeyed(self._name, f"info[{key!r}]"))
+        self._masks[i] = info.get(self._key)
         self._episodes[i] += self.count
 
 
@@ -142,7 +170,6 @@ class Vector:
         return self.viewer.gather(_where(self._ended, info["final_obs"], rows), masks)
 
     def _view(self, obs: Tree, masks: list[Any]) -> View:
-        layout = self.viewer.observations
         leaves = [leaf.copy() for leaf in self.viewer.split(obs)]
         for leaf in leaves:
             if leaf.shape[:1] != (self.count,):
@@ -150,13 +177,13 @@ class Vector:
                     f"its observations have the shape {leaf.shape}. Let them have one row for "
                     f"each of its {self.count} copies."
                 )
-        return View(layout.join(leaves), self.viewer.masks(masks))
+        return self.viewer.view(leaves, masks)
 
     def _masks(self, info: dict[str, Any]) -> list[Any]:
-        masks = info.get("action_mask")
+        masks = info.get(name := key_in(info))
         if isinstance(masks, dict):  # Beside each key, `_key` says which copies gave it.
             masks = {key: mask for key, mask in masks.items() if not key.startswith("_")}
-        present = info.get("_action_mask", [True] * self.count)
+        present = info.get(f"_{name}", [True] * self.count)
         return [tree.take(masks, i) if present[i] else None for i in range(self.count)]
 
 

@@ -18,6 +18,7 @@ from tutelage.core.batch import Action
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.faults import FAULTS
+from tutelage.envs.horizon import DefaultLimit
 from tutelage.envs.make import Env, time_limit
 from tutelage.envs.views import Outcome, View, Viewer
 from tutelage.maths.keys import key_from
@@ -39,6 +40,7 @@ class Functional:
         inner: Any = env.unwrapped
         self._func, self._limit = inner.func_env, min(time_limit(env) or 2**31, 2**31 - 1)
         self.viewer, self.count = Viewer(env.observation_space, env.action_space), count
+        self._default = env if isinstance(env, DefaultLimit) else None
         self._begin, self._advance = jax.jit(jax.vmap(self._first)), jax.jit(self.advance)
 
     def traces(self) -> bool:
@@ -60,7 +62,10 @@ class Functional:
     def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> Outcome:
         self.world, outcome = self._advance(self.world, actions, active)
         columns = outcome.reward, outcome.terminated, outcome.truncated
-        return Outcome.of(self._on_host(outcome.view), *columns, active)
+        found = Outcome.of(self._on_host(outcome.view), *columns, active)
+        if self._default is not None and (found.truncated > found.terminated).any():
+            self._default.say_cut()
+        return found
 
     def go_on(self) -> View:
         return self._on_host(self.world.view)
@@ -107,10 +112,13 @@ class Functional:
             layout.parts,
             self._func.observation(state, key),
         )
-        self.masked = bool(width) and "action_mask" in info
+        given = info.get("action_mask")
+        if given is None and (observed := self.viewer.observed) is not None:
+            given = tuple(tree.leaves(obs)[number] for number in observed.leaves)
+        self.masked = bool(width) and given is not None
         if not self.masked:
             return View(obs, np.ones(width, bool) if width else None)
-        pieces = list(map(jnp.ravel, tree.leaves(info["action_mask"])))
+        pieces = list(map(jnp.ravel, tree.leaves(given)))
         mask: Any = jnp.concatenate(pieces).reshape(width).astype(bool)
         return View(obs, mask)
 

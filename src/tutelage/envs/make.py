@@ -15,6 +15,11 @@ from tutelage.core import registry
 from tutelage.core.errors import InputError, missing_extra
 from tutelage.core.fields import Count
 from tutelage.envs import contract, faults
+from tutelage.envs.horizon import DEFAULT_LIMIT, DefaultLimit
+from tutelage.envs.layers import layers
+from tutelage.envs.masks import with_masks
+from tutelage.envs.normalizers import Kept, without_normalizers
+from tutelage.envs.notices import Notices
 from tutelage.envs.seeded_pool import SeededPool, is_pool
 
 Env = gymnasium.Env[Any, Any]
@@ -28,10 +33,12 @@ class EnvSettings:
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[Any] = field(default_factory=list)
     """Innermost first. Each is a name, or a mapping of `name` and the wrapper's own keywords."""
-    default_time_limit: Count = 10_000
+    default_time_limit: Count = DEFAULT_LIMIT
     """For an environment without a TimeLimit, in which a greedy policy could play for ever."""
     pool: bool = False
     """Whether a learner plays EnvPool's faster twin of it. Evaluations never do."""
+    keep_normalizers: Kept = "none"
+    """Which of Gymnasium's NormalizeObservation and NormalizeReward stay, though they drift."""
 
     @property
     def name(self) -> str:
@@ -60,7 +67,9 @@ class PortableEnv(NamedTuple):
         return self.settings
 
 
-def make_env(settings: EnvSettings, warn: faults.Warn = faults.print_warning) -> Env | VectorEnv:
+def make_env(
+    settings: EnvSettings, warn: faults.Warn = faults.print_warning, notices: Notices | None = None
+) -> Env | VectorEnv:
     """If it fails, whatever it has opened is closed again."""
     if isinstance(settings.id, gymnasium.Env | gymnasium.vector.VectorEnv):
         raise InputError(
@@ -70,7 +79,7 @@ def make_env(settings: EnvSettings, warn: faults.Warn = faults.print_warning) ->
     if not (isinstance(settings.id, str) or callable(settings.id)):
         contract.check_kind(settings.id, settings.name)
     try:
-        return _wrapped(settings, warn)
+        return _wrapped(settings, warn, notices or Notices(warn))
     except InputError:
         raise
     except faults.FAULTS as error:
@@ -86,7 +95,7 @@ def make_env(settings: EnvSettings, warn: faults.Warn = faults.print_warning) ->
         ) from error
 
 
-def _wrapped(settings: EnvSettings, warn: faults.Warn) -> Env | VectorEnv:
+def _wrapped(settings: EnvSettings, warn: faults.Warn, notices: Notices) -> Env | VectorEnv:
     wrappers = [_wrapper(entry) for entry in settings.wrappers]
     env: Any = _bare(settings)
     with ExitStack() as undo:
@@ -113,8 +122,10 @@ def _wrapped(settings: EnvSettings, warn: faults.Warn) -> Env | VectorEnv:
             env = outer
         contract.check_kind(env, settings.name)
         contract.check_spaces(env, settings.name)
+        env = without_normalizers(env, settings.name, settings.keep_normalizers, notices)
+        env = with_masks(env, settings.name, notices)
         if not isinstance(env, gymnasium.vector.VectorEnv) and time_limit(env) is None:
-            env = TimeLimit(env, settings.default_time_limit)
+            env = DefaultLimit(env, settings.default_time_limit, settings.name, notices)
         undo.pop_all()
     made: Env | VectorEnv = env
     return made
@@ -122,21 +133,17 @@ def _wrapped(settings: EnvSettings, warn: faults.Warn) -> Env | VectorEnv:
 
 def time_limit(env: Env) -> int | None:
     """The tightest of its TimeLimit wrappers."""
-    limits = [each._max_episode_steps for each in _layers(env) if isinstance(each, TimeLimit)]
+    limits = [each._max_episode_steps for each in layers(env) if isinstance(each, TimeLimit)]
     return min(limits, default=None)
 
 
 def is_functional(env: Env) -> bool:
     """Whether it is a FuncEnv, and no wrapper changes what that does."""
-    *wrappers, inner = _layers(env)
-    harmless = TimeLimit, OrderEnforcing, PassiveEnvChecker
+    *wrappers, inner = layers(env)
+    harmless = TimeLimit, DefaultLimit, OrderEnforcing, PassiveEnvChecker
     return isinstance(getattr(inner, "func_env", None), FuncEnv) and all(
         type(wrapper) in harmless for wrapper in wrappers
     )
-
-
-def _layers(env: Env) -> list[Env]:
-    return [env, *_layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
 def _bare(settings: EnvSettings) -> Any:

@@ -25,14 +25,17 @@ class Turn(NamedTuple):
 
 
 def turns(
-    stepper: Stepper, player: Player, episodes: int, seed: int
+    stepper: Stepper, player: Player, episodes: int, seed: int, alone: bool = False
 ) -> Iterator[tuple[Int[np.ndarray, " envs"], Turn]]:
     """Each turn, with the number of each environment's episode.
 
     Every environment plays a fixed share of the episodes, so short ones are not favoured. The turn
     that ends an episode is given before the next reset is tried, and none follows the last.
+    With `alone`, the first copy of a vector environment plays them all.
     """
     numbers, fresh = np.arange(stepper.count), np.ones(stepper.count, bool)
+    stride = 1 if alone else stepper.count
+    numbers[stride:] = episodes
     stepper.reset(seed, episodes)
     while (active := numbers < episodes).any():
         view = stepper.view
@@ -44,7 +47,7 @@ def turns(
         yield numbers, Turn(view, actions, outcome)
         stopping.check()
         ended = outcome.real & (outcome.terminated | outcome.truncated)
-        numbers = numbers + stepper.count * ended
+        numbers = numbers + stride * ended
         # A vector environment may show the final observation again, and spend a step on resetting.
         fresh = ended | (active & ~outcome.real)
 

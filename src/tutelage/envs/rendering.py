@@ -10,6 +10,7 @@ from jaxtyping import UInt8
 from tutelage.core.errors import InputError, RunError, describe, install_line
 from tutelage.envs import faults
 from tutelage.envs.make import EnvSettings
+from tutelage.envs.notices import Notices
 from tutelage.envs.rules import first_env
 from tutelage.envs.stepper import Stepper
 
@@ -21,8 +22,9 @@ _opengl_failed = False
 """After one such failure, MuJoCo aborts the process if it is asked to draw again."""
 
 
-def rendering_stepper(settings: EnvSettings) -> Stepper:
-    stepper = Stepper(settings)
+def rendering_stepper(settings: EnvSettings, notices: Notices | None = None) -> Stepper:
+    notices = notices or Notices(faults.print_warning)
+    stepper = Stepper(settings, notices=notices)
     env = first_env(stepper)
     single = not stepper.is_vector
     if single and env.render_mode == FRAMES:
@@ -39,7 +41,8 @@ def rendering_stepper(settings: EnvSettings) -> Stepper:
         )
     try:
         return Stepper(
-            dataclasses.replace(settings, kwargs=settings.kwargs | {"render_mode": FRAMES})
+            dataclasses.replace(settings, kwargs=settings.kwargs | {"render_mode": FRAMES}),
+            notices=notices,
         )
     except InputError as error:
         cause = faults.quote(error.__cause__ or error)

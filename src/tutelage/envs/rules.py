@@ -5,6 +5,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from tutelage.core.rules import Rules
 from tutelage.envs.make import Env, EnvSettings, VectorEnv
+from tutelage.envs.masks import Masked
 from tutelage.envs.stepper import Stepper
 
 
@@ -37,4 +38,4 @@ def _may_skip_steps(wrapper: Env) -> bool:
     """Outside such a wrapper, a time limit is reached in fewer steps than it counts."""
     known = ("AtariPreprocessing", "MaxAndSkipObservation", "RepeatAction")
     foreign = not type(wrapper).step.__module__.startswith("gymnasium.")
-    return foreign or type(wrapper).__name__ in known
+    return (foreign and not isinstance(wrapper, Masked)) or type(wrapper).__name__ in known

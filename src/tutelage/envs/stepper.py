@@ -14,7 +14,9 @@ from tutelage.core.registry import UNNAMED
 from tutelage.core.tree import Tree
 from tutelage.envs import faults
 from tutelage.envs.backends import Backend, Copies, Vector
+from tutelage.envs.layers import follows_seed
 from tutelage.envs.make import Env, EnvSettings, is_functional, make_env
+from tutelage.envs.notices import Notices
 from tutelage.envs.pool import Pool
 from tutelage.envs.views import Outcome, View
 
@@ -39,11 +41,13 @@ class Stepper:
         count: int = 1,
         pooled: bool = False,
         warn: faults.Warn = faults.print_warning,
+        notices: Notices | None = None,
     ) -> None:
+        self._settings, self.notices = settings, notices or Notices(warn)
         self.name, self.steps, self._warn = settings.name, 0, warn
         self._why_alone: str | None = None
         with ExitStack() as opened:
-            self._first = self._closed_with(opened, make_env(settings, warn))
+            self._first = self._closed_with(opened, make_env(settings, warn, self.notices))
             self.backend = self._choose_backend(settings, count, pooled, opened)
             self._opened = opened.pop_all()
         self.count, viewer = self.backend.count, self.backend.viewer
@@ -52,6 +56,9 @@ class Stepper:
         self._all = np.ones(self.count, bool)
         self._view: View | None = None
         self._finite: Tree = None
+        self.follows_seed = self.is_compiled or follows_seed(self._first)
+        self.first_start: int | None = None
+        """The checksum of the first observation that it ever gave."""
 
     @property
     def is_vector(self) -> bool:
@@ -77,7 +84,7 @@ class Stepper:
 
             if (functional := Functional(first, count)).traces():
                 return functional
-        return Copies([first, *self._others(settings, count - 1, opened)])
+        return Copies([first, *self._others(settings, count - 1, opened)], self.name, self.notices)
 
     def _others(self, settings: EnvSettings, count: int, opened: ExitStack) -> list[Env]:
         """All of them, or none."""
@@ -85,7 +92,7 @@ class Stepper:
         with ExitStack() as made:
             for _ in range(count):
                 try:
-                    other = make_env(settings, self._warn)
+                    other = make_env(settings, self._warn, self.notices)
                 except InputError as error:
                     self._why_alone = no_further_copy(self.name, error)
                     return []
@@ -109,6 +116,21 @@ class Stepper:
     def close(self) -> None:
         self._opened.close()
 
+    def renew(self) -> None:
+        """Close the copies, and go on with one that has played nothing."""
+        self.close()
+        try:
+            self._first = make_env(self._settings, self._warn, self.notices)
+        except InputError as error:
+            raise RunError(
+                f"{no_further_copy(self.name, error)} Set evaluation.envs=1 and "
+                "evaluation.every=0, and evaluate the run afterwards."
+            ) from error.__cause__
+        self._closed_with(self._opened, self._first)
+        self.backend = self._choose_backend(self._settings, 1, False, self._opened)
+        self.count = self.backend.count
+        self._all = np.ones(self.count, bool)
+
     def require_all_copies(self) -> None:
         """For a learner, whose results depend on their number. A refusal closes the one."""
         if self._why_alone is not None:
@@ -129,6 +151,8 @@ class Stepper:
             self.backend.viewer.check_values(self._view)
         except faults.FAULTS as error:
             self._fail(error, "reset")
+        if self.first_start is None:
+            self.first_start = self._view.checksum(0)
 
     @property
     def view(self) -> View:
@@ -197,6 +221,16 @@ class Stepper:
         raise RunError(
             f"The environment {self.name} failed at step {step}{each}: {text}"
         ) from cause
+
+
+def on_worker(settings: EnvSettings, count: int, remedy: str, pooled: bool = False) -> Stepper:
+    """The run has made the environment once, and says whatever is sent on of the `notices`."""
+    try:
+        return Stepper(settings, count, pooled, notices=Notices())
+    except InputError as error:
+        if error.__cause__ is None:  # It is a refusal of ours, and not of the environment's.
+            raise
+        raise InputError(f"{no_further_copy(settings.name, error)} {remedy}") from error.__cause__
 
 
 def no_further_copy(name: str, error: InputError) -> str:

@@ -1,5 +1,6 @@
 """What environments show, as arrays with one row for each of them."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
+from tutelage.core.masks import ObservedMask
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
 
@@ -22,6 +24,14 @@ class View(NamedTuple):
 
     def row(self, env: int) -> "View":
         return View(tree.take(self.obs, env), tree.take(self.mask, env))
+
+    def checksum(self, env: int) -> int:
+        """Of one environment's observation."""
+        return checksum(tree.take(self.obs, env))
+
+
+def checksum(obs: Tree) -> int:
+    return zlib.crc32(b"".join(np.asarray(leaf).tobytes() for leaf in tree.leaves(obs)))
 
 
 class Outcome(NamedTuple):
@@ -51,6 +61,7 @@ class Viewer:
     def __init__(self, observation_space: Space, action_space: Space) -> None:
         self.observations = Layout(observation_space, "observation")
         self.actions = ActionCodec(action_space)
+        self.observed = ObservedMask.find(self.observations, self.actions)
 
     def gather(self, observations: Sequence[Tree], masks: Sequence[Any]) -> View:
         """From one observation and one mask, or None, for each environment."""
@@ -66,7 +77,14 @@ class Viewer:
             rows = [tuple(layout.split_one(obs)) for obs in observations]
         except InputError as error:
             raise InputError(f"{error} {MISFIT}") from None
-        return View(layout.join(list(tree.concatenate(rows))), self.masks(masks))
+        return self.view(list(tree.concatenate(rows)), masks)
+
+    def view(self, leaves: list[np.ndarray], masks: Sequence[Any]) -> View:
+        """A mask that is given beside an observation goes before one that it holds."""
+        if self.observed is not None:
+            held = self.observed.read(leaves)
+            masks = [own if mask is None else mask for own, mask in zip(held, masks, strict=True)]
+        return View(self.observations.join(leaves), self.masks(masks))
 
     def split(self, observations: Tree) -> list[np.ndarray]:
         """The leaves of observations that have a row for each environment."""

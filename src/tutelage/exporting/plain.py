@@ -10,6 +10,7 @@ from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
 from tutelage.core.conform import Layout
+from tutelage.core.masks import ObservedMask
 from tutelage.core.spaces import Space, is_image
 from tutelage.exporting.graph import Graph, Shape, Value, floats
 from tutelage.exporting.network import Network
@@ -33,6 +34,7 @@ def draft(trained: Trained) -> Draft:
     frames = [[g.take(x, n) if window else x for x in leaves] for n in range(form.window)]
     network, whole = Network(g, trained, frames), form.outputs(codec)
     parts: dict[bool, Value] = {}
+    observed = ObservedMask.find(layout, codec)
     if codec.dimensions:
         noise = None
         if form.head == "flow":
@@ -41,8 +43,7 @@ def draft(trained: Trained) -> Draft:
         x = g.affine(network.continuous(noise), whole.scale, whole.centre)
         parts[True] = g.reshape(g.clip(x, whole.low, whole.high), (*chunk, codec.dimensions))
     if codec.branches:
-        mask = None if chunk else g.input(MASK, (sum(codec.branches),), np.bool_, default=True)
-        x = network.discrete(mask and g.cast(mask, np.float32))
+        x = network.discrete(None if chunk else _allowed(g, codec, observed, frames[-1]))
         x = g.op("Add", x, whole.starts) if whole.starts.any() else x
         parts[False] = g.reshape(x, (*chunk, len(codec.branches)))
     for name, x in zip(outputs, _assemble(g, codec, parts, chunk), strict=True):
@@ -54,7 +55,11 @@ def draft(trained: Trained) -> Draft:
             for x, leaf in zip(leaves, probe.leaves, strict=True)
         }
         noise = probe.noise.reshape(len(probe.noise), *chunk, codec.dimensions)
-        return given | {NOISE: noise} | ({} if probe.mask.all() else {MASK: probe.mask})
+        return (
+            given
+            | {NOISE: noise}
+            | ({} if probe.mask.all() and not observed else {MASK: probe.mask})
+        )
 
     def read(found: dict[str, np.ndarray], probe: Probe) -> Action:
         rows = len(probe.quiet)
@@ -66,7 +71,27 @@ def draft(trained: Trained) -> Draft:
         return Action(*(part.reshape(rows, form.chunk * part.shape[1]) for part in separate))
 
     names = {"inputs": layout.join(inputs), "outputs": codec.layout.join(outputs)}
-    return Draft(g, feed, read, names, [])
+    unheeded = (
+        "The model chooses several actions at once, so it cannot obey the observation's mask."
+    )
+    return Draft(g, feed, read, names, [unheeded] if observed and chunk else [])
+
+
+def _allowed(
+    g: Graph, codec: ActionCodec, observed: ObservedMask | None, leaves: list[Value]
+) -> Value:
+    """1 for each allowed choice. The observation's mask holds unless another is given."""
+    width = sum(codec.branches)
+    mask = g.input(MASK, (width,), np.bool_, default=observed is None)
+    if observed is None:
+        return g.cast(mask, np.float32)
+    # The default is a single row, which must be repeated before anything is computed from it.
+    given = g.op("Where", mask, floats(1), g.rows(floats(np.zeros(width))))
+    pieces = [g.reshape(leaves[n], (math.prod(leaves[n].shape),)) for n in observed.leaves]
+    held = g.clip(g.op("Abs", g.concat([g.cast(x, np.float32) for x in pieces])), 0, 1)
+    count = g.op("MatMul", given, floats(np.ones((width, 1))), shape=(1,))
+    absent = g.affine(g.clip(count, 0, 1), -1, 1)
+    return g.op("Add", given, g.op("Mul", absent, g.op("Ceil", held)))
 
 
 def _names(layout: Layout, root: str, taken: set[str]) -> Iterator[str]:

@@ -65,24 +65,16 @@ def _serve(receive: Callable[[], Any], send: Callable[[str, Any], None]) -> None
 
 def _evaluate(receive: Callable[[], Any], send: Callable[[str, Any], None]) -> None:
     from tutelage.core.errors import InputError
-    from tutelage.envs.stepper import Stepper, no_further_copy
-    from tutelage.judge.greedy import greedy_player
-    from tutelage.judge.rollouts import rolling_out
+    from tutelage.judge.shares import Sharer
 
-    env, copies = receive()
     try:
-        stepper = Stepper(env.arrive(), copies)
+        sharer = Sharer(*receive())
     except InputError as error:
-        raise InputError(
-            f"{no_further_copy(env.settings.name, error)} Set evaluation.workers=0 to evaluate in "
-            "the run's own process. If only one copy may exist and the learner plays in it, set "
-            "envs=1 and evaluation.every=0."
-        ) from None
-    with stepper:
+        raise error from None  # The message quotes the cause, and needs no traceback.
+    with contextlib.closing(sharer):
         send("done", None)
         while (share := receive()) is not None:
-            playing = rolling_out(stepper, greedy_player(share.trained), share.episodes, share.seed)
-            for news in sparingly(playing, at_once=True):
+            for news in sparingly(sharer.work(share), at_once=True):
                 send("alive" if news is None else "done", news)
 
 

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent import futures
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Protocol, Self
 
 import jax
 import numpy as np
@@ -17,33 +17,32 @@ import numpy as np
 from tutelage.core.errors import InputError, RunError, describe
 from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.make import EnvSettings, PortableEnv
+from tutelage.envs.notices import Notices
 from tutelage.judge import worker
-from tutelage.judge.rollouts import Evaluation
+from tutelage.judge.repeats import all_alike
+from tutelage.judge.rollouts import Evaluation, concluded
+from tutelage.judge.shares import Played, Share
 from tutelage.nets.trained import Trained
 
 POLL_SECONDS = 0.05
-
-
-class Share(NamedTuple):
-    trained: Trained
-    episodes: int
-    seed: int
 
 
 class Judge(Protocol):
     """One worker. Leaving has two steps, so that all can close their environments at once."""
 
     def ask(self, share: Share) -> None: ...
-    def answer(self) -> Evaluation | None: ...
+    def answer(self) -> Played | None: ...
     def dismiss(self) -> None: ...
     def close(self) -> None: ...
 
 
 class Workers:
-    """Each plays a share of the episodes, from the starts that one process would have had."""
+    """Each plays a share of the episodes, from the starts that one process would have had.
+    Where scenarios may come in turn, the first plays them all."""
 
-    def __init__(self, judges: Sequence[Judge]) -> None:
-        self._workers = judges
+    def __init__(self, judges: Sequence[Judge], name: str, notices: Notices) -> None:
+        self._workers, self._name, self._notices = judges, name, notices
+        self._alone, self._starts = False, set[int]()
         self._busy: list[Judge] = []
 
     def __enter__(self) -> Self:
@@ -58,12 +57,17 @@ class Workers:
     def start(self, trained: Trained, episodes: int, seed: int) -> None:
         actor = jax.tree.map(np.asarray, trained.networks.actor)
         sent = trained._replace(networks=trained.networks._replace(actor=actor, critics=None))
-        edges = [episodes * n // len(self._workers) for n in range(len(self._workers) + 1)]
-        shares = zip(self._workers, itertools.pairwise(edges), strict=True)
+        self._whole = Share(sent, episodes, seed)
+        self._share_out()
+
+    def _share_out(self) -> None:
+        trained, episodes, seed, _ = self._whole
+        workers = self._workers[:1] if self._alone else self._workers
+        edges = [episodes * n // len(workers) for n in range(len(workers) + 1)]
         self._busy = []
-        for each, (first, end) in shares:
+        for each, (first, end) in zip(workers, itertools.pairwise(edges), strict=True):
             if end > first:
-                each.ask(Share(sent, end - first, seed + SEED_STRIDE * first))
+                each.ask(Share(trained, end - first, seed + SEED_STRIDE * first, self._alone))
                 self._busy.append(each)
 
     def result(self, wait: bool) -> Evaluation | None:
@@ -72,8 +76,26 @@ class Workers:
                 return None
             time.sleep(POLL_SECONDS)
         shares = [share for share in found if share is not None]
-        returns = tuple(value for share in shares for value in share.returns)
-        return Evaluation(returns, tuple(length for share in shares for length in share.lengths))
+        if len(shares) > 1 and self._may_come_in_turn(shares):
+            self._alone = True
+            self._share_out()
+            return self.result(wait)
+        for share in shares:
+            for text in share.warnings:
+                self._notices.warn(text)
+            for text in share.notes:
+                self._notices.note(text)
+        traces = [trace for share in shares for trace in share.traces]
+        return concluded(traces, self._name, self._notices)
+
+    def _may_come_in_turn(self, shares: list[Played]) -> bool:
+        """A worker with several copies knows. Those with one each are compared."""
+        if shares[0].follows_seed:
+            return False
+        firsts = [share.traces[0] for share in shares]
+        self._starts |= {trace.start for share in shares for trace in share.traces}
+        moved_on = all_alike([trace.start for trace in firsts]) and len(self._starts) > 1
+        return any(share.alone for share in shares) or all_alike(firsts) or moved_on
 
 
 def local_judges(env: EnvSettings, count: int, copies: int, timeout: float) -> list[Judge]:
@@ -110,11 +132,11 @@ class _Worker:
             self._deadline = time.monotonic() + self._timeout
         self._reply = self._thread.submit(self._exchange, worker.pack(share))
 
-    def answer(self) -> Evaluation | None:
+    def answer(self) -> Played | None:
         if self._started.done():
             self._started.result()
         if self._reply.done():
-            found: Evaluation = self._reply.result()
+            found: Played = self._reply.result()
             return found
         if self._process.poll() is not None:
             self._kill()  # Its thread then sees the pipe close, and says so.

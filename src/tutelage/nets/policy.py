@@ -5,13 +5,14 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from tutelage.core import tree
 from tutelage.core.batch import Action
 from tutelage.core.episode import check_finite, is_finite
 from tutelage.core.errors import InputError
 from tutelage.core.form import is_vector
+from tutelage.core.masks import ObservedMask
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
 from tutelage.nets.acting import Greedy
@@ -27,6 +28,7 @@ class Policy:
         self._trained, self._blueprint = trained, trained.blueprint
         self._greedy = Greedy(trained)
         self._vector = self.observation_space.shape if is_vector(self.observation_space) else None
+        self._observed = ObservedMask.find(self._blueprint.observations, self._blueprint.actions)
         self._episodes = 0
         self.reset()
 
@@ -49,7 +51,10 @@ class Policy:
         self._episodes += 1
 
     def act(self, observation: Tree, action_mask: Any = None) -> Tree:
-        """The best action for one observation, among those that the mask leaves true."""
+        """The best action for one observation, among those that the mask leaves true.
+
+        Without a mask, one that the observation holds under `action_mask` is obeyed.
+        """
         leaves, codec, mask = self._one_row(observation), self._blueprint.actions, None
         if action_mask is not None:
             mask = codec.flatten_mask(action_mask)[None]
@@ -58,7 +63,20 @@ class Policy:
                     "The action mask forbids every choice of a branch. Allow at least one; "
                     "true means allowed."
                 )
+        elif self._observed is not None:
+            mask = self._observed.read(leaves)
+            if self._blueprint.form.chunk > 1:
+                return tree.take(self._if_allowed(self._greedy.unchecked(leaves, None), mask), 0)
         return tree.take(self._greedy.unchecked(leaves, mask), 0)
+
+    def _if_allowed(self, planned: Tree, mask: Bool[np.ndarray, "1 choices"]) -> Tree:
+        codec = self._blueprint.actions
+        if not mask[0, codec.offsets + codec.encode(planned).discrete[0]].all():
+            raise InputError(
+                "The observation's mask forbids the action that the policy had planned. Train it "
+                "with policy.chunk=1."
+            )
+        return planned
 
     def q_values(self, observation: Tree, action: Tree) -> Float[np.ndarray, " critics"]:
         """Each critic's estimate of the discounted return after an action."""

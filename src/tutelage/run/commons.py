@@ -6,17 +6,21 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
+from tutelage.core import files
 from tutelage.core.errors import InputError
 from tutelage.core.ray_on_demand import ray_on_demand
+from tutelage.envs.normalizers import OBSERVATION, kept_for, left_out
+from tutelage.envs.notices import Notices
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import ONE_COPY, Stepper, no_further_copy
 from tutelage.judge.workers import Judge, Workers, local_judges
 from tutelage.run.behaviour import Behaviour
 from tutelage.run.compiled import Compiled
+from tutelage.run.config_text import read_yaml
 from tutelage.run.demonstrations import Recordings
 from tutelage.run.display import Display
 from tutelage.run.judging import Evaluator, InProcess
-from tutelage.run.settings import DataSettings, Settings
+from tutelage.run.settings import CONFIG, DataSettings, Settings, as_config
 from tutelage.run.troupe import Casting, Performer, Troupe
 
 
@@ -44,8 +48,23 @@ class Commons:
         self.cluster = hire(settings, display, stack)
         stack.enter_context(ray_on_demand())
         self._playing: Stepper | None = None
+        self._notices = Notices(display.warn, display.note)
         has_env = settings.env.id is not None
         self.judged_in = self._stepper(settings.evaluation.copies) if has_env else None
+        if left_out(OBSERVATION, settings.env.name) in self._notices.warnings:
+            self._check_init_takes_raw_observations()
+
+    def _check_init_takes_raw_observations(self) -> None:
+        init = self._settings.init
+        if init is None or not (path := files.as_path(init) / CONFIG).is_file():
+            return
+        stored = as_config(read_yaml(path), path).get("env") or {}
+        if stored.get("id") is not None and kept_for(stored) != "none":
+            raise InputError(
+                f"{init} was trained with every wrapper of its environment kept, so its policy "
+                "may expect what NormalizeObservation gives. Set env.keep_normalizers=observation "
+                "if it was trained behind that wrapper, and otherwise take the wrapper out."
+            )
 
     @cached_property
     def recordings(self) -> Recordings | None:
@@ -65,7 +84,7 @@ class Commons:
         if self.judged_in is None or evaluation.every == 0:
             return None
         if not evaluation.workers:
-            return InProcess(self.judged_in)
+            return InProcess(self.judged_in, lambda: self._playing)
         self.judged_in.close()
         count = min(evaluation.workers, evaluation.episodes)
         copies = min(evaluation.envs, math.ceil(evaluation.episodes / count))
@@ -74,7 +93,7 @@ class Commons:
             if self.cluster is None
             else self.cluster.judges(count, copies)
         )
-        return self._stack.enter_context(Workers(judges))
+        return self._stack.enter_context(Workers(judges, self.judged_in.name, self._notices))
 
     def troupe(self, envs: int, behaviour: Behaviour, casting: Casting) -> Troupe:
         """For a stage that plays. The environments of the stage before are closed."""
@@ -118,5 +137,5 @@ class Commons:
         return playing
 
     def _stepper(self, copies: int, pooled: bool = False) -> Stepper:
-        stepper = Stepper(self._settings.env, copies, pooled, self.display.warn)
+        stepper = Stepper(self._settings.env, copies, pooled, self.display.warn, self._notices)
         return self._stack.enter_context(stepper)

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from tutelage.envs.stepper import Stepper
 from tutelage.judge.greedy import greedy_player
-from tutelage.judge.rollouts import Evaluation, roll_out
+from tutelage.judge.rollouts import Evaluation, Referee
 from tutelage.nets.trained import Trained
 from tutelage.run.keeper import Snapshot
 from tutelage.run.settings import Settings
@@ -23,17 +23,21 @@ class Evaluator(Protocol):
 
 
 class InProcess:
-    """Plays when it is asked for the result."""
+    """Plays when it is asked for the result. `learners` gives what the learner plays in."""
 
-    def __init__(self, stepper: Stepper) -> None:
-        self._stepper = stepper
+    def __init__(self, stepper: Stepper, learners: Callable[[], Stepper | None]) -> None:
+        self._referee, self._learners = Referee(stepper), learners
 
     def start(self, trained: Trained, episodes: int, seed: int) -> None:
-        self._play: Callable[[], Evaluation] = lambda: roll_out(
-            self._stepper, greedy_player(trained), episodes, seed
+        self._play: Callable[[], Evaluation] = lambda: self._referee.evaluate(
+            greedy_player(trained), episodes, seed
         )
 
     def result(self, wait: bool) -> Evaluation:
+        ours, theirs = self._referee.stepper, self._learners()
+        if ours.count == 1 and not ours.follows_seed and theirs and ours.first_start is not None:
+            # A single copy has no other to be compared with, but for those of the learner.
+            self._referee.alone |= ours.first_start == theirs.first_start
         return self._play()
 
 

@@ -1,0 +1,26 @@
+"""What there is to say about an environment, apart from its faults."""
+
+from tutelage.envs.faults import Warn
+
+
+def ignore(text: str) -> None:
+    pass
+
+
+class Notices:
+    """Each is said once, however many copies give cause, and kept for a worker to send on."""
+
+    def __init__(self, warn: Warn = ignore, note: Warn = ignore) -> None:
+        self._warn, self._note = warn, note
+        self.warnings: list[str] = []
+        self.notes: list[str] = []
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self._warn(text)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+            self._note(text)

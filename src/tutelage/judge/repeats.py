@@ -1,0 +1,56 @@
+"""Noticing that episodes repeat, as they do in an environment that ignores its seed.
+
+One that goes through its scenarios in turn starts at the first in every copy. What one fresh copy
+plays is then the evaluation, whatever the number of copies and workers.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+CONVINCING = 5
+"""So many episodes in a row must repeat earlier ones, for that not to be taken for chance."""
+
+
+class Trace(NamedTuple):
+    """Enough of an episode to know it again. Observations are checksums."""
+
+    start: int
+    end: int
+    paid: float
+    length: int
+
+
+def distinct(traces: Sequence[Trace]) -> int:
+    """After how many episodes they all come round again; their number if they do not."""
+    period = len(set(traces))
+    cycles = all(this == that for this, that in zip(traces, traces[period:], strict=False))
+    convincing = period == 1 or len(traces) - period >= CONVINCING
+    return period if cycles and convincing else len(traces)
+
+
+def all_alike(values: Sequence[object]) -> bool:
+    return len(values) > 1 and len(set(values)) == 1
+
+
+def moved_on(first: Float[np.ndarray, "copies size"], later: Float[np.ndarray, " size"]) -> bool:
+    """Whether a number that every copy started with, whatever its seed, is another later on."""
+    return bool((shared(first) & (later != first[0])).any())
+
+
+def shared(first: Float[np.ndarray, "copies size"]) -> np.ndarray:
+    return np.asarray((first == first[0]).all(axis=0))
+
+
+def described(name: str, episodes: int, count: int) -> str:
+    if count == 1:
+        return (
+            f"All {episodes} episodes in {name} had the same start, end and return. They count "
+            "as one, which has no interval."
+        )
+    return (
+        f"{name} came back to the same episodes after {count} of the {episodes}. The mean and its "
+        f"interval count each of the {count} once."
+    )

@@ -1,0 +1,53 @@
+"""One worker's part of an evaluation, on this machine or on Ray."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tutelage.envs.make import PortableEnv
+from tutelage.envs.stepper import on_worker
+from tutelage.judge.greedy import greedy_player
+from tutelage.judge.repeats import Trace
+from tutelage.judge.rollouts import Referee
+from tutelage.nets.trained import Trained
+
+WITHOUT_WORKERS = (
+    "Set evaluation.workers=0 to evaluate in the run's own process. If only one copy may exist "
+    "and the learner plays in it, set envs=1 and evaluation.every=0."
+)
+
+
+class Share(NamedTuple):
+    trained: Trained
+    episodes: int
+    seed: int
+    alone: bool = False
+    """Whether one fresh copy is to play them all."""
+
+
+class Played(NamedTuple):
+    traces: list[Trace]
+    alone: bool
+    follows_seed: bool
+    warnings: list[str]
+    notes: list[str]
+
+
+class Sharer:
+    def __init__(self, env: PortableEnv, copies: int) -> None:
+        self._stepper = on_worker(env.arrive(), copies, WITHOUT_WORKERS)
+        self._referee = Referee(self._stepper)
+
+    def work(self, request: Share) -> Iterator[Played | None]:
+        """None after every step, and then the result."""
+        referee, said = self._referee, self._stepper.notices
+        referee.alone |= request.alone
+        player = greedy_player(request.trained)
+        for traces in referee.playing(player, request.episodes, request.seed):
+            if traces is None:
+                yield None
+            else:
+                seeded = self._stepper.follows_seed
+                yield Played(traces, referee.alone, seeded, said.warnings, said.notes)
+
+    def close(self) -> None:
+        self._stepper.close()
