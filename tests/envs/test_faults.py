@@ -215,7 +215,8 @@ def test_a_close_that_fails_costs_no_result_and_hides_no_error(error, capsys):
 
     settings = {"evaluation.envs": 3}
     result = tutelage.evaluate("random", env=variant(close=close), episodes=3, settings=settings)
-    assert result.returns == (1, 1, 1) and len(set(closed)) == len(closed) == 3
+    # The three copies played alike, so a fourth played again.
+    assert result.returns == (1, 1, 1) and len(set(closed)) == len(closed) == 4
     assert "failed to close" in capsys.readouterr().err
     assert "gave None" in failure(variant(close=close, step=giving(None)))[0]
     run = tutelage.train(toys.small("pg"), env=variant(close=close), steps=16)

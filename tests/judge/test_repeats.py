@@ -45,6 +45,22 @@ def test_so_they_are_in_a_vector_environment():
     assert found.returns == tuple(range(20))
 
 
+def test_an_environment_that_follows_its_seed_keeps_its_copies():
+    class Sprite(Days):
+        observation_space = gymnasium.spaces.Box(0, 1, (100,))
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return np.eye(100)[self.np_random.integers(100)], {}
+
+        def step(self, action):
+            return np.zeros(100), 0.0, True, False, {}
+
+    with Stepper(EnvSettings(Sprite), 4) as stepper:
+        Referee(stepper).evaluate(random_player(stepper.actions, 0), 8, 0)
+        assert stepper.count == 4
+
+
 def test_repeats_count_once():
     found, once = evaluate(10, days=7), evaluate(1, episodes=7, days=7)
     assert (found.return_mean, found.return_interval) == (3, once.return_interval)

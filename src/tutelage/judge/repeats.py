@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 CONVINCING = 5
 """So many episodes in a row must repeat earlier ones, for that not to be taken for chance."""
@@ -40,7 +40,7 @@ def moved_on(first: Float[np.ndarray, "copies size"], later: Float[np.ndarray, "
     return bool((shared(first) & (later != first[0])).any())
 
 
-def shared(first: Float[np.ndarray, "copies size"]) -> np.ndarray:
+def shared(first: Float[np.ndarray, "copies size"]) -> Bool[np.ndarray, " size"]:
     return np.asarray((first == first[0]).all(axis=0))
 
 

@@ -96,8 +96,8 @@ class Referee:
         traces, _ = yield from self._tracing(player, episodes, seed)
         if len(set(traces)) > 1:
             stepper.notices.note(
-                f"The copies of {stepper.name} start alike whatever their seeds, as when scenarios "
-                "come in turn. So one fresh copy plays all the episodes of an evaluation."
+                f"{stepper.name} seems to ignore its seed, and may go through scenarios in turn. "
+                "So one fresh copy plays all the episodes of an evaluation."
             )
         yield traces
 
@@ -139,10 +139,10 @@ class Referee:
         first = np.array([starts[number] for number in range(count)])
         if again or not repeats.shared(first).any():
             return False
-        if stepper.count not in starts:
-            stepper.reset(seed, 1)
-            starts[stepper.count] = _numbers(stepper.view, 0)
-        return repeats.moved_on(first, starts[stepper.count])
+        if stepper.count in starts and not repeats.moved_on(first, starts[stepper.count]):
+            return False
+        stepper.reset(seed, 1)  # With the first seed again, which may be all that mattered.
+        return repeats.moved_on(first, _numbers(stepper.view, 0))
 
 
 def _numbers(view: View, env: int) -> np.ndarray:
