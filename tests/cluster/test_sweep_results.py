@@ -130,6 +130,8 @@ def test_a_sweep_goes_on_only_as_it_was(here, cli):
 
 def test_force_never_replaces_an_input_or_a_users_own_file(stored, cli):
     Path("sweep.yaml").write_text("{algo: ppo, env: CartPole-v1, sweep: {seeds: 2}}  # Mine.")
+    checkpoints = VERSION_1.parent / "run-v1" / "ppo" / "checkpoints"
+    shutil.copytree(checkpoints, stored / "variant-1-seed-0" / "checkpoints")
     from_it = ["--force", "--set", "init=stored/variant-1-seed-0"]
     assert "holds the source" in cli("sweep", "sweep.yaml", "--out", stored, *from_it).err
     assert "holds the source" in cli("sweep", stored / "sweep.yaml", "--out", stored, "--force").err

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toys
+from gymnasium import spaces
 
 import tutelage
 from tutelage import Dataset, Episode, InputError
@@ -108,3 +109,10 @@ def test_inverted_masks_and_actions_in_foreign_units_are_refused():
     degrees = Dataset.from_arrays(np.zeros((8, 3)), np.linspace(-90, 90, 8)[:, None])
     with pytest.raises(InputError, match=r"far outside.*--action-units env"):
         tutelage.train(algo="bc", data=degrees, env="Pendulum-v1")
+
+
+def test_a_mask_in_the_observations_keeps_values_from_forbidden_actions():
+    seen = {"action_mask": np.tile([1.0, 0.0], (9, 1)), "x": np.arange(9.0)[:, None]}
+    data = Dataset([Episode(seen, np.zeros(8, int), np.ones(8))], action_space=spaces.Discrete(2))
+    run = tutelage.train(algo="bc", data=data, steps=1)
+    assert run.metrics["policy/loss"] == pytest.approx(0, abs=1e-6)  # There was no other choice.

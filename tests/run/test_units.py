@@ -189,6 +189,14 @@ def test_a_simulator_tells_the_units_of_a_log(factor):
     assert tutelage.load(run).act([-0.8, 0.6, 0]) == pytest.approx(0.6 * factor, abs=0.15)
 
 
+def test_a_policy_that_knows_no_bounds_is_not_played_at_half_strength():
+    run = tutelage.train(data=pendulum_log(2), action_units="normalized", steps=1)
+    with pytest.raises(InputError, match="RescaleAction"):
+        tutelage.evaluate(run, env="Pendulum-v1")
+    wrappers = {"env.wrappers": [{"name": "RescaleAction", "min_action": -1, "max_action": 1}]}
+    assert tutelage.evaluate(run, env="Pendulum-v1", episodes=1, settings=wrappers).episodes == 1
+
+
 def test_units_that_cannot_be_checked_are_asked_for():
     data = tutelage.Dataset.from_arrays(np.ones((4, 1)), np.linspace(-1, 1, 4)[:, None])
     made = []

@@ -7,10 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tutelage.api.keywords import PathLike, given, partial_settings
 from tutelage.core import files, registry, shortages, stopping
+from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
 from tutelage.core.ray_on_demand import ray_on_demand
+from tutelage.core.spaces import summary
 from tutelage.envs import film
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.normalizers import kept_for
@@ -113,10 +117,23 @@ class Contender:
             from tutelage.run.task import check_playable
 
             check_playable(self._trained.blueprint, stepper)
+            self._check_units(self._trained.blueprint.actions, stepper)
             return greedy_player(self._trained)
         if isinstance(self._policy, str) and self._policy == "random":
             return random_player(stepper.actions, seed)
         return function_player(self._policy, stepper.actions)
+
+    def _check_units(self, mine: ActionCodec, stepper: Stepper) -> None:
+        """A run that had only normalised actions, and no bounds, acts in [-1, 1]."""
+        stored, theirs = {} if self._config is None else self._config.values, stepper.actions
+        boundless = not (stored.get("action_bounds") or stored.get("env", {}).get("id"))
+        normalised = boundless and stored.get("action_units") == "normalized"
+        if normalised and not np.allclose([mine.low, mine.high], [theirs.low, theirs.high]):
+            raise InputError(
+                f"The policy learned normalised actions without their bounds, and {stepper.name} "
+                f"takes {summary(theirs.space)}. Train it again with --env, or play it with --set "
+                "'env.wrappers=[{name: RescaleAction, min_action: -1, max_action: 1}]'."
+            )
 
 
 def env_of(settings: Settings) -> EnvSettings:

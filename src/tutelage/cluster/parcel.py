@@ -89,7 +89,7 @@ def _local_files() -> Iterator[tuple[Path, Path]]:
     found: set[tuple[Path, Path]] = set()
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if not file or name.partition(".")[0] in ("__main__", "tutelage"):
+        if not file or name.partition(".")[0] in ("__main__", "__mp_main__", "tutelage"):
             continue
         path = Path(file).absolute()
         package = path.name == "__init__.py"

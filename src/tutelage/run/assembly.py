@@ -164,6 +164,7 @@ class Assembly:
         blueprint, codec, display = self._blueprint, self._blueprint.actions, self.display
         if name != OWN:  # The run's own data was fitted when the spaces were chosen.
             task.fit_to(recordings, blueprint)
+        recordings.take_observed_masks(blueprint.observations, codec)
         dataset, units = recordings.dataset, units or self.settings.action_units
         for warning in dataset.warnings:
             display.warn(warning)

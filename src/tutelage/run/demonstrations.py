@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -13,8 +13,10 @@ from jaxtyping import Bool
 from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Batch
+from tutelage.core.conform import Layout
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
+from tutelage.core.masks import ObservedMask, with_observed_masks
 from tutelage.core.spaces import Space
 from tutelage.data import columns, repair, unflatten
 from tutelage.data.checksums import of_episodes
@@ -123,6 +125,13 @@ class Recordings:
         self.dataset = unflatten.unflattened(flat, observations, actions)
         if self.dataset is not flat:
             self._restores.append(unflatten.restorer(flat, observations, actions))
+
+    def take_observed_masks(self, observations: Layout, actions: ActionCodec) -> None:
+        """Let the masks that are a part of the observations count as such."""
+        if self.has_actions and ObservedMask.find(observations, actions) is not None:
+            masked = partial(with_observed_masks, observations=observations, actions=actions)
+            self.dataset = Dataset(map(masked, self.dataset), **facts(self.dataset))
+            self._restores.append(masked)
 
     def require_actions(self, reader: str) -> None:
         if not self.has_actions:

@@ -102,6 +102,7 @@ def _parts(run: Path) -> Iterator[tuple[Path, bool, int]]:
 
 
 def _new_part(run: Path, steps: int) -> Path:
+    """Its name sorts behind those of the parts that are there."""
     name = f"until-{steps:09d}"
-    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
     return next(part for each in names if not (part := run / EXPERIENCE / each).exists())

@@ -14,7 +14,7 @@ CHECKPOINT = re.compile(r"(?:stage-([0-9]+)-)?step-([0-9]{9,})")
 """Only the checkpoints of a stage before the last have its number."""
 
 EXPERIENCE = "experience"
-PART = re.compile(r"(\.unfinished-)?until-([0-9]{9,})(-[0-9]+)?")
+PART = re.compile(r"(\.unfinished-)?until-([0-9]{9,})([-_][0-9]+)?")
 
 TENSORBOARD = "tensorboard"
 EVENTS = "events.out.tfevents."

@@ -53,7 +53,7 @@ def resume(
         checkpoint = None if RUN.is_unbegun(path) else Checkpoint.find(path)
         config.check_links()
         if config.stored.get("format") == 1:
-            _keep_ends_as_stored(config.values)
+            _go_on_as_in_format_1(config.values)
         values = combine(config.values, changes, {"out": path})
         unvouched = config.unvouched(values, combine(vouched or {}, changes))
         resuming = _Resuming(folder, config, changes, display, hire)
@@ -213,8 +213,10 @@ def _data_sections(values: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str
                     yield name, entry["data"]
 
 
-def _keep_ends_as_stored(values: Mapping[str, Any]) -> None:
-    """Format 1 had no mending, and a run goes on with the data that it began with."""
+def _go_on_as_in_format_1(values: Mapping[str, Any]) -> None:
+    """It mended no ends and left no wrapper out, and a run goes on as it began."""
+    if isinstance(env := values.get("env"), dict):
+        env.setdefault("keep_normalizers", "all")
     for owner in [values, *entries_in(values)]:
         if isinstance(data := owner.get("data"), dict):
             data["mend_ends"] = False
