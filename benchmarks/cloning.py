@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 import timeit
+from pathlib import Path
 
 from peers import SAMPLES
 
@@ -45,6 +46,9 @@ def trial(file, flags, episodes, seed):
         trained, *costs = tutelage("train", "--algo", "bc", *data, "--seed", seed, "--out", run)
         if not episodes:
             held_out = (trained["metrics"][f"held_out/{n}accuracy"] for n in ("", "commonest_"))
+            with Path(run, "metrics.jsonl").open() as log:
+                losses = [json.loads(line)["held_out/loss"] for line in log]
+            print(f"  seed {seed}: held-out loss {losses[-1]:.2f}, lowest {min(losses):.2f}")
             return *(100 * share for share in held_out), *costs
         played, *_ = tutelage("evaluate", run, "--episodes", episodes, "--seed", 1000 + seed)
         return played["return_mean"], trained["demonstration_return"], *costs

@@ -65,10 +65,10 @@ def intervals():
             found = tutelage.compare(run, log, seed=seed, settings=settings)["estimates"]
             for name, each in found.items():
                 low, high = each["interval"]
-                counts[name].append((low < truth < high, each["trusted"]))
+                counts[name].append((low < truth < high, len(each["doubts"]) > 1))
         for name, pairs in counts.items():
-            held, trusted = np.sum(pairs, axis=0)
-            print(f"| {kind} | {name} | held in {held} of {LOGS} | trusted in {trusted} |")
+            held, doubted = np.sum(pairs, axis=0)
+            print(f"| {kind} | {name} | held in {held} of {LOGS} | further doubts in {doubted} |")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from mdp import BEHAVIOUR, DISCOUNT, LOOPING, log_of, policy_that_takes, solved
 import tutelage
 from tutelage import InputError
 from tutelage.judge import importance
+from tutelage.run.estimating import HIDDEN_STATE
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -25,17 +26,19 @@ def test_every_estimate_holds_the_true_value_and_policies_are_ranked_by_it():
             # Twelve 95% intervals all hold as often as one does, if each is 1.46 times as wide.
             assert abs(truths[each["run"]] - (low + high) / 2) < 1.46 * (high - low) / 2
             assert not low < solved(BEHAVIOUR) < high
-        assert (each["coverage"], each["warnings"]) == (1, [])
+            assert (estimate["trusted"], estimate["doubts"]) == (False, [HIDDEN_STATE])
+        assert each["coverage"] == 1
+        assert each["warnings"] == [f"FQE, IS, WIS, DR cannot be trusted: {HIDDEN_STATE}."]
         assert 100 < each["effective_sample_size"] < 1000
     low, high = ranking[0]["log_value"]["interval"]
     assert low < solved(BEHAVIOUR) < high
 
 
-def test_estimates_that_cannot_be_trusted_say_why():
+def test_further_doubts_follow_the_one_that_all_estimates_have():
     run = policy_that_takes((0, 1, 0))
 
     def doubts(log):
-        return tutelage.compare(run, log, settings=QUICK | {"estimate.updates": 20})["warnings"]
+        return tutelage.compare(run, log, settings=QUICK | {"estimate.updates": 20})["warnings"][1:]
 
     assert "only 5 episodes" in doubts(log_of(5))[0]
     (made_up,) = doubts(log_of(300, claimed=np.full((3, 2), 0.1)))
@@ -99,7 +102,10 @@ def test_a_runs_checkpoints_are_kept_and_ranked_from_the_command_line(cli):
     assert len(list(run.path.glob("checkpoints/*/state.safetensors"))) == 1
     alone = cli("evaluate", "run", "--checkpoint", 4, *quick).out
     assert "Fitted Q evaluation" in alone and "no action probabilities" in alone
-    assert "1. run, step" in cli("evaluate", "run", "run", *quick).out
+    ranked = cli("evaluate", "run", "run", *quick).out
+    assert "1. run, step" in ranked and "with nothing held out" in alone
+    for text in (alone, ranked):
+        assert "NOT TRUSTED" in text and "dead time" in text and "to try first" in text
     assert cli("evaluate", "run", "run", "--env", "CartPole-v1").status == 2
     with pytest.raises(InputError, match=r"no checkpoint '3'\. Choose from: last, best, 2, 4"):
         tutelage.load(run, 3)

@@ -42,7 +42,6 @@ def test_the_best_checkpoint_has_the_lowest_held_out_loss():
     assert best < 500
     expected = tutelage.compare(twin, noise)["loss"]
     assert tutelage.compare(run, noise, checkpoint="best")["loss"] == expected
-    assert tutelage.compare(run, noise)["loss"] != expected
 
 
 def test_a_run_stops_at_a_return_or_on_time():

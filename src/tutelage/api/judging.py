@@ -99,6 +99,7 @@ def _judge(
     from tutelage.run import task
     from tutelage.run.device import use_compile_cache
     from tutelage.run.estimating import EstimateSettings, Estimator
+    from tutelage.run.seen import held_out_of, steps_of
 
     given, display = combine(settings or {}), Display()
     how = fields.build(EstimateSettings, given.pop("estimate", {}), "estimate.")
@@ -162,16 +163,25 @@ def _judge(
         table, estimator = measured[key]
         result: dict[str, Any] = {"run": str(path), "checkpoint": steps}
         result |= {"episodes": len(dataset), "steps": dataset.steps}
-        result |= Agreement(table)(trained.statistics.normalizer(), trained.networks.actor)
+        held = held_out_of(path, dataset)
+        policy = trained.statistics.normalizer(), trained.networks.actor
+        result |= Agreement(table)(*policy)
+        result |= {"trained_on": None if held is None else True, "held_out": None}
+        if held:
+            result["held_out"] = Agreement(steps_of(held, dataset, table))(*policy)
         result |= {"estimates": {}} if estimator is None else estimator(trained, display)
         results.append(result | {"warnings": [*display.warnings, *_distrust(result["estimates"])]})
     return results
 
 
 def _distrust(estimates: Mapping[str, Any]) -> list[str]:
-    """One sentence for each group of estimates that share their doubts."""
-    groups: dict[str, list[str]] = {}
+    """The doubt that all have, then one sentence for each group that shares further ones."""
+    groups: dict[tuple[str, ...], list[str]] = {}
     for name, estimate in estimates.items():
-        if estimate["doubts"]:
-            groups.setdefault("; ".join(estimate["doubts"]), []).append(name.upper())
-    return [f"{', '.join(names)} cannot be trusted: {why}." for why, names in groups.items()]
+        first, *further = estimate["doubts"]
+        groups.setdefault((first,), []).append(name.upper())
+        if further:
+            groups.setdefault(tuple(further), []).append(name.upper())
+    return [
+        f"{', '.join(names)} cannot be trusted: {'; '.join(why)}." for why, names in groups.items()
+    ]

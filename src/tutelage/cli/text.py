@@ -18,6 +18,8 @@ ESTIMATES = {
     "dr": "Doubly robust (DR)",
 }
 
+USE = "Use estimates to choose which policies to try first, never as proof that one is better."
+
 
 class Answer(NamedTuple):
     values: Mapping[str, Any]
@@ -98,11 +100,13 @@ def exported(facts: Mapping[str, Any]) -> Answer:
 
 def comparison(measures: Mapping[str, Any]) -> Answer:
     rows = {"Steps": f"{measures['steps']:,}"}
-    if "accuracy" in measures:
-        rows["Same choice as the log"] = f"{measures['accuracy']:.1%}"
-        rows["Guessing the commonest"] = f"{measures['commonest_accuracy']:.1%}"
-    if "squared_error" in measures:
-        rows["Squared error"] = f"{measures['squared_error']:.3g} (with bounds scaled to ±1)"
+    if held_out := measures["held_out"]:
+        rows["Trained on"] = "This log, but for its held-out episodes"
+        rows |= _agreement(held_out, ", held out") | _agreement(measures, ", all steps")
+    else:
+        if measures["trained_on"]:
+            rows["Trained on"] = "This log, with nothing held out, so these figures flatter"
+        rows |= _agreement(measures, "")
     if not measures["estimates"]:
         return Answer(
             measures,
@@ -116,8 +120,18 @@ def comparison(measures: Mapping[str, Any]) -> Answer:
     else:
         note = f"Effective sample size: {effective:.1f} of {measures['episodes']:,} episodes."
     heading = f"Return from the start, discounted by {measures['discount']:g} (95% interval):"
-    lines = [table(rows), heading, table(values, indent="  "), note, *_distrust(measures)]
+    lines = [table(rows), heading, table(values, indent="  "), note, *_distrust(measures), USE]
     return Answer(measures, "\n".join(lines))
+
+
+def _agreement(measures: Mapping[str, Any], where: str) -> dict[str, str]:
+    rows = {}
+    if "accuracy" in measures:
+        rows["Same choice as the log"] = f"{measures['accuracy']:.1%}"
+        rows["Guessing the commonest"] = f"{measures['commonest_accuracy']:.1%}"
+    if "squared_error" in measures:
+        rows["Squared error"] = f"{measures['squared_error']:.3g} (with bounds scaled to ±1)"
+    return {name + where: text for name, text in rows.items()}
 
 
 def ranking(results: Sequence[Mapping[str, Any]]) -> Answer:
@@ -128,8 +142,8 @@ def ranking(results: Sequence[Mapping[str, Any]]) -> Answer:
     }
     rows["The log's own"] = _estimate(results[0]["log_value"])
     heading = f"Fitted Q evaluation, discounted by {results[0]['discount']:g} (95% interval):"
-    doubted = any(not each["estimates"]["fqe"]["trusted"] for each in results)
-    note = ["Evaluate a policy alone to see why it is not trusted."] * doubted
+    doubt = warning(f"No estimate can be trusted: {results[0]['estimates']['fqe']['doubts'][0]}.")
+    note = [doubt, "Evaluate a policy alone to see any further doubts.", USE]
     return Answer({"ranking": results}, "\n".join([heading, table(rows, indent="  "), *note]))
 
 

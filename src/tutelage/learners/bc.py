@@ -26,6 +26,8 @@ class BCState(NamedTuple):
 class BC:
     takes_any_form: ClassVar[bool] = True
     """Windows, chunks and a flow head."""
+    stops_early: ClassVar[bool] = True
+    """From recordings alone, the policy is kept from before its held-out `score` rises."""
 
     objective: Objective = "squared_error"
     """For continuous actions. Discrete branches always use cross-entropy."""

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
-from tutelage.data.dataset import Dataset
+from tutelage.data.dataset import Dataset, facts
 from tutelage.data.fit import check_fit
 from tutelage.data.unflatten import unflattened
 from tutelage.reporting import charts, markup
@@ -44,6 +44,10 @@ class Answers(NamedTuple):
     taken: list[Column]
     first: int
     """The steps that belong to the first episode."""
+    where: str = ""
+    """Which steps these are, to follow a score."""
+    in_training: "Answers | None" = None
+    """The same at training steps, if these are held out."""
 
 
 Player: TypeAlias = tuple[Pen, str, Answers]
@@ -61,6 +65,22 @@ def columns(codec: ActionCodec, action: Action) -> list[Column]:
         for discrete, block in zip(names, action, strict=True)
         for name, values in zip(names[discrete], np.asarray(block).T, strict=True)
     ]
+
+
+def ask_held_out(
+    trained: "Trained", dataset: Dataset, normalized: bool, held: Sequence[int] | None
+) -> Answers:
+    """About the episodes at the places that were `held` out, as far as there are any."""
+    if not held:
+        unknown = " on steps that may have been trained on"
+        where = unknown if held is None else " on training steps (nothing was held out)"
+        return ask(trained, dataset, normalized)._replace(where=where)
+    others = sorted(set(range(len(dataset))) - set(held))
+    unseen, seen = (
+        ask(trained, Dataset([dataset[i] for i in places], **facts(dataset)), normalized)
+        for places in (held, others)
+    )
+    return unseen._replace(where=" on held-out episodes", in_training=seen)
 
 
 def ask(trained: "Trained", dataset: Dataset, normalized: bool) -> Answers:
@@ -93,12 +113,11 @@ def comparison(
 ) -> Content:
     """Of policies that were asked about the same steps, in the same spaces."""
     answers, figures = players[0][2], [beside]
-    steps = min(answers.first, TRACED)
+    steps, kind = min(answers.first, TRACED), "held-out " if answers.in_training else ""
     for number, shown in enumerate(answers.shown[:MAX_COLUMNS]):
         taken = [(pen, each.taken[number].values) for pen, _, each in players]
         scores = [
-            f"{name}: " * (len(players) > 1) + _score(shown, values)
-            for (_, name, _), (_, values) in zip(players, taken, strict=True)
+            f"{name}: " * (len(players) > 1) + _scores(each, number) for _, name, each in players
         ]
         title = f"{shown.name}, how often"
         chart = easel.small(partial(spread, shown=shown, taken=taken, labels=labels), title)
@@ -106,7 +125,7 @@ def comparison(
         if len(answers.shown) <= MAX_COLUMNS // 2:
             title = f"{shown.name}, step by step"
             chart = easel.small(partial(_trace, shown=shown, taken=taken, steps=steps), title)
-            figures.append(markup.figure(title, chart, "In the first episode"))
+            figures.append(markup.figure(title, chart, f"In the first {kind}episode"))
     key = [(DEMONSTRATED, "Demonstrations"), *((pen, name) for pen, name, _ in players)]
     return [charts.legend(key), markup.grid(figures), left_out(answers.shown)]
 
@@ -160,6 +179,13 @@ def _trace(axes: Axes, shown: Column, taken: Sequence[tuple[Pen, np.ndarray]], s
     for axis in (axes.xaxis, axes.yaxis) if shown.discrete else (axes.xaxis,):
         axis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.set_xlabel("step")
+
+
+def _scores(answers: Answers, number: int) -> str:
+    text = _score(answers.shown[number], answers.taken[number].values) + answers.where
+    if (seen := answers.in_training) is None:
+        return text
+    return f"{text} (on training steps: {_score(seen.shown[number], seen.taken[number].values)})"
 
 
 def _score(shown: Column, taken: np.ndarray) -> str:

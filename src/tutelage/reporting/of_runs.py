@@ -15,6 +15,7 @@ from tutelage.reporting.charts import MAX_PENS, Easel, Pen
 from tutelage.reporting.markup import Content, Html
 from tutelage.reporting.masking import Mask
 from tutelage.reporting.runs import Group, read_groups
+from tutelage.run.seen import held_out_of
 
 MAX_POLICIES = 4
 """The groups whose first run is filmed, and compared with its demonstrations."""
@@ -99,7 +100,7 @@ class RunsPage:
         films, answers = self._clips(policies) if clip else [], self._answers(policies)
         lead = "At the last checkpoint."
         if answers:
-            lead += " Actions are compared at demonstrated steps, which may have been trained on."
+            lead += " Actions are compared at demonstrated steps, held-out ones if there are any."
         beside = films if len(policies) == len(answers) == 1 else None
         return markup.section(
             "Policies" if policies[1:] else "Policy",
@@ -128,8 +129,9 @@ class RunsPage:
                 continue
             with self._or_note(group, "Its actions are not compared."):
                 normalized = (self._belongings.units(run) or dataset.action_units) == "normalized"
+                held = held_out_of(run.path, dataset)
                 ordered = in_order(dataset, dict(trained.blueprint.columns), "the policy")
-                answers = actions.ask(trained, ordered, normalized)
+                answers = actions.ask_held_out(trained, ordered, normalized, held)
                 key = id(dataset), tuple((c.name, c.values.tobytes()) for c in answers.shown)
                 alike[key].append((Pen.numbered(group.number), run.name, answers))
                 labels[key] = dataset.action_labels

@@ -19,8 +19,6 @@ from tutelage.run.health import LastingWin
 HEADLINES = {
     EVALUATED: "Final return",
     PLAYED: "Final return in training",
-    "held_out/loss": "Final held-out loss",
-    "policy/loss": "Final loss",
 }
 """The first of these that a run has logged stands for its result."""
 
@@ -127,6 +125,7 @@ def _facts(group: Group) -> dict[str, Fact]:
             best = number(np.mean([curve.y.max() for curve in curves]).item())
             facts["Best return"] = Fact(best, "mean of the seeds" if runs[1:] else place)
         break
+    facts |= _agreement(group, alone=not facts)
     steps, updates, seconds = (
         float(np.mean([run.log.end(axis) for run in runs]))
         for axis in (group.axis, "updates", "seconds")
@@ -135,6 +134,27 @@ def _facts(group: Group) -> dict[str, Fact]:
     remark = f"played, with {updates:,.0f} updates" if playing else "updates"
     time = Fact(_duration(seconds), "for each seed" if runs[1:] else None)
     return facts | {"Steps": Fact(f"{steps:,.0f}", remark), "Time": time}
+
+
+def _agreement(group: Group, alone: bool) -> dict[str, Fact]:
+    """On held-out episodes. The training loss is shown only if nothing else would be."""
+
+    def finals(metric: str) -> np.ndarray:
+        curves = (curve_of(run.log, metric, run.axis) for run in group.runs)
+        return np.array([curve.y[-1] for curve in curves if curve])
+
+    facts = {}
+    if (accuracy := finals("held_out/accuracy")).size:
+        guess = finals("held_out/commonest_accuracy")
+        remark = f"the commonest action: {guess.mean():.0%}" if guess.size else None
+        facts["Held-out accuracy"] = Fact(f"{accuracy.mean():.0%}", remark)
+    if (loss := finals("held_out/loss")).size:
+        interval = mean_interval(loss)
+        remark = interval and f"95%: {span(*interval)}"
+        facts["Final held-out loss"] = Fact(number(loss.mean()), remark)
+    elif alone and (loss := finals("policy/loss")).size:
+        facts["Final training loss"] = Fact(number(loss.mean()), "nothing was held out")
+    return facts
 
 
 def _duration(seconds: float) -> str:

@@ -223,9 +223,15 @@ class Checkpoint:
         )
 
     def state(self, like: T) -> T:
-        stored = self._state_arrays("")
-        if self.record["format"] == 1 and (meter := _named(like).get("reward_meter")) is not None:
-            stored["reward_meter"] = np.zeros_like(meter)  # Its rewards stay as they are paid.
+        """Early stopping begins afresh where a checkpoint holds nothing of it."""
+        stored, wanted = self._state_arrays(""), _named(like)
+        for key in filter(lambda key: key.startswith("stopping."), [*wanted, *stored]):
+            if key in wanted:
+                stored.setdefault(key, wanted[key])
+            else:
+                del stored[key]
+        if self.record["format"] == 1 and "reward_meter" in wanted:  # Its rewards stay as paid.
+            stored["reward_meter"] = np.zeros_like(wanted["reward_meter"])
         return self._fitted(stored, like)
 
     @classmethod

@@ -41,6 +41,10 @@ OWN = "data"
 """The name of the run's own data, beside that of its losses."""
 
 
+def held_places(episodes: int, count: int, seed: int) -> list[int]:
+    return sorted(np.random.default_rng([seed, 2]).choice(episodes, count, replace=False).tolist())
+
+
 class Recordings:
     """All of the sources that end, and the beginning of those that do not. `time_limit` is the
     environment's."""
@@ -176,8 +180,7 @@ class Recordings:
         if hold_out and self.settings.held_out and self.whole_episodes >= MIN_EPISODES_TO_HOLD_OUT:
             count = round(self.settings.held_out * self.whole_episodes)
             count = min(max(count, 2), self.whole_episodes - 1)
-            rng = np.random.default_rng([self.seed, 2])
-            held = set(rng.choice(self.whole_episodes, count, replace=False).tolist())
+            held = set(held_places(self.whole_episodes, count, self.seed))
         kept = [episode for i, episode in enumerate(self.dataset) if i not in held]
         return kept, [self.dataset[i] for i in sorted(held)]
 
@@ -201,6 +204,7 @@ class Demonstrations:
         kept, held = recordings.split(hold_out)
         self.held_out = self._tabulate(held) if held else None
         self._held_episodes = len(held)
+        self.may_hold_out = hold_out and recordings.settings.held_out > 0
         self.table: Batch = jax.device_put(self._tabulate(kept))
         if not self.rows:
             raise InputError(
@@ -224,6 +228,12 @@ class Demonstrations:
     def all_rows(self) -> int:
         """With those of streamed files that are not in the table."""
         return self.rows + self.recordings.unread_steps // self._selection.thin
+
+    @property
+    def held(self) -> dict[str, int]:
+        """From which `held_places` finds the held-out episodes again."""
+        whole, seed = self.recordings.whole_episodes, self.recordings.seed
+        return {"episodes": self._held_episodes, "of": whole, "seed": seed}
 
     def links(self) -> Bool[np.ndarray, " rows"]:
         """Which rows are known to be continued by the following one."""
@@ -320,6 +330,7 @@ class Library(dict[str, Demonstrations]):
         return {
             "data": " ".join(self[name].fingerprint for name in sorted(self)),
             "checksums": {name: self[name].recordings.checksums() for name in self},
+            "held_out": self[OWN].held if OWN in self else None,
         }
 
     def changed(self, noted: Mapping[str, Any]) -> set[str]:

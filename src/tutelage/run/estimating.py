@@ -1,4 +1,4 @@
-"""What a policy would earn, judged from a log alone, and whether to believe it."""
+"""What a policy would earn, judged from a log alone, and the reasons to doubt it."""
 
 import math
 from dataclasses import dataclass
@@ -26,11 +26,18 @@ from tutelage.run.display import Display
 from tutelage.run.fitting import Fit, Fitter
 
 MIN_EPISODES = 10
-"""Below this many, or this effective number, no estimate is trusted."""
+"""Below this many, or this effective number, an estimate has a further doubt."""
 
 MIN_COVERAGE = 0.8
 MAX_UNSEEN = 0.25
 """The most of the discount's weight that may lie past the cuts of the log's episodes."""
+
+HIDDEN_STATE = (
+    "the observations may not show the whole state, as with dead time or an unmeasured load, which "
+    "a log cannot rule out; the true return can then lie far outside the interval, and a worse "
+    "policy can look better"
+)
+"""The doubt that every estimate has, and its first."""
 
 
 @dataclass(frozen=True)
@@ -184,4 +191,4 @@ def _usual_discount(dataset: Dataset) -> float:
 
 
 def _judged(estimate: dict[str, Any], doubts: list[str]) -> dict[str, Any]:
-    return estimate | {"trusted": not doubts, "doubts": doubts}
+    return estimate | {"trusted": False, "doubts": [HIDDEN_STATE, *doubts]}

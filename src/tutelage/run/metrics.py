@@ -25,6 +25,7 @@ METRICS: dict[str, dict[str, str]] = {
         "policy/accuracy": "Cloning: the share of discrete choices that match the data's.",
         "policy/squared_error": "Cloning, `rebrac`, `td3bc`: from the data's continuous actions.",
         "policy/flow_error": "A flow head's squared error in velocity.",
+        "policy/updates": "Cloning: those behind the run's policy; fewer than made if it overfits.",
         "policy/entropy": "`pg`, `ppo`, `sac`, continuous `cql`: of the policy's distribution.",
         "policy/temperature": "`sac`: the weight of entropy (α).",
         "policy/kl": "`ppo`: the divergence from the policy that played the rollout.",

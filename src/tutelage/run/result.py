@@ -42,14 +42,24 @@ class Run:
             rows["Policy's return"] = str(self.evaluation)
         if self.demonstration_return is not None:
             rows["Demonstrations' return"] = f"{self.demonstration_return:.5g}"
-        if "held_out/loss" in self.metrics:
-            rows["Held-out loss"] = f"{self.metrics['held_out/loss']:.3g}"
-        if "held_out/accuracy" in self.metrics:
-            rows["Held-out accuracy"] = (
-                f"{self.metrics['held_out/accuracy']:.1%} (always guessing the commonest action: "
-                f"{self.metrics['held_out/commonest_accuracy']:.1%})"
-            )
+        rows |= self._agreement()
         rows["Saved in"] = str(self.path)
         heading = f"Made {self.updates:,} updates{played} in {self.seconds:.1f} s"
         lines = [f"  {name:<24}{text}" for name, text in rows.items()]
         return "\n".join([f"{heading}{_REASONS[self.stopped]}.", *lines])
+
+    def _agreement(self) -> dict[str, str]:
+        """How closely a clone follows its data."""
+        rows, metrics = {}, self.metrics
+        if "held_out/accuracy" in metrics:
+            rows["Held-out accuracy"] = (
+                f"{metrics['held_out/accuracy']:.1%} (always guessing the commonest action: "
+                f"{metrics['held_out/commonest_accuracy']:.1%})"
+            )
+        if "held_out/loss" in metrics:
+            rows["Held-out loss"] = f"{metrics['held_out/loss']:.3g}"
+        elif "policy/loss" in metrics and "critic/loss" not in metrics and not self.env_steps:
+            rows["Held out"] = "Nothing, so the logged losses are those of training steps"
+        if (kept := metrics.get("policy/updates", self.updates)) < self.updates:
+            rows["Policy kept"] = f"That of update {kept:,.0f}, since later ones overfit"
+        return rows

@@ -1,5 +1,6 @@
 """The compiled path: many updates in one call, on rows that are already on the device."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -85,6 +86,16 @@ class Ticker:
         self._names: list[str] = []
         self._totals = np.zeros((2, 1))
         self._burst = jax.jit(self._trace_burst)
+
+    def twin(self) -> "Ticker":
+        """One that goes its own way from here, with the same compiled program."""
+        twin = copy.copy(self)
+        twin.state = copy.copy(self.state)
+        return twin
+
+    @property
+    def has_side_losses(self) -> bool:
+        return any(loss.joining.weight for loss in self._losses)
 
     @property
     def networks(self) -> Networks:
@@ -193,7 +204,7 @@ class Ticker:
 
     def _pack(self, metrics: Metrics) -> Float[Array, "2 metrics"]:
         """Each metric's value, above a 1 if this update measured it. Some metric always is."""
-        self._names = list(metrics)
+        self._names[:] = metrics  # In place, since a twin shares the list.
         pairs = [m if isinstance(m, Occasional) else (m, True) for m in metrics.values()]
         return jnp.array(
             [[jnp.mean(value) for value, _ in pairs], [n for _, n in pairs]], jnp.float32
