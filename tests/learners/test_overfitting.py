@@ -71,6 +71,14 @@ def test_a_checkpoint_that_holds_nothing_of_early_stopping_resumes():
     assert 30 < tutelage.resume(run, steps=600).metrics["policy/updates"] < 600
 
 
+def test_losses_of_another_objective_do_not_hold_the_policy_back():
+    obs = np.random.default_rng(0).normal(size=(12, 30, 3))
+    data = [tutelage.Episode(each, np.tanh(each[:, :1])) for each in obs]
+    run = tutelage.train(data=data, steps=200, settings={"learner.objective": "likelihood"})
+    run = tutelage.resume(run, steps=300, settings={"learner.objective": "squared_error"})
+    assert run.metrics["policy/updates"] > 200
+
+
 def test_figures_on_the_runs_own_data_lead_with_the_held_out_episodes(cli):
     tutelage.convert(noisy(20, 20), out="log")
     run = tutelage.train(data="log", steps=500, out="run", seed=4)

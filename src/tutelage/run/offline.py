@@ -1,5 +1,6 @@
 """The driver that learns from recordings alone."""
 
+import zlib
 from typing import Any, NamedTuple
 
 import jax
@@ -60,7 +61,13 @@ class OfflineDriver:
             self._twin = Twin(ticker.twin(), np.flatnonzero(~unseen), Agreement(held_out, score))
         if stops and (self._twin or self._agreement):
             tolerance = overfitting.TWIN_TOLERANCE if self._twin else overfitting.TOLERANCE
-            self._stopping = overfitting.EarlyStopping(ticker.networks.actor, tolerance)
+            about = (
+                own.fingerprint,
+                own.recordings.checksums()[0],
+                getattr(learner, "objective", ""),
+            )
+            measure = zlib.crc32(repr(about).encode())
+            self._stopping = overfitting.EarlyStopping(ticker.networks.actor, tolerance, measure)
 
     @property
     def updates(self) -> int:

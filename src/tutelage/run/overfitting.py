@@ -37,8 +37,9 @@ def stretches(rows: int) -> Bool[np.ndarray, " rows"]:
 class EarlyStopping:
     """Updates go on, so a loss that comes down again brings the latest policy back."""
 
-    def __init__(self, actor: Actor, tolerance: float) -> None:
-        self._tolerance = tolerance
+    def __init__(self, actor: Actor, tolerance: float, measure: int) -> None:
+        """`measure` stands for the data and the objective. Losses of another are no yardstick."""
+        self._tolerance, self._measure = tolerance, measure
         self._actor, self._updates, self._lowest, self._risen = actor, 0, math.inf, False
 
     def check(self, actor: Actor, updates: int, loss: float) -> None:
@@ -54,9 +55,12 @@ class EarlyStopping:
     @property
     def state(self) -> dict[str, Any]:
         numbers = {"updates": self._updates, "lowest": self._lowest, "risen": self._risen}
+        numbers["measure"] = self._measure
         return {"actor": self._actor} | {name: np.array(n) for name, n in numbers.items()}
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
+        if state["measure"] != self._measure:
+            return
         self._actor, self._updates = state["actor"], int(state["updates"])
         self._lowest, self._risen = float(state["lowest"]), bool(state["risen"])
