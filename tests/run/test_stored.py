@@ -30,3 +30,20 @@ def test_a_stored_camera_sees_as_it_did():
     images[0, 3, 4] = images[1, 9, 9] = 255
     actions = [tutelage.load(VERSION_1 / "camera").act(image).item() for image in images]
     assert actions == pytest.approx([-0.020441, -0.014711], abs=1e-5)
+
+
+VERSION_2 = VERSION_1.with_name("run-v2")
+EXPECTED_2 = json.loads((VERSION_2 / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", EXPECTED_2)
+def test_a_stored_run_of_format_2_keeps_its_units_and_resumes(name, here):
+    """Between them they have named columns, measured pixels, and scaled and shifted rewards."""
+    expected, policy = EXPECTED_2[name], tutelage.load(VERSION_2 / name)
+    seen = np.resize(expected["observation"], policy.observation_space.shape)
+    assert (action := policy.act(seen)).tolist() == pytest.approx(expected["action"], abs=1e-5)
+    if "q_values" in expected:
+        assert policy.q_values(seen, action) == pytest.approx(expected["q_values"], rel=1e-5)
+    if name != "camera":  # Only its policy is kept, since its training state is large.
+        run = tutelage.resume(shutil.copytree(VERSION_2 / name, here / name), steps=32)
+        assert max(run.env_steps, run.updates) == 32

@@ -10,6 +10,7 @@ from tutelage.api.reading import read_all
 from tutelage.core import fields, files, shortages
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
+from tutelage.core.masks import ObservedMask, with_observed_masks
 from tutelage.data.dataset import Dataset, facts, in_order
 from tutelage.data.fit import check_fit
 from tutelage.data.repair import mend_ends
@@ -104,16 +105,8 @@ def _judge(
     given, display = combine(settings or {}), Display()
     how = fields.build(EstimateSettings, given.pop("estimate", {}), "estimate.")
     checked = partial_settings(given, data=data, action_units=action_units, seed=seed)
-    dataset = read_all(checked.data, MAX_STEPS, checked.seed)
-    first = policies[0][2].blueprint
-    dataset = unflattened(dataset, first.observations.space, first.actions.space)
-    if dataset.action_space is None:
-        raise InputError(f"{dataset.name} holds no actions to compare with. Use --env instead.")
-    if checked.data.mend_ends:
-        changes: list[str] = []
-        dataset = Dataset(mend_ends(Survey(dataset), None, changes), **facts(dataset))
-        for change in changes:
-            display.note(change)
+    as_read = read_all(checked.data, MAX_STEPS, checked.seed)
+    dataset = _as_in_training(as_read, policies[0][2], checked.data.mend_ends, display)
     linked = Selection(frozenset(["next_obs"])).kept(dataset).any()
     estimating = dataset.returns is not None and linked and how.updates != 0
     if not all(trained.blueprint.form.is_plain for _, _, trained in policies):
@@ -145,13 +138,8 @@ def _judge(
         blueprint, stated = trained.blueprint, checked.action_units or dataset.action_units
         layout, codec = blueprint.observations, blueprint.actions
         units = stated or read_config(path / CONFIG).get("action_units")
-        key = (
-            codec.low.tobytes(),
-            codec.high.tobytes(),
-            codec.branches,
-            units,
-            repr(dataset.columns),
-        )
+        bounds = codec.low.tobytes(), codec.high.tobytes()
+        key = bounds, codec.branches, units, repr(dataset.columns)
         if key not in measured:
             normalized = task.check_units(units, dataset, codec, display)
             if estimating:
@@ -163,7 +151,7 @@ def _judge(
         table, estimator = measured[key]
         result: dict[str, Any] = {"run": str(path), "checkpoint": steps}
         result |= {"episodes": len(dataset), "steps": dataset.steps}
-        held = held_out_of(path, dataset)
+        held = held_out_of(path, as_read)
         policy = trained.statistics.normalizer(), trained.networks.actor
         result |= Agreement(table)(*policy)
         result |= {"trained_on": None if held is None else True, "held_out": None}
@@ -172,6 +160,22 @@ def _judge(
         result |= {"estimates": {}} if estimator is None else estimator(trained, display)
         results.append(result | {"warnings": [*display.warnings, *_distrust(result["estimates"])]})
     return results
+
+
+def _as_in_training(dataset: Dataset, trained: "Trained", mend: bool, display: Display) -> Dataset:
+    """With the policy's structure, the masks of its observations, and mended ends."""
+    observations, actions = trained.blueprint.observations, trained.blueprint.actions
+    dataset = unflattened(dataset, observations.space, actions.space)
+    if dataset.action_space is None:
+        raise InputError(f"{dataset.name} holds no actions to compare with. Use --env instead.")
+    changes: list[str] = []
+    episodes = mend_ends(Survey(dataset), None, changes) if mend else list(dataset)
+    for change in changes:
+        display.note(change)
+    if ObservedMask.find(observations, actions) is not None:
+        check_fit(dataset, observations, actions, "the policy")
+        episodes = [with_observed_masks(each, observations, actions) for each in episodes]
+    return Dataset(episodes, **facts(dataset))
 
 
 def _distrust(estimates: Mapping[str, Any]) -> list[str]:

@@ -128,6 +128,7 @@ class Contender:
         stored, theirs = {} if self._config is None else self._config.values, stepper.actions
         boundless = not (stored.get("action_bounds") or stored.get("env", {}).get("id"))
         normalised = boundless and stored.get("action_units") == "normalized"
+        normalised &= bool(np.allclose(np.abs([mine.low, mine.high]), 1))
         if normalised and not np.allclose([mine.low, mine.high], [theirs.low, theirs.high]):
             raise InputError(
                 f"The policy learned normalised actions without their bounds, and {stepper.name} "

@@ -62,6 +62,7 @@ class Recordings:
         """What was mended."""
         self.labels_guessed, self.unread_steps = False, 0
         self._faults: list[repair.EndFaults | None] = []
+        self._as_read: list[Dataset] = []
         whole: list[Dataset] = []
         begun: list[Dataset] = []
         for entry in settings.each():
@@ -77,6 +78,7 @@ class Recordings:
             )
             self.labels_guessed |= labels_are_guessed(dataset, entry.options)
             if isinstance(opened, Dataset) or opened.ended:
+                self._as_read.append(dataset)
                 whole.append(self._as_wanted(dataset, time_limit))
                 continue
             begun.append(self._as_wanted(dataset, time_limit))
@@ -121,7 +123,7 @@ class Recordings:
 
     @cached_property
     def _checksum_of_whole(self) -> int:
-        return of_episodes(itertools.islice(self.dataset, self.whole_episodes))
+        return of_episodes(itertools.chain(*self._as_read))
 
     def unflatten(self, observations: Space, actions: Space) -> None:
         """Give RLlib's flat vectors these spaces' structure, also those still to be streamed."""
