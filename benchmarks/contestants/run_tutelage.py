@@ -21,9 +21,10 @@ name, samples = sys.argv[1:]
 
 
 def from_data(algo, log_every, width, batch, data=f"{samples}/mujoco/hopper_demos.npz", **more):
+    """Nothing is held out, as with the peers, so no twin trains for early stopping."""
     return {
         "algo": algo,
-        "data": data,
+        "data": {"sources": [data], "held_out": 0},
         "log_every": log_every // SHRUNK,
         "action_bounds": [-1, 1],
         "learner": {"hidden": [width] * 2, "batch_size": batch, **more},

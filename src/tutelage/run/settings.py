@@ -55,7 +55,8 @@ class DataSettings:
     """Whether terminations that fall on a time limit are learned as truncations, episodes that ran
     together are cut apart, and final observations from after a reset are left out."""
     held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.1
-    """The share of episodes kept out of training, where there are at least 10."""
+    """The share of episodes kept out of training, where there are at least 10. 0 also turns off
+    early stopping."""
     stream: bool | None = None
     """Whether files are read piece by piece while training. None: if they hold over 2 GiB."""
     shuffle_buffer: Count = 100_000
