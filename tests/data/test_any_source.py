@@ -115,6 +115,7 @@ def robomimic(file, scale_of_last=1):
             root[f"data/demo_{number}/actions"] = episode.actions * (
                 scale_of_last if number == 11 else 1
             )
+        root["data"].attrs["env_args"] = '{"type": 1}'  # robosuite
     return file
 
 

@@ -218,9 +218,10 @@ def test_only_exact_copies_are_dropped(here):
 def test_train_warns_as_inspect_does(here):
     episodes = walks([200, 200], terminated=True) * 2
     warnings = tutelage.inspect(episodes, env="Pendulum-v1")["warnings"]
-    quiet = {"evaluation.every": 0}
-    run = tutelage.train(algo="bc", data=episodes, env="Pendulum-v1", steps=1, settings=quiet)
+    config = {"algo": "bc", "data": episodes, "env": "Pendulum-v1", "evaluation.every": 0}
+    run = tutelage.train(config, steps=1, settings={"data.mend_ends": False})
     assert list(run.warnings) == warnings and len(warnings) == 2
+    assert list(tutelage.train(config, steps=1).warnings) == warnings[1:]
 
 
 @pytest.mark.parametrize("block", [1, 3000, 2**20])

@@ -65,7 +65,7 @@ def test_an_endless_source_keeps_flowing_through_the_buffer(here):
                 np.zeros((10, 1)), np.full((10, 1), -1.0 if number < 20 else 1.0)
             )
 
-    settings = {"data.shuffle_buffer": 200, "action_bounds": [-2, 2]}
+    settings = {"data.shuffle_buffer": 200, "action_bounds": [-2, 2], "action_units": "env"}
     early = tutelage.train(data=drifting, steps=250, settings=settings)
     late = tutelage.train(data=drifting, steps=2000, settings=settings)
     assert tutelage.load(early).act([0.0]) == pytest.approx(-1, abs=0.1)

@@ -110,7 +110,7 @@ def test_average_pooling_leaves_no_padding_to_the_runtime():
     space, layers = CASES[seeing]
     untrained.export(untrained.policy(space, ACTIONS, trunk=Wrapped(layers(), seeing)))
     nodes = {node.op_type: node for node in onnx.load("policy.onnx").graph.node}
-    assert {a.name for a in nodes["AveragePool"].attribute} == {"kernel_shape", "strides"}
+    assert "pads" not in {a.name for a in nodes["AveragePool"].attribute}
     assert nodes["AveragePool"].input == nodes["Pad"].output
 
 

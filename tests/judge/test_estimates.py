@@ -64,7 +64,9 @@ def test_continuous_actions_in_the_environments_units():
     values = [estimate["value"] for estimate in found["estimates"].values()]
     assert values == pytest.approx([-0.04, -0.08, -0.08, -0.08], abs=0.012)
     assert found["log_value"]["value"] == pytest.approx(-(100 / 3 + 16) / 100, abs=0.03)
-    narrow = tutelage.train(data=demos, steps=1, settings={"action_bounds": [10, 12]})
+    narrow = tutelage.train(
+        data=demos, steps=1, action_units="env", settings={"action_bounds": [10, 12]}
+    )
     best, _ = tutelage.rank([narrow, run], log, settings=QUICK)
     assert (best["run"], best["estimates"]) == (str(run.path), found["estimates"])
 

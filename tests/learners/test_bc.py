@@ -57,10 +57,11 @@ def test_units_that_a_file_states_cannot_be_scaled_again():
         clone("log", env="Pendulum-v1", action_units="normalized")
 
 
-def test_actions_that_look_normalised_get_a_warning_until_the_units_are_stated():
+def test_units_that_cannot_be_known_are_asked_for():
     data = Dataset.from_arrays(np.zeros((5, 3)), np.full((5, 1), 0.9))
     settings = {"algo": "bc", "data": data, "env": "Pendulum-v1", "steps": 1, "evaluation.every": 0}
-    assert "--action-units normalized" in tutelage.train(settings).warnings[0]
+    with pytest.raises(InputError, match="--action-units normalized"):
+        tutelage.train(settings)
     assert tutelage.train(settings, action_units="env").warnings == ()
 
 
@@ -68,7 +69,10 @@ def test_bounds_come_from_a_setting_or_the_data_and_are_printed(capsys):
     data = Dataset.from_arrays(OBS, 10 * OBS)
     assert clone(data, steps=1).action_space == spaces.Box(0, 30, (1,))
     assert "from the data's range: Box(0, 30" in capsys.readouterr().err
-    assert clone(data, settings={"action_bounds": [-5, 5]}).act([3.0]) == pytest.approx(5, abs=0.1)
+    narrow = {"action_bounds": [-5, 5]}
+    with pytest.raises(InputError, match=r"far outside .* --action-units env"):
+        clone(data, settings=narrow)
+    assert clone(data, action_units="env", settings=narrow).act([3.0]) == pytest.approx(5, abs=0.1)
     assert "from action_bounds: Box(-5, 5" in capsys.readouterr().err
 
 
@@ -104,9 +108,11 @@ def test_a_favourite_action_is_not_chosen_when_forbidden():
 
 
 def test_a_logged_action_that_its_mask_forbids_is_reported_and_harmless():
-    data = Dataset.from_arrays(OBS, [0] * 12, action_masks=[[False, True]] * 12)
+    data = Dataset.from_arrays(
+        OBS, [0] * 12, action_masks=[[False, True]] * 2 + [[True, True]] * 10
+    )
     run = tutelage.train(data=data, steps=10)
-    assert "In 12 of 12 steps the mask forbids" in run.warnings[0]
+    assert "In 2 of 12 steps the mask forbids" in run.warnings[0]
     assert run.metrics["policy/loss"] < 1
 
 

@@ -38,7 +38,7 @@ def killing(cli, here):
             run(old)
         line, start = line + " --force" * bool(old), kills.contents(here)
         changes, states = kills.states_left_by(lambda: run(line), here)
-        clean = kills.contents(here).keys()
+        clean = set(kills.contents(here))
         assert changes > 4 and len(states) > 2
         for number in random.Random(line).sample(range(2, 9), real_kills):
             kills.restore(here, start)

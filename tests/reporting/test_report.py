@@ -199,7 +199,7 @@ def test_recordings_come_with_the_doctors_warnings_and_need_no_jax(here):
 
 
 def test_bad_arguments_get_one_message_and_write_nothing(cli, here):
-    run, newer, cut = make_run("runs/a"), make_run("newer", format=2), make_run("cut")
+    run, newer, cut = make_run("runs/a"), make_run("newer", format=99), make_run("cut")
     (cut / "config.yaml").write_text("")
     (here / "kept.html").write_text("mine")
     for arguments, message in [

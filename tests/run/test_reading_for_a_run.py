@@ -43,7 +43,7 @@ def test_a_run_reads_any_log_in_the_order_of_its_own():
     run = tutelage.train(data=log(), steps=300)
     assert tutelage.compare(run, log(swapped=True))["loss"] == tutelage.compare(run, log())["loss"]
     same, swapped = (tutelage.train(data=log(each), init=run, steps=5) for each in (False, True))
-    assert toys.same_arrays(same, swapped)
+    assert toys.same_arrays(same, swapped, "policy")
 
 
 def test_streamed_pieces_follow_the_order_of_the_first(monkeypatch):

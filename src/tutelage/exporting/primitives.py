@@ -196,11 +196,12 @@ def _pool(g: Graph, x: Value, shape: Shape, name: str, params: Any) -> Value:
     if name == "reduce_window_max":
         x = pool("MaxPool", x, pads=_pads(padding))
     else:
-        # Unity's Sentis ignores count_include_pad, so the zeros are added beforehand.
+        # Unity's Sentis ignores count_include_pad, so the zeros are added beforehand. It is set
+        # all the same, since onnxruntime 1.20 folds them back into the pooling.
         if np.any(padding):
             sides = (side + sum(ends) for side, ends in zip(x.shape[1:], padding, strict=True))
             x = g.op("Pad", x, shape=(channels, *sides), pads=_pads([(0, 0), (0, 0), *padding]))
-        x = g.affine(pool("AveragePool", x), math.prod(window), 0)
+        x = g.affine(pool("AveragePool", x, count_include_pad=1), math.prod(window), 0)
     x = g.reshape(x, tuple(shape[axis] for axis in order))
     return g.transpose(x, np.argsort(order).tolist())
 

@@ -26,7 +26,7 @@ def settle(
         beyond = np.maximum(codec.low - values, values - codec.high) > codec.scale
         if beyond.mean(axis=0).max() > 0.5:
             raise InputError(
-                f"Most actions of {dataset.name} lie far outside {bounds}: they span "
+                f"{dataset.name} has actions that mostly lie far outside {bounds}: they span "
                 f"{values.min():.4g} to {values.max():.4g}. Bring them into the environment's "
                 f"units or, if it clipped them as training will, pass {setting}env."
             )
@@ -44,7 +44,7 @@ def settle(
         )
         return units
     raise InputError(
-        f"The actions of {dataset.name} lie about [-1, 1], but their bounds are {bounds}, and it "
+        f"{dataset.name} has actions that lie about [-1, 1], but their bounds are {bounds}, and it "
         f"does not say which units it has. If -1 and 1 stand for the bounds, as RLlib logs them by "
         f"default, pass {setting}normalized. If they are what the environment got, {setting}env."
     )

@@ -75,6 +75,12 @@ class Keeper:
                 checkpoints.save(folder, trained, progress)
         folder = run / CHECKPOINTS / checkpoints.name_at(last.steps, self._stage)
         checkpoints.save(folder, last.trained, last.progress | {"resume": resume}, state)
-        kept = [best_steps, *self._kept, *([] if judged is None else [judged.steps])]
-        checkpoints.prune(run, folder.name, [checkpoints.name_at(n, self._stage) for n in kept])
+        prune(run, resume, self._stage)
         self._unsaved = {}
+
+
+def prune(run: Path, resume: Mapping[str, Any], stage: str | None) -> None:
+    """Remove what the last checkpoint, whose record `resume` is from, makes needless."""
+    kept = [resume["best_steps"], *resume["kept"], resume.get("judged")]
+    names = [checkpoints.name_at(steps, stage) for steps in kept if steps is not None]
+    checkpoints.prune(run, checkpoints.name_at(resume["steps"], stage), names)

@@ -9,7 +9,7 @@ from tutelage.core import fields, registry, swap
 from tutelage.core.errors import InputError, TutelageError
 from tutelage.core.work_folder import WorkFolder
 from tutelage.data.formats.detect import find_files
-from tutelage.run import checkpoints, experience, paying, plan, presets
+from tutelage.run import checkpoints, experience, keeper, paying, plan, presets
 from tutelage.run.checkpoints import Checkpoint
 from tutelage.run.commons import Commons, Hiring
 from tutelage.run.demonstrations import OWN
@@ -125,6 +125,9 @@ class _Resuming:
             )
         if not place.is_last or (settings.steps or 0) > done or due:
             return None
+        # A kill may have come between the last checkpoint and what follows it.
+        with checkpoints.reading(checkpoint.folder):
+            self._folder.write(lambda run: keeper.prune(run, record["resume"], place.name))
         if settings.record:
             self._folder.write(lambda run: experience.end_at(run, record["env_steps"]))
         self._folder.work.complete()

@@ -34,16 +34,20 @@ def start(
     """`inputs` are files that have been read already, such as the configuration."""
     use_compile_cache()
     with ExitStack() as stack:
-        folder = None
-        if settings.out is not None:
-            output = stack.enter_context(Output(files.as_path(settings.out), RUN, force))
-            folder = stack.enter_context(_announced(output, settings, inputs))
+
+        def claim(algo: Any) -> tuple[Output, RunFolder]:
+            if settings.out is None:
+                choice = outputs.first_free(outputs.in_runs(registry.name_of(algo)), RUN)
+                output = stack.enter_context(choice)
+            else:
+                output = stack.enter_context(Output(files.as_path(settings.out), RUN, force))
+            return output, stack.enter_context(_announced(output, settings, inputs))
+
+        # With neither `out` nor `algo`, the folder has no name until the data has been read.
+        claimed = None if settings.out is None and settings.algo is None else claim(settings.algo)
         commons = Commons(settings, display, stack, hire)
         expanded = presets.expand(settings, commons)
-        if folder is None:
-            names = outputs.in_runs(registry.name_of(settings.algo or expanded.algo))
-            output = stack.enter_context(outputs.first_free(names, RUN))
-            folder = stack.enter_context(_announced(output, settings, inputs))
+        output, folder = claimed or claim(expanded.algo)
         session = Session(expanded, commons, callback, resumed=None)
         output.stop_protecting()
         if len(session.stages) > 1:

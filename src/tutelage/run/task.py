@@ -116,7 +116,7 @@ def check_units(
         and 2 * fit.steps_against_their_masks(dataset, codec) > dataset.steps
     ):
         raise InputError(
-            f"In most steps of {dataset.name} the mask forbids the action that was taken. True "
+            f"{dataset.name} has masks that forbid most of the actions that were taken. True "
             "must mean allowed: turn the masks round, or leave them out."
         )
     rules = None if stepper is None else rules_of(stepper)

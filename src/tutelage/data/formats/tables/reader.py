@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tutelage.core.errors import InputError, suggest
 from tutelage.data.dataset import Dataset, Piece
-from tutelage.data.formats.common import archives, heads
+from tutelage.data.formats.common import archives, damage, heads
 from tutelage.data.formats.common.partial_reads import Salvage
 from tutelage.data.formats.tables import containers, text
 from tutelage.data.formats.tables.names import SPELLINGS, Patterns, is_number, known
@@ -41,7 +41,7 @@ def recognises(path: Path, head: bytes) -> bool:
     """By its suffix or, under any other name, by a header with steps below it."""
     if head.startswith(heads.PARQUET):
         return True
-    if _PROSE.fullmatch(path.name) or not head.strip() or head.startswith(heads.LFS_POINTER):
+    if _PROSE.fullmatch(path.name) or damage.of_blank(path):
         return False
     if containers.is_workbook(path, head) or path.suffix.lower() in (".xls", ".xlsx"):
         return True
