@@ -91,7 +91,8 @@ def test_figures_on_the_runs_own_data_lead_with_the_held_out_episodes(cli):
     assert text.index("log, held out") < text.index("log, all steps")
     page = html.unescape(Path(tutelage.report(run, out="a.html")).read_text("utf-8"))
     assert page.index("Held-out accuracy") < page.index("Final held-out loss")
-    assert f"{accuracy:.0%} the same on held-out episodes (on training steps: " in page
+    assert f"{accuracy:.0%} the same on held-out episodes (on a sample of training steps: " in page
+    assert f">{run.metrics['policy/updates']:,.0f}<" in page.partition("Update kept")[2][:80]
 
 
 def test_a_report_says_that_nothing_was_held_out():

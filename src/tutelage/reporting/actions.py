@@ -185,7 +185,8 @@ def _scores(answers: Answers, number: int) -> str:
     text = _score(answers.shown[number], answers.taken[number].values) + answers.where
     if (seen := answers.in_training) is None:
         return text
-    return f"{text} (on training steps: {_score(seen.shown[number], seen.taken[number].values)})"
+    score = _score(seen.shown[number], seen.taken[number].values)
+    return f"{text} (on a sample of training steps: {score})"
 
 
 def _score(shown: Column, taken: np.ndarray) -> str:

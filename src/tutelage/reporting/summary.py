@@ -154,6 +154,9 @@ def _agreement(group: Group, alone: bool) -> dict[str, Fact]:
         facts["Final held-out loss"] = Fact(number(loss.mean()), remark)
     elif alone and (loss := finals("policy/loss")).size:
         facts["Final training loss"] = Fact(number(loss.mean()), "nothing was held out")
+    if (kept := finals("policy/updates")).size and kept.max() < group.runs[0].log.end("updates"):
+        remark = "on average; " * (kept.size > 1) + "later ones overfit"
+        facts["Update kept"] = Fact(f"{kept.mean():,.0f}", remark)
     return facts
 
 
