@@ -186,6 +186,8 @@ class Output:
 
     def _claim(self, stack: ExitStack) -> None:
         place = self._place
+        with suppress(FileNotFoundError, NotADirectoryError):
+            place.lstat()  # It raises for a name that is too long, which `exists` may not.
         if os.path.lexists(place) and not (place.is_dir() if self.kind else place.is_file()):
             what = "is a file, but a folder is needed" if self.kind else "exists, and is no file"
             raise Busy(f"{self.path} {what}. Choose another {self._flag}.")

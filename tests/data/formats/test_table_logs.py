@@ -152,10 +152,12 @@ def test_names_survive_csv_and_are_matched_between_files(here, names, actions):
         assert [e.observations.tolist() for e in both] == [[[1.5, 2.5]]] * 2
 
 
-@pytest.mark.parametrize("text", ["3.5,1\n4.5,0\n", "\0" * 64])
-def test_a_file_that_lost_its_header_is_not_left_out_unasked(here, text):
+@pytest.mark.parametrize(
+    ("text", "cause"), [("3.5,1\n4.5,0\n", "has no header"), ("\0" * 64, "is damaged")]
+)
+def test_a_file_that_lost_its_header_is_not_left_out_unasked(here, text, cause):
     (here / "a.csv").write_text("obs,action\n1.5,0\n")
     (here / "b.csv").write_text(text)
-    with pytest.raises(InputError, match=r"(?s)b.csv has no header.*partial=true"):
+    with pytest.raises(InputError, match=f"(?s)b.csv {cause}.*partial=true"):
         tutelage.read("?.csv")
     assert "b.csv" in tutelage.read("?.csv", partial=True).warnings[0]
