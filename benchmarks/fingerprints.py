@@ -33,7 +33,7 @@ RUNS = {
     "rebrac": {"algo": "rebrac", "data": "swing", "steps": 100},
     "marwil": {"algo": "marwil", "data": "cart", "steps": 100},
     "sac-shared": {"algo": "sac", **SWING, **WARM, **SHARED},
-    "ddpg-noise": {"algo": "ddpg", "explore": "parameter_noise", **SWING, **WARM},
+    "ddpg-noise": {"algo": "ddpg", "explore": "parameter", **SWING, **WARM},
     "dqn": {"algo": "dqn", "learner.buffer_size": 300, **CART, **WARM},
     "pg": {"algo": "pg", **CART, "steps": 1024},
     "ppo-shared": {"algo": "ppo", **CART, "steps": 2048, **SHARED},

@@ -17,8 +17,8 @@ from logs import expert
 from peers import SAMPLES
 
 import tutelage
+from tutelage.config.settings import CONFIG, read_config
 from tutelage.run.presets import OFF_POLICY
-from tutelage.run.settings import CONFIG, read_config
 
 TASKS = {"hopper": "Hopper", "cheetah": "HalfCheetah", "walker": "Walker2d"}
 

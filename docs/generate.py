@@ -17,17 +17,17 @@ import msgspec.inspect as kinds
 import typer.main
 
 from tutelage.cli.commands import app
+from tutelage.collect.expert import ExpertSettings
+from tutelage.collect.guard import GuardSettings
+from tutelage.collect.tether import TetherSettings
+from tutelage.config.settings import Settings
 from tutelage.core import registry
 from tutelage.core.form import Form
 from tutelage.data.formats import detect
-from tutelage.parts.side_losses import Joining
-from tutelage.run.estimating import EstimateSettings
-from tutelage.run.expert import ExpertSettings
-from tutelage.run.guard import GuardSettings
-from tutelage.run.metrics import METRICS
-from tutelage.run.paying import Weighing
-from tutelage.run.settings import Settings
-from tutelage.run.tether import TetherSettings
+from tutelage.judge.estimating import EstimateSettings
+from tutelage.parts.side_losses import LossSettings
+from tutelage.run.rewards import RewardSettings
+from tutelage.store.metrics import METRICS
 
 NOTICE = "<!-- Written from the code by `make reference`. Edit the code, not this page. -->"
 
@@ -120,14 +120,14 @@ def settings_page() -> Iterator[str]:
 
     yield "## [`losses.NAME.`](losses.md#settings-of-every-loss)"
     yield "Every loss has `name`, `data`, `action_units` and these:"
-    yield _settings(_settings_of(Joining))
+    yield _settings(_settings_of(LossSettings))
     for name, part in _ours("loss").items():
         yield f"`{name}` has a joint `weight` of {_value(part.joint_weight)}, and also:"
         yield _settings(_settings_of(part))
 
     yield "## [`rewards.NAME.`](adversarial.md#rewards)"
     yield (
-        f"Every reward has a `weight`, by default {_value(Weighing.weight)}, and all but `env` a "
+        f"Every reward has a `weight`, by default {_value(RewardSettings.weight)}, and all but `env` a "
         "`name`. Those that learn have\n`data`, `action_units`, `from` and these:"
     )
     yield _side_by_side({name: _settings_of(part) for name, part in _ours("reward").items()})

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import tutelage
+from tutelage.config.settings import CONFIG, read_config
 from tutelage.reporting.learning import save_returns
 from tutelage.reporting.runs import read_groups
-from tutelage.run.settings import CONFIG, read_config
 
 runs = list(map(Path, sys.argv[1:]))
 shown = tutelage.read(*read_config(runs[0] / CONFIG)["data"]["sources"]).returns.mean()

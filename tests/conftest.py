@@ -73,4 +73,4 @@ def no_ray(monkeypatch):
     def refuse(*_):
         raise AssertionError("Ray was about to start.")
 
-    monkeypatch.setattr("tutelage.cluster.sweep.connected", refuse)
+    monkeypatch.setattr("tutelage.sweeps.launch.connected", refuse)

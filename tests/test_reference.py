@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import pytest
 from msgspec import Meta
 
-from tutelage.run.metrics import METRICS
+from tutelage.store.metrics import METRICS
 
 ROOT = Path(__file__).parent.parent
 SOURCE = ROOT / "src" / "tutelage"
@@ -25,14 +25,14 @@ PREFIXES = {
     "parts/rewarding.py:": ["REWARD/"],
     "losses/": ["LOSS/"],
     "parts/side_losses.py:": ["LOSS/"],
-    "parts/tick.py:": ["LOSS/"],
+    "parts/context.py:": ["LOSS/"],
     "learners/": [""],
     "explore/": [""],
     "parts/": [""],
-    "run/loop.py:_snapshot": [""],
-    "run/loop.py:_log": [""],
-    "run/loop.py:_measure": [""],
-    "run/collector.py:take_metrics": [""],
+    "training/loop.py:_snapshot": [""],
+    "training/loop.py:_log": [""],
+    "training/loop.py:_measure": [""],
+    "collect/statistics.py:take_metrics": [""],
 }
 TAKEN_OUT_AGAIN = {"advantage"}
 

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from tutelage.core import outputs, tree
+from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.form import Form
@@ -15,6 +15,7 @@ from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.layers import Layers
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Networks, Trained
+from tutelage.system import outputs
 
 
 def policy(observations, actions, layers=((8, 6), "tanh"), form=(), standardized=True, **more):

@@ -25,7 +25,7 @@ demos = Transitions(
     data["next_observations"],
     data["terminals"].astype(bool),
 )
-env, judged_in = (
+env, eval_env = (
     make_vec_env("Hopper-v4", count, int(seed)) for count in (8, races.HOPPER_EPISODES)
 )
 network = {"net_arch": [64, 64], "features_extractor_class": NormalizeFeaturesExtractor}
@@ -53,5 +53,5 @@ gail = GAIL(
 score = -np.inf
 while score < races.HOPPER_TARGET:
     gail.train((1 if TRIAL else 5) * 8 * 512)
-    score, _ = evaluate_policy(ppo.policy, judged_in, races.HOPPER_EPISODES)
+    score, _ = evaluate_policy(ppo.policy, eval_env, races.HOPPER_EPISODES)
 print("reached")

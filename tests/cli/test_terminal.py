@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import tutelage
+from tutelage.config.text import parse_pairs
 from tutelage.core.terminal import set_flag
-from tutelage.run.config_text import parse_pairs
-from tutelage.run.display import Display
+from tutelage.system.display import Display
 
 pytestmark = pytest.mark.skipif(
     os.name != "posix" or not shutil.which("bash"), reason="It needs odd file names, and bash."
@@ -27,7 +27,7 @@ import sys, warnings
 from tutelage.cli import main
 from tutelage.cli.text import Answer
 from tutelage.core.errors import InputError
-from tutelage.run.display import Display
+from tutelage.system.display import Display
 
 def app(arguments, **_):
     display = Display()
@@ -139,6 +139,6 @@ def test_a_command_outlives_its_terminal(here, kind, ending, status):
 
 @pytest.mark.parametrize("kind", ["pipe", "terminal"])
 def test_a_python_program_outlives_its_terminal(kind):
-    program = "from tutelage.run.display import Display; Display().warn('Oh.'); print('On.')"
+    program = "from tutelage.system.display import Display; Display().warn('Oh.'); print('On.')"
     with os.fdopen(gone(kind), "wb") as outlet:
         assert subprocess.check_output([sys.executable, "-c", program], stderr=outlet) == b"On.\n"

@@ -29,7 +29,7 @@ class Dial(gymnasium.Env):
         self.steps += 1
         if self.pay == 13:
             raise ValueError("unlucky")
-        if self.pay == 66 and "tutelage.cluster.sweep_trial" in sys.modules:
+        if self.pay == 66 and "tutelage.sweeps.trial" in sys.modules:
             os._exit(1)
         if Path(f"slow-{self.pay}").exists():
             time.sleep(0.2)

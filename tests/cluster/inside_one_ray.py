@@ -9,8 +9,8 @@ from isolation import eventually, processes, require_isolation
 from on_workers import ODOMETER, assert_stored_once, bring_simulators
 
 import tutelage
+from tutelage.buffers.demonstrations import Recordings
 from tutelage.cluster.connection import connected
-from tutelage.run.demonstrations import Recordings
 
 require_isolation()
 SHOWN = np.array([[-1.0], [1]])

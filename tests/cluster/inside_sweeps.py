@@ -15,8 +15,8 @@ from isolation import eventually, processes, require_isolation
 
 import tutelage
 from tutelage.cluster.connection import connected
-from tutelage.run.checkpoints import Checkpoint
-from tutelage.run.config_text import to_yaml
+from tutelage.config.text import to_yaml
+from tutelage.store.checkpoints import Checkpoint
 
 require_isolation()
 

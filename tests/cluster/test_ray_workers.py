@@ -6,7 +6,7 @@ import pytest
 from isolation import inside, isolated
 
 import tutelage
-from tutelage.cluster import parcel
+from tutelage.cluster import job
 from tutelage.core import registry
 
 
@@ -40,11 +40,11 @@ def test_only_imported_modules_of_the_working_folder_travel(here, monkeypatch):
     for name in ("rig/__init__.py", "rig/arm.xml", "rig/.git/config", "gains.py", "diary.py"):
         (here / name).write_text("ONE = 1")
     assert registry.import_path("rig:ONE") == registry.import_path("gains:ONE")
-    sent = [name for _, name in parcel.Code.gather(travels=True).files]
+    sent = [name for _, name in job.Code.gather(travels=True).files]
     assert sent == ["gains.py", "rig/__init__.py", "rig/arm.xml"]
-    assert parcel.Code.gather(travels=False).files == {}
+    assert job.Code.gather(travels=False).files == {}
     monkeypatch.setattr(parcel, "MAX_BYTES", 10)
     with pytest.raises(tutelage.InputError, match="Install them on every machine"):
-        parcel.Code.gather(travels=True)
+        job.Code.gather(travels=True)
     with pytest.raises(tutelage.InputError, match="The lock cannot be sent"):
-        parcel.Parcel.of(threading.Lock(), "The lock", travels=False)
+        job.PackedJob.of(threading.Lock(), "The lock", travels=False)

@@ -8,11 +8,11 @@ import pytest
 import toys
 
 import tutelage
-from tutelage.cluster import sweep_check
-from tutelage.run.config_text import parse_pairs, read_yaml, to_yaml
-from tutelage.run.display import Display
-from tutelage.run.settings import read_config
-from tutelage.run.sweep_plan import Plan, Trial
+from tutelage.config.settings import read_config
+from tutelage.config.text import parse_pairs, read_yaml, to_yaml
+from tutelage.sweeps import check
+from tutelage.sweeps.plan import Plan, Trial
+from tutelage.system.display import Display
 
 PPO = {"algo": "ppo", "env": "CartPole-v1"}
 RATE = "learner.learning_rate"
@@ -26,7 +26,7 @@ def drawn(distribution, samples=500, **more):
 
 
 def metric_of(plan):
-    return sweep_check.check(plan, sweep_check.settings_of(plan, plan.variants), Display())
+    return check.check(plan, check.settings_of(plan, plan.variants), Display())
 
 
 def test_every_point_of_the_grid_gets_the_same_draws_and_every_seed_the_same_values():

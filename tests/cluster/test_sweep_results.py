@@ -9,12 +9,12 @@ import pytest
 import toys
 
 import tutelage
-from tutelage.cluster.errand import Errand
-from tutelage.run import sweep_folder
-from tutelage.run.checkpoints import Checkpoint
-from tutelage.run.sweep_folder import LOSS, RETURN, Outcome, SweepFolder
-from tutelage.run.sweep_plan import Plan, Trial
-from tutelage.run.sweep_results import results
+from tutelage.store.checkpoints import Checkpoint
+from tutelage.sweeps import folder
+from tutelage.sweeps.folder import LOSS, RETURN, Outcome, SweepFolder
+from tutelage.sweeps.plan import Plan, Trial
+from tutelage.sweeps.results import results
+from tutelage.sweeps.trial_thread import TrialThread
 
 VERSION_1 = Path(__file__).parent.parent / "stored" / "sweep-v1"
 HOSTILE = "<script>$\\frac$"
@@ -139,7 +139,7 @@ def test_force_never_replaces_an_input_or_a_users_own_file(stored, cli):
 
 
 def test_early_stopping_remembers_the_standings_from_before_a_resume(stored):
-    from tutelage.cluster.sweep_tuning import FirstSeeds
+    from tutelage.sweeps.tuning import FirstSeeds
 
     shutil.rmtree(stored / "variant-6-seed-0")
     for score, decision in ((1, "STOP"), (500, "CONTINUE")):
@@ -169,14 +169,14 @@ def test_a_halted_run_is_saved_and_goes_on_with_its_python_objects(here):
     values = {"algo": "bc", "data": {"sources": [toys.linear(episodes=10)]}, "steps": 30}
     values |= {"log_every": 10, "learner": {"hidden": [4]}}
 
-    def work(errand):
-        return {"run": errand.train(values, here / "run", errand.report)}
+    def work(thread):
+        return {"run": thread.train(values, here / "run", thread.report)}
 
-    errand = Errand(work)
-    assert [errand.next()["updates"] for _ in range(2)] == [10, 20]
-    errand.halt()
+    thread = TrialThread(work)
+    assert [thread.next()["updates"] for _ in range(2)] == [10, 20]
+    thread.halt()
     assert Checkpoint.find(here / "run").steps == 20
-    errand = Errand(work)
-    assert errand.next()["updates"] == errand.next()["run"].updates == 30
-    gauge = sweep_folder.Gauge(here / "run", LOSS, iterations=2)
+    thread = TrialThread(work)
+    assert thread.next()["updates"] == thread.next()["run"].updates == 30
+    gauge = folder.Gauge(here / "run", LOSS, iterations=2)
     assert [(each.steps, each.share) for each in gauge.history] == [(10, 0.5), (20, 1), (30, 1.5)]

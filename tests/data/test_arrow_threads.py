@@ -5,8 +5,8 @@ import sys
 
 import pyarrow.csv
 
-from tutelage.data.formats.tables import delimited
-from tutelage.data.formats.tables.text import Text
+from tutelage.data.formats.tables.files import delimited
+from tutelage.data.formats.tables.files.text import Text
 
 
 def test_the_csv_parser_is_lent_no_python_object(monkeypatch):

@@ -7,7 +7,7 @@ from gymnasium.wrappers import FlattenObservation
 
 import tutelage
 from tutelage import Dataset, Episode
-from tutelage.data import survey
+from tutelage.data.checks import survey
 from tutelage.data.rows import cut_episodes
 
 TRAPS = {

@@ -6,10 +6,10 @@ from gymnasium import spaces
 
 import tutelage
 from tutelage import Dataset, Episode, InputError
+from tutelage.buffers.demonstrations import Recordings
+from tutelage.config.settings import DataSettings
 from tutelage.core import tree
 from tutelage.data.unflatten import unflattened
-from tutelage.run.demonstrations import Recordings
-from tutelage.run.settings import DataSettings
 
 BOX = spaces.Box(-1, 1, (2,))
 PAIR = spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)])

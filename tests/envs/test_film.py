@@ -10,7 +10,7 @@ import toys
 from PIL import Image, ImageSequence
 
 import tutelage
-from tutelage.envs import reels
+from tutelage.envs.video import writer
 
 STEPS = 6
 
@@ -100,12 +100,12 @@ def test_frames_of_changing_size_get_that_of_the_first(here):
 @pytest.mark.parametrize("kind", ["gif", "webp", "mp4"])
 def test_frames_are_not_held(kind, here):
     with (here / "a").open("wb") as file:
-        reel, held = reels.open_reel(kind, file, (47, 33), 30), []
+        video, held = writer.open_writer(kind, file, (47, 33), 30), []
         for step in range(STEPS):
-            reel.add(picture := Image.fromarray(scene(step)))
+            video.add(picture := Image.fromarray(scene(step)))
             held.append(weakref.ref(picture))
         assert sum(each() is not None for each in held) == 1
-        reel.close()
+        video.close()
 
 
 @pytest.mark.parametrize("kind", ["gif", "webp"])
@@ -121,14 +121,14 @@ def test_a_film_past_the_limit_on_memory_skips_frames_and_keeps_its_time(kind, h
 def test_an_animation_is_cut_to_a_size(here):
     noise = np.random.default_rng(0).integers(256, size=(10, 64, 64, 3), dtype=np.uint8)
     with (here / "a.webp").open("wb") as file:
-        reel = reels.open_reel("webp", file, (64, 64), 10)
+        video = writer.open_writer("webp", file, (64, 64), 10)
         for frame in noise:
-            reel.add(Image.fromarray(frame))
-        reel.close()
-        reel.cut_to(most := file.tell() // 2)
+            video.add(Image.fromarray(frame))
+        video.close()
+        video.cut_to(most := file.tell() // 2)
     frames, seconds = watch(here / "a.webp")
     assert (here / "a.webp").stat().st_size <= most
-    assert (reel.length, len(frames), seconds) == (4, 4, 0.4)
+    assert (video.length, len(frames), seconds) == (4, 4, 0.4)
 
 
 def test_nothing_is_replaced_unless_forced_nor_by_a_film_that_fails(here):

@@ -7,7 +7,7 @@ from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 import tutelage
-from tutelage.run.config_text import read_yaml, to_yaml
+from tutelage.config.text import read_yaml, to_yaml
 
 
 class Room(gymnasium.Env):

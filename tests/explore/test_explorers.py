@@ -13,14 +13,16 @@ from tutelage.explore.action_noise import Gaussian, OrnsteinUhlenbeck
 from tutelage.explore.epsilon import EpsilonGreedy
 from tutelage.explore.parameter_noise import ParameterNoise, perturbed
 from tutelage.learners.td3 import smoothed
-from tutelage.parts.interfaces import Moment
+from tutelage.parts.interfaces import ExplorerInput
 
 BOX = spaces.Box(10, 30, (2,))
 
 
 def moment(envs, seed=0, steps=0, fresh=False, mask=None, obs=0.0):
     fresh = jnp.broadcast_to(jnp.array(fresh), envs)
-    return Moment(jnp.full((envs, 2), obs), mask, fresh, jnp.float32(steps), jax.random.key(seed))
+    return ExplorerInput(
+        jnp.full((envs, 2), obs), mask, fresh, jnp.float32(steps), jax.random.key(seed)
+    )
 
 
 def assert_standard(offsets):

@@ -7,7 +7,7 @@ from mdp import BEHAVIOUR, DISCOUNT, LOOPING, log_of, policy_that_takes, solved
 import tutelage
 from tutelage import InputError
 from tutelage.judge import importance
-from tutelage.run.estimating import HIDDEN_STATE
+from tutelage.judge.estimating import HIDDEN_STATE
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -8,7 +8,7 @@ import tutelage
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.players import random_player
 from tutelage.envs.stepper import Stepper
-from tutelage.judge.rollouts import Referee
+from tutelage.judge.rollouts import EpisodeRunner
 
 
 class Days(gymnasium.Env):
@@ -57,7 +57,7 @@ def test_an_environment_that_follows_its_seed_keeps_its_copies():
             return np.zeros(100), 0.0, True, False, {}
 
     with Stepper(EnvSettings(Sprite), 4) as stepper:
-        Referee(stepper).evaluate(random_player(stepper.actions, 0), 8, 0)
+        EpisodeRunner(stepper).evaluate(random_player(stepper.actions, 0), 8, 0)
         assert stepper.count == 4
 
 
@@ -72,9 +72,9 @@ def test_repeats_count_once():
 def test_a_single_copy_is_reset_once_for_each_episode():
     robot = Days()
     with Stepper(EnvSettings(lambda: robot)) as stepper:
-        referee = Referee(stepper)
+        runner = EpisodeRunner(stepper)
         for _ in range(2):
-            referee.evaluate(random_player(stepper.actions, 0), 4, 0)
+            runner.evaluate(random_player(stepper.actions, 0), 4, 0)
     assert robot.resets == 8
 
 

@@ -10,7 +10,7 @@ from tutelage.learners.ppo import clipped_objective
 from tutelage.maths.distributions import Distribution, by_branch
 from tutelage.maths.returns import generalized_advantages, rewards_to_go, td_target
 from tutelage.maths.schedules import fade
-from tutelage.parts.valuing import cautious
+from tutelage.parts.critic_state import minimum_q
 
 
 def column(values):
@@ -99,7 +99,7 @@ def test_a_fade_is_linear_and_never_negative():
 
 
 def test_a_large_ensemble_gives_the_lower_of_a_random_pair():
-    lows = jax.vmap(lambda key: cautious(column([1.0, 2, 3, 4]), key))(
+    lows = jax.vmap(lambda key: minimum_q(column([1.0, 2, 3, 4]), key))(
         jax.random.split(jax.random.key(0), 600)
     )
     assert np.bincount(lows.ravel().astype(int)) / 600 == pytest.approx(

@@ -13,8 +13,8 @@ import toys
 import tutelage
 from tutelage import InputError, RunError
 from tutelage.api import converting
-from tutelage.core import swap
-from tutelage.run import checkpoints
+from tutelage.store import checkpoints
+from tutelage.system import swap
 
 pytestmark = pytest.mark.usefixtures("here", "quick_compiling")
 
@@ -237,7 +237,7 @@ def test_running_out_of_memory_names_the_settings_that_help(error, cli, monkeypa
     def exhausted(*_):
         raise error
 
-    monkeypatch.setattr("tutelage.run.online.OnlineDriver.advance", exhausted)
+    monkeypatch.setattr("tutelage.training.online.OnlineDriver.advance", exhausted)
     result = cli("train", "--algo", "pg", "--env", "toys:Counter-v0")
     assert result.status == 1 and "Traceback" not in result.err
     assert "not enough memory" in result.err and "learner.batch_size" in result.err

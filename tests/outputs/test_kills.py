@@ -17,10 +17,10 @@ import pytest
 import toys
 
 import tutelage
-from tutelage.core import swap
+from tutelage.config.text import read_yaml, to_yaml
 from tutelage.data.formats.own import parquet_writer
-from tutelage.run import recorder
-from tutelage.run.config_text import read_yaml, to_yaml
+from tutelage.store import recorder
+from tutelage.system import swap
 
 pytestmark = pytest.mark.usefixtures("quick_compiling")
 
@@ -208,9 +208,9 @@ def test_report(replacing, killing):
 @pytest.fixture
 def trials_in_this_process(monkeypatch, no_ray):
     """Ray only decides where and when a trial runs. All that is written is ours."""
-    from tutelage.cluster import sweep, sweep_tuning
-    from tutelage.cluster.errand import Errand
-    from tutelage.cluster.sweep_trial import SweepTrial
+    from tutelage.sweeps import launch
+    from tutelage.sweeps.trial import SweepTrial
+    from tutelage.sweeps.trial_thread import TrialThread
 
     def connect(launch, _):
         launch._needs = dict.fromkeys(launch._settings)
@@ -218,11 +218,11 @@ def trials_in_this_process(monkeypatch, no_ray):
     def tune_trials(folder, parcel, needs, *_):
         for trial in needs:
             actor = SimpleNamespace(_parcel=parcel, config={"trial": trial})
-            errand = Errand(lambda errand, actor=actor: SweepTrial._work(actor, errand))
-            while "done" not in errand.next():
+            thread = TrialThread(lambda thread, actor=actor: SweepTrial._work(actor, thread))
+            while "done" not in thread.next():
                 pass
 
-    monkeypatch.setattr(sweep.Launch, "connect", connect)
+    monkeypatch.setattr(launch.Launch, "connect", connect)
     monkeypatch.setattr(sweep_tuning, "tune_trials", tune_trials)
 
 

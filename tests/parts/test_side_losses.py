@@ -10,7 +10,7 @@ import toys
 
 import tutelage
 from tutelage import InputError, RunError
-from tutelage.run import display
+from tutelage.system import display
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -9,16 +9,16 @@ import numpy as np
 import pytest
 
 import tutelage
-from tutelage.data.survey import Survey
+from tutelage.config.settings import combine
+from tutelage.config.text import read_yaml, to_yaml
+from tutelage.data.checks.survey import Survey
 from tutelage.reporting import of_recordings
 from tutelage.reporting.masking import Mask
 from tutelage.reporting.runs import read_groups
 from tutelage.reporting.secrets import is_secret_name
-from tutelage.run.config_text import read_yaml, to_yaml
-from tutelage.run.settings import combine
-from tutelage.run.sweep_folder import RETURN, Outcome, SweepFolder
-from tutelage.run.sweep_plan import Plan
-from tutelage.run.sweep_results import results
+from tutelage.sweeps.folder import RETURN, Outcome, SweepFolder
+from tutelage.sweeps.plan import Plan
+from tutelage.sweeps.results import results
 
 STORED = Path(__file__).parent.parent / "stored" / "run-v1" / "td3"
 

@@ -15,6 +15,8 @@ from gymnasium import spaces
 from PIL import Image
 
 import tutelage
+from tutelage.config.settings import combine
+from tutelage.config.text import read_yaml, to_yaml
 from tutelage.core.form import Form
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.layers import Layers
@@ -22,8 +24,6 @@ from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Networks, Trained
 from tutelage.reporting import actions, charts, learning
 from tutelage.reporting.runs import read_groups
-from tutelage.run.config_text import read_yaml, to_yaml
-from tutelage.run.settings import combine
 
 STORED = Path(__file__).parent.parent / "stored" / "run-v1"
 HOSTILE = "<img src=x onerror=alert(1)><script>$\\frac$\"'&amp;"

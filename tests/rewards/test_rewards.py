@@ -12,12 +12,12 @@ from gymnasium import spaces
 
 import tutelage
 from tutelage import InputError, RunError
+from tutelage.config.text import read_yaml
 from tutelage.data.table import Selection, to_table
-from tutelage.parts.rewarding import RewardSetup, Scene
+from tutelage.parts.rewarding import RewardContext, RewardSetup
 from tutelage.rewards.airl import AIRL
 from tutelage.rewards.gail import GAIL
 from tutelage.rewards.vail import VAIL
-from tutelage.run.config_text import read_yaml
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -36,8 +36,8 @@ def wandering(terminated=False):
     return [tutelage.Episode(rng.normal(size=(4, 2)), rng.uniform(size=(3, 2)), None, terminated)]
 
 
-def scene(seed=0, discount=0.9):
-    return Scene(jax.random.key(seed), discount, None, None, None)
+def context(seed=0, discount=0.9):
+    return RewardContext(jax.random.key(seed), discount, None, None, None)
 
 
 def test_the_discriminator_reads_standardised_vectors_one_hot_branches_and_the_flag():
@@ -52,7 +52,7 @@ def test_the_discriminator_reads_standardised_vectors_one_hot_branches_and_the_f
 
 def test_vail_pays_without_noise():
     state, table = begun(VAIL(), wandering())
-    assert np.array_equal(*(VAIL().score(state, table, scene(seed)) for seed in (0, 1)))
+    assert np.array_equal(*(VAIL().score(state, table, context(seed)) for seed in (0, 1)))
 
 
 def test_airl_shapes_its_reward_while_it_learns_and_saves_it_unshaped():
@@ -67,19 +67,19 @@ def test_airl_shapes_its_reward_while_it_learns_and_saves_it_unshaped():
         )
     )
     expected = g + 0.9 * np.array([1, 1, 0]) * then - now
-    np.testing.assert_allclose(part.score(state, table, scene()), expected, atol=1e-6)
-    np.testing.assert_allclose(part.saved_score(state, table, scene()), g)
+    np.testing.assert_allclose(part.score(state, table, context()), expected, atol=1e-6)
+    np.testing.assert_allclose(part.saved_score(state, table, context()), g)
 
 
 @dataclasses.dataclass(frozen=True)
 class Forced(GAIL):
     """Its logit is 0 for 20 updates, and then 2."""
 
-    def update(self, state, batch, scene):
-        head, count = state.net.head, state.moments.count + 1
+    def update(self, state, batch, context):
+        head, count = state.net.head, state.opt_state.count + 1
         forced = 0 * head.weight, 0 * head.bias + 2.0 * (count > 20)
         net = eqx.tree_at(lambda net: (net.head.weight, net.head.bias), state.net, forced)
-        return state._replace(net=net, moments=state.moments._replace(count=count)), {}
+        return state._replace(net=net, opt_state=state.opt_state._replace(count=count)), {}
 
 
 def test_replayed_rewards_are_computed_afresh_and_mixed_by_weight():

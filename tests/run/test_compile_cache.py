@@ -9,8 +9,8 @@ import filelock
 import pyarrow
 import pytest
 
-from tutelage.run import compile_cache
-from tutelage.run.compile_cache import MAX_BYTES, prepared
+from tutelage.store import compile_cache
+from tutelage.store.compile_cache import MAX_BYTES, prepared
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="It is about owners and modes.")
 
@@ -18,7 +18,7 @@ WHOLE = zlib.compress(bytes(range(256)))
 
 PROGRAM = """
 import jax, jax.monitoring
-from tutelage.run.device import use_compile_cache
+from tutelage.store.device import use_compile_cache
 use_compile_cache()
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 jax.monitoring.register_event_listener(lambda event, **_: print(event))

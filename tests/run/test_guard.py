@@ -6,14 +6,14 @@ import toys
 from gymnasium.spaces import Box, Dict
 
 import tutelage
+from tutelage.collect.guard import Guard, GuardSettings, Trial, TrialSlots
+from tutelage.collect.likeness import Likeness
+from tutelage.collect.tether import Tether, TetherSettings
+from tutelage.config.settings import read_config
 from tutelage.core.conform import Layout
 from tutelage.envs.views import View
 from tutelage.nets.normalizer import Normalizer
-from tutelage.run.guard import Guard, GuardSettings, Seats, Trial
-from tutelage.run.health import LastingWin
-from tutelage.run.likeness import Likeness
-from tutelage.run.settings import read_config
-from tutelage.run.tether import Tether, TetherSettings
+from tutelage.training.health import LastingWin
 
 SHOWN = np.array([[-1.0], [1]])
 
@@ -22,14 +22,14 @@ class Trials:
     """A Guard on one environment, told by hand how its episodes went."""
 
     def __init__(self, likeness=None):
-        ticker = SimpleNamespace(networks=SimpleNamespace(actor=toys.actor(Box(-1, 1, (1,)))))
-        self.guard = Guard(GuardSettings(4), ticker, 1, 10**6, likeness)
+        updater = SimpleNamespace(networks=SimpleNamespace(actor=toys.actor(Box(-1, 1, (1,)))))
+        self.guard = Guard(GuardSettings(4), updater, 1, 10**6, likeness)
         self.steps = 0
 
     def play(self, scores, seen=SHOWN):
         """Whether the candidate took charge, and after how many episodes its trial ended."""
         self.steps += 50_000
-        before = self.guard.champion
+        before = self.guard.deployed
         for played, score in enumerate(scores, 1):
             number = self.guard.trial_at(self.steps, True).number
             for obs in seen:  # Beside it, an environment that trains and one that resets.
@@ -37,7 +37,7 @@ class Trials:
                 self.guard.watch(np.array([obs, [99], [99]]), real, trials)
             self.guard.finish(number, score, score, self.steps)
             if "guard/trial_mean" in self.guard.take_metrics():
-                return self.guard.champion is not before, played
+                return self.guard.deployed is not before, played
         pytest.fail("The trial did not end.")
 
 
@@ -98,7 +98,7 @@ def test_gail_measures_its_trials_and_resumes(here, quick_compiling):
 def test_workers_play_a_trial_between_them_and_only_from_an_episodes_start():
     trial, view = Trial(7, toys.actor(Box(-1, 1, (1,))), 5), View(np.zeros((2, 2), "f"), None)
     assert [trial.share(worker, 3).episodes for worker in range(3)] == [2, 2, 1]
-    seats, seen = Seats(2), []
+    seats, seen = TrialSlots(2), []
     for fresh in ([0, 0], [0, 1], [1, 0], [0, 1], [1, 0]):
         seats.steer(trial.share(0, 3), view, np.array(fresh, bool), Normalizer((None,)))
         seen.append(seats.trials.tolist())

@@ -5,9 +5,9 @@ import toys
 
 import tutelage
 from tutelage import InputError
-from tutelage.run.config_text import read_yaml
-from tutelage.run.mlagents import is_trainer_file, translate
-from tutelage.run.settings import combine
+from tutelage.config.mlagents import is_trainer_file, translate
+from tutelage.config.settings import combine
+from tutelage.config.text import read_yaml
 
 IMITATION = """
 behaviors:

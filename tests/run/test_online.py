@@ -13,8 +13,8 @@ from scipy import stats
 
 import tutelage
 from tutelage import RunError
-from tutelage.run.replay import Replay
-from tutelage.run.troupe import blank_rows
+from tutelage.buffers.replay import Replay
+from tutelage.collect.local import blank_rows
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -6,10 +6,10 @@ import pytest
 import toys
 from gymnasium import spaces
 
+from tutelage.buffers.replay import Replay
+from tutelage.collect.local import blank_rows
 from tutelage.maths.returns import td_target
-from tutelage.parts.tick import fold
-from tutelage.run.replay import Replay
-from tutelage.run.troupe import blank_rows
+from tutelage.parts.context import fold
 
 BLUEPRINT = toys.blueprint(spaces.Box(0, 99, (1,)), spaces.Discrete(2))
 

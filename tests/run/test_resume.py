@@ -11,7 +11,7 @@ import toys
 
 import tutelage
 from tutelage import InputError
-from tutelage.run.config_text import read_yaml
+from tutelage.config.text import read_yaml
 
 pytestmark = pytest.mark.usefixtures("here")
 

@@ -3,8 +3,8 @@ import toys
 
 import tutelage
 from tutelage import InputError
-from tutelage.run.config_text import parse_pairs, read_yaml
-from tutelage.run.settings import combine
+from tutelage.config.settings import combine
+from tutelage.config.text import parse_pairs, read_yaml
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -3,7 +3,7 @@ import pytest
 import toys
 
 import tutelage
-from tutelage.run.config_text import read_yaml
+from tutelage.config.text import read_yaml
 
 pytestmark = pytest.mark.usefixtures("here", "quick_compiling")
 

@@ -16,8 +16,9 @@ import toys
 
 import tutelage
 from tutelage import InputError, RunError
-from tutelage.core import stopping
-from tutelage.run import offline, recorder
+from tutelage.store import recorder
+from tutelage.system import stopping
+from tutelage.training import offline
 
 pytestmark = pytest.mark.usefixtures("here", "quick_compiling")
 
@@ -114,7 +115,7 @@ def test_a_recording_opens_after_a_kill_while_the_environment_waits():
     """Its second episode is saved in pieces of one step."""
     program = """
 import threading, toys, tutelage
-from tutelage.run import recorder
+from tutelage.store import recorder
 recorder.WORTH_SECONDS, recorder.PIECE_STEPS = 0, 1
 class Waits(toys.Counter):
     def step(self, action):
@@ -179,7 +180,7 @@ def test_a_stop_loses_no_line_of_the_log(during, call, workers, monkeypatch):
     whole = tutelage.train(config)
     owner, name = offline.OfflineDriver, "advance"
     if during == "evaluation":
-        owner, name = tutelage.run.judging.Judging, "start"
+        owner, name = tutelage.training.evaluations.Evaluations, "start"
     original, calls = getattr(owner, name), []
 
     def stopping_after(*arguments):
@@ -236,7 +237,7 @@ def test_a_run_under_nohup_goes_on_and_handlers_are_put_back():
 def test_a_process_that_an_environment_forks_still_dies_of_sigterm():
     program = """
 import multiprocessing, signal
-from tutelage.core import stopping
+from tutelage.system import stopping
 with stopping.heeded(), stopping.held():
     child = multiprocessing.get_context("fork").Process(target=signal.raise_signal, args=[15])
     child.start()

@@ -11,8 +11,8 @@ import toys
 
 import tutelage
 from tutelage import InputError
-from tutelage.run.config_text import read_yaml, to_yaml
-from tutelage.run.settings import combine
+from tutelage.config.settings import combine
+from tutelage.config.text import read_yaml, to_yaml
 
 pytestmark = pytest.mark.usefixtures("quick_compiling")
 

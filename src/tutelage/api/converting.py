@@ -6,18 +6,20 @@ from typing import Any
 
 from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.api.reading import codec_of, examine, find_rules, listed, sources_of
-from tutelage.core import fields, files, shortages, stopping
+from tutelage.config.settings import Settings
+from tutelage.core import fields
 from tutelage.core.errors import InputError
-from tutelage.core.ray_on_demand import ray_on_demand
 from tutelage.core.rules import Rules
-from tutelage.data import fit, targets
-from tutelage.data import repair as repairs
+from tutelage.data import targets
+from tutelage.data.checks import fit
+from tutelage.data.checks import repair as repairs
+from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import ActionUnits, Dataset, facts, join
 from tutelage.data.select import Choice
 from tutelage.data.sources import Context, is_path, open_source
-from tutelage.data.survey import Survey
 from tutelage.data.unflatten import unflattened
-from tutelage.run.settings import Settings
+from tutelage.system import files, shortages, stopping
+from tutelage.system.ray_on_demand import ray_on_demand
 
 MAX_STEPS, MAX_BYTES = 5_000_000, 2**30
 """Within which a Source must end, unless it is said how much of it to take."""

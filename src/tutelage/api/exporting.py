@@ -4,9 +4,9 @@ import importlib.util
 from typing import Any
 
 from tutelage.api.keywords import PathLike
-from tutelage.core import outputs, shortages, stopping
 from tutelage.core.errors import InputError, missing_extra, suggest
-from tutelage.core.files import as_path
+from tutelage.system import outputs, shortages, stopping
+from tutelage.system.files import as_path
 
 TARGETS = ("plain", "unity")
 
@@ -36,8 +36,8 @@ def export(
         raise missing_extra("Exporting", "onnx and onnxruntime", "export")
     with output:
         from tutelage.exporting.writing import write
-        from tutelage.run.checkpoints import Checkpoint
-        from tutelage.run.trust import policy_of
+        from tutelage.store.checkpoints import Checkpoint
+        from tutelage.store.trust import policy_of
 
         trained = policy_of(Checkpoint.find(as_path(run), checkpoint), trunk, trust)
         return write(trained, output, target)

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.api.reading import read_all
-from tutelage.core import fields, files, shortages
+from tutelage.config.settings import CONFIG, combine, read_config
+from tutelage.core import fields
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
 from tutelage.core.masks import ObservedMask, with_observed_masks
+from tutelage.data.checks.fit import check_fit
+from tutelage.data.checks.repair import mend_ends
+from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import Dataset, facts, in_order
-from tutelage.data.fit import check_fit
-from tutelage.data.repair import mend_ends
-from tutelage.data.survey import Survey
 from tutelage.data.table import Selection, has_masks, to_table
 from tutelage.data.unflatten import unflattened
-from tutelage.run.display import Display
-from tutelage.run.settings import CONFIG, combine, read_config
-from tutelage.run.trust import policy_of
+from tutelage.store.trust import policy_of
+from tutelage.system import files, shortages
+from tutelage.system.display import Display
 
 if TYPE_CHECKING:
     from tutelage.nets.trained import Trained
@@ -79,7 +80,7 @@ def _policies(
     runs: Sequence[PathLike], which: str | int, trunk: Any, trust: bool
 ) -> list[tuple[Path, int, "Trained"]]:
     """Each with its run and its steps."""
-    from tutelage.run.checkpoints import Checkpoint
+    from tutelage.store.checkpoints import Checkpoint
 
     return [
         (path, each.steps, policy_of(each, trunk, trust))
@@ -97,10 +98,10 @@ def _judge(
     ranking: bool,
 ) -> list[dict[str, Any]]:
     from tutelage.judge.agreement import Agreement
+    from tutelage.judge.estimating import EstimateSettings, Estimator
+    from tutelage.judge.seen import held_out_of, steps_of
     from tutelage.run import task
-    from tutelage.run.device import use_compile_cache
-    from tutelage.run.estimating import EstimateSettings, Estimator
-    from tutelage.run.seen import held_out_of, steps_of
+    from tutelage.store.device import use_compile_cache
 
     given, display = combine(settings or {}), Display()
     how = fields.build(EstimateSettings, given.pop("estimate", {}), "estimate.")

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from tutelage.config.settings import Settings, combine, to_settings
 from tutelage.core.errors import InputError, suggest
-from tutelage.run.settings import Settings, combine, to_settings
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

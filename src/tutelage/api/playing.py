@@ -10,22 +10,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tutelage.api.keywords import PathLike, given, partial_settings
-from tutelage.core import files, registry, shortages, stopping
+from tutelage.config.settings import CONFIG, Settings, combine
+from tutelage.core import registry
 from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
-from tutelage.core.ray_on_demand import ray_on_demand
 from tutelage.core.spaces import summary
-from tutelage.envs import film
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.normalizers import kept_for
 from tutelage.envs.notices import Notices
 from tutelage.envs.players import Player, function_player, random_player
 from tutelage.envs.rendering import rendering_stepper
 from tutelage.envs.stepper import Stepper
+from tutelage.envs.video import film
 from tutelage.judge.rollouts import Evaluation, roll_out
-from tutelage.run.display import Display
-from tutelage.run.settings import CONFIG, Settings, combine
-from tutelage.run.trust import StoredConfig, policy_of
+from tutelage.store.trust import StoredConfig, policy_of
+from tutelage.system import files, shortages, stopping
+from tutelage.system.display import Display
+from tutelage.system.ray_on_demand import ray_on_demand
 
 if TYPE_CHECKING:
     from tutelage.nets.trained import Trained
@@ -81,7 +82,7 @@ class Contender:
         self._trained: Trained | None = None
         self._config: StoredConfig | None = None
         if _is_run(policy):
-            from tutelage.run.checkpoints import Checkpoint
+            from tutelage.store.checkpoints import Checkpoint
 
             run = files.as_path(policy)
             self._trained = policy_of(Checkpoint.find(run, checkpoint), trunk, trust)
@@ -113,8 +114,7 @@ class Contender:
 
     def player(self, stepper: Stepper, seed: int) -> Player:
         if self._trained is not None:
-            from tutelage.judge.greedy import greedy_player
-            from tutelage.run.task import check_playable
+            from tutelage.judge.greedy import check_playable, greedy_player
 
             check_playable(self._trained.blueprint, stepper)
             self._check_units(self._trained.blueprint.actions, stepper)

@@ -9,9 +9,9 @@ from tutelage.api.keywords import PathLike
 from tutelage.api.playing import evaluate
 from tutelage.api.recording import record
 from tutelage.api.training import train
-from tutelage.core import files, outputs, shortages, stopping
-from tutelage.core.outputs import PLAIN_FOLDER
-from tutelage.run.display import Display
+from tutelage.system import files, outputs, shortages, stopping
+from tutelage.system.display import Display
+from tutelage.system.outputs import PLAIN_FOLDER
 
 ENV = "Pendulum-v1"
 EPISODES = 40

@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 
 from tutelage.api.keywords import partial_settings
-from tutelage.core import shortages, spaces
+from tutelage.config.settings import DataSettings
+from tutelage.core import spaces
 from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
-from tutelage.core.ray_on_demand import ray_on_demand
 from tutelage.core.rules import Rules
-from tutelage.data import fit
+from tutelage.data.checks import fit
+from tutelage.data.checks.doctor import diagnose
+from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import ActionUnits, Dataset, join
-from tutelage.data.doctor import diagnose
 from tutelage.data.sources import Context, read_source
-from tutelage.data.survey import Survey
 from tutelage.data.unflatten import unflattened
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
-from tutelage.run.settings import DataSettings
+from tutelage.system import shortages
+from tutelage.system.ray_on_demand import ray_on_demand
 
 BINS = 8
 

@@ -10,10 +10,9 @@ from msgspec import Meta
 
 from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.api.playing import Contender, env_of
-from tutelage.core import fields, files, outputs, shortages, stopping
+from tutelage.config.settings import CONFIG, Settings
+from tutelage.core import fields
 from tutelage.core.errors import InputError
-from tutelage.core.outputs import Output
-from tutelage.core.ray_on_demand import ray_on_demand
 from tutelage.core.terminal import one_line
 from tutelage.core.words import counted
 from tutelage.data.formats.own.growing import GrowingDataset
@@ -23,9 +22,11 @@ from tutelage.envs.play import turns
 from tutelage.envs.rendering import rendering_stepper
 from tutelage.envs.stepper import Stepper
 from tutelage.judge.rollouts import Evaluation
-from tutelage.run.display import Display
-from tutelage.run.recorder import Recorder
-from tutelage.run.settings import CONFIG, Settings
+from tutelage.store.recorder import Recorder
+from tutelage.system import files, outputs, shortages, stopping
+from tutelage.system.display import Display
+from tutelage.system.outputs import Output
+from tutelage.system.ray_on_demand import ray_on_demand
 
 KEYBOARD = "keyboard"
 
@@ -135,8 +136,8 @@ def _by_policy(
 def _by_hand(
     stack: ExitStack, settings: Settings, episodes: int, keys: Any, fps: float | None
 ) -> tuple[Stepper, Play]:
-    from tutelage.envs.keyboard import Session
-    from tutelage.envs.window import Window
+    from tutelage.envs.keyboard.play import Session
+    from tutelage.envs.keyboard.window import Window
 
     keys = fields.convert(keys, str | list[str] | None, "keys")
     fps = None if fps is None else fields.convert(fps, Speed, "fps")

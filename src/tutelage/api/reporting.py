@@ -8,16 +8,16 @@ from typing import Any
 
 from tutelage.api.keywords import PathLike, given, partial_settings
 from tutelage.api.reading import examine, find_rules, listed, read_all
-from tutelage.core import files, outputs, shortages, stopping, swap
+from tutelage.config.settings import CONFIG, Settings, combine
 from tutelage.core.errors import InputError, TutelageError, missing_extra
-from tutelage.core.ray_on_demand import ray_on_demand
 from tutelage.core.terminal import quoted
+from tutelage.data.checks.survey import Survey
 from tutelage.data.sources import is_path
-from tutelage.data.survey import Survey
-from tutelage.run.display import Display
-from tutelage.run.settings import CONFIG, Settings, combine
-from tutelage.run.sweep_folder import SweepFolder, is_sweep
-from tutelage.run.trust import StoredConfig
+from tutelage.store.trust import StoredConfig
+from tutelage.sweeps.folder import SweepFolder, is_sweep
+from tutelage.system import files, outputs, shortages, stopping, swap
+from tutelage.system.display import Display
+from tutelage.system.ray_on_demand import ray_on_demand
 
 SIGNS = (CONFIG, "metrics.jsonl", "checkpoints", ".lock")
 """A folder with two of these is a run, if perhaps a damaged one."""
@@ -83,12 +83,12 @@ def _of_others(
     data = None if folders else listed(runs)
     checked = partial_settings(settings, data=data, env=env, action_units=None)
     if folders:
-        from tutelage.reporting.belongings import Belongings
         from tutelage.reporting.of_runs import RunsPage
+        from tutelage.reporting.run_inputs import RunInputs
 
         for folder in folders:
             StoredConfig(folder, trust).check_links()
-        page = RunsPage(folders, Belongings(combine(given(env=env), settings or {}), trunk, trust))
+        page = RunsPage(folders, RunInputs(combine(given(env=env), settings or {}), trunk, trust))
         text = page.html(clip)
         for note in page.notes:
             Display().warn(note)

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from tutelage.api.keywords import PathLike
-from tutelage.cluster import sweep as sweeping
 from tutelage.cluster.connection import require_ray
-from tutelage.core import shortages, stopping
+from tutelage.config.settings import combine, read_config
+from tutelage.config.text import leaves
 from tutelage.core.errors import InputError
-from tutelage.core.files import as_path
-from tutelage.run.display import Display
-from tutelage.run.settings import combine, read_config
-from tutelage.run.sweep_plan import Plan, leaves
-from tutelage.run.trust import check_if_of_a_run
+from tutelage.store.trust import check_if_of_a_run
+from tutelage.sweeps import launch as sweeping
+from tutelage.sweeps.plan import Plan
+from tutelage.system import shortages, stopping
+from tutelage.system.display import Display
+from tutelage.system.files import as_path
 
 
 @stopping.heeded()
@@ -63,7 +64,7 @@ def trainable(config: PathLike | Mapping[str, Any], *, out: PathLike) -> type:
     if "sweep" in base:
         raise InputError("Tune's param_space says what to vary. Leave the section `sweep` out.")
 
-    from tutelage.cluster.trainable import trainable
+    from tutelage.sweeps.trainable import trainable
 
     return trainable(base, as_path(out).absolute())
 

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tutelage.api.keywords import PathLike, given
 from tutelage.cluster.connection import require_ray
-from tutelage.core import shortages, stopping
+from tutelage.config import mlagents
+from tutelage.config.settings import Settings, combine, read_config, to_settings
+from tutelage.config.text import read_yaml
 from tutelage.core.errors import InputError
-from tutelage.core.files import as_path
-from tutelage.run import mlagents
-from tutelage.run.config_text import read_yaml
-from tutelage.run.display import Display
 from tutelage.run.result import Run
-from tutelage.run.settings import Settings, combine, read_config, to_settings
-from tutelage.run.trust import check_if_of_a_run, policy_of
+from tutelage.store.trust import check_if_of_a_run, policy_of
+from tutelage.system import shortages, stopping
+from tutelage.system.display import Display
+from tutelage.system.files import as_path
 
 if TYPE_CHECKING:
     from tutelage.nets.policy import Policy
-    from tutelage.run.commons import Cluster
+    from tutelage.run.resources import Cluster
 
 
 Callback: TypeAlias = Callable[[dict[str, float]], object]
@@ -83,7 +83,7 @@ def train(
 
     from tutelage.run import session
 
-    return session.start(checked, force, display, callback, _hire, _inputs(config))
+    return session.start(checked, force, display, callback, _make_cluster, _inputs(config))
 
 
 @stopping.heeded()
@@ -111,7 +111,7 @@ def repeat(
 
     from tutelage.run import repeating
 
-    return repeating.repeat(checked, listed, force, display, _hire, _inputs(config))
+    return repeating.repeat(checked, listed, force, display, _make_cluster, _inputs(config))
 
 
 @stopping.heeded()
@@ -132,16 +132,16 @@ def resume(
     `trust` lets a run that is not your own import the code and open the files that it names.
     """
     from tutelage.run import resuming
-    from tutelage.run.sweep_folder import is_sweep
+    from tutelage.sweeps.folder import is_sweep
 
     changes = {**given(steps=steps), **(settings or {})}
     if is_sweep(as_path(run)):
-        from tutelage.cluster import sweep
+        from tutelage.sweeps import launch
 
         if callback is not None:
             raise InputError("A sweep's trials run in other processes. Leave the callback out.")
-        return sweep.resume(as_path(run), changes, Display(quiet), trust)
-    return resuming.resume(as_path(run), changes, Display(quiet), callback, _hire, trust)
+        return launch.resume(as_path(run), changes, Display(quiet), trust)
+    return resuming.resume(as_path(run), changes, Display(quiet), callback, _make_cluster, trust)
 
 
 def load(
@@ -153,18 +153,18 @@ def load(
     unless you `trust` the name that the run has for it.
     """
     from tutelage.nets.policy import Policy
-    from tutelage.run.checkpoints import Checkpoint
+    from tutelage.store.checkpoints import Checkpoint
 
     found = Checkpoint.find(as_path(run), checkpoint)
     return Policy(policy_of(found, trunk, trust) if trust else found.policy(trunk))
 
 
-def _hire(settings: Settings, display: Display, stack: ExitStack) -> "Cluster | None":
+def _make_cluster(settings: Settings, display: Display, stack: ExitStack) -> "Cluster | None":
     if not settings.workers and settings.cluster.address is None:
         return None
     require_ray("workers=N" if settings.workers else "cluster.address")
 
-    from tutelage.cluster.hiring import RayCluster
+    from tutelage.cluster.ray_cluster import RayCluster
 
     return RayCluster(settings, display, stack)
 

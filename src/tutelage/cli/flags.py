@@ -43,6 +43,6 @@ Data = Annotated[
 
 
 def pairs(sets: list[str] | None) -> dict[str, Any]:
-    from tutelage.run.config_text import parse_pairs
+    from tutelage.config.text import parse_pairs
 
     return parse_pairs(sets or [])

@@ -16,10 +16,10 @@ import typer
 
 from tutelage.cli.commands import app
 from tutelage.cli.text import Answer
-from tutelage.core import stopping
 from tutelage.core.errors import InputError, RunError, describe
-from tutelage.core.outlet import GONE, Outlet
 from tutelage.core.terminal import foreign, one_message, printable
+from tutelage.system import stopping
+from tutelage.system.outlet import GONE, Outlet
 
 DONE, FAILED, WRONG_INPUT, INTERRUPTED = 0, 1, 2, 130
 UNREAD = 141

@@ -11,8 +11,8 @@ MAX_ROWS = 50
 
 
 def ranked(result: Mapping[str, Any]) -> Answer:
-    from tutelage.run.sweep_plan import shown
-    from tutelage.run.sweep_results import failures, metric_name, remark
+    from tutelage.config.text import shown
+    from tutelage.sweeps.results import failures, metric_name, remark
 
     def cells(row: Mapping[str, Any]) -> list[str]:
         interval = "{:.4g} to {:.4g}".format(*row["interval"]) if row["interval"] else remark(row)

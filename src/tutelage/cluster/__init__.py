@@ -1,1 +1,1 @@
-"""Work on Ray: playing, evaluating, reading and sweeping. Only these modules import it."""
+"""Workers on Ray, which collect experience, evaluate policies and read Sources."""

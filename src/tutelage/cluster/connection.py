@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from tutelage.core import private_ray
 from tutelage.core.errors import InputError, describe, missing_extra
-from tutelage.core.ray_on_demand import rays_own_init
+from tutelage.system import private_ray
+from tutelage.system.ray_on_demand import rays_own_init
 
 KNOCK_SECONDS = 5.0
 

@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from tutelage.cluster.worker import Worker, answers, disband, packed
+from tutelage.cluster.worker import Worker, answers, packed, stop_workers
 from tutelage.core import registry
 from tutelage.core.episode import Episode
-from tutelage.core.ray_on_demand import closed_before_ray
 from tutelage.data.dataset import Dataset, join
 from tutelage.data.sources import Context, open_source
 from tutelage.envs.backends import SEED_STRIDE
+from tutelage.system.ray_on_demand import closed_before_ray
 
 PIECE_STEPS = 2000
 
@@ -34,8 +34,8 @@ class Shared:
     """A Source that asks which worker it is, before its first episode, is read by the workers.
     Any other is read here, since each of them would bring the same."""
 
-    def __init__(self, source: Any, hire: Callable[[Any, Context], list[Worker]]) -> None:
-        self.stands_for, self._hire = source, hire
+    def __init__(self, source: Any, start_workers: Callable[[Any, Context], list[Worker]]) -> None:
+        self.stands_for, self._start_workers = source, start_workers
 
     def __call__(self, context: Context) -> Iterable[Episode]:
         source, watched = registry.resolve("source", self.stands_for), _Unshared(**vars(context))
@@ -45,7 +45,7 @@ class Shared:
             if isinstance(episodes, Iterator):
                 episodes = itertools.chain(list(itertools.islice(episodes, 1)), episodes)
         except _Asked:
-            return _gathered(self._hire(source, context))
+            return _gathered(self._start_workers(source, context))
         vars(watched)["settled"] = True
         return episodes
 
@@ -81,7 +81,7 @@ def _gathered(workers: list[Worker]) -> Iterable[Episode]:
         worker.ask(packed(0))
     shares = [share for share in answers(workers) if share]
     if shares and all(isinstance(share, Dataset) for share in shares):
-        disband(workers)
+        stop_workers(workers)
         return join(shares)
     return _in_turn(workers)
 
@@ -98,4 +98,4 @@ def _in_turn(workers: list[Worker]) -> Iterator[Episode]:
             else:
                 del taken[worker]
             yield from piece
-    disband(workers)
+    stop_workers(workers)

@@ -16,10 +16,10 @@ import cloudpickle
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from tutelage.cluster.parcel import Parcel
+from tutelage.cluster.job import PackedJob
 from tutelage.core.errors import InputError, RunError, TutelageError, describe
-from tutelage.core.private_ray import killer_of
 from tutelage.judge.worker import CLOSING_SECONDS, HEARTBEAT_SECONDS, STARTING_SECONDS, sparingly
+from tutelage.system.private_ray import killer_of
 
 INLINE_BYTES = 100_000
 """A larger request goes through Ray's object store, which sends it once to each machine."""
@@ -64,7 +64,7 @@ class Host:
                 os.setpgid(0, 0)
             self._watcher = killer_of([-os.getpid()])
 
-    def serve(self, request: bytes, start: tuple[Parcel, int, int] | None) -> Iterator[Any]:
+    def serve(self, request: bytes, start: tuple[PackedJob, int, int] | None) -> Iterator[Any]:
         try:
             if start is not None:
                 self._job = start[0].open()(*start[1:])
@@ -84,7 +84,7 @@ _Actor = ray.remote(Host)
 class Worker:
     """`losses` counts how often it was replaced. A replacement is asked the same again."""
 
-    def __init__(self, name: str, index: int, recipe: Parcel, terms: Terms) -> None:
+    def __init__(self, name: str, index: int, recipe: PackedJob, terms: Terms) -> None:
         self.name, self.losses = f"{name} {index}", 0
         self._index, self._recipe, self._terms = index, recipe, terms
         self._actor: Any = None
@@ -197,7 +197,7 @@ def answers(workers: Sequence[Worker]) -> list[Any]:
     return [worker.answer() for worker in workers]
 
 
-def disband(workers: Sequence[Worker]) -> None:
+def stop_workers(workers: Sequence[Worker]) -> None:
     for leave in (Worker.dismiss, Worker.close):
         for worker in workers:
             with contextlib.suppress(ray.exceptions.RayError):

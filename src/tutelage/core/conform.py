@@ -19,6 +19,7 @@ class Layout:
         self.parts = unfold(space)
         self.leaves: list[Space] = tree.leaves(self.parts)
         self._images = list(map(is_image, self.leaves))
+        self.has_images = any(self._images)
         self.labels = [tree.label(name, place) for place, _ in tree.walk(self.parts)]
 
     def split(self, values: Tree) -> list[np.ndarray]:

@@ -13,7 +13,7 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.fields import Count
 from tutelage.core.words import counted
-from tutelage.data.repair import piece
+from tutelage.data.checks.repair import piece
 
 
 @dataclass(frozen=True)

@@ -13,17 +13,18 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from jaxtyping import Int
 
-from tutelage.core import outputs, registry, stopping
+from tutelage.core import registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError, describe
-from tutelage.core.files import unraced
-from tutelage.core.ray_on_demand import closed_before_ray, ray_on_demand
 from tutelage.data import checksums, ray_data
 from tutelage.data.columns import Columns
 from tutelage.data.dataset import Dataset, check_episode
 from tutelage.data.formats.detect import Files, find_files
 from tutelage.data.formats.tables import reader as table
 from tutelage.data.shards import ShardStream, first_steps
+from tutelage.system import outputs, stopping
+from tutelage.system.files import unraced
+from tutelage.system.ray_on_demand import closed_before_ray, ray_on_demand
 
 MAX_WHOLE_BYTES = 2 * 2**30
 """Files that hold more are streamed. It is the same on every machine, so that runs repeat."""

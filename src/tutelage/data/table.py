@@ -124,6 +124,10 @@ def _rewards(episode: Episode) -> Float[np.ndarray, " steps"]:
     return episode.rewards
 
 
+def all_rewards(episodes: Sequence[Episode]) -> Float[np.ndarray, " steps"]:
+    return np.concatenate([e.rewards for e in episodes if e.rewards is not None])
+
+
 def value_after(episode: Episode, discount: float) -> float:
     """A guess at the discounted return that would have followed an episode's last step."""
     if episode.terminated or discount == 1:

@@ -8,11 +8,11 @@ import inspect
 from collections.abc import Sequence
 from pathlib import Path
 
-from tutelage.core import files, outputs
 from tutelage.core.errors import InputError, suggest
-from tutelage.core.outputs import FolderKind, Output
 from tutelage.data.dataset import Dataset, in_exact_shapes
 from tutelage.data.formats.own import parquet_writer
+from tutelage.system import files, outputs
+from tutelage.system.outputs import FolderKind, Output
 
 WRITERS = {
     "minari": "minari.writer",

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from tutelage.core import stopping, tree
+from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.players import Player
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import Outcome, View
+from tutelage.system import stopping
 
 
 class Turn(NamedTuple):
@@ -53,12 +54,12 @@ def turns(
 
 
 def play(stepper: Stepper, player: Player, episodes: int, seed: int) -> Iterator[Episode]:
-    scribe = Scribe(stepper.count)
+    builder = EpisodeBuilder(stepper.count)
     for _, turn in turns(stepper, player, episodes, seed):
-        yield from scribe.add(turn)
+        yield from builder.add(turn)
 
 
-class Scribe:
+class EpisodeBuilder:
     """Gathers turns into Episodes."""
 
     def __init__(self, envs: int) -> None:

@@ -13,7 +13,7 @@ from tutelage.core.fields import Fraction, Natural, Positive
 from tutelage.maths.distributions import gaussian_log_prob
 from tutelage.maths.schedules import fade
 from tutelage.nets.actor import Actor
-from tutelage.parts.interfaces import Moment
+from tutelage.parts.interfaces import ExplorerInput
 from tutelage.parts.optimize import Metrics
 
 Drift = Float[Array, "envs dims"]
@@ -36,17 +36,17 @@ class OrnsteinUhlenbeck:
             raise InputError("Action noise needs continuous actions. Use explore=epsilon.")
         return np.zeros((envs, len(actor.bounded)), np.float32)
 
-    def act(self, state: Drift, actor: Actor, now: Moment) -> tuple[Drift, Action, Array]:
+    def act(self, state: Drift, actor: Actor, now: ExplorerInput) -> tuple[Drift, Action, Array]:
         best, scale = actor(now.obs, now.mask).mode(), self._scale(now)
         noise = jax.random.normal(now.key, state.shape, state.dtype)
         drift = jnp.where(now.fresh[:, None], 0, (1 - self.theta) * state) + self.sigma * noise
         log_prob = gaussian_log_prob(noise, jnp.log(scale * self.sigma))
         return drift, best._replace(continuous=best.continuous + scale * drift), log_prob
 
-    def adapt(self, state: Drift, actor: Actor, now: Moment) -> tuple[Drift, Metrics]:
+    def adapt(self, state: Drift, actor: Actor, now: ExplorerInput) -> tuple[Drift, Metrics]:
         return state, {"explore/scale": self._scale(now)}
 
-    def _scale(self, now: Moment) -> Float[Array, ""]:
+    def _scale(self, now: ExplorerInput) -> Float[Array, ""]:
         return fade(now.steps, self.fade_steps, self.final_scale)
 
 

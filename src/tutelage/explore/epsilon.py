@@ -12,7 +12,7 @@ from tutelage.core.fields import Fraction, Natural
 from tutelage.maths.distributions import FORBIDDEN, chosen
 from tutelage.maths.schedules import fade
 from tutelage.nets.actor import Actor
-from tutelage.parts.interfaces import Moment
+from tutelage.parts.interfaces import ExplorerInput
 from tutelage.parts.optimize import Metrics
 
 
@@ -26,7 +26,7 @@ class EpsilonGreedy:
         if actor.bounded:
             raise InputError("explore=epsilon needs discrete actions. Use explore=gaussian or ou.")
 
-    def act(self, state: None, actor: Actor, now: Moment) -> tuple[None, Action, Array]:
+    def act(self, state: None, actor: Actor, now: ExplorerInput) -> tuple[None, Action, Array]:
         policy, epsilon = actor(now.obs, now.mask), self._epsilon(now)
         best, allowed = policy.mode(), policy.logits > FORBIDDEN
         greedy = jax.nn.one_hot(best.discrete, allowed.shape[-1], dtype=jnp.float32)
@@ -35,8 +35,8 @@ class EpsilonGreedy:
         choice = jax.random.categorical(now.key, log_probs)
         return None, best._replace(discrete=choice), chosen(log_probs, choice).sum(axis=-1)
 
-    def adapt(self, state: None, actor: Actor, now: Moment) -> tuple[None, Metrics]:
+    def adapt(self, state: None, actor: Actor, now: ExplorerInput) -> tuple[None, Metrics]:
         return None, {"explore/epsilon": self._epsilon(now)}
 
-    def _epsilon(self, now: Moment) -> Float[Array, ""]:
+    def _epsilon(self, now: ExplorerInput) -> Float[Array, ""]:
         return fade(now.steps, self.fade_steps, self.final_epsilon, self.epsilon)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tutelage.core.batch import Action
 from tutelage.nets.actor import Actor
-from tutelage.parts.interfaces import Moment
+from tutelage.parts.interfaces import ExplorerInput
 from tutelage.parts.optimize import Metrics
 
 
@@ -13,8 +13,8 @@ class Greedy:
     def init(self, actor: Actor, envs: int) -> None:
         return None
 
-    def act(self, state: None, actor: Actor, now: Moment) -> tuple[None, Action, None]:
+    def act(self, state: None, actor: Actor, now: ExplorerInput) -> tuple[None, Action, None]:
         return None, actor(now.obs, now.mask).mode(), None
 
-    def adapt(self, state: None, actor: Actor, now: Moment) -> tuple[None, Metrics]:
+    def adapt(self, state: None, actor: Actor, now: ExplorerInput) -> tuple[None, Metrics]:
         return None, {}

@@ -19,7 +19,7 @@ from tutelage.core.fields import Natural, Positive
 from tutelage.maths.schedules import fade
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import LayerNorm
-from tutelage.parts.interfaces import Moment
+from tutelage.parts.interfaces import ExplorerInput
 from tutelage.parts.optimize import Metrics
 
 FACTOR = 1.01
@@ -69,7 +69,9 @@ class ParameterNoise:
         sigma: Any = np.array(self.sigma, np.float32)
         return NoiseState(sigma, copies)
 
-    def act(self, state: NoiseState, actor: Actor, now: Moment) -> tuple[NoiseState, Action, None]:
+    def act(
+        self, state: NoiseState, actor: Actor, now: ExplorerInput
+    ) -> tuple[NoiseState, Action, None]:
         def redraw(copies: Actor) -> Any:
             keys = jax.random.split(now.key, len(now.fresh))
             drawn = jax.vmap(lambda key: perturbed(actor, state.sigma, key))(keys)
@@ -83,7 +85,9 @@ class ParameterNoise:
         copies = jax.lax.cond(now.fresh.any(), redraw, lambda same: same, state.copies)
         return NoiseState(state.sigma, copies), jax.vmap(play)(copies, (now.obs, now.mask)), None
 
-    def adapt(self, state: NoiseState, actor: Actor, now: Moment) -> tuple[NoiseState, Metrics]:
+    def adapt(
+        self, state: NoiseState, actor: Actor, now: ExplorerInput
+    ) -> tuple[NoiseState, Metrics]:
         trial = perturbed(actor, state.sigma, now.key)
         gap = distance(actor(now.obs, now.mask).mode(), trial(now.obs, now.mask).mode())
         scale = fade(now.steps, self.fade_steps, self.final_scale)

@@ -6,7 +6,7 @@ from jaxtyping import Array
 
 from tutelage.core.batch import Action
 from tutelage.nets.actor import Actor
-from tutelage.parts.interfaces import Moment
+from tutelage.parts.interfaces import ExplorerInput
 from tutelage.parts.optimize import Metrics
 
 
@@ -15,8 +15,8 @@ class Sample:
     def init(self, actor: Actor, envs: int) -> None:
         return None
 
-    def act(self, state: None, actor: Actor, now: Moment) -> tuple[None, Action, Array]:
+    def act(self, state: None, actor: Actor, now: ExplorerInput) -> tuple[None, Action, Array]:
         return None, *actor(now.obs, now.mask).sample(now.key)
 
-    def adapt(self, state: None, actor: Actor, now: Moment) -> tuple[None, Metrics]:
+    def adapt(self, state: None, actor: Actor, now: ExplorerInput) -> tuple[None, Metrics]:
         return None, {}

@@ -5,9 +5,9 @@ import json
 from typing import Any
 
 from tutelage.core import fields, spaces
-from tutelage.core.outputs import Output
 from tutelage.exporting import graph, parity, plain, probes, unity
 from tutelage.nets.trained import Trained
+from tutelage.system.outputs import Output
 
 
 def write(trained: Trained, output: Output, target: str) -> dict[str, Any]:

@@ -60,10 +60,10 @@ def concluded(traces: Sequence[Trace], name: str, notices: Notices) -> Evaluatio
 
 
 def roll_out(stepper: Stepper, player: Player, episodes: int, seed: int) -> Evaluation:
-    return Referee(stepper).evaluate(player, episodes, seed)
+    return EpisodeRunner(stepper).evaluate(player, episodes, seed)
 
 
-class Referee:
+class EpisodeRunner:
     """Plays evaluations in one Stepper, each from the same starts."""
 
     def __init__(self, stepper: Stepper) -> None:

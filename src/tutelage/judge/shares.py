@@ -7,7 +7,7 @@ from tutelage.envs.make import PortableEnv
 from tutelage.envs.stepper import on_worker
 from tutelage.judge.greedy import greedy_player
 from tutelage.judge.repeats import Trace
-from tutelage.judge.rollouts import Referee
+from tutelage.judge.rollouts import EpisodeRunner
 from tutelage.nets.trained import Trained
 
 WITHOUT_WORKERS = (
@@ -35,19 +35,19 @@ class Played(NamedTuple):
 class Sharer:
     def __init__(self, env: PortableEnv, copies: int) -> None:
         self._stepper = on_worker(env.arrive(), copies, WITHOUT_WORKERS)
-        self._referee = Referee(self._stepper)
+        self._runner = EpisodeRunner(self._stepper)
 
     def work(self, request: Share) -> Iterator[Played | None]:
         """None after every step, and then the result."""
-        referee, said = self._referee, self._stepper.notices
-        referee.alone |= request.alone
+        runner, said = self._runner, self._stepper.notices
+        runner.alone |= request.alone
         player = greedy_player(request.trained)
-        for traces in referee.playing(player, request.episodes, request.seed):
+        for traces in runner.playing(player, request.episodes, request.seed):
             if traces is None:
                 yield None
             else:
                 seeded = self._stepper.follows_seed
-                yield Played(traces, referee.alone, seeded, said.warnings, said.notes)
+                yield Played(traces, runner.alone, seeded, said.warnings, said.notes)
 
     def close(self) -> None:
         self._stepper.close()

@@ -57,7 +57,7 @@ def sparingly(news: Iterator[Any], at_once: bool) -> Iterator[Any]:
 def _serve(receive: Callable[[], Any], send: Callable[[str, Any], None]) -> None:
     sys.path[:] = receive()
 
-    from tutelage.core.ray_on_demand import ray_on_demand
+    from tutelage.system.ray_on_demand import ray_on_demand
 
     with ray_on_demand():
         _evaluate(receive, send)

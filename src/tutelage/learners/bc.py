@@ -12,13 +12,13 @@ from tutelage.maths.losses import Objective, imitation
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
 from tutelage.nets.trained import Networks
+from tutelage.parts.context import ActorState, UpdateContext
 from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Learning, Tick
 
 
 class BCState(NamedTuple):
-    learning: Learning
+    actor_state: ActorState
     average: Actor
 
 
@@ -41,19 +41,23 @@ class BC:
     layer_norm: bool = False
 
     def init(self, setup: Setup) -> BCState:
-        learning = setup.learning(Layers(self.hidden, self.activation, self.layer_norm))
-        return BCState(learning, learning.actor)
+        actor_state = setup.actor_state(Layers(self.hidden, self.activation, self.layer_norm))
+        return BCState(actor_state, actor_state.actor)
 
-    def update(self, state: BCState, batch: Batch, tick: Tick) -> tuple[BCState, Metrics]:
+    def update(
+        self, state: BCState, batch: Batch, context: UpdateContext
+    ) -> tuple[BCState, Metrics]:
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            scores = self.score(actor, batch, tick.key)
+            scores = self.score(actor, batch, context.key)
             means = {name: rows.mean() for name, rows in scores.items()}
             return means["loss"], {f"policy/{name}": mean for name, mean in means.items()}
 
-        rate = self.learning_rate * annealed(tick.updates, self.anneal_updates)
-        learning, metrics = tick.improve(Adam(rate, self.weight_decay), loss, state.learning, batch)
-        average = averaged(state.average, learning.actor, tick.updates)
-        return BCState(learning, average), metrics | {"learning_rate": rate}
+        rate = self.learning_rate * annealed(context.updates, self.anneal_updates)
+        actor_state, metrics = context.update_actor(
+            Adam(rate, self.weight_decay), loss, state.actor_state, batch
+        )
+        average = averaged(state.average, actor_state.actor, context.updates)
+        return BCState(actor_state, average), metrics | {"learning_rate": rate}
 
     def score(
         self, actor: Actor, batch: Batch, key: PRNGKeyArray | None = None

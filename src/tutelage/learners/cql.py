@@ -24,11 +24,11 @@ from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.nets.layers import Layers
 from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import Offline, begin
-from tutelage.parts.optimize import Adam, Metrics, averaged, follow
+from tutelage.parts.actor_critic import OfflineActorCritic, begin
+from tutelage.parts.context import ActorState, UpdateContext
+from tutelage.parts.critic_state import CriticState, double_q_value, minimum_q
+from tutelage.parts.optimize import Adam, Metrics, averaged, polyak_update
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Learning, Tick
-from tutelage.parts.valuing import Valuing, cautious, double_q_value
 
 MAX_LOG_MULTIPLIER = math.log(1e6)
 
@@ -44,14 +44,14 @@ CONTINUOUS = (
 
 
 class CQLState(NamedTuple):
-    learning: Learning
+    actor_state: ActorState
     average: Actor
-    valuing: Valuing | None
+    critic_state: CriticState | None
     """None with discrete actions, where the Actor is its own critic."""
     target: Any
     """A slow copy of the critics, or of that Actor."""
     log_multiplier: Any
-    multiplier_moments: Any
+    multiplier_opt_state: Any
 
 
 class Candidates(NamedTuple):
@@ -111,7 +111,7 @@ def sampled_soft_maximum(
 
 
 @dataclass(frozen=True)
-class CQL(Offline):
+class CQL(OfflineActorCritic):
     discount: Fraction = 0.99
     conservative_weight: Weight = 2.0
     """It applies to scaled rewards, as do the temperature and the threshold."""
@@ -139,31 +139,35 @@ class CQL(Offline):
                     "nothing. Leave it out; hidden, activation and layer_norm shape that network."
                 )
             layers = Layers(self.hidden, self.activation, self.layer_norm)
-            learning = setup.learning(layers, valued=True)
-            return CQLState(learning, learning.actor, None, learning.actor, *dual)
+            actor_state = setup.actor_state(layers, valued=True)
+            return CQLState(actor_state, actor_state.actor, None, actor_state.actor, *dual)
         setup.require_bounded_continuous("Unless all actions are discrete, CQL", otherwise="iql")
-        learning, valuing = begin(self, setup, squashed=True)
-        return CQLState(learning, learning.actor, valuing, valuing.critics, *dual)
+        actor_state, critic_state = begin(self, setup, squashed=True)
+        return CQLState(actor_state, actor_state.actor, critic_state, critic_state.critics, *dual)
 
-    def update(self, state: CQLState, batch: Batch, tick: Tick) -> tuple[CQLState, Metrics]:
-        step = self._discrete if state.valuing is None else self._continuous
-        cloning = jnp.logical_not(tick.follows(self.cloning_updates))
-        state, metrics = step(state, batch, tick, cloning)
-        state = state._replace(average=averaged(state.average, state.learning.actor, tick.updates))
+    def update(
+        self, state: CQLState, batch: Batch, context: UpdateContext
+    ) -> tuple[CQLState, Metrics]:
+        step = self._discrete if state.critic_state is None else self._continuous
+        cloning = jnp.logical_not(context.follows(self.cloning_updates))
+        state, metrics = step(state, batch, context, cloning)
+        state = state._replace(
+            average=averaged(state.average, state.actor_state.actor, context.updates)
+        )
         if not self.lagrangian:
             return state, metrics
 
         # The multiplier rises while the gap is above the threshold, and falls while it is below.
         excess = self.conservative_weight * metrics["critic/gap"] - self.threshold
-        log_multiplier, moments, _ = self.optimizers(tick)[1].descend(
-            lambda log: (-log * excess, {}), state.log_multiplier, state.multiplier_moments
+        log_multiplier, opt_state, _ = self.optimizers(context)[1].gradient_step(
+            lambda log: (-log * excess, {}), state.log_multiplier, state.multiplier_opt_state
         )
         log_multiplier = jnp.clip(log_multiplier, -MAX_LOG_MULTIPLIER, MAX_LOG_MULTIPLIER)
-        state = state._replace(log_multiplier=log_multiplier, multiplier_moments=moments)
+        state = state._replace(log_multiplier=log_multiplier, multiplier_opt_state=opt_state)
         return state, metrics | {"critic/multiplier": jnp.exp(log_multiplier)}
 
     def networks(self, state: CQLState) -> Networks:
-        return Networks(state.average, state.valuing and state.valuing.critics)
+        return Networks(state.average, state.critic_state and state.critic_state.critics)
 
     def _critic_loss(
         self, state: CQLState, q: Array, target: Array, gap: Array
@@ -174,14 +178,14 @@ class CQL(Offline):
         return error + weight * gap.mean(), metrics
 
     def _continuous(
-        self, state: CQLState, batch: Batch, tick: Tick, cloning: Array
+        self, state: CQLState, batch: Batch, context: UpdateContext, cloning: Array
     ) -> tuple[CQLState, Metrics]:
-        assert state.valuing is not None
-        proposal_key, draw_key, pair_key, action_key = jax.random.split(tick.key, 4)
-        adam, critic_adam = self.optimizers(tick)
-        now, then = state.learning.actor(batch.obs), state.learning.actor(batch.next_obs)
+        assert state.critic_state is not None
+        proposal_key, draw_key, pair_key, action_key = jax.random.split(context.key, 4)
+        adam, critic_adam = self.optimizers(context)
+        now, then = state.actor_state.actor(batch.obs), state.actor_state.actor(batch.next_obs)
         candidates = propose(now, then, self.candidates, proposal_key)
-        next_value = cautious(state.target(batch.next_obs, candidates.actions[-1]), pair_key)
+        next_value = minimum_q(state.target(batch.next_obs, candidates.actions[-1]), pair_key)
         target = td_target(batch.reward, batch.terminated, next_value, self.discount)
 
         def critic_loss(critics: Critics) -> tuple[Array, Metrics]:
@@ -195,26 +199,30 @@ class CQL(Offline):
                 )
             return self._critic_loss(state, q, target[None], most - q)
 
-        valuing, metrics = state.valuing.step(critic_adam, critic_loss)
+        critic_state, metrics = state.critic_state.step(critic_adam, critic_loss)
 
         def actor_loss(actor: Actor) -> tuple[Array, Metrics]:
             policy = actor(batch.obs)
             action, log_prob = policy.sample(action_key)
-            gain = valuing.critics(batch.obs, action.continuous, first=2).min(axis=0)
+            gain = critic_state.critics(batch.obs, action.continuous, first=2).min(axis=0)
             if self.cloning_updates:
                 gain = jnp.where(cloning, policy.log_prob(batch.action), gain)
             value = jnp.mean(self.entropy_weight * log_prob - gain)
             return value, {"policy/loss": value, "policy/entropy": -log_prob.mean()}
 
-        learning, more = tick.improve(adam, actor_loss, valuing.lend_trunk(state.learning), batch)
-        valuing = valuing.take_trunk(learning)
-        targets = follow(state.target, valuing.critics, self.target_rate)
-        return state._replace(learning=learning, valuing=valuing, target=targets), metrics | more
+        actor_state, more = context.update_actor(
+            adam, actor_loss, critic_state.lend_trunk(state.actor_state), batch
+        )
+        critic_state = critic_state.take_trunk(actor_state)
+        targets = polyak_update(state.target, critic_state.critics, self.target_rate)
+        return state._replace(
+            actor_state=actor_state, critic_state=critic_state, target=targets
+        ), metrics | more
 
     def _discrete(
-        self, state: CQLState, batch: Batch, tick: Tick, cloning: Array
+        self, state: CQLState, batch: Batch, context: UpdateContext, cloning: Array
     ) -> tuple[CQLState, Metrics]:
-        next_value = double_q_value(state.learning.actor, state.target, batch)
+        next_value = double_q_value(state.actor_state.actor, state.target, batch)
         target = td_target(batch.reward, batch.terminated, next_value, self.discount)
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
@@ -225,6 +233,8 @@ class CQL(Offline):
             value, metrics = self._critic_loss(state, q, target, gap)
             return jnp.where(cloning, gap.mean(), value), metrics
 
-        learning, metrics = tick.improve(self.optimizers(tick)[1], loss, state.learning, batch)
-        target_actor = follow(state.target, learning.actor, self.target_rate)
-        return state._replace(learning=learning, target=target_actor), metrics
+        actor_state, metrics = context.update_actor(
+            self.optimizers(context)[1], loss, state.actor_state, batch
+        )
+        target_actor = polyak_update(state.target, actor_state.actor, self.target_rate)
+        return state._replace(actor_state=actor_state, target=target_actor), metrics

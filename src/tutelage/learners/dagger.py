@@ -6,11 +6,11 @@ from typing import ClassVar
 
 from tutelage.core.fields import Fraction, Natural
 from tutelage.learners.bc import BC
-from tutelage.parts.interfaces import FromReplay, Lookahead
+from tutelage.parts.interfaces import Lookahead, OffPolicy
 
 
 @dataclass(frozen=True)
-class DAgger(BC, FromReplay):
+class DAgger(BC, OffPolicy):
     explorer: ClassVar[str] = "greedy"
     takes_any_form: ClassVar[bool] = False
     takes_labels: ClassVar[bool] = True

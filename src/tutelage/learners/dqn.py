@@ -18,20 +18,20 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
 from tutelage.nets.trained import Networks
-from tutelage.parts.interfaces import FromReplay, Lookahead
-from tutelage.parts.optimize import Adam, Metrics, follow
+from tutelage.parts.context import ActorState, UpdateContext
+from tutelage.parts.critic_state import double_q_value
+from tutelage.parts.interfaces import Lookahead, OffPolicy
+from tutelage.parts.optimize import Adam, Metrics, polyak_update
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Learning, Tick
-from tutelage.parts.valuing import double_q_value
 
 
 class DQNState(NamedTuple):
-    learning: Learning
+    actor_state: ActorState
     target: Actor
 
 
 @dataclass(frozen=True)
-class DQN(FromReplay):
+class DQN(OffPolicy):
     explorer: ClassVar[str] = "epsilon"
     default_envs: ClassVar[int] = 8
 
@@ -54,13 +54,15 @@ class DQN(FromReplay):
                 f"DQN takes discrete actions only, and these are {spaces.summary(codec.space)}. "
                 f"Use --algo {'ppo' if codec.branches else 'sac, td3 or ppo'}."
             )
-        learning = setup.learning(
+        actor_state = setup.actor_state(
             Layers(self.hidden, self.activation, self.layer_norm), valued=True
         )
-        return DQNState(learning, learning.actor)
+        return DQNState(actor_state, actor_state.actor)
 
-    def update(self, state: DQNState, batch: Batch, tick: Tick) -> tuple[DQNState, Metrics]:
-        next_value = double_q_value(state.learning.actor, state.target, batch)
+    def update(
+        self, state: DQNState, batch: Batch, context: UpdateContext
+    ) -> tuple[DQNState, Metrics]:
+        next_value = double_q_value(state.actor_state.actor, state.target, batch)
         target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
@@ -69,10 +71,12 @@ class DQN(FromReplay):
             value = squared_error(q, target).mean()
             return value, {"critic/loss": value, "critic/value_mean": q.mean()}
 
-        rate = self.learning_rate * (1 - self.anneal * tick.progress)
+        rate = self.learning_rate * (1 - self.anneal * context.progress)
         adam = Adam(rate, max_gradient_norm=self.max_gradient_norm)
-        learning, metrics = tick.improve(adam, loss, state.learning, batch)
-        return DQNState(learning, follow(state.target, learning.actor, self.target_rate)), metrics
+        actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
+        return DQNState(
+            actor_state, polyak_update(state.target, actor_state.actor, self.target_rate)
+        ), metrics
 
     def networks(self, state: DQNState) -> Networks:
-        return Networks(state.learning.actor)
+        return Networks(state.actor_state.actor)

@@ -17,10 +17,10 @@ from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics, action_vector
 from tutelage.nets.layers import Layers
 from tutelage.nets.trained import Networks
-from tutelage.parts.optimize import Adam, Metrics, follow
+from tutelage.parts.context import UpdateContext
+from tutelage.parts.critic_state import CriticState
+from tutelage.parts.optimize import Adam, Metrics, polyak_update
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Tick
-from tutelage.parts.valuing import Valuing
 
 LAYERS = Layers((64, 64), "tanh")
 """Beyond the log, tanh levels off where ReLU would go on rising."""
@@ -29,7 +29,7 @@ LAYERS = Layers((64, 64), "tanh")
 class FQEState(NamedTuple):
     actor: Actor
     """Never used but for its shape."""
-    valuing: Valuing
+    critic_state: CriticState
     target_critics: Critics
 
 
@@ -46,9 +46,11 @@ class FQE:
     def init(self, setup: Setup) -> FQEState:
         actor = setup.blueprint.actor(Layers((), "relu"), setup.rng)
         critics = setup.critics(actor, LAYERS, self.critics, of_actions=True)
-        return FQEState(actor, Valuing.begin(critics), critics)
+        return FQEState(actor, CriticState.begin(critics), critics)
 
-    def update(self, state: FQEState, batch: Batch, tick: Tick) -> tuple[FQEState, Metrics]:
+    def update(
+        self, state: FQEState, batch: Batch, context: UpdateContext
+    ) -> tuple[FQEState, Metrics]:
         assert batch.next_action is not None
         action, next_action = (
             action_vector(each, state.actor.branches) for each in (batch.action, batch.next_action)
@@ -62,10 +64,10 @@ class FQE:
             value = jnp.mean(batch.weights.T * (critics(batch.obs, action) - targets) ** 2)
             return value, {"critic/loss": value}
 
-        adam = Adam(self.learning_rate * (1 - tick.progress))
-        valuing, metrics = state.valuing.step(adam, loss)
-        target_critics = follow(state.target_critics, valuing.critics, self.target_rate)
-        return FQEState(state.actor, valuing, target_critics), metrics
+        adam = Adam(self.learning_rate * (1 - context.progress))
+        critic_state, metrics = state.critic_state.step(adam, loss)
+        target_critics = polyak_update(state.target_critics, critic_state.critics, self.target_rate)
+        return FQEState(state.actor, critic_state, target_critics), metrics
 
     def networks(self, state: FQEState) -> Networks:
         return Networks(state.actor, state.target_critics)

@@ -18,23 +18,23 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics, action_vector
 from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import Offline, begin
-from tutelage.parts.optimize import Metrics, averaged, follow
+from tutelage.parts.actor_critic import OfflineActorCritic, begin
+from tutelage.parts.context import ActorState, UpdateContext
+from tutelage.parts.critic_state import CriticState, minimum_q
+from tutelage.parts.optimize import Metrics, averaged, polyak_update
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Learning, Tick
-from tutelage.parts.valuing import Valuing, cautious
 
 
 class IQLState(NamedTuple):
-    learning: Learning
+    actor_state: ActorState
     average: Actor
-    valuing: Valuing
+    critic_state: CriticState
     target_critics: Critics
-    state_valuing: Valuing
+    value_state: CriticState
 
 
 @dataclass(frozen=True)
-class IQL(Offline):
+class IQL(OfflineActorCritic):
     for_choices: ClassVar[Mapping[str, Any]] = {
         "beta": 10.0,
         "discount": 0.98,
@@ -55,28 +55,36 @@ class IQL(Offline):
     """What cloning minimises for continuous actions."""
 
     def init(self, setup: Setup) -> IQLState:
-        learning, valuing = begin(self, setup, squashed=False)
-        value = setup.critics(learning.actor, self.critic_layers, count=1, of_actions=False)
-        return IQLState(learning, learning.actor, valuing, valuing.critics, Valuing.begin(value))
+        actor_state, critic_state = begin(self, setup, squashed=False)
+        value = setup.critics(actor_state.actor, self.critic_layers, count=1, of_actions=False)
+        return IQLState(
+            actor_state,
+            actor_state.actor,
+            critic_state,
+            critic_state.critics,
+            CriticState.begin(value),
+        )
 
-    def update(self, state: IQLState, batch: Batch, tick: Tick) -> tuple[IQLState, Metrics]:
-        adam, critic_adam = self.optimizers(tick)
+    def update(
+        self, state: IQLState, batch: Batch, context: UpdateContext
+    ) -> tuple[IQLState, Metrics]:
+        adam, critic_adam = self.optimizers(context)
         action = action_vector(batch.action, state.average.branches)
-        q = cautious(state.target_critics(batch.obs, action), tick.key)
+        q = minimum_q(state.target_critics(batch.obs, action), context.key)
 
         def value_loss(value: Critics) -> tuple[Array, Metrics]:
             advantage = q - value(batch.obs)[0]
             loss = expectile_error(advantage, self.expectile).mean()
             return loss, {"value/loss": loss, "advantage": advantage}
 
-        state_valuing, metrics = state.state_valuing.take_trunk(state.learning).step(
+        value_state, metrics = state.value_state.take_trunk(state.actor_state).step(
             critic_adam, value_loss
         )
-        learning = state_valuing.lend_trunk(state.learning)
+        actor_state = value_state.lend_trunk(state.actor_state)
 
-        next_value = state_valuing.critics(batch.next_obs)[0]
+        next_value = value_state.critics(batch.next_obs)[0]
         target = td_target(batch.reward, batch.terminated, next_value, self.discount)
-        valuing, more = state.valuing.take_trunk(learning).regress(
+        critic_state, more = state.critic_state.take_trunk(actor_state).regress(
             critic_adam, batch.obs, action, target
         )
         advantage = metrics.pop("advantage")
@@ -89,11 +97,13 @@ class IQL(Offline):
             loss = jnp.mean(weights * rows)
             return loss, {"policy/loss": loss}
 
-        learning, more = tick.improve(adam, actor_loss, valuing.lend_trunk(learning), batch)
-        valuing = valuing.take_trunk(learning)
-        average = averaged(state.average, learning.actor, tick.updates)
-        targets = follow(state.target_critics, valuing.critics, self.target_rate)
-        return IQLState(learning, average, valuing, targets, state_valuing), metrics | more
+        actor_state, more = context.update_actor(
+            adam, actor_loss, critic_state.lend_trunk(actor_state), batch
+        )
+        critic_state = critic_state.take_trunk(actor_state)
+        average = averaged(state.average, actor_state.actor, context.updates)
+        targets = polyak_update(state.target_critics, critic_state.critics, self.target_rate)
+        return IQLState(actor_state, average, critic_state, targets, value_state), metrics | more
 
     def networks(self, state: IQLState) -> Networks:
-        return Networks(state.average, state.valuing.critics)
+        return Networks(state.average, state.critic_state.critics)

@@ -14,25 +14,25 @@ from tutelage.maths.losses import Objective, imitation
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
 from tutelage.nets.trained import Networks
-from tutelage.parts.interfaces import FromLogs
+from tutelage.parts.context import ActorState, UpdateContext
+from tutelage.parts.critic_state import CriticState
+from tutelage.parts.interfaces import Offline
 from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Learning, Tick
-from tutelage.parts.valuing import Valuing
 
 MEMORY = 100
 """About how many batches c remembers."""
 
 
 class MARWILState(NamedTuple):
-    learning: Learning
+    actor_state: ActorState
     average: Actor
-    valuing: Valuing
+    critic_state: CriticState
     squared_advantage: Any
 
 
 @dataclass(frozen=True)
-class MARWIL(FromLogs):
+class MARWIL(Offline):
     needs: ClassVar[frozenset[Need]] = frozenset(["reward", "return_to_go"])
 
     discount: Fraction = 0.95
@@ -49,29 +49,39 @@ class MARWIL(FromLogs):
 
     def init(self, setup: Setup) -> MARWILState:
         layers = Layers(self.hidden, self.activation, self.layer_norm)
-        learning = setup.learning(layers)
-        valuing = Valuing.begin(setup.critics(learning.actor, layers, count=1, of_actions=False))
-        return MARWILState(learning, learning.actor, valuing, np.zeros((), np.float32))
+        actor_state = setup.actor_state(layers)
+        critic_state = CriticState.begin(
+            setup.critics(actor_state.actor, layers, count=1, of_actions=False)
+        )
+        return MARWILState(actor_state, actor_state.actor, critic_state, np.zeros((), np.float32))
 
-    def update(self, state: MARWILState, batch: Batch, tick: Tick) -> tuple[MARWILState, Metrics]:
-        adam = Adam(self.learning_rate * annealed(tick.updates, self.anneal_updates))
-        advantage = batch.return_to_go - state.valuing.critics(batch.obs)[0]
-        share = jnp.maximum(1 / (tick.updates + 1), 1 / MEMORY)
+    def update(
+        self, state: MARWILState, batch: Batch, context: UpdateContext
+    ) -> tuple[MARWILState, Metrics]:
+        adam = Adam(self.learning_rate * annealed(context.updates, self.anneal_updates))
+        advantage = batch.return_to_go - state.critic_state.critics(batch.obs)[0]
+        share = jnp.maximum(1 / (context.updates + 1), 1 / MEMORY)
         squared = state.squared_advantage + share * (
             jnp.mean(advantage**2) - state.squared_advantage
         )
         weights = jnp.exp(self.beta * advantage / (jnp.sqrt(squared) + 1e-8))
         weights = jnp.minimum(weights, self.max_weight)
-        valuing, metrics = state.valuing.regress(adam, batch.obs, None, batch.return_to_go)
+        critic_state, metrics = state.critic_state.regress(
+            adam, batch.obs, None, batch.return_to_go
+        )
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
             rows = imitation(actor(batch.obs, batch.mask), batch.action, self.objective)["loss"]
             value = jnp.mean(weights * rows)
             return value, {"policy/loss": value, "policy/weight_mean": weights.mean()}
 
-        learning, more = tick.improve(adam, loss, valuing.lend_trunk(state.learning), batch)
-        average = averaged(state.average, learning.actor, tick.updates)
-        return MARWILState(learning, average, valuing.take_trunk(learning), squared), metrics | more
+        actor_state, more = context.update_actor(
+            adam, loss, critic_state.lend_trunk(state.actor_state), batch
+        )
+        average = averaged(state.average, actor_state.actor, context.updates)
+        return MARWILState(
+            actor_state, average, critic_state.take_trunk(actor_state), squared
+        ), metrics | more
 
     def networks(self, state: MARWILState) -> Networks:
         return Networks(state.average)

@@ -11,14 +11,14 @@ from tutelage.maths.returns import rewards_to_go, standardized
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
 from tutelage.nets.trained import Networks
-from tutelage.parts.interfaces import FromRollouts
+from tutelage.parts.context import ActorState, UpdateContext
+from tutelage.parts.interfaces import OnPolicy
 from tutelage.parts.optimize import Adam, Metrics
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Learning, Tick
 
 
 @dataclass(frozen=True)
-class PG(FromRollouts):
+class PG(OnPolicy):
     """Each step of a rollout is used once, in one of many small batches."""
 
     rollout_steps: Count = 64
@@ -31,16 +31,20 @@ class PG(FromRollouts):
     activation: Activation = "tanh"
     layer_norm: bool = False
 
-    def init(self, setup: Setup) -> Learning:
-        return setup.learning(Layers(self.hidden, self.activation, self.layer_norm))
+    def init(self, setup: Setup) -> ActorState:
+        return setup.actor_state(Layers(self.hidden, self.activation, self.layer_norm))
 
-    def prepare(self, state: Learning, rollout: Batch, envs: int) -> tuple[Learning, Array, None]:
+    def prepare(
+        self, state: ActorState, rollout: Batch, envs: int
+    ) -> tuple[ActorState, Array, None]:
         columns = (rollout.reward, rollout.terminated, rollout.truncated)
         reward, terminated, truncated = (column.reshape(-1, envs) for column in columns)
         returns = rewards_to_go(reward, terminated, truncated, self.discount)
         return state, standardized(returns.ravel()), None
 
-    def update(self, state: Learning, batch: Batch, tick: Tick) -> tuple[Learning, Metrics]:
+    def update(
+        self, state: ActorState, batch: Batch, context: UpdateContext
+    ) -> tuple[ActorState, Metrics]:
         def loss(actor: Actor) -> tuple[Array, Metrics]:
             policy = actor(batch.obs, batch.mask)
             entropy = policy.entropy().mean()
@@ -48,8 +52,8 @@ class PG(FromRollouts):
             value -= self.entropy_weight * entropy
             return value, {"policy/loss": value, "policy/entropy": entropy}
 
-        rate = self.learning_rate * (1 - self.anneal * tick.progress)
-        return tick.improve(Adam(rate), loss, state, batch)
+        rate = self.learning_rate * (1 - self.anneal * context.progress)
+        return context.update_actor(Adam(rate), loss, state, batch)
 
-    def networks(self, state: Learning) -> Networks:
+    def networks(self, state: ActorState) -> Networks:
         return Networks(state.actor)

@@ -18,11 +18,11 @@ from tutelage.maths.returns import generalized_advantages, standardized
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
 from tutelage.nets.trained import Networks
-from tutelage.parts.interfaces import FromRollouts
+from tutelage.parts.context import ActorState, UpdateContext
+from tutelage.parts.critic_state import CriticState
+from tutelage.parts.interfaces import OnPolicy
 from tutelage.parts.optimize import Adam, Metrics
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Learning, Tick
-from tutelage.parts.valuing import Valuing
 
 MEMORY = 20
 """About how many rollouts the scale of returns remembers."""
@@ -45,8 +45,8 @@ class ReturnScale(NamedTuple):
 
 
 class PPOState(NamedTuple):
-    learning: Learning
-    valuing: Valuing
+    actor_state: ActorState
+    critic_state: CriticState
     scale: ReturnScale
 
 
@@ -58,7 +58,7 @@ def clipped_objective(
 
 
 @dataclass(frozen=True)
-class PPO(FromRollouts):
+class PPO(OnPolicy):
     epochs: Size = 10
     learning_rate: Positive = 1e-3
     anneal: bool = True
@@ -79,15 +79,17 @@ class PPO(FromRollouts):
     critic_layer_norm: bool = False
 
     def init(self, setup: Setup) -> PPOState:
-        learning = setup.learning(Layers(self.hidden, self.activation, self.layer_norm))
+        actor_state = setup.actor_state(Layers(self.hidden, self.activation, self.layer_norm))
         hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
         layers = Layers(hidden, self.critic_activation, self.critic_layer_norm)
-        critic = setup.critics(learning.actor, layers, count=1, of_actions=False)
-        return PPOState(learning, Valuing.begin(critic), ReturnScale(*np.zeros(3, np.float32)))
+        critic = setup.critics(actor_state.actor, layers, count=1, of_actions=False)
+        return PPOState(
+            actor_state, CriticState.begin(critic), ReturnScale(*np.zeros(3, np.float32))
+        )
 
     def prepare(self, state: PPOState, rollout: Batch, envs: int) -> tuple[PPOState, Array, Array]:
         def value_of(obs: Tree) -> Float[Array, " rows"]:
-            return state.scale.mean + state.scale.spread * state.valuing.critics(obs)[0]
+            return state.scale.mean + state.scale.spread * state.critic_state.critics(obs)[0]
 
         value = value_of(rollout.obs)
         columns = (
@@ -105,7 +107,9 @@ class PPO(FromRollouts):
         target = (value + advantage - scale.mean) / scale.spread
         return state._replace(scale=scale), standardized(advantage), target
 
-    def update(self, state: PPOState, batch: Batch, tick: Tick) -> tuple[PPOState, Metrics]:
+    def update(
+        self, state: PPOState, batch: Batch, context: UpdateContext
+    ) -> tuple[PPOState, Metrics]:
         def loss(actor: Actor) -> tuple[Array, Metrics]:
             policy = actor(batch.obs, batch.mask)
             log_ratio = jnp.minimum(policy.log_prob(batch.action) - batch.log_prob, 20)
@@ -119,16 +123,18 @@ class PPO(FromRollouts):
                 "policy/clipped": jnp.mean(jnp.abs(ratio - 1) > self.clip),
             }
 
-        rate = self.learning_rate * (1 - self.anneal * tick.progress)
+        rate = self.learning_rate * (1 - self.anneal * context.progress)
         adam, critic_adam = (
             Adam(its_rate, max_gradient_norm=self.max_gradient_norm)
-            for its_rate in (rate * tick.follows(self.actor_hold), rate)
+            for its_rate in (rate * context.follows(self.actor_hold), rate)
         )
-        learning, metrics = tick.improve(adam, loss, state.learning, batch)
-        valuing, more = state.valuing.take_trunk(learning).regress(
+        actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
+        critic_state, more = state.critic_state.take_trunk(actor_state).regress(
             critic_adam, batch.obs, None, batch.value_target
         )
-        return PPOState(valuing.lend_trunk(learning), valuing, state.scale), metrics | more
+        return PPOState(
+            critic_state.lend_trunk(actor_state), critic_state, state.scale
+        ), metrics | more
 
     def networks(self, state: PPOState) -> Networks:
-        return Networks(state.learning.actor)
+        return Networks(state.actor_state.actor)

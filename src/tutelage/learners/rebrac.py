@@ -15,23 +15,23 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import Offline, begin, smoothed
-from tutelage.parts.optimize import Metrics, averaged, follow, when
+from tutelage.parts.actor_critic import OfflineActorCritic, begin, smoothed
+from tutelage.parts.context import ActorState, UpdateContext
+from tutelage.parts.critic_state import CriticState, minimum_q
+from tutelage.parts.optimize import Metrics, averaged, polyak_update, when
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Learning, Tick
-from tutelage.parts.valuing import Valuing, cautious
 
 
 class ReBRACState(NamedTuple):
-    learning: Learning
+    actor_state: ActorState
     average: Actor
-    valuing: Valuing
+    critic_state: CriticState
     target_actor: Actor
     target_critics: Critics
 
 
 @dataclass(frozen=True)
-class ReBRAC(Offline):
+class ReBRAC(OfflineActorCritic):
     needs: ClassVar[frozenset[Need]] = frozenset(["reward", "next_obs", "next_action"])
 
     actor_penalty: Weight = 0.4
@@ -48,49 +48,57 @@ class ReBRAC(Offline):
 
     def init(self, setup: Setup) -> ReBRACState:
         setup.require_bounded_continuous(type(self).__name__, otherwise="iql")
-        learning, valuing = begin(self, setup, squashed=False)
-        return ReBRACState(learning, learning.actor, valuing, learning.actor, valuing.critics)
+        actor_state, critic_state = begin(self, setup, squashed=False)
+        return ReBRACState(
+            actor_state, actor_state.actor, critic_state, actor_state.actor, critic_state.critics
+        )
 
-    def update(self, state: ReBRACState, batch: Batch, tick: Tick) -> tuple[ReBRACState, Metrics]:
+    def update(
+        self, state: ReBRACState, batch: Batch, context: UpdateContext
+    ) -> tuple[ReBRACState, Metrics]:
         assert batch.next_action is not None
-        noise_key, pair_key = jax.random.split(tick.key)
+        noise_key, pair_key = jax.random.split(context.key)
         next_action = state.target_actor(batch.next_obs).centre
         next_action = smoothed(next_action, self.target_noise, self.target_noise_clip, noise_key)
-        next_value = cautious(state.target_critics(batch.next_obs, next_action), pair_key)
+        next_value = minimum_q(state.target_critics(batch.next_obs, next_action), pair_key)
         strayed = squared_error(next_action, batch.next_action.continuous).mean(axis=1)
         next_value -= self.critic_penalty * strayed
         target = td_target(batch.reward, batch.terminated, next_value, self.discount)
-        _, adam = self.optimizers(tick)
-        valuing, metrics = state.valuing.regress(adam, batch.obs, batch.action.continuous, target)
-        state = state._replace(learning=valuing.lend_trunk(state.learning), valuing=valuing)
-        due = (tick.updates + 1) % self.policy_delay == 0
-        state, more = when(due, lambda state: self._update_actor(state, batch, tick), state)
+        _, adam = self.optimizers(context)
+        critic_state, metrics = state.critic_state.regress(
+            adam, batch.obs, batch.action.continuous, target
+        )
+        state = state._replace(
+            actor_state=critic_state.lend_trunk(state.actor_state), critic_state=critic_state
+        )
+        due = (context.updates + 1) % self.policy_delay == 0
+        state, more = when(due, lambda state: self._update_actor(state, batch, context), state)
         return state, metrics | more
 
     def _update_actor(
-        self, state: ReBRACState, batch: Batch, tick: Tick
+        self, state: ReBRACState, batch: Batch, context: UpdateContext
     ) -> tuple[ReBRACState, Metrics]:
         def loss(actor: Actor) -> tuple[Array, Metrics]:
             action = actor(batch.obs).centre
-            q = state.valuing.critics(batch.obs, action, first=2).min(axis=0)
+            q = state.critic_state.critics(batch.obs, action, first=2).min(axis=0)
             error = squared_error(action, batch.action.continuous).mean()
             size = jax.lax.stop_gradient(jnp.abs(q).mean()) + 1e-6
             value = self.actor_penalty * error - q.mean() / size
             return value, {"policy/loss": value, "policy/squared_error": error}
 
-        adam, _ = self.optimizers(tick)
-        learning, metrics = tick.improve(adam, loss, state.learning, batch)
-        valuing = state.valuing.take_trunk(learning)
+        adam, _ = self.optimizers(context)
+        actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
+        critic_state = state.critic_state.take_trunk(actor_state)
         return ReBRACState(
-            learning,
-            averaged(state.average, learning.actor, tick.updates // self.policy_delay),
-            valuing,
-            follow(state.target_actor, learning.actor, self.target_rate),
-            follow(state.target_critics, valuing.critics, self.target_rate),
+            actor_state,
+            averaged(state.average, actor_state.actor, context.updates // self.policy_delay),
+            critic_state,
+            polyak_update(state.target_actor, actor_state.actor, self.target_rate),
+            polyak_update(state.target_critics, critic_state.critics, self.target_rate),
         ), metrics
 
     def networks(self, state: ReBRACState) -> Networks:
-        return Networks(state.average, state.valuing.critics)
+        return Networks(state.average, state.critic_state.critics)
 
 
 @dataclass(frozen=True)

@@ -14,23 +14,23 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import Playing, begin
-from tutelage.parts.optimize import Adam, Metrics, follow
+from tutelage.parts.actor_critic import OffPolicyActorCritic, begin
+from tutelage.parts.context import ActorState, UpdateContext
+from tutelage.parts.critic_state import CriticState, minimum_q
+from tutelage.parts.optimize import Adam, Metrics, polyak_update
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Learning, Tick
-from tutelage.parts.valuing import Valuing, cautious
 
 
 class SACState(NamedTuple):
-    learning: Learning
-    valuing: Valuing
+    actor_state: ActorState
+    critic_state: CriticState
     target_critics: Critics
     log_temperature: Float[Array, ""]
-    temperature_moments: Any
+    temperature_opt_state: Any
 
 
 @dataclass(frozen=True)
-class SAC(Playing):
+class SAC(OffPolicyActorCritic):
     explorer: ClassVar[str] = "sample"
 
     temperature: Positive = 0.2
@@ -41,47 +41,53 @@ class SAC(Playing):
 
     def init(self, setup: Setup) -> SACState:
         setup.require_bounded_continuous("SAC")
-        learning, valuing = begin(self, setup, squashed=True)
+        actor_state, critic_state = begin(self, setup, squashed=True)
         log_alpha: Any = np.array(np.log(self.temperature), np.float32)
-        return SACState(learning, valuing, valuing.critics, log_alpha, Adam.begin(log_alpha))
+        return SACState(
+            actor_state, critic_state, critic_state.critics, log_alpha, Adam.begin(log_alpha)
+        )
 
-    def update(self, state: SACState, batch: Batch, tick: Tick) -> tuple[SACState, Metrics]:
-        next_key, pair_key, action_key = jax.random.split(tick.key, 3)
+    def update(
+        self, state: SACState, batch: Batch, context: UpdateContext
+    ) -> tuple[SACState, Metrics]:
+        next_key, pair_key, action_key = jax.random.split(context.key, 3)
         alpha = jnp.exp(state.log_temperature)
 
         # The soft value of the next state: Q̄(s′, a′) − α log π(a′|s′).
-        next_action, next_log_prob = state.learning.actor(batch.next_obs).sample(next_key)
-        next_q = cautious(state.target_critics(batch.next_obs, next_action.continuous), pair_key)
+        next_action, next_log_prob = state.actor_state.actor(batch.next_obs).sample(next_key)
+        next_q = minimum_q(state.target_critics(batch.next_obs, next_action.continuous), pair_key)
         next_value = next_q - alpha * next_log_prob
         target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
-        adam, critic_adam = self.optimizers(tick)
-        valuing, metrics = state.valuing.regress(
+        adam, critic_adam = self.optimizers(context)
+        critic_state, metrics = state.critic_state.regress(
             critic_adam, batch.obs, batch.action.continuous, target
         )
 
         def actor_loss(actor: Actor) -> tuple[Array, Metrics]:
             action, log_prob = actor(batch.obs).sample(action_key)
-            values = valuing.critics(batch.obs, action.continuous)
+            values = critic_state.critics(batch.obs, action.continuous)
             q = values.min(axis=0) if self.critics <= 2 else values.mean(axis=0)
             value = jnp.mean(alpha * log_prob - q)
             return value, {"policy/loss": value, "policy/entropy": -log_prob.mean()}
 
-        learning, more = tick.improve(adam, actor_loss, valuing.lend_trunk(state.learning), batch)
-        valuing = valuing.take_trunk(learning)
+        actor_state, more = context.update_actor(
+            adam, actor_loss, critic_state.lend_trunk(state.actor_state), batch
+        )
+        critic_state = critic_state.take_trunk(actor_state)
 
         # α rises while the entropy is below its target, and falls while it is above.
         dimensions = batch.action.continuous.shape[1]
         wanted = -dimensions if self.target_entropy is None else self.target_entropy
         excess = self.learn_temperature * (more["policy/entropy"] - wanted)
-        log_alpha, moments, _ = adam.descend(
+        log_alpha, opt_state, _ = adam.gradient_step(
             lambda log_alpha: (log_alpha * excess, {}),
             state.log_temperature,
-            state.temperature_moments,
+            state.temperature_opt_state,
         )
 
-        targets = follow(state.target_critics, valuing.critics, self.target_rate)
-        state = SACState(learning, valuing, targets, log_alpha, moments)
+        targets = polyak_update(state.target_critics, critic_state.critics, self.target_rate)
+        state = SACState(actor_state, critic_state, targets, log_alpha, opt_state)
         return state, metrics | more | {"policy/temperature": alpha}
 
     def networks(self, state: SACState) -> Networks:
-        return Networks(state.learning.actor, state.valuing.critics)
+        return Networks(state.actor_state.actor, state.critic_state.critics)

@@ -9,11 +9,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from tutelage.core.fields import Fraction, Natural, Positive
 from tutelage.nets.critics import Ensemble
 from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.parts.interfaces import FromLogs, FromReplay
+from tutelage.parts.context import ActorState, UpdateContext
+from tutelage.parts.critic_state import CriticState
+from tutelage.parts.interfaces import Offline, OffPolicy
 from tutelage.parts.optimize import Adam, annealed
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Learning, Tick
-from tutelage.parts.valuing import Valuing
 
 
 @dataclass(frozen=True)
@@ -40,37 +40,37 @@ class ActorCritic:
 
 
 @dataclass(frozen=True)
-class Playing(ActorCritic, FromReplay):
+class OffPolicyActorCritic(ActorCritic, OffPolicy):
     anneal: bool = False
     """Whether the actor's rate falls linearly to 0 over the run."""
     actor_hold: Natural = 0
     """The first updates, in which only the critics learn. It protects a policy that starts good."""
 
-    def optimizers(self, tick: Tick) -> tuple[Adam, Adam]:
+    def optimizers(self, context: UpdateContext) -> tuple[Adam, Adam]:
         """The actor's and the critics'."""
-        free = tick.follows(self.actor_hold)
-        left = 1 - tick.progress if self.anneal else 1.0
+        free = context.follows(self.actor_hold)
+        left = 1 - context.progress if self.anneal else 1.0
         rate = self.learning_rate
         return Adam(rate * free * left), Adam(self.critic_learning_rate or rate)
 
 
 @dataclass(frozen=True)
-class Offline(ActorCritic, FromLogs):
+class OfflineActorCritic(ActorCritic, Offline):
     learning_rate: Positive = 3e-3
     target_rate: Fraction = 0.02
     activation: Activation = "tanh"
 
-    def optimizers(self, tick: Tick) -> tuple[Adam, Adam]:
+    def optimizers(self, context: UpdateContext) -> tuple[Adam, Adam]:
         """The actor's and the critics'."""
-        share, rate = annealed(tick.updates, self.anneal_updates), self.learning_rate
+        share, rate = annealed(context.updates, self.anneal_updates), self.learning_rate
         return Adam(share * rate), Adam(share * (self.critic_learning_rate or rate))
 
 
-def begin(settings: ActorCritic, setup: Setup, squashed: bool) -> tuple[Learning, Valuing]:
+def begin(settings: ActorCritic, setup: Setup, squashed: bool) -> tuple[ActorState, CriticState]:
     layers = Layers(settings.hidden, settings.activation, settings.layer_norm)
-    learning = setup.learning(layers, squashed)
-    critics = setup.critics(learning.actor, settings.critic_layers, settings.critics, True)
-    return learning, Valuing.begin(critics)
+    actor_state = setup.actor_state(layers, squashed)
+    critics = setup.critics(actor_state.actor, settings.critic_layers, settings.critics, True)
+    return actor_state, CriticState.begin(critics)
 
 
 def smoothed(

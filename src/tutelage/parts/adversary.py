@@ -18,7 +18,7 @@ from tutelage.nets.discriminator import Discriminator, Inputs
 from tutelage.nets.layers import Activation, Hidden, Layers
 from tutelage.nets.normalizer import Normalizer, Statistics
 from tutelage.parts.optimize import Adam, Metrics
-from tutelage.parts.rewarding import Circumstances, RewardSetup, Scene
+from tutelage.parts.rewarding import RewardConditions, RewardContext, RewardSetup
 
 ENDS_MEMORY = 100
 """About how many batches the policy's rate of termination is taken from."""
@@ -44,7 +44,7 @@ class Adversarial:
     def needs(self) -> frozenset[Need]:
         return frozenset(["terminated", "next_obs"] if self.inputs == "pairs" else ["terminated"])
 
-    def settled(self, given: Circumstances) -> Self:
+    def settled(self, given: RewardConditions) -> Self:
         most: Inputs = (
             "actions" if given.has_actions else "pairs" if given.has_next_obs else "states"
         )
@@ -58,11 +58,11 @@ class Adversarial:
         return Discriminator(setup.blueprint, inputs, layers, self.encoding_size, setup.rng)
 
 
-class Contest(NamedTuple):
+class DiscriminatorState(NamedTuple):
     """A discriminator in training."""
 
     net: Any
-    moments: Any
+    opt_state: Any
     normalizer: Normalizer
     """The demonstrations', for both sides. It never changes, so a saved reward needs no other."""
     expert_ends: Any
@@ -70,7 +70,7 @@ class Contest(NamedTuple):
     """The share of each side's steps that terminate."""
 
     @classmethod
-    def begin(cls, net: Any, setup: RewardSetup) -> "Contest":
+    def begin(cls, net: Any, setup: RewardSetup) -> "DiscriminatorState":
         statistics = Statistics.empty(setup.blueprint.observations)
         statistics = statistics if setup.demos is None else statistics.add(setup.demos.obs)
         ends = np.array(setup.ending_rate, np.float32)
@@ -78,13 +78,15 @@ class Contest(NamedTuple):
 
     def step(
         self, settings: Adversarial, loss: Callable[[Any], tuple[Array, Metrics]], played: Batch
-    ) -> tuple["Contest", Metrics]:
+    ) -> tuple["DiscriminatorState", Metrics]:
         assert settings.learning_rate is not None
-        net, moments, metrics = Adam(settings.learning_rate).descend(loss, self.net, self.moments)
+        net, opt_state, metrics = Adam(settings.learning_rate).gradient_step(
+            loss, self.net, self.opt_state
+        )
         ends = self.policy_ends + (played.terminated.mean() - self.policy_ends) / ENDS_MEMORY
-        return self._replace(net=net, moments=moments, policy_ends=ends), metrics
+        return self._replace(net=net, opt_state=opt_state, policy_ends=ends), metrics
 
-    def pay(
+    def reward(
         self, settings: Adversarial, logit: Float[Array, " rows"], batch: Batch, discount: float
     ) -> Float[Array, " rows"]:
         """Without the absorbing state an end is worth 0, so the reward's sign alone would decide
@@ -96,7 +98,7 @@ class Contest(NamedTuple):
         return reward + absorbed(batch.terminated, afterwards, discount)
 
 
-def both_sides(read: Callable[[Batch], Any], played: Batch, scene: Scene) -> Any:
+def both_sides(read: Callable[[Batch], Any], played: Batch, context: RewardContext) -> Any:
     """What is read of as many demonstrated rows, above what is read of the played ones."""
-    expert = scene.demos(len(played.terminated))
+    expert = context.demos(len(played.terminated))
     return jax.tree.map(lambda *sides: jnp.concatenate(sides), read(expert), read(played))

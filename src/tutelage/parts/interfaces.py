@@ -22,11 +22,12 @@ from msgspec import Meta
 from tutelage.core.batch import Action, Batch, Need
 from tutelage.core.fields import Count, Fraction, Natural, Positive, Size
 from tutelage.core.tree import Tree
+from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.actor import Actor
 from tutelage.nets.trained import Networks
+from tutelage.parts.context import UpdateContext
 from tutelage.parts.optimize import Metrics
 from tutelage.parts.setup import Setup
-from tutelage.parts.tick import Tick
 
 State = TypeVar("State")
 Lookahead: TypeAlias = Annotated[int, Meta(ge=1, le=100)]
@@ -42,14 +43,16 @@ class Learner(Protocol[State]):
 
     def init(self, setup: Setup) -> State: ...
 
-    def update(self, state: State, batch: Batch, tick: Tick) -> tuple[State, Metrics]: ...
+    def update(
+        self, state: State, batch: Batch, context: UpdateContext
+    ) -> tuple[State, Metrics]: ...
 
     def networks(self, state: State) -> Networks:
         """Those to act with and to ship. They must be a part of the state, not computed."""
 
 
 @dataclass(frozen=True)
-class FromRollouts:
+class OnPolicy:
     """The settings of a Learner that uses each rollout for a few updates, and then drops it."""
 
     default_envs: ClassVar[int] = 8
@@ -67,7 +70,7 @@ class FromRollouts:
 
 
 @dataclass(frozen=True)
-class FromReplay:
+class OffPolicy:
     """The settings of a Learner that draws its batches from all that was played."""
 
     default_envs: ClassVar[int] = 4
@@ -87,7 +90,7 @@ class FromReplay:
 
 
 @dataclass(frozen=True)
-class FromLogs:
+class Offline:
     """The settings of a Learner that improves on a log, with no environment."""
 
     needs: ClassVar[frozenset[Need]] = frozenset(["reward", "next_obs"])
@@ -102,8 +105,17 @@ class FromLogs:
     anneal_updates: Count = 3000
     """After t updates, learning rates are divided by 1 + t / anneal_updates."""
 
+    @property
+    def reward_units(self) -> RewardUnits:
+        offset = self.reward_offset or 0.0
+        return RewardUnits(self.reward_scale or 1.0, offset, self.discount * bool(offset))
 
-class Moment(NamedTuple):
+
+def reward_units_of(learner: object) -> RewardUnits:
+    return learner.reward_units if isinstance(learner, Offline) else RewardUnits()
+
+
+class ExplorerInput(NamedTuple):
     """What an Explorer knows when it acts."""
 
     obs: Tree
@@ -122,9 +134,9 @@ class Explorer(Protocol[State]):
     def init(self, actor: Actor, envs: int) -> State: ...
 
     def act(
-        self, state: State, actor: Actor, now: Moment
+        self, state: State, actor: Actor, now: ExplorerInput
     ) -> tuple[State, Action, Float[Array, " envs"] | None]:
         """An action, not yet clipped, and its log-probability if it has one."""
 
-    def adapt(self, state: State, actor: Actor, now: Moment) -> tuple[State, Metrics]:
+    def adapt(self, state: State, actor: Actor, now: ExplorerInput) -> tuple[State, Metrics]:
         """Called every few steps, with a batch from replay as the observations."""

@@ -42,15 +42,15 @@ class Adam:
         size = sum(leaf.size for leaf in jax.tree.leaves(net) if eqx.is_inexact_array(leaf))
         return optax.ScaleByAdamState(np.zeros((), np.int32), *np.zeros((2, size), np.float32))
 
-    def descend(
-        self, loss: Callable[[T], tuple[Float[Array, ""], Metrics]], net: T, moments: Any
+    def gradient_step(
+        self, loss: Callable[[T], tuple[Float[Array, ""], Metrics]], net: T, opt_state: Any
     ) -> tuple[T, Any, Metrics]:
         """One step down the gradient of `loss`."""
         gradients, metrics = eqx.filter_grad(loss, has_aux=True)(net)
         gradient, unravel = ravel_pytree(gradients)
         if self.max_gradient_norm is not None:
             gradient *= jnp.minimum(1, self.max_gradient_norm / (jnp.linalg.norm(gradient) + 1e-6))
-        direction, moments = optax.scale_by_adam().update(gradient, moments)
+        direction, opt_state = optax.scale_by_adam().update(gradient, opt_state)
 
         def move(weight: Array, step: Array | None) -> Array:
             if step is None:
@@ -59,10 +59,10 @@ class Adam:
                 step + self.weight_decay * weight if self.weight_decay else step
             )
 
-        return jax.tree.map(move, net, unravel(direction)), moments, metrics
+        return jax.tree.map(move, net, unravel(direction)), opt_state, metrics
 
 
-def follow(slow: T, fast: T, rate: ArrayLike) -> T:
+def polyak_update(slow: T, fast: T, rate: ArrayLike) -> T:
     """Move a slow copy a share of the way towards its original (Polyak averaging)."""
     moved: T = jax.tree.map(
         lambda s, f: s + rate * (f - s) if eqx.is_inexact_array(s) else f, slow, fast
@@ -78,7 +78,7 @@ def annealed(updates: Array, over: int) -> Float[Array, ""]:
 
 def averaged(average: T, latest: T, updates: Array) -> T:
     """A mean of recent weights (Shamir and Zhang, 2013), which is good wherever a run stops."""
-    return follow(average, latest, RECENCY / (RECENCY + updates))
+    return polyak_update(average, latest, RECENCY / (RECENCY + updates))
 
 
 def when(

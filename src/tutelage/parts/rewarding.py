@@ -14,13 +14,13 @@ from tutelage.core.errors import InputError, describe
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Normalizer
+from tutelage.parts.context import at_random
 from tutelage.parts.optimize import Metrics
-from tutelage.parts.tick import at_random
 
 State = TypeVar("State")
 
 
-class Circumstances(NamedTuple):
+class RewardConditions(NamedTuple):
     """What a learned Reward may choose its open settings by."""
 
     has_actions: bool
@@ -40,7 +40,7 @@ class RewardSetup(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scene:
+class RewardContext:
     """What a learned Reward sees beside a batch. All observations are raw."""
 
     key: PRNGKeyArray
@@ -65,16 +65,22 @@ class LearnedReward(Protocol[State]):
     @property
     def needs(self) -> frozenset[Need]: ...
 
-    def settled(self, given: Circumstances) -> Self:
+    def settled(self, given: RewardConditions) -> Self:
         """With a value for every setting, or a refusal."""
 
     def init(self, setup: RewardSetup) -> State: ...
 
-    def update(self, state: State, batch: Batch, scene: Scene) -> tuple[State, Metrics]: ...
+    def update(
+        self, state: State, batch: Batch, context: RewardContext
+    ) -> tuple[State, Metrics]: ...
 
-    def score(self, state: State, batch: Batch, scene: Scene) -> Float[Array, " rows"]: ...
+    def score(
+        self, state: State, batch: Batch, context: RewardContext
+    ) -> Float[Array, " rows"]: ...
 
-    def saved_score(self, state: State, batch: Batch, scene: Scene) -> Float[Array, " rows"]:
+    def saved_score(
+        self, state: State, batch: Batch, context: RewardContext
+    ) -> Float[Array, " rows"]:
         """What it pays in another run, where it learns no more."""
 
 
@@ -86,10 +92,10 @@ class Term:
     demos: str | None
     """The name of its table of demonstrations; None if it does not learn."""
 
-    def score(self, state: Any, batch: Batch, scene: Scene) -> Float[Array, " rows"]:
+    def score(self, state: Any, batch: Batch, context: RewardContext) -> Float[Array, " rows"]:
         if isinstance(self.part, LearnedReward):
-            paying = self.part.saved_score if self.demos is None else self.part.score
-            return paying(state, batch, scene)
+            score = self.part.saved_score if self.demos is None else self.part.score
+            return score(state, batch, context)
         return self.called(batch)
 
     def called(self, batch: Batch) -> Float[Array, " rows"]:
@@ -105,7 +111,7 @@ class Term:
         return jnp.broadcast_to(reward.ravel(), batch.reward.shape)
 
 
-class Surroundings(NamedTuple):
+class RewardInputs(NamedTuple):
     key: PRNGKeyArray
     demos: Mapping[str, Batch]
     actor: Actor
@@ -122,32 +128,32 @@ class Rewards:
     discount: float = 1.0
 
     def update(
-        self, states: dict[str, Any], batch: Batch, around: Surroundings
+        self, states: dict[str, Any], batch: Batch, inputs: RewardInputs
     ) -> tuple[dict[str, Any], Metrics]:
         states, metrics = dict(states), dict[str, Any]()
-        for term, scene in self._scenes(around):
+        for term, context in self._contexts(inputs):
             if term.demos is not None:
-                played = _as_played(batch, around.actor)
-                states[term.name], more = term.part.update(states[term.name], played, scene)
+                played = _as_played(batch, inputs.actor)
+                states[term.name], more = term.part.update(states[term.name], played, context)
                 metrics |= {f"{term.name}/{name}": value for name, value in more.items()}
         return states, metrics
 
     def relabel(
-        self, states: dict[str, Any], batch: Batch, around: Surroundings
+        self, states: dict[str, Any], batch: Batch, inputs: RewardInputs
     ) -> tuple[Batch, Metrics]:
         total, metrics = self.env_weight * batch.reward, {}
-        for term, scene in self._scenes(around):
-            reward = term.score(states.get(term.name), _as_played(batch, around.actor), scene)
-            tether = 1 if term.demos is None or around.tether is None else around.tether
+        for term, context in self._contexts(inputs):
+            reward = term.score(states.get(term.name), _as_played(batch, inputs.actor), context)
+            tether = 1 if term.demos is None or inputs.tether is None else inputs.tether
             total += term.weight * tether * reward
             metrics[f"{term.name}/reward_mean"] = reward.mean()
         return batch._replace(reward=total), metrics
 
-    def _scenes(self, around: Surroundings) -> Iterator[tuple[Term, Scene]]:
+    def _contexts(self, inputs: RewardInputs) -> Iterator[tuple[Term, RewardContext]]:
         for number, term in enumerate(sorted(self.terms, key=lambda term: term.name)):
-            key = jax.random.fold_in(around.key, 2000 + number)
-            table = None if term.demos is None else around.demos[term.demos]
-            yield term, Scene(key, self.discount, table, around.actor, around.normalizer)
+            key = jax.random.fold_in(inputs.key, 2000 + number)
+            table = None if term.demos is None else inputs.demos[term.demos]
+            yield term, RewardContext(key, self.discount, table, inputs.actor, inputs.normalizer)
 
 
 def _as_played(batch: Batch, actor: Actor) -> Batch:

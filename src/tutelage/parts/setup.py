@@ -13,8 +13,8 @@ from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.critics import Critics
 from tutelage.nets.foreign import Foreign
 from tutelage.nets.layers import Layers
+from tutelage.parts.context import ActorState
 from tutelage.parts.side_losses import SideLoss
-from tutelage.parts.tick import Learning
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,15 @@ class Setup:
     start_critics: Critics | None = None
     """An earlier stage's, which go on too if they have the shape that is asked for."""
 
-    def learning(self, layers: Layers, squashed: bool = False, valued: bool = False) -> Learning:
+    def actor_state(
+        self, layers: Layers, squashed: bool = False, valued: bool = False
+    ) -> ActorState:
         actor = self.blueprint.actor(layers, self.rng) if self.start is None else self.start
         actor = actor.fitted_with(squashed, valued, self.rng)
-        owned = {
+        loss_params = {
             loss.name: own_parameters(loss, self.blueprint, actor, self.rng) for loss in self.losses
         }
-        return Learning.begin(actor, owned, self.losses)
+        return ActorState.begin(actor, loss_params, self.losses)
 
     def critics(self, actor: Actor, layers: Layers, count: int, of_actions: bool) -> Critics:
         fresh, old = (

@@ -52,7 +52,7 @@ class LossInput:
 
 
 @dataclass(frozen=True)
-class Joining:
+class LossSettings:
     """The settings that every Loss has."""
 
     weight: Weight = 1.0
@@ -71,7 +71,7 @@ class SideLoss:
     name: str
     part: Any
     """Maps a LossInput to a scalar, or to a scalar and a dict of metrics."""
-    joining: Joining
+    joining: LossSettings
     demos: str
     """The name of its table of demonstrations."""
 

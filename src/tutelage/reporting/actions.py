@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator
 from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
+from tutelage.data.checks.fit import check_fit
 from tutelage.data.dataset import Dataset, facts
-from tutelage.data.fit import check_fit
 from tutelage.data.unflatten import unflattened
 from tutelage.reporting import charts, markup
 from tutelage.reporting.charts import DEMONSTRATED, Easel, Pen

@@ -5,15 +5,14 @@ import io
 from PIL import Image
 
 from tutelage.core.words import counted
-from tutelage.envs.film import Camera
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.play import turns
 from tutelage.envs.rendering import rendering_stepper
-from tutelage.judge.greedy import greedy_player
+from tutelage.envs.video.film import Camera
+from tutelage.judge.greedy import check_playable, greedy_player
 from tutelage.nets.trained import Trained
 from tutelage.reporting import markup
 from tutelage.reporting.markup import Content, Html, tag
-from tutelage.run.task import check_playable
 
 SECONDS, FPS, PIXELS, MAX_BYTES = 10, 25, 420, 750_000
 

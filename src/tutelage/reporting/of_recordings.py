@@ -13,8 +13,8 @@ from PIL import Image
 from tutelage.core import spaces, tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
+from tutelage.data.checks.survey import Range, Survey
 from tutelage.data.dataset import Dataset
-from tutelage.data.survey import Range, Survey
 from tutelage.reporting import actions, charts, markup
 from tutelage.reporting.charts import Easel, Pen
 from tutelage.reporting.curves import Curve

@@ -8,22 +8,22 @@ from pathlib import Path
 from tutelage.core.errors import TutelageError
 from tutelage.core.words import some_of
 from tutelage.data.dataset import Dataset, in_order
+from tutelage.judge.seen import held_out_of
 from tutelage.nets.trained import Trained
 from tutelage.reporting import actions, clips, learning, markup, summary
-from tutelage.reporting.belongings import Belongings
 from tutelage.reporting.charts import MAX_PENS, Easel, Pen
 from tutelage.reporting.markup import Content, Html
 from tutelage.reporting.masking import Mask
+from tutelage.reporting.run_inputs import RunInputs
 from tutelage.reporting.runs import Group, read_groups
-from tutelage.run.seen import held_out_of
 
 MAX_POLICIES = 4
 """The groups whose first run is filmed, and compared with its demonstrations."""
 
 
 class RunsPage:
-    def __init__(self, paths: Sequence[Path], belongings: Belongings) -> None:
-        self._all, self._belongings, self._easel = read_groups(paths), belongings, Easel()
+    def __init__(self, paths: Sequence[Path], inputs: RunInputs) -> None:
+        self._all, self._belongings, self._easel = read_groups(paths), inputs, Easel()
         self.groups = self._all[:MAX_PENS]
         self._runs = [run for group in self._all for run in group.runs]
         self._about: dict[str, list[str]] = defaultdict(list)
@@ -35,7 +35,7 @@ class RunsPage:
         self._data: dict[int, Dataset] = {}
         for group in self.groups:
             with self._or_note(group, "The demonstrations are left out."):
-                if (dataset := belongings.demonstrations(group.runs[0])) is not None:
+                if (dataset := inputs.demonstrations(group.runs[0])) is not None:
                     self._data[group.number] = dataset
 
     @property

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
+from tutelage.config.text import leaves, shown
 from tutelage.core.errors import InputError
 from tutelage.core.words import counted
 from tutelage.reporting import charts, learning, markup
@@ -19,9 +20,9 @@ from tutelage.reporting.log import HUGE
 from tutelage.reporting.markup import Content, Html, number, tag
 from tutelage.reporting.masking import Mask, current, told_apart
 from tutelage.reporting.runs import Group, Run
-from tutelage.run import sweep_results
-from tutelage.run.sweep_folder import RETURN, SweepFolder
-from tutelage.run.sweep_plan import Plan, label, leaves, shown
+from tutelage.sweeps import results
+from tutelage.sweeps.folder import RETURN, SweepFolder
+from tutelage.sweeps.plan import Plan, label
 
 Row: TypeAlias = Mapping[str, Any]
 
@@ -39,11 +40,11 @@ def page(folder: SweepFolder) -> Html:
 
 
 def _page(folder: SweepFolder) -> Html:
-    table, plan, easel = sweep_results.results(folder), folder.plan, Easel()
+    table, plan, easel = results.results(folder), folder.plan, Easel()
     names = {key: _names(plan, key) for key in plan.varied}
     for row in table["ranking"]:
         row["shown"] = {key: names[key][shown(value)] for key, value in row["settings"].items()}
-    rows, name = table["ranking"], sweep_results.metric_name(table["metric"])
+    rows, name = table["ranking"], results.metric_name(table["metric"])
     scored = [row for row in rows if row["mean"] is not None]
     pens = {row["variant"]: Pen(colour) for row, colour in zip(scored, COLOURS, strict=False)}
     notes = list(table["notes"])
@@ -57,7 +58,7 @@ def _page(folder: SweepFolder) -> Html:
         current().anonymous(folder.path.absolute().name),
         f"A sweep of {size}, ranked by the final {name}; {better} is better",
         _tiles(table, name),
-        markup.callout("warning", "Warnings", sweep_results.failures(table) + table["warnings"]),
+        markup.callout("warning", "Warnings", results.failures(table) + table["warnings"]),
         markup.callout("note", "Notes", notes),
         _charts(easel, folder, scored, pens, name),
         markup.section("Ranking", None, _table(rows[:MAX_ROWS], pens, name)),
@@ -103,7 +104,7 @@ def _table(rows: Sequence[Row], pens: Mapping[int, Pen], name: str) -> Html:
         interval = _interval(row)
         return [
             pens[row["variant"]].labelled(title) if row["variant"] in pens else title,
-            str(row["rank"] or sweep_results.remark(row)),
+            str(row["rank"] or results.remark(row)),
             [mean, interval and tag("small", interval)],
             "–" if row["steps"] is None else f"{row['steps']:,}",
             *(tag("code", text) for text in row["shown"].values()),

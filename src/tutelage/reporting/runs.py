@@ -11,13 +11,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tutelage.config.settings import CONFIG, read_config
+from tutelage.config.text import read_yaml
 from tutelage.core.errors import InputError
 from tutelage.core.words import some_of
 from tutelage.reporting.log import Axis, Log
 from tutelage.reporting.masking import Mask, told_apart
-from tutelage.run.config_text import read_yaml
-from tutelage.run.layout import COPY, METRICS
-from tutelage.run.settings import CONFIG, read_config
+from tutelage.store.layout import COPY, METRICS
 
 EARLIER_ALGO = re.compile(r"stages\.\d+\.algo")
 

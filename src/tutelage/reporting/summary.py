@@ -14,7 +14,7 @@ from tutelage.reporting.learning import EVALUATED, INTERVAL, PLAYED
 from tutelage.reporting.markup import Content, number, span, tag
 from tutelage.reporting.masking import current, told_apart
 from tutelage.reporting.runs import Group, Run
-from tutelage.run.health import LastingWin
+from tutelage.training.health import LastingWin
 
 HEADLINES = {
     EVALUATED: "Final return",

@@ -16,9 +16,9 @@ from tutelage.core.errors import InputError
 from tutelage.maths.adversarial import Form, cross_entropy, gradient_penalty
 from tutelage.nets.discriminator import Discriminator, Evidence
 from tutelage.nets.normalizer import Normalizer
-from tutelage.parts.adversary import Adversarial, Contest, both_sides
+from tutelage.parts.adversary import Adversarial, DiscriminatorState, both_sides
 from tutelage.parts.optimize import Metrics
-from tutelage.parts.rewarding import Circumstances, RewardSetup, Scene
+from tutelage.parts.rewarding import RewardConditions, RewardContext, RewardSetup
 
 LOG_PROB_FLOOR = -20.0
 """Replay holds actions that the present policy would never take, and they must not swamp f."""
@@ -57,37 +57,45 @@ class AIRL(Adversarial):
     def needs(self) -> frozenset[Need]:
         return frozenset(["terminated", "next_obs"])
 
-    def settled(self, given: Circumstances) -> Self:
+    def settled(self, given: RewardConditions) -> Self:
         if not given.has_actions:
             raise InputError("AIRL needs demonstrated actions. From states alone, use --algo gail.")
         if not given.stochastic:
             raise InputError("AIRL needs the policy's probabilities. Use --algo sac, ppo or pg.")
         return dataclasses.replace(self, learning_rate=self.learning_rate or 1e-3)
 
-    def init(self, setup: RewardSetup) -> Contest:
-        return Contest.begin(Shaped(self.network(setup), self.network(setup, "states")), setup)
+    def init(self, setup: RewardSetup) -> DiscriminatorState:
+        return DiscriminatorState.begin(
+            Shaped(self.network(setup), self.network(setup, "states")), setup
+        )
 
-    def update(self, state: Contest, batch: Batch, scene: Scene) -> tuple[Contest, Metrics]:
+    def update(
+        self, state: DiscriminatorState, batch: Batch, context: RewardContext
+    ) -> tuple[DiscriminatorState, Metrics]:
         def read(rows: Batch) -> tuple[Step, Array]:
-            log_prob = jnp.maximum(scene.log_prob(rows), LOG_PROB_FLOOR)
+            log_prob = jnp.maximum(context.log_prob(rows), LOG_PROB_FLOOR)
             return state.net.read(rows, state.normalizer), log_prob
 
-        both, log_prob = both_sides(read, batch, scene)
+        both, log_prob = both_sides(read, batch, context)
 
         def loss(net: Shaped) -> tuple[Array, Metrics]:
-            value, metrics = cross_entropy(net.f(both, scene.discount) - log_prob)
+            value, metrics = cross_entropy(net.f(both, context.discount) - log_prob)
             if not self.gradient_penalty:
                 return value, metrics
-            penalty = gradient_penalty(net.reward, both.rewarded, scene.key)
+            penalty = gradient_penalty(net.reward, both.rewarded, context.key)
             return value + self.gradient_penalty * penalty, metrics | {"penalty": penalty}
 
         return state.step(self, loss, batch)
 
-    def score(self, state: Contest, batch: Batch, scene: Scene) -> Float[Array, " rows"]:
+    def score(
+        self, state: DiscriminatorState, batch: Batch, context: RewardContext
+    ) -> Float[Array, " rows"]:
         """f, without the paper's −log π: an entropy bonus, which learners set themselves."""
-        f = state.net.f(state.net.read(batch, state.normalizer), scene.discount)
-        return state.pay(self, f, batch, scene.discount)
+        f = state.net.f(state.net.read(batch, state.normalizer), context.discount)
+        return state.reward(self, f, batch, context.discount)
 
-    def saved_score(self, state: Contest, batch: Batch, scene: Scene) -> Float[Array, " rows"]:
+    def saved_score(
+        self, state: DiscriminatorState, batch: Batch, context: RewardContext
+    ) -> Float[Array, " rows"]:
         g = state.net.reward(state.net.reward.evidence(batch, state.normalizer))
-        return state.pay(self, g, batch, scene.discount)
+        return state.reward(self, g, batch, context.discount)

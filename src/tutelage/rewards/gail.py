@@ -9,30 +9,34 @@ from jaxtyping import Array, Float
 from tutelage.core.batch import Batch
 from tutelage.maths.adversarial import cross_entropy, gradient_penalty
 from tutelage.nets.discriminator import Discriminator
-from tutelage.parts.adversary import Adversarial, Contest, both_sides
+from tutelage.parts.adversary import Adversarial, DiscriminatorState, both_sides
 from tutelage.parts.optimize import Metrics
-from tutelage.parts.rewarding import RewardSetup, Scene
+from tutelage.parts.rewarding import RewardContext, RewardSetup
 
 
 @dataclass(frozen=True)
 class GAIL(Adversarial):
-    def init(self, setup: RewardSetup) -> Contest:
-        return Contest.begin(self.network(setup), setup)
+    def init(self, setup: RewardSetup) -> DiscriminatorState:
+        return DiscriminatorState.begin(self.network(setup), setup)
 
-    def update(self, state: Contest, batch: Batch, scene: Scene) -> tuple[Contest, Metrics]:
-        both = both_sides(lambda rows: state.net.evidence(rows, state.normalizer), batch, scene)
+    def update(
+        self, state: DiscriminatorState, batch: Batch, context: RewardContext
+    ) -> tuple[DiscriminatorState, Metrics]:
+        both = both_sides(lambda rows: state.net.evidence(rows, state.normalizer), batch, context)
 
         def loss(net: Discriminator) -> tuple[Array, Metrics]:
             value, metrics = cross_entropy(net(both))
             if not self.gradient_penalty:
                 return value, metrics
-            penalty = gradient_penalty(net, both, scene.key)
+            penalty = gradient_penalty(net, both, context.key)
             return value + self.gradient_penalty * penalty, metrics | {"penalty": penalty}
 
         return state.step(self, loss, batch)
 
-    def score(self, state: Contest, batch: Batch, scene: Scene) -> Float[Array, " rows"]:
+    def score(
+        self, state: DiscriminatorState, batch: Batch, context: RewardContext
+    ) -> Float[Array, " rows"]:
         logit = state.net(state.net.evidence(batch, state.normalizer))
-        return state.pay(self, logit, batch, scene.discount)
+        return state.reward(self, logit, batch, context.discount)
 
     saved_score = score

@@ -17,9 +17,9 @@ from tutelage.core.fields import Positive, Size
 from tutelage.maths.adversarial import bottleneck_kl, cross_entropy, gradient_penalty
 from tutelage.nets.discriminator import Discriminator
 from tutelage.nets.layers import parameter
-from tutelage.parts.adversary import Adversarial, Contest, both_sides
+from tutelage.parts.adversary import Adversarial, DiscriminatorState, both_sides
 from tutelage.parts.optimize import Metrics
-from tutelage.parts.rewarding import RewardSetup, Scene
+from tutelage.parts.rewarding import RewardContext, RewardSetup
 
 
 class Bottleneck(NamedTuple):
@@ -28,7 +28,7 @@ class Bottleneck(NamedTuple):
 
 
 class VAILState(NamedTuple):
-    contest: Contest
+    discriminator: DiscriminatorState
     beta: Any
     """The constraint's Lagrange multiplier."""
 
@@ -43,12 +43,16 @@ class VAIL(Adversarial):
 
     def init(self, setup: RewardSetup) -> VAILState:
         net = Bottleneck(self.network(setup), parameter(np.zeros(self.encoding_size)))
-        return VAILState(Contest.begin(net, setup), np.zeros((), np.float32))
+        return VAILState(DiscriminatorState.begin(net, setup), np.zeros((), np.float32))
 
-    def update(self, state: VAILState, batch: Batch, scene: Scene) -> tuple[VAILState, Metrics]:
-        contest, (noise_key, blend_key) = state.contest, jax.random.split(scene.key)
-        reader = contest.net.discriminator
-        both = both_sides(lambda rows: reader.evidence(rows, contest.normalizer), batch, scene)
+    def update(
+        self, state: VAILState, batch: Batch, context: RewardContext
+    ) -> tuple[VAILState, Metrics]:
+        discriminator, (noise_key, blend_key) = state.discriminator, jax.random.split(context.key)
+        reader = discriminator.net.discriminator
+        both = both_sides(
+            lambda rows: reader.evidence(rows, discriminator.normalizer), batch, context
+        )
 
         def loss(net: Bottleneck) -> tuple[Array, Metrics]:
             mean, head = net.discriminator.code(both), net.discriminator.head
@@ -63,14 +67,16 @@ class VAIL(Adversarial):
                 value += self.gradient_penalty * metrics["penalty"]
             return value, metrics
 
-        contest, metrics = contest.step(self, loss, batch)
+        discriminator, metrics = discriminator.step(self, loss, batch)
         beta = jnp.maximum(0, state.beta + self.beta_step * (metrics["kl"] - self.kl_target))
-        return VAILState(contest, beta), metrics | {"beta": beta}
+        return VAILState(discriminator, beta), metrics | {"beta": beta}
 
-    def score(self, state: VAILState, batch: Batch, scene: Scene) -> Float[Array, " rows"]:
+    def score(
+        self, state: VAILState, batch: Batch, context: RewardContext
+    ) -> Float[Array, " rows"]:
         """From the code's mean, with no noise."""
-        contest, net = state.contest, state.contest.net.discriminator
-        logit = net(net.evidence(batch, contest.normalizer))
-        return contest.pay(self, logit, batch, scene.discount)
+        discriminator, net = state.discriminator, state.discriminator.net.discriminator
+        logit = net(net.evidence(batch, discriminator.normalizer))
+        return discriminator.reward(self, logit, batch, context.discount)
 
     saved_score = score

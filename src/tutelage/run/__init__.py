@@ -1,1 +1,1 @@
-"""From settings to a finished run folder."""
+"""From settings to the stages of a run, and seeing them through."""

@@ -3,13 +3,13 @@
 import numpy as np
 from jaxtyping import Float
 
+from tutelage.buffers.demonstrations import Recordings
+from tutelage.config.settings import Settings
 from tutelage.core import spaces, tree
 from tutelage.core.actions import ActionCodec, with_bounds
 from tutelage.core.errors import InputError
 from tutelage.maths.statistics import Moments
-from tutelage.run.demonstrations import Recordings
-from tutelage.run.display import Display
-from tutelage.run.settings import Settings
+from tutelage.system.display import Display
 
 LOOSE = 50
 """Bounds that are this many times wider than the data's actions stand for "no limit". A network's

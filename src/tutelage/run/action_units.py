@@ -6,11 +6,11 @@ from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
 from tutelage.core.spaces import summary
-from tutelage.data import fit
+from tutelage.data.checks import fit
 from tutelage.data.dataset import ActionUnits, Dataset
 from tutelage.envs.action_units import are_normalised
 from tutelage.envs.make import EnvSettings
-from tutelage.run.display import Display
+from tutelage.system.display import Display
 
 
 def settle(

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tutelage.buffers.demonstrations import OWN
+from tutelage.config.settings import DataSettings, combine
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, suggest
 from tutelage.data.dataset import ActionUnits
-from tutelage.run.demonstrations import OWN
 from tutelage.run.plan import field_names, settings_of
-from tutelage.run.settings import DataSettings, combine
 
 TAKEN = (
     "policy",

@@ -3,28 +3,29 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-from tutelage.core import fields, files
+from tutelage.buffers.demonstrations import OWN, Datasets
+from tutelage.buffers.replay import Replay, default_capacity
+from tutelage.collect.behaviour import BehaviourPolicy
+from tutelage.collect.expert import Expert, ExpertSettings, is_run
+from tutelage.collect.guard import Guard, GuardSettings
+from tutelage.collect.likeness import Likeness
+from tutelage.collect.local import CollectorSettings, blank_rows
+from tutelage.collect.statistics import EpisodeStatistics
+from tutelage.collect.tether import Tether, TetherSettings
+from tutelage.config.settings import Settings
+from tutelage.core import fields
 from tutelage.core.errors import InputError
 from tutelage.maths.reward_units import RewardMeter, RewardUnits
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
-from tutelage.parts.interfaces import FromReplay
+from tutelage.parts.interfaces import OffPolicy
+from tutelage.parts.updater import Updater
 from tutelage.run import plan
-from tutelage.run.behaviour import Behaviour
-from tutelage.run.collector import Collector
-from tutelage.run.commons import Commons
-from tutelage.run.demonstrations import OWN, Library
-from tutelage.run.experience import Experience
-from tutelage.run.expert import Expert, ExpertSettings, is_run
-from tutelage.run.feeds import ReplayFeed, RolloutFeed
-from tutelage.run.guard import Guard, GuardSettings
-from tutelage.run.likeness import Likeness
-from tutelage.run.online import OnlineDriver
-from tutelage.run.replay import Replay, default_capacity
-from tutelage.run.settings import Settings
-from tutelage.run.tether import Tether, TetherSettings
-from tutelage.run.ticker import Ticker
-from tutelage.run.troupe import Casting, blank_rows
+from tutelage.run.resources import Resources
+from tutelage.store.experience import Experience
+from tutelage.system import files
+from tutelage.training.feeds import ReplayFeed, RolloutFeed
+from tutelage.training.online import OnlineDriver
 
 
 class Playing(NamedTuple):
@@ -46,31 +47,31 @@ class Origins(NamedTuple):
 
 def assemble(
     settings: Settings,
-    ticker: Ticker,
+    updater: Updater,
     blueprint: Blueprint,
     statistics: Statistics,
-    library: Library,
-    commons: Commons,
+    datasets: Datasets,
+    resources: Resources,
     origins: Origins,
 ) -> Playing:
-    learner: Any = ticker.learner
-    shown_in, steps = commons.judged_in, settings.steps or 0
-    assert shown_in is not None
-    each = shown_in.count if shown_in.is_vector else settings.envs or learner.default_envs
+    learner: Any = updater.learner
+    eval_env, steps = resources.eval_env, settings.steps or 0
+    assert eval_env is not None
+    each = eval_env.count if eval_env.is_vector else settings.envs or learner.default_envs
     envs = each * max(1, settings.workers)
     explorer, explore = plan.make_explorer(settings, learner)
-    if getattr(explorer, "wants_layer_norm", False) and not ticker.networks.actor.body.norms:
-        commons.display.warn("Parameter noise works poorly without learner.layer_norm=true.")
-    behaviour = Behaviour(explorer, ticker.networks.actor, each, ticker.actor_leaves)
+    if getattr(explorer, "wants_layer_norm", False) and not updater.networks.actor.body.norms:
+        resources.display.warn("Parameter noise works poorly without learner.layer_norm=true.")
+    behaviour = BehaviourPolicy(explorer, updater.networks.actor, each, updater.actor_leaves)
     settings, warmup = dataclasses.replace(settings, envs=each, explore=explore), 0
 
     measured = not (settings.rewards or settings.expert)
-    meter = RewardMeter(learner.discount, isinstance(learner, FromReplay), measured)
+    meter = RewardMeter(learner.discount, isinstance(learner, OffPolicy), measured)
     if measured and origins.reward_units is not None:
         meter.adopt(origins.reward_units)
 
     feed: RolloutFeed | ReplayFeed
-    if isinstance(learner, FromReplay):
+    if isinstance(learner, OffPolicy):
         row = blank_rows(blueprint, 1)._replace(log_prob=None)
         size = learner.buffer_size or default_capacity(row)
         warmup = (
@@ -79,44 +80,48 @@ def assemble(
         settled = settings.learner | {"buffer_size": size, "warmup_steps": warmup}
         settings = dataclasses.replace(settings, learner=settled)
         learner = dataclasses.replace(learner, warmup_steps=warmup)
-        shown = library[OWN] if learner.demo_share != 0 and OWN in library else None
+        shown = datasets[OWN] if learner.demo_share != 0 and OWN in datasets else None
         replay = Replay(row, min(size, origins.env_steps + steps), shown.rows if shown else 0)
         if origins.replay is not None and not settings.expert:
             replay.state = origins.replay
         if shown is not None and shown.host.reward is not None:
             meter.add(shown.host.reward, shown.host.terminated)
         adapted = None if settings.workers else behaviour
-        feed = ReplayFeed(learner, ticker, adapted, replay, envs, shown, meter)
+        feed = ReplayFeed(learner, updater, adapted, replay, envs, shown, meter)
     else:
-        feed = RolloutFeed(learner, ticker, envs, meter)
+        feed = RolloutFeed(learner, updater, envs, meter)
 
     guarding, tethering, asking = (
-        _guarding(settings, library),
+        _guarding(settings, datasets),
         _tethering(settings),
         _asking(settings),
     )
     likeness = None
     if guarding and guarding.by == "likeness":
-        demos = library[OWN]
+        demos = datasets[OWN]
         likeness = Likeness(blueprint.observations, demos.host.obs, demos.recordings.ending_rate)
-    guard = Guard(guarding, ticker, envs, steps, likeness) if guarding else None
+    guard = Guard(guarding, updater, envs, steps, likeness) if guarding else None
     trunk = settings.trunk.name
-    expert = Expert(asking, shown_in, each, blueprint.actions, trunk) if asking else None
+    expert = Expert(asking, eval_env, each, blueprint.actions, trunk) if asking else None
     random_steps = warmup if origins.from_scratch else 0
-    casting = Casting(blueprint, expert, steps, random_steps, guard is not None, settings.record)
-    troupe, experience = commons.troupe(each, behaviour, casting), None
+    casting = CollectorSettings(
+        blueprint, expert, steps, random_steps, guard is not None, settings.record
+    )
+    collector, experience = resources.collector(each, behaviour, casting), None
     if settings.record:
-        experience = Experience(shown_in, each, origins.env_steps)
-    collector = Collector(troupe, guard, Tether(tethering) if tethering else None, experience)
+        experience = Experience(eval_env, each, origins.env_steps)
+    episodes = EpisodeStatistics(
+        collector, guard, Tether(tethering) if tethering else None, experience
+    )
     running = settings.statistics == "running"
     driver = OnlineDriver(
-        ticker,
+        updater,
         blueprint,
         statistics,
-        library,
+        datasets,
         settings.seed,
         behaviour,
-        collector,
+        episodes,
         feed,
         running,
         meter,
@@ -128,7 +133,7 @@ def assemble(
     return Playing(driver, experience, dataclasses.replace(settings, **in_full))
 
 
-def _guarding(settings: Settings, library: Library) -> GuardSettings | None:
+def _guarding(settings: Settings, datasets: Datasets) -> GuardSettings | None:
     if not (guarding := fields.build(GuardSettings, settings.guard, "guard.")).episodes:
         if settings.guard and "episodes" not in settings.guard:
             raise InputError("There is no guard until it has trials. Set guard.episodes=8.")
@@ -138,7 +143,7 @@ def _guarding(settings: Settings, library: Library) -> GuardSettings | None:
             "A guard protects a policy that is good already, under statistics that stay as they "
             "are. Start from --init or from an earlier stage, and leave `statistics` out."
         )
-    if guarding.by == "likeness" and OWN not in library:
+    if guarding.by == "likeness" and OWN not in datasets:
         raise InputError("guard.by=likeness compares with demonstrations. Give them with --data.")
     if settings.expert:
         raise InputError("A guard's trials cannot be mixed with an expert's help. Leave one out.")

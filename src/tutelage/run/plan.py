@@ -5,21 +5,17 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from jaxtyping import Float
-
-from tutelage.core import fields, registry, spaces
-from tutelage.core.conform import Layout
+from tutelage.config.settings import Settings
+from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.form import Form
 from tutelage.data.dataset import Dataset
-from tutelage.data.table import has_masks
-from tutelage.maths.reward_units import RewardUnits, offset_of
+from tutelage.data.table import all_rewards, has_masks
+from tutelage.maths.reward_units import offset_of
 from tutelage.maths.statistics import typical_size
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
-from tutelage.parts.interfaces import Explorer, FromLogs, FromReplay, FromRollouts, Learner
-from tutelage.run.settings import Settings
+from tutelage.parts.interfaces import Explorer, Learner, Offline, OffPolicy, OnPolicy
 
 ADVERSARIAL = ("gail", "vail", "airl")
 """The presets, which --algo takes beside the learners."""
@@ -31,7 +27,7 @@ ENV_STEPS = 100_000
 
 
 def plays(learner: object) -> bool:
-    return isinstance(learner, FromRollouts | FromReplay)
+    return isinstance(learner, OnPolicy | OffPolicy)
 
 
 def will_play(algo: Any) -> bool:
@@ -40,7 +36,7 @@ def will_play(algo: Any) -> bool:
         not isinstance(algo, str) or not algo.isidentifier() or algo in registry.names("learner")
     )
     part = registry.resolve("learner", algo) if known else None
-    return issubclass(part, FromRollouts | FromReplay) if inspect.isclass(part) else plays(part)
+    return issubclass(part, OnPolicy | OffPolicy) if inspect.isclass(part) else plays(part)
 
 
 def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
@@ -117,26 +113,15 @@ def with_reward_scale(learner: Any, dataset: Dataset, name: str) -> Any:
     return dataclasses.replace(learner, reward_scale=scale, reward_offset=offset)
 
 
-def all_rewards(dataset: Dataset) -> Float[np.ndarray, " steps"]:
-    return np.concatenate([e.rewards for e in dataset if e.rewards is not None])
-
-
 def usual_scale(dataset: Dataset) -> float:
     return float(f"{1 / typical_size(all_rewards(dataset)):.3g}")
-
-
-def reward_units_of(learner: object) -> RewardUnits:
-    if not isinstance(learner, FromLogs):
-        return RewardUnits()
-    offset = learner.reward_offset or 0.0
-    return RewardUnits(learner.reward_scale or 1.0, offset, learner.discount * bool(offset))
 
 
 def make_explorer(settings: Settings, learner: Any) -> tuple[Explorer[Any], dict[str, Any]]:
     """The explorer, and its settings in full."""
     options = dict(settings.explore)
     name = options.pop("name", None) or getattr(learner, "explorer", "sample")
-    if isinstance(learner, FromRollouts) and name != "sample":
+    if isinstance(learner, OnPolicy) and name != "sample":
         raise InputError(
             f"{registry.name_of(settings.algo)} learns from its own samples, so it takes no other "
             "explorer. Leave `explore` out, or use --algo ddpg, td3, sac or dqn."
@@ -181,10 +166,6 @@ def settings_of(part: Any, named: Any, options: Mapping[str, Any]) -> dict[str, 
     return dict(options)
 
 
-def has_images(observations: Layout) -> bool:
-    return any(map(spaces.is_image, observations.leaves))
-
-
 def default_updates(rows: int, batch_size: int, images: bool) -> int:
     """Thirty passes over the data, within limits. An update on images costs hundreds of others."""
     passes = 100 * round(30 * rows / batch_size / 100)
@@ -203,13 +184,13 @@ def with_schedule(settings: Settings, steps: int, learner: object) -> Settings:
             asked = "--stop-at-return" if target is not None else "Evaluation"
             raise InputError(f"{asked} needs an environment to play in. Pass --env.")
     elif every is None:
-        improves = plays(learner) or isinstance(learner, FromLogs) or target is not None
+        improves = plays(learner) or isinstance(learner, Offline) or target is not None
         every = max(1, steps // EVALUATIONS) if improves else steps
     elif every == 0 and target is not None:
         raise InputError("--stop-at-return needs evaluations. Set evaluation.every above 0.")
     keep_every = settings.keep_every
     if keep_every is None:
-        keep_every = max(1, steps // KEPT) if isinstance(learner, FromLogs) else 0
+        keep_every = max(1, steps // KEPT) if isinstance(learner, Offline) else 0
     return dataclasses.replace(
         settings,
         steps=steps,

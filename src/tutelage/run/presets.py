@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from tutelage.buffers.demonstrations import Recordings
+from tutelage.config.settings import Settings, combine
 from tutelage.core.errors import InputError
+from tutelage.data.checks.fit import check_fit
 from tutelage.data.dataset import Dataset, facts
-from tutelage.data.fit import check_fit
+from tutelage.data.table import all_rewards
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
 from tutelage.run import action_bounds, action_units, plan
-from tutelage.run.commons import Commons
-from tutelage.run.demonstrations import Recordings
-from tutelage.run.joining import IMAGE_BATCH
-from tutelage.run.settings import Settings, combine
+from tutelage.run.losses import IMAGE_BATCH
+from tutelage.run.resources import Resources
 
 MAX_CLONE_UPDATES = 10_000
 
@@ -42,36 +43,36 @@ FROM_A_GOOD_START = {"learning_rate": 3e-4, "warmup_steps": 1000, "actor_hold": 
 TRIAL_EPISODES = 8
 
 
-def expand(settings: Settings, commons: Commons) -> Settings:
+def expand(settings: Settings, resources: Resources) -> Settings:
     """The settings with a choice made and a preset spelt out, as config.yaml then holds them."""
-    settings = _with_action_units(settings, commons)
+    settings = _with_action_units(settings, resources)
     if settings.algo is None:
-        settings, reason = _choose(settings, commons)
-        commons.display.note(f"No --algo was given. {reason}")
+        settings, reason = _choose(settings, resources)
+        resources.display.note(f"No --algo was given. {reason}")
     if settings.algo in plan.ADVERSARIAL:
-        return _adversarial(settings, commons)
-    if settings.algo == "dagger" and commons.recordings is not None:
-        return _after(settings, "bc", commons)
+        return _adversarial(settings, resources)
+    if settings.algo == "dagger" and resources.recordings is not None:
+        return _after(settings, "bc", resources)
     return settings
 
 
-def _with_action_units(settings: Settings, commons: Commons) -> Settings:
+def _with_action_units(settings: Settings, resources: Resources) -> Settings:
     """Settled once, so that every stage, a resume and a later comparison read the data alike."""
-    demos, stepper = commons.recordings, commons.judged_in
+    demos, stepper = resources.recordings, resources.eval_env
     if settings.action_units or demos is None or stepper is None:
         return settings
     check_fit(demos.dataset, stepper.observations, stepper.actions, stepper.name)
     codec = action_bounds.as_stated(settings, stepper.actions)
     env = settings.env if settings.action_bounds is None else None
-    units = action_units.settle(demos.dataset, codec, env, commons.display, "--action-units ")
+    units = action_units.settle(demos.dataset, codec, env, resources.display, "--action-units ")
     return dataclasses.replace(settings, action_units=units)
 
 
-def _choose(settings: Settings, commons: Commons) -> tuple[Settings, str]:
+def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
     def just(algo: str, why: str) -> tuple[Settings, str]:
         return dataclasses.replace(settings, algo=algo), f"Choosing {algo}, since {why}."
 
-    stepper, demos = commons.judged_in, commons.recordings
+    stepper, demos = resources.eval_env, resources.recordings
     if settings.expert:
         return just("dagger", "there is an expert to ask")
     if demos is None:
@@ -93,7 +94,7 @@ def _choose(settings: Settings, commons: Commons) -> tuple[Settings, str]:
         return just("gail", "the demonstrations have no actions to clone")
     start = f"Learning from the log first, since {unevenness}" if unevenness else "Cloning first"
     start = start if _has_no_start(settings) else "Starting as the settings say"
-    return _improving(settings, "iql" if unevenness else "bc", stepper, demos, commons), (
+    return _improving(settings, "iql" if unevenness else "bc", stepper, demos, resources), (
         f"{start}; then improving, since there is an environment with a reward. If it has none, "
         "set rewards.env.weight=0. To stop at the clone, pass --algo bc."
     )
@@ -125,17 +126,17 @@ def _better_part(dataset: Dataset) -> Dataset | None:
 def _far_above(best: float, mean: float, dataset: Dataset) -> bool:
     """Where every step is paid, luck in the start explains a gap that is small beside what the
     worst and the best reward would add up to."""
-    rewards = plan.all_rewards(dataset)
+    rewards = all_rewards(dataset)
     reach = np.ptp(np.append(rewards, 0)) * max(map(len, dataset)) * np.mean(rewards != 0)
     return bool(best - mean > max(0.3 * abs(best), 0.3 * abs(mean), 0.1 * reach))
 
 
 def _improving(
-    settings: Settings, first: str, stepper: Stepper, demos: Recordings, commons: Commons
+    settings: Settings, first: str, stepper: Stepper, demos: Recordings, resources: Resources
 ) -> Settings:
     """A log of mixed quality is learned from, but not imitated."""
     steps = settings.steps or plan.ENV_STEPS
-    paid = demos.dataset.returns is not None and bool(plan.all_rewards(demos.dataset).any())
+    paid = demos.dataset.returns is not None and bool(all_rewards(demos.dataset).any())
     started = settings.stages != [] or settings.init is not None
     parts: dict[str, Any] = {"guard": {"episodes": TRIAL_EPISODES * started}, "rewards": {}}
     better = None if demos.streams else _better_part(demos.dataset)
@@ -164,19 +165,19 @@ def _improving(
     elif started:
         parts["learner"] = {"actor_hold": min(120, steps // 250)}  # Three rollouts, or a tenth.
     algo = "td3" if _bounded(stepper) else "ppo"
-    return _after(_laid_under(settings, parts, algo=algo), first, commons)
+    return _after(_laid_under(settings, parts, algo=algo), first, resources)
 
 
 def _pays_as_it_goes(demos: Recordings) -> bool:
     """With no goal and no rare prize to look ahead to, critics learn sooner by a short horizon."""
-    sizes = np.abs(plan.all_rewards(demos.dataset))
+    sizes = np.abs(all_rewards(demos.dataset))
     return not demos.ending_rate and bool(sizes.mean() > 0.1 * sizes.max())
 
 
 def _scale(dataset: Dataset, first: str) -> float:
     """The weight at which the demonstrations earn about 1 a step, as a discriminator pays. A rare
     reward is held to what critics can soon reach, and IQL's critics keep their own scale."""
-    sizes = np.abs(plan.all_rewards(dataset))
+    sizes = np.abs(all_rewards(dataset))
     if first == "iql":
         return plan.usual_scale(dataset)
     return float(f"{min(1 / sizes.mean(), 100 / sizes.max()):.3g}")
@@ -194,11 +195,11 @@ def _level(dataset: Dataset, ending_rate: float, time_limit: int | None) -> floa
     return float(f"{mean - 0.15 * abs(mean):.4g}")
 
 
-def _adversarial(settings: Settings, commons: Commons) -> Settings:
-    name, stepper = settings.algo, commons.judged_in
+def _adversarial(settings: Settings, resources: Resources) -> Settings:
+    name, stepper = settings.algo, resources.eval_env
     if stepper is None:
         raise InputError(f"{name} learns by playing. Pass --env, or use --algo bc.")
-    if (demos := commons.recordings) is None:
+    if (demos := resources.recordings) is None:
         raise InputError(f"{name} imitates demonstrations. Give them with --data.")
     bounded = _bounded(stepper)
     algo = "ppo" if not bounded else "sac" if name == "airl" else "td3"  # AIRL needs probabilities.
@@ -213,12 +214,12 @@ def _adversarial(settings: Settings, commons: Commons) -> Settings:
         parts["guard"] = {"episodes": TRIAL_EPISODES, "by": "likeness"}
     envs = settings.envs or (8 if bounded else None)
     settings = _laid_under(settings, parts, algo=algo, envs=envs)
-    return _after(settings, "bc", commons) if cloned else settings
+    return _after(settings, "bc", resources) if cloned else settings
 
 
-def _after(settings: Settings, first: str, commons: Commons) -> Settings:
+def _after(settings: Settings, first: str, resources: Resources) -> Settings:
     """With an earlier stage whose actor suits the last, unless the run has another start."""
-    demos, stepper = commons.recordings, commons.judged_in
+    demos, stepper = resources.recordings, resources.eval_env
     if not _has_no_start(settings) or demos is None or stepper is None:
         return settings
     last = plan.make_learner(settings, None)
@@ -226,7 +227,7 @@ def _after(settings: Settings, first: str, commons: Commons) -> Settings:
     shared += ["critic_hidden", "critics"] * (first == "iql" and hasattr(last, "critics"))
     stage: dict[str, Any] = {"algo": first, "learner": {key: getattr(last, key) for key in shared}}
     if first == "bc":
-        usual = plan.default_updates(_rows(demos), 128, plan.has_images(stepper.observations))
+        usual = plan.default_updates(_rows(demos), 128, stepper.observations.has_images)
         stage["steps"] = min(usual, MAX_CLONE_UPDATES)
     return dataclasses.replace(settings, stages=[stage])
 
@@ -247,7 +248,7 @@ def _off_policy(stepper: Stepper) -> dict[str, Any]:
 
 
 def _cloning(stepper: Stepper) -> dict[str, Any]:
-    return {"batch_size": IMAGE_BATCH if plan.has_images(stepper.observations) else 128}
+    return {"batch_size": IMAGE_BATCH if stepper.observations.has_images else 128}
 
 
 def _bounded(stepper: Stepper) -> bool:

@@ -14,15 +14,16 @@ from pathlib import Path
 
 import gymnasium
 
-from tutelage.core import fields, files, outputs, registry, stopping
+from tutelage.config.references import references
+from tutelage.config.settings import Settings
+from tutelage.core import fields, registry
 from tutelage.data.sources import is_path
 from tutelage.run import plan, session
-from tutelage.run.commons import Hiring
-from tutelage.run.display import Display
-from tutelage.run.folder import RUN
-from tutelage.run.references import references
+from tutelage.run.resources import ClusterFactory
 from tutelage.run.result import Run
-from tutelage.run.settings import Settings
+from tutelage.store.folder import RUN
+from tutelage.system import files, outputs, stopping
+from tutelage.system.display import Display
 
 
 class _Aside(Display):
@@ -46,7 +47,7 @@ def repeat(
     seeds: Sequence[int],
     force: bool,
     display: Display,
-    hire: Hiring,
+    make_cluster: ClusterFactory,
     inputs: Sequence[Path],
 ) -> list[Run]:
     """Each seed claims its own folder when its turn comes, but any refusal comes at once."""
@@ -62,15 +63,17 @@ def repeat(
                 outputs.reading(inputs)
                 _find_inputs(settings)
         if _suits_threads(settings):
-            return _in_threads(each, force, display, hire)
-        return [session.start(one, force, display.another(), None, hire) for one in each]
+            return _in_threads(each, force, display, make_cluster)
+        return [session.start(one, force, display.another(), None, make_cluster) for one in each]
 
 
-def _in_threads(each: Sequence[Settings], force: bool, display: Display, hire: Hiring) -> list[Run]:
+def _in_threads(
+    each: Sequence[Settings], force: bool, display: Display, make_cluster: ClusterFactory
+) -> list[Run]:
     halted = threading.Event()
 
     def train(one: Settings) -> Run:
-        run = session.start(one, force, _Aside(display, halted), None, hire)
+        run = session.start(one, force, _Aside(display, halted), None, make_cluster)
         display.note(str(run))
         return run
 

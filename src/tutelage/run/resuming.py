@@ -5,23 +5,32 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from tutelage.core import fields, registry, swap
+from tutelage.buffers.demonstrations import OWN
+from tutelage.config.references import Reference
+from tutelage.config.settings import (
+    OF_ENTRIES,
+    Settings,
+    combine,
+    entries_in,
+    stages_in,
+    to_settings,
+)
+from tutelage.config.text import is_unnamed, leaves
+from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, TutelageError
-from tutelage.core.work_folder import WorkFolder
 from tutelage.data.formats.detect import find_files
-from tutelage.run import checkpoints, experience, keeper, paying, plan, presets
-from tutelage.run.checkpoints import Checkpoint
-from tutelage.run.commons import Commons, Hiring
-from tutelage.run.demonstrations import OWN
-from tutelage.run.device import use_compile_cache
-from tutelage.run.display import Display
-from tutelage.run.folder import RUN, RunFolder
-from tutelage.run.references import Reference
+from tutelage.run import plan, presets, rewards
+from tutelage.run.resources import ClusterFactory, Resources
 from tutelage.run.result import Run
 from tutelage.run.session import Session, place_of
-from tutelage.run.settings import OF_ENTRIES, Settings, combine, entries_in, stages_in, to_settings
-from tutelage.run.sweep_plan import is_unnamed, leaves
-from tutelage.run.trust import StoredConfig
+from tutelage.store import checkpoint_manager, checkpoints, experience
+from tutelage.store.checkpoints import Checkpoint
+from tutelage.store.device import use_compile_cache
+from tutelage.store.folder import RUN, RunFolder
+from tutelage.store.trust import StoredConfig
+from tutelage.system import swap
+from tutelage.system.display import Display
+from tutelage.system.work_folder import WorkFolder
 
 FIXED = (
     "algo", "init", "seed", "envs", "action_units", "action_bounds", "out",
@@ -38,7 +47,7 @@ def resume(
     changes: Mapping[str, Any],
     display: Display,
     callback: Any,
-    hire: Hiring,
+    make_cluster: ClusterFactory,
     trust: bool = False,
     vouched: Mapping[str, Any] | None = None,
 ) -> Run:
@@ -56,7 +65,7 @@ def resume(
             _go_on_as_in_format_1(config.values)
         values = combine(config.values, changes, {"out": path})
         unvouched = config.unvouched(values, combine(vouched or {}, changes))
-        resuming = _Resuming(folder, config, changes, display, hire)
+        resuming = _Resuming(folder, config, changes, display, make_cluster)
         outside = resuming.check_trust(unvouched, checkpoint)
         for notice in work.notices():
             display.note(notice)
@@ -68,9 +77,9 @@ def resume(
                 return finished
             resuming.check_data_as_it_was_read(checkpoint, outside)
         with ExitStack() as stack:
-            commons = Commons(settings, display, stack, hire)
-            settings = settings if checkpoint else presets.expand(settings, commons)
-            session = Session(settings, commons, callback, checkpoint)
+            resources = Resources(settings, display, stack, make_cluster)
+            settings = settings if checkpoint else presets.expand(settings, resources)
+            session = Session(settings, resources, callback, checkpoint)
             if checkpoint is not None:
                 resuming.restore(session, checkpoint, compare=not resuming.reads_otherwise)
             folder.rewrite_config(session.settings, config.mark if unvouched else None)
@@ -84,10 +93,10 @@ class _Resuming:
         config: StoredConfig,
         changes: Mapping[str, Any],
         display: Display,
-        hire: Hiring,
+        make_cluster: ClusterFactory,
     ) -> None:
         self._folder, self._config, self._changes = folder, config, changes
-        self._display, self._hire, self._path = display, hire, config.folder
+        self._display, self._make_cluster, self._path = display, make_cluster, config.folder
         data = dict(_data_sections(changes))
         self._named_again = {name for name, section in data.items() if "sources" in section}
         self.reads_otherwise = any(
@@ -127,7 +136,9 @@ class _Resuming:
             return None
         # A kill may have come between the last checkpoint and what follows it.
         with checkpoints.reading(checkpoint.folder):
-            self._folder.write(lambda run: keeper.prune(run, record["resume"], place.name))
+            self._folder.write(
+                lambda run: checkpoint_manager.prune(run, record["resume"], place.name)
+            )
         if settings.record:
             self._folder.write(lambda run: experience.end_at(run, record["env_steps"]))
         self._folder.work.complete()
@@ -148,8 +159,8 @@ class _Resuming:
         }
         settings = to_settings(combine(self._config.values, needed, {"out": self._path}))
         with ExitStack() as stack, self._unquoted(outside):
-            commons = Commons(settings, _Mute(), stack, self._hire)
-            self.restore(Session(settings, commons, None, checkpoint), checkpoint, compare=True)
+            resources = Resources(settings, _Mute(), stack, self._make_cluster)
+            self.restore(Session(settings, resources, None, checkpoint), checkpoint, compare=True)
 
     def restore(self, session: Session, checkpoint: Checkpoint, compare: bool) -> None:
         stage = session.current.stage
@@ -164,7 +175,7 @@ class _Resuming:
 
     def _compare(self, session: Session, checkpoint: Checkpoint) -> None:
         with checkpoints.reading(checkpoint.folder):
-            changed = session.current.library.changed(checkpoint.record["resume"])
+            changed = session.current.datasets.changed(checkpoint.record["resume"])
         for name in sorted(changed - self._named_again):
             raise _Changed(
                 f"The data of {self._path} has changed since it was trained. Restore it, or accept "
@@ -233,7 +244,7 @@ def _table_of(key: str) -> str | None:
 
 def _check_changes(before: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
     after = combine(before, changes)
-    keys = ("from", *paying.FIXED)
+    keys = ("from", *rewards.FIXED)
     of_rewards = [f"rewards.{name}.{key}" for name in before.get("rewards", {}) for key in keys]
     for name in (*FIXED, *of_rewards):
         old: Any = before

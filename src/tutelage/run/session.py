@@ -5,22 +5,24 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from tutelage.core import files, outputs, registry
-from tutelage.core.outputs import Output
-from tutelage.core.work_folder import WorkFolder
-from tutelage.run import listeners, plan, presets, stages
+from tutelage.config.settings import Settings
+from tutelage.core import registry
+from tutelage.run import plan, presets, stages
 from tutelage.run.assembly import Assembly
-from tutelage.run.checkpoints import Checkpoint
-from tutelage.run.commons import Commons, Hiring
-from tutelage.run.device import device, use_compile_cache
-from tutelage.run.display import Display
-from tutelage.run.folder import RUN, RunFolder
-from tutelage.run.layout import TENSORBOARD
-from tutelage.run.loop import Clock, Loop, Stage, Stop
+from tutelage.run.resources import ClusterFactory, Resources
 from tutelage.run.result import Run
-from tutelage.run.settings import Settings
-from tutelage.run.stages import Handover, Place
-from tutelage.run.trust import StoredConfig
+from tutelage.run.stages import Handover
+from tutelage.store import loggers
+from tutelage.store.checkpoints import Checkpoint
+from tutelage.store.device import device, use_compile_cache
+from tutelage.store.folder import RUN, RunFolder
+from tutelage.store.layout import TENSORBOARD
+from tutelage.store.trust import StoredConfig
+from tutelage.system import files, outputs
+from tutelage.system.display import Display
+from tutelage.system.outputs import Output
+from tutelage.system.work_folder import WorkFolder
+from tutelage.training.loop import Clock, Loop, Place, Stage, Stop
 
 
 def start(
@@ -28,7 +30,7 @@ def start(
     force: bool,
     display: Display,
     callback: Any,
-    hire: Hiring,
+    make_cluster: ClusterFactory,
     inputs: Sequence[Path] = (),
 ) -> Run:
     """`inputs` are files that have been read already, such as the configuration."""
@@ -45,10 +47,10 @@ def start(
 
         # With neither `out` nor `algo`, the folder has no name until the data has been read.
         claimed = None if settings.out is None and settings.algo is None else claim(settings.algo)
-        commons = Commons(settings, display, stack, hire)
-        expanded = presets.expand(settings, commons)
+        resources = Resources(settings, display, stack, make_cluster)
+        expanded = presets.expand(settings, resources)
         output, folder = claimed or claim(expanded.algo)
-        session = Session(expanded, commons, callback, resumed=None)
+        session = Session(expanded, resources, callback, resumed=None)
         output.stop_protecting()
         if len(session.stages) > 1:
             display.note(f"The plan:\n{stages.describe(session.stages)}")
@@ -79,12 +81,12 @@ class Session:
     policy, so that whatever it would refuse is refused now; and again when its turn comes."""
 
     def __init__(
-        self, settings: Settings, commons: Commons, callback: Any, resumed: Checkpoint | None
+        self, settings: Settings, resources: Resources, callback: Any, resumed: Checkpoint | None
     ) -> None:
-        self._commons, self._display, self._resumed = commons, commons.display, resumed
-        self._callbacks = [] if callback is None else [listeners.calling(callback)]
+        self._resources, self._display, self._resumed = resources, resources.display, resumed
+        self._callbacks = [] if callback is None else [loggers.calling(callback)]
         if settings.tensorboard:
-            listeners.check_tensorboard()
+            loggers.check_tensorboard()
         self.stages, self._counted = stages.split(settings), False
         """Settled as they are assembled. Until the last is `_counted`, its steps are the run's."""
         first = Place(of=len(self.stages)) if resumed is None else place_of(resumed)
@@ -93,7 +95,7 @@ class Session:
             rehearsed = self._assemble(place.after(0, 0), rehearsed.handover())
         if rehearsed is not self.current and plan.will_play(self.current.stage.settings.algo):
             self.current = self._assemble(first, resumed)  # Its environments may be closed.
-        if settings.workers and commons.cluster is not None and not commons.cluster.used:
+        if settings.workers and resources.cluster is not None and not resources.cluster.used:
             self._display.warn(
                 "The workers have nothing to do: they play for a learner, and read a Source that "
                 "asks for its worker_index. Leave `workers` out."
@@ -121,9 +123,9 @@ class Session:
             if stage.place.is_last or stopped != "steps":
                 folder.work.complete()
                 return self._result(loop, stage, reached, stopped, folder)
-            if stage.judging is not None and stage.judging.latest is not None:
-                self._display.note(f"After stage {stage.place.number}: {stage.judging.latest}")
-            returns = [] if stage.judging is None else stage.judging.recent
+            if stage.evaluations is not None and stage.evaluations.latest is not None:
+                self._display.note(f"After stage {stage.place.number}: {stage.evaluations.latest}")
+            returns = [] if stage.evaluations is None else stage.evaluations.recent
             inherited = {"eval/return_mean": returns[-1]} if returns else {}
             self.current, resumed = self._assemble(reached, self.current.handover()), None
 
@@ -131,7 +133,7 @@ class Session:
         settings = self.stages[place.number - 1]
         if place.is_last and not self._counted:
             settings, self._counted = stages.own_steps(settings, self.stages[:-1]), True
-        assembly = Assembly(settings, self._commons, place, start)
+        assembly = Assembly(settings, self._resources, place, start)
         self.stages[place.number - 1] = assembly.stage.settings
         return assembly
 
@@ -141,7 +143,7 @@ class Session:
             if stage.settings.tensorboard:
                 events = folder.work.path / TENSORBOARD / (stage.place.name or "")
                 hearing.insert(
-                    0, stack.enter_context(listeners.tensorboard(events, stage.driver.steps))
+                    0, stack.enter_context(loggers.tensorboard(events, stage.driver.steps))
                 )
             try:
                 return loop.run(hearing)
@@ -164,7 +166,7 @@ class Session:
             self._display.note(
                 f"No new policy has won a trial, so the starting one is still in charge. {remedy}"
             )
-        recordings = self._commons.recordings
+        recordings = self._resources.recordings
         returns = None if recordings is None else recordings.dataset.returns
         run = Run(
             path=folder.work.shown,
@@ -172,7 +174,7 @@ class Session:
             env_steps=reached.env_steps,
             seconds=loop.seconds,
             stopped=stopped,
-            evaluation=None if stage.judging is None else stage.judging.latest,
+            evaluation=None if stage.evaluations is None else stage.evaluations.latest,
             demonstration_return=None if returns is None else float(returns.mean()),
             metrics=loop.metrics,
             warnings=tuple(self._display.warnings),

@@ -4,35 +4,14 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tutelage.config.settings import OF_A_STAGE, Settings, combine
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, suggest
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.trained import Trained
 from tutelage.run import plan
-from tutelage.run.settings import OF_A_STAGE, Settings, combine
 
 MAX_STAGES = 100
-
-
-class Place(NamedTuple):
-    """Where a stage stands in its run, and what the stages before it have made."""
-
-    number: int = 1
-    of: int = 1
-    updates: int = 0
-    env_steps: int = 0
-
-    @property
-    def is_last(self) -> bool:
-        return self.number == self.of
-
-    @property
-    def name(self) -> str | None:
-        """Of an earlier stage, for what it leaves in the run folder."""
-        return None if self.is_last else f"stage-{self.number}"
-
-    def after(self, updates: int, env_steps: int) -> "Place":
-        return Place(self.number + 1, self.of, self.updates + updates, self.env_steps + env_steps)
 
 
 class Handover(NamedTuple):

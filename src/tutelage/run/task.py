@@ -5,27 +5,28 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tutelage.core import fields, spaces, tree
+from tutelage.buffers.demonstrations import Recordings
+from tutelage.config.settings import Settings
+from tutelage.core import fields, spaces
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
 from tutelage.core.form import Form
 from tutelage.core.tree import Tree
 from tutelage.core.words import some_of
-from tutelage.data import fit, idle, symptoms
+from tutelage.data.checks import fit, idle, symptoms
+from tutelage.data.checks.doctor import diagnose
+from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import ActionUnits, Dataset
-from tutelage.data.doctor import diagnose
 from tutelage.data.pixels import pixel_ranges
 from tutelage.data.rows import Unflagged
-from tutelage.data.survey import Survey
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
+from tutelage.judge.greedy import check_playable
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.run import action_bounds
-from tutelage.run.demonstrations import Recordings
-from tutelage.run.display import Display
-from tutelage.run.settings import Settings
+from tutelage.system.display import Display
 
 
 def choose_blueprint(
@@ -173,34 +174,4 @@ def check_labels(dataset: Dataset, blueprint: Blueprint) -> None:
         raise InputError(
             f"The policy numbers its actions {list(ours)}, and {dataset.name} {list(theirs)}. "
             "Give the policy's list as data.options.labels."
-        )
-
-
-def check_playable(blueprint: Blueprint, stepper: Stepper) -> None:
-    """Refuse an environment whose observations or actions have another form than a policy's."""
-
-    def form(layout: Layout) -> tree.Tree:
-        return layout.join([[n for n in leaf.shape or () if n != 1] for leaf in layout.leaves])
-
-    if blueprint.labels_guessed and blueprint.action_labels is not None:
-        raise InputError(
-            f"{fit.ask_for_labels(blueprint.action_labels, stepper.name)} This policy was trained "
-            "without it, so train it again."
-        )
-    mine, theirs = blueprint.actions, stepper.actions
-    fits = (
-        form(blueprint.observations) == form(stepper.observations)
-        and form(mine.layout) == form(theirs.layout)
-        and len(mine.branches) == len(theirs.branches)
-        and np.all(mine.starts >= theirs.starts)
-        and np.all(mine.starts + mine.branches <= theirs.starts + theirs.branches)
-    )
-    if not fits:
-        raise InputError(
-            f"The policy does not fit {stepper.name}.\n"
-            f"  The policy has observations {spaces.summary(blueprint.observations.space)} "
-            f"and actions {spaces.summary(mine.space)}.\n"
-            f"  {stepper.name} has observations {spaces.summary(stepper.observations.space)} "
-            f"and actions {spaces.summary(theirs.space)}.\n"
-            "  Use the environment, and the wrappers, that it was trained for."
         )

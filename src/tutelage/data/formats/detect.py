@@ -17,13 +17,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from tutelage.core import fields, outputs, swap
+from tutelage.core import fields
 from tutelage.core.errors import InputError, suggest
-from tutelage.core.files import as_path
 from tutelage.core.words import natural_order, some_of
 from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats.common import damage, episode_wise, folders, heads
 from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.system import outputs, swap
+from tutelage.system.files import as_path
 
 
 class Format(NamedTuple):

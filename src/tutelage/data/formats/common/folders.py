@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 
-from tutelage.core import swap
+from tutelage.system import swap
 
 
 def matches(pattern: Path) -> list[Path]:

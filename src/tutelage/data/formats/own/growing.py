@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from tutelage.core.episode import Episode
-from tutelage.core.outputs import Output
 from tutelage.data.formats.own import parquet_writer
 from tutelage.data.formats.own.header import Header, shard_name
 from tutelage.data.formats.own.parquet_writer import Shard
+from tutelage.system.outputs import Output
 
 SHARES = 4
 """Its shards are smaller than the usual ones by this factor, since the last is written often."""

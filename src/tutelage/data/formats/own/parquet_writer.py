@@ -9,14 +9,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tutelage.core import spaces, stopping, tree
+from tutelage.core import spaces, tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, describe
-from tutelage.core.outputs import FolderKind, Output
 from tutelage.core.spaces import Space
 from tutelage.data.dataset import ActionUnits, Dataset, check_episode, in_exact_shapes
 from tutelage.data.formats.own.header import OWN_NAME, VERSION, Header, shard_name
 from tutelage.data.rows import row_shapes
+from tutelage.system import stopping
+from tutelage.system.outputs import FolderKind, Output
 
 SHARD_BYTES = 64 * 2**20
 """Before compression. Episodes are never split, so a longer one makes a larger shard."""

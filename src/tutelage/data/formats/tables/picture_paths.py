@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tutelage.core import outputs, tree
+from tutelage.core import tree
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
 from tutelage.data import limits
@@ -15,6 +15,7 @@ from tutelage.data.formats.tables import cells
 from tutelage.data.formats.tables.cells import EMPTY, Values
 from tutelage.data.formats.tables.names import column_name, is_picture
 from tutelage.data.formats.tables.sheet import Sheet, is_text, trimmed
+from tutelage.system import outputs
 
 NUMBERS = "vector"
 """The part of an observation that holds the numbers beside its pictures."""

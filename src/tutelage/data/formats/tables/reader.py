@@ -20,7 +20,7 @@ from tutelage.core.errors import InputError, suggest
 from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.common import archives, damage, heads
 from tutelage.data.formats.common.partial_reads import Salvage
-from tutelage.data.formats.tables import containers, text
+from tutelage.data.formats.tables.files import containers, text
 from tutelage.data.formats.tables.names import SPELLINGS, Patterns, is_number, known
 
 if TYPE_CHECKING:
@@ -77,7 +77,8 @@ def _looks_like_steps(sample: bytes) -> bool:
 
 def is_stray(file: Path, **options: Any) -> bool:
     """Whether its columns show a table to be something other than steps, such as a log."""
-    from tutelage.data.formats.tables import roles, sheets
+    from tutelage.data.formats.tables import roles
+    from tutelage.data.formats.tables.files import sheets
 
     patterns = _patterns(options)
     with contextlib.suppress(roles.NoSteps):
@@ -134,7 +135,7 @@ def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:
 
 
 def _sources(files: Sequence[Path], options: Mapping[str, Any]) -> list[Source]:
-    from tutelage.data.formats.tables import sheets
+    from tutelage.data.formats.tables.files import sheets
 
     patterns, texts = _patterns(options), _texts(options)
     return [functools.partial(sheets.from_file, file, patterns, **texts) for file in files]
@@ -158,7 +159,7 @@ def is_frame(value: object) -> bool:
 
 def from_frame(frame: Any, **options: Any) -> Dataset:
     """Read a DataFrame, with the options of `read` that do not concern files."""
-    from tutelage.data.formats.tables import sheets
+    from tutelage.data.formats.tables.files import sheets
 
     allowed = inspect.signature(read).parameters.keys() - {"files", "encoding", "sheet"}
     for name in options:
@@ -169,7 +170,7 @@ def from_frame(frame: Any, **options: Any) -> Dataset:
 
 def from_loose_rows(table: Any, name: str, **options: Any) -> Dataset:
     """Read an Arrow table whose rows are in no fixed order."""
-    from tutelage.data.formats.tables import sheets
+    from tutelage.data.formats.tables.files import sheets
 
     patterns, decimal = _patterns(options), options.get("decimal")
     return _assemble([lambda: [sheets.from_loose_rows(table, name, patterns, decimal)]], options)

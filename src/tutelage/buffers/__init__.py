@@ -1,0 +1,1 @@
+"""What batches are drawn from: demonstrations, replay and rollouts."""

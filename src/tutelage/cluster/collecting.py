@@ -1,0 +1,170 @@
+"""Workers that play for a learner, a fragment of several steps at a time.
+
+All are asked together and waited for, and their steps are taken in their order, so that no result
+depends on their speed. A fragment arrives whole or not at all.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tutelage.cluster.worker import Worker, answers, packed
+from tutelage.collect.behaviour import ADAPT_EVERY, BehaviourPolicy
+from tutelage.collect.local import CollectorSettings, LocalCollector, Step, StepRequest
+from tutelage.core.batch import Batch
+from tutelage.envs.make import PortableEnv
+from tutelage.envs.play import Turn
+from tutelage.envs.stepper import on_worker
+from tutelage.parts.interfaces import Explorer
+from tutelage.store.device import use_compile_cache
+from tutelage.training.feeds import Means
+
+ADAPT_ROWS = 128
+
+WITHOUT_WORKERS = (
+    "Check that every machine has what it needs, or set workers=0 to play in the run's own "
+    "process. If only one copy may exist, also set envs=1 and evaluation.every=0."
+)
+
+
+class Request(NamedTuple):
+    seed: int
+    cue: StepRequest
+    length: int
+    weights: list[np.ndarray]
+    explorer_state: Any
+    """For a worker that has only just started."""
+
+
+class Fragment(NamedTuple):
+    steps: Step
+    """Every array has a leading axis of time."""
+    turns: list[Turn]
+    explored: list[dict[str, float]]
+    explorer_state: Any
+    warnings: list[str]
+
+
+class RemoteCollector:
+    """Rollouts are played with the weights that they will update. For replay, the next fragment is
+    played while the learner works on this one."""
+
+    def __init__(
+        self,
+        start_workers: Callable[[], list[Worker]],
+        envs: int,
+        behaviour: BehaviourPolicy,
+        total: int,
+        fragment: int,
+    ) -> None:
+        self.envs, self._total, self._fragment = envs, total, fragment
+        self._start_workers, self._behaviour = start_workers, behaviour
+        self._arrived: deque[Step] = deque()
+        self._explored = Means()
+
+    def begin(self, seed: int, steps: int) -> None:
+        self._workers, self._seed, self._asked = self._start_workers(), seed, False
+        self._losses = np.zeros(len(self._workers), int)
+
+    def step(self, cue: StepRequest) -> Step:
+        if not self._arrived:
+            if not self._asked:
+                self._ask(cue)
+            fragments: list[Fragment] = answers(self._workers)
+            steps, self._asked = cue.steps + sum(int(f.steps.real.sum()) for f in fragments), False
+            self._arrived.extend(self._joined(fragments))
+            if cue.ahead is None and steps < self._total:
+                self._ask(cue._replace(steps=steps))
+        return self._arrived.popleft()
+
+    def take_metrics(self) -> dict[str, float]:
+        return self._explored.take() | {"workers/restarts": int(self._losses.sum())}
+
+    def _ask(self, cue: StepRequest) -> None:
+        length = min(cue.ahead or self._fragment, -(-(self._total - cue.steps) // self.envs))
+        weights = list(map(np.asarray, self._behaviour.weights()))
+        state = list(map(np.asarray, self._behaviour.state.leaves))
+        cue = cue._replace(normalizer=jax.tree.map(np.asarray, cue.normalizer))
+        request = packed(Request(self._seed, cue, length, weights, state))
+        for worker in self._workers:
+            worker.ask(request)
+        self._asked = True
+
+    def _joined(self, fragments: list[Fragment]) -> Iterator[Step]:
+        self._behaviour.state.leaves = fragments[0].explorer_state
+        for metrics in fragments[0].explored:
+            self._explored.add(metrics)
+        for worker, fragment in zip(self._workers, fragments, strict=True):
+            for text in fragment.warnings:
+                worker._terms.warn(text)
+        before, self._losses = self._losses, np.array([worker.losses for worker in self._workers])
+        broken = np.repeat(self._losses > before, self.envs // len(before))
+        whole = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *(f.steps for f in fragments))
+        columns, structure = jax.tree.flatten(whole)
+        for time, row in enumerate(zip(*columns, strict=True)):
+            step: Step = jax.tree.unflatten(structure, row)
+            if fragments[0].turns:
+                step = step._replace(turns=tuple(fragment.turns[time] for fragment in fragments))
+            yield step._replace(broken=broken) if time == 0 and broken.any() else step
+
+
+class CollectorJob:
+    """The job of one worker. Its explorer adapts by itself, to what it has just played."""
+
+    def __init__(
+        self,
+        env: PortableEnv,
+        envs: int,
+        workers: int,
+        explorer: Explorer[Any],
+        actor: Any,
+        casting: CollectorSettings,
+        index: int,
+        losses: int,
+    ) -> None:
+        use_compile_cache()
+        self._index, self._losses, self._workers = index, losses, workers
+        self._weights: list[Any] = []
+        self._stepper = on_worker(env.arrive(), envs, WITHOUT_WORKERS, env.settings.pool)
+        self._behaviour = BehaviourPolicy(explorer, actor, envs, lambda: self._weights)
+        self._collector = LocalCollector(self._stepper, self._behaviour, casting, index * envs)
+        self._random_steps, self._begun = casting.random_steps, False
+
+    def work(self, request: Request) -> Iterator[Fragment | None]:
+        cue, behaviour = request.cue, self._behaviour
+        if not self._begun:
+            self._rng = np.random.default_rng([request.seed, self._index, self._losses, cue.steps])
+            self._collector.begin(int(self._rng.integers(2**31)), cue.steps)
+            behaviour.state.leaves, self._begun = request.explorer_state, True
+        self._weights, normalizer = jax.device_put((request.weights, cue.normalizer))
+        trial = cue.trial and cue.trial.share(self._index, self._workers)
+        stride, played = self._workers * self._stepper.count, []
+        for steps in range(cue.steps, cue.steps + request.length * stride, stride):
+            played.append(self._collector.step(StepRequest(steps, normalizer, trial, cue.ahead)))
+            yield None
+
+        turns = [turn for step in played for turn in step.turns]
+        stacked = jax.tree.map(_stack, *(step._replace(turns=()) for step in played))
+        explored = []
+        if cue.ahead is None and steps >= self._random_steps:
+            crossed = (steps + stride) // ADAPT_EVERY - cue.steps // ADAPT_EVERY
+            for _ in range(min(crossed, request.length)):
+                explored.append(self._adapt(stacked.rows, cue._replace(normalizer=normalizer)))
+        state = None if self._index else list(map(np.asarray, behaviour.state.leaves))
+        yield Fragment(stacked, turns, explored, state, self._stepper.notices.warnings)
+
+    def close(self) -> None:
+        self._stepper.close()
+
+    def _adapt(self, played: Batch, cue: StepRequest) -> dict[str, float]:
+        times, envs = (self._rng.integers(size, size=ADAPT_ROWS) for size in played.reward.shape)
+        table, rows = jax.tree.map(lambda column: column[times, envs], played), np.arange(len(envs))
+        found = self._behaviour.adapt(table, rows, cue.normalizer, cue.steps, self._rng)
+        return {name: float(value) for name, value in found.items()}
+
+
+def _stack(*rows: np.ndarray) -> np.ndarray:
+    return np.array(rows)  # Several times faster than np.stack, for many small rows.

@@ -1,0 +1,1 @@
+"""Collecting experience: acting in environments while a learner trains."""

@@ -1,0 +1,109 @@
+"""The expert who labels the states that a DAgger policy visits."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import Bool
+
+from tutelage.core import registry, tree
+from tutelage.core.actions import ActionCodec
+from tutelage.core.batch import Action
+from tutelage.core.errors import InputError
+from tutelage.core.fields import Natural
+from tutelage.envs.players import Asked, Player
+from tutelage.envs.stepper import Stepper
+from tutelage.envs.views import View
+from tutelage.judge.greedy import check_playable, greedy_player
+from tutelage.nets.trained import Trained
+from tutelage.store.checkpoints import Checkpoint
+from tutelage.system import files
+
+
+@dataclass(frozen=True)
+class ExpertSettings:
+    name: Any = None
+    """A function of the observation, its module:function, a Policy or a run."""
+    mode: Literal["label", "correct"] = "label"
+    """With `correct` it may answer None, and wherever it does answer, its action is taken."""
+    lead_steps: Natural = 0
+    """With `label`, the chance that its action is taken falls from 1 to 0 over these."""
+
+
+def is_run(expert: Any) -> bool:
+    if isinstance(expert, str):
+        return Path(expert).is_dir() or not registry.is_import_path(expert)
+    return isinstance(expert, os.PathLike)
+
+
+class Expert:
+    def __init__(
+        self, settings: ExpertSettings, stepper: Stepper, envs: int, codec: ActionCodec, trunk: Any
+    ) -> None:
+        self._settings, self._codec, self._envs = settings, codec, envs
+        self._trained: Trained | None = None
+        if not is_run(settings.name):
+            self._asked = Asked(settings.name, stepper.actions, "expert")
+            if self._asked.remembers and envs > 1:
+                raise InputError(
+                    f"The expert {self._asked.name} has a `reset`, so it can follow only one "
+                    "episode at a time. Set envs=1."
+                )
+        elif settings.mode == "correct":
+            raise InputError("A run never holds back, so as an expert it needs expert.mode=label.")
+        else:
+            found = Checkpoint.find(files.as_path(settings.name))
+            trained = found.policy(trunk if found.has_own_trunk else None)
+            if trained.blueprint.form.chunk > 1:
+                raise InputError(
+                    f"The expert {settings.name} plans several actions at once, so it cannot "
+                    "answer each state that another policy comes to. Use one with policy.chunk=1."
+                )
+            check_playable(trained.blueprint, stepper)
+            self._trained = trained
+
+    @cached_property
+    def _player(self) -> Player | None:
+        """Made when it is first asked, which may be on a worker."""
+        return self._trained and greedy_player(self._trained)
+
+    def advise(
+        self,
+        view: View,
+        fresh: Bool[np.ndarray, " envs"],
+        proposed: Action,
+        steps: int,
+        rng: np.random.Generator,
+    ) -> tuple[Action, Bool[np.ndarray, " envs"], Bool[np.ndarray, " envs"]]:
+        """Its actions, where it gave one, and where that one is to be taken."""
+        given = np.ones(self._envs, bool)
+        if self._player is not None:
+            self._player.begin(fresh, steps + np.arange(self._envs))
+            actions = self._player.act(view)
+        else:
+            actions = self._ask(view, fresh, self._codec.decode(proposed), given)
+        labels = self._codec.encode(actions)
+        if view.mask is not None:
+            chosen = np.take_along_axis(view.mask, labels.discrete + self._codec.offsets, axis=1)
+            if not chosen[given].all():
+                raise InputError(
+                    f"The expert {registry.name_of(self._settings.name)} chose an action that the "
+                    "mask forbids. Give it a parameter `action_mask`, and heed that."
+                )
+        if self._settings.mode == "correct":
+            return labels, given, given
+        leads = rng.random(self._envs) * self._settings.lead_steps > steps
+        return labels, given, leads
+
+    def _ask(self, view: View, fresh: np.ndarray, proposed: Any, given: np.ndarray) -> Any:
+        if fresh.any():
+            self._asked.reset()
+        rows, optional = [], self._settings.mode == "correct"
+        for env in range(self._envs):
+            answer = self._asked(view.row(env), tree.take(proposed, env), optional)
+            given[env] = answer is not None
+            rows.append(tree.take(proposed, [env]) if answer is None else answer)
+        return tree.concatenate(rows)

@@ -1,0 +1,211 @@
+"""Keeping a proven policy in charge, while the one that learns may stumble.
+
+Now and then a frozen copy of the learner's policy plays a trial of whole episodes, greedily. They
+are steps of the run like any others. It takes charge if it does as well as the present one did.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from msgspec import Meta
+
+from tutelage.collect.likeness import Likeness
+from tutelage.core.batch import Action
+from tutelage.core.tree import Tree
+from tutelage.envs.views import View
+from tutelage.nets.acting import best_of
+from tutelage.nets.actor import Actor
+from tutelage.nets.normalizer import Normalizer
+from tutelage.parts.optimize import polyak_update
+from tutelage.parts.updater import Updater
+
+AVERAGE_EVERY = 250
+AVERAGE_RATE = 0.15
+"""The candidate is an average of the learner's weights, which is steadier than the latest."""
+
+MOST_TRIALS = 50
+
+LEEWAY = 0.2
+"""How much further from the demonstrations a candidate may be than the nearest champion was."""
+
+
+@dataclass(frozen=True)
+class GuardSettings:
+    episodes: Annotated[int, Meta(ge=0, le=1000)] = 0
+    """Of a trial. 0: there is no guard."""
+    share: Annotated[float, Meta(gt=0, lt=1)] = 0.35
+    """About how much of the run goes to trials."""
+    by: Literal["return", "likeness"] = "return"
+    """`likeness` needs no reward: episodes should last and look as the demonstrations do."""
+
+
+class Trial(NamedTuple):
+    number: int
+    candidate: Actor
+    episodes: int
+
+    def share(self, worker: int, workers: int) -> "Trial":
+        return self._replace(episodes=len(range(worker, self.episodes, workers)))
+
+
+class TrialSlots:
+    """Which of some environments play a trial. Only a new episode can join one."""
+
+    def __init__(self, envs: int) -> None:
+        self.trials = self._nobody = np.zeros(envs, np.int32)
+        self._number = 0
+
+    def steer(
+        self,
+        trial: Trial | None,
+        view: View,
+        fresh: Bool[np.ndarray, " envs"],
+        normalizer: Normalizer,
+    ) -> Action | None:
+        """The candidate's actions, if any environment is on trial."""
+        if trial is None:
+            self.trials = self._nobody
+            return None
+        if trial.number != self._number:
+            self._number, self._open, self.trials = trial.number, trial.episodes, self._nobody
+            self._best = best_of(trial.candidate, normalizer)
+        if fresh.any():
+            self.trials, joining = self.trials * ~fresh, np.flatnonzero(fresh)[: self._open]
+            self.trials[joining] = trial.number
+            self._open -= len(joining)
+        return self._best(view.obs, view.mask) if self.trials.any() else None
+
+
+class Guard:
+    """The first trial is that of the starting policy, and sets the mark."""
+
+    def __init__(
+        self,
+        settings: GuardSettings,
+        updater: Updater,
+        envs: int,
+        total: int,
+        likeness: Likeness | None,
+    ) -> None:
+        self._settings, self._updater, self._total = settings, updater, total
+        self._envs, self._likeness, self._nearest = envs, likeness, math.inf
+        self._average_every = max(1, min(AVERAGE_EVERY, total // 100))
+        self.deployed: Actor = _on_host(updater.networks.actor)
+        self._average = self.deployed
+        self._record = np.full(settings.episodes, np.nan)
+        """The champion's scores in its trial."""
+        self._due = self._longest = self._promotions = self._averaged = self._opened = 0
+        self._trial: Trial | None = None
+        self._metrics: dict[str, float] = {}
+
+    def trial_at(self, steps: int, starting: bool) -> Trial | None:
+        """The one that is under way. It opens only when an episode is `starting`."""
+        if steps >= self._averaged + self._average_every:
+            latest = _on_host(self._updater.networks.actor)
+            self._average = polyak_update(self._average, latest, AVERAGE_RATE)
+            self._averaged = steps - steps % self._average_every
+        if self._trial is None and starting and self._is_due(steps):
+            self._opened += 1
+            candidate = self._average if self._marked else self.deployed
+            self._trial = Trial(self._opened, candidate, self._settings.episodes)
+            self._scores, self._spent = list[float](), 0
+            if self._likeness is not None:
+                self._likeness.forget()
+        return self._trial
+
+    def watch(
+        self, obs: Tree, real: Bool[np.ndarray, " envs"], trials: Int[np.ndarray, " envs"]
+    ) -> None:
+        """Told of every step, with the number of the trial that each environment plays."""
+        if self._trial is None:
+            return
+        self._spent += int(np.count_nonzero(trials))
+        if self._likeness is not None:
+            on_trial = real & (trials == self._trial.number)
+            self._likeness.watch(jax.tree.map(lambda rows: rows[on_trial], obs))
+
+    def call_off(self) -> None:
+        """Some of the trial's episodes may never end, so another must open."""
+        self._trial = None
+
+    def finish(self, trial: int, earned: float, length: int, steps: int) -> None:
+        """Told of every episode's end, with the number of its trial."""
+        self._longest = max(self._longest, length)
+        if self._trial is None or trial != self._trial.number:
+            return
+        self._scores.append(self._likeness.score(length) if self._likeness else earned)
+        scores = np.array(self._scores)
+        if len(scores) == self._settings.episodes:
+            distance = self._likeness.distance() if self._likeness else 0.0
+            as_good = not self._marked or _lower_bound(scores) >= _lower_bound(self._record)
+            if as_good and distance <= self._nearest + LEEWAY:
+                self._promotions += self._marked
+                self._nearest = min(self._nearest, distance)
+                self.deployed, self._record = self._trial.candidate, scores
+            self._close(steps)
+        elif self._marked and self._is_hopeless(scores):
+            self._close(steps)
+
+    def take_metrics(self) -> dict[str, float]:
+        metrics, self._metrics = self._metrics, {}
+        return metrics | {"guard/promotions": self._promotions}
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """A trial that is under way starts again on resuming, as episodes do."""
+        counts = np.array([self._due, self._longest, self._promotions, self._averaged])
+        actors = {"champion": self.deployed, "average": self._average}
+        nearest = self._likeness and np.array(self._nearest)
+        return actors | {"record": self._record, "counts": counts, "nearest": nearest}
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self.deployed, self._average = state["champion"], state["average"]
+        self._due, self._longest, self._promotions, self._averaged = state["counts"].tolist()
+        self._record = state["record"]
+        if self._likeness is not None:
+            self._nearest = float(state["nearest"])
+
+    @property
+    def _marked(self) -> bool:
+        return not math.isnan(self._record[0])
+
+    def _is_hopeless(self, scores: Float[np.ndarray, " done"]) -> bool:
+        """Whether it would lose even if the rest matched the best that either has scored."""
+        rest = np.full(len(self._record) - len(scores), max(scores.max(), self._record.max()))
+        return _lower_bound(np.concatenate([scores, rest])) < _lower_bound(self._record)
+
+    def _close(self, steps: int) -> None:
+        self._metrics = {
+            "guard/trial_mean": float(np.mean(self._scores)),
+            "guard/champion_mean": float(self._record.mean()),
+        }
+        if self._likeness is not None:
+            self._metrics["guard/trial_distance"] = self._likeness.distance()
+        self._trial = None
+        pause = round(self._spent * (1 / self._settings.share - 1))
+        self._due = steps + max(pause, self._total // MOST_TRIALS)
+
+    def _is_due(self, steps: int) -> bool:
+        """The run ends in trials, so that late learning counts; the one before leaves them room.
+        A trial may have to wait a whole episode to start, and episodes may yet grow longer."""
+        envs = self._envs
+        needed = 1.2 * (math.ceil(self._settings.episodes / envs) + 1) * envs * self._longest
+        if needed > self._total / 3:
+            return steps >= self._due
+        left = self._total - steps
+        return left <= needed or (steps >= self._due and left > 1.5 * needed)
+
+
+def _lower_bound(scores: Float[np.ndarray, " episodes"]) -> float:
+    """The mean less its standard error, so that of two equals the steadier wins."""
+    return float(scores.mean() - scores.std() / math.sqrt(len(scores)))
+
+
+def _on_host(actor: Actor) -> Actor:
+    copy: Actor = jax.tree.map(np.asarray, actor)
+    return copy

@@ -1,0 +1,92 @@
+"""Following the play: counting its steps and episodes, and telling those who need to know."""
+
+import itertools
+
+import numpy as np
+from jaxtyping import Bool
+
+from tutelage.collect.guard import Guard
+from tutelage.collect.local import Collector, Step, StepRequest
+from tutelage.collect.tether import Tether
+from tutelage.nets.normalizer import Normalizer
+from tutelage.store.experience import Experience
+
+
+class EpisodeStatistics:
+    def __init__(
+        self,
+        collector: Collector,
+        guard: Guard | None,
+        tether: Tether | None,
+        experience: Experience | None,
+    ) -> None:
+        self.guard, self.tether, self.steps = guard, tether, 0
+        self._collector, self._experience = collector, experience
+        self._finished: list[tuple[float, int]] = []
+        self._labels = self._asked_about = 0
+
+    def begin(self, seed: int) -> None:
+        self._collector.begin(seed, self.steps)
+        self._returns, self._lengths = [0.0] * self._collector.envs, [0] * self._collector.envs
+
+    def step(
+        self, normalizer: Normalizer, ahead: int | None
+    ) -> tuple[Step, Bool[np.ndarray, " envs"]]:
+        """With the rows that may be learned from: the real steps, but only those with a label,
+        and for a learner that looks `ahead` only those of its own policy."""
+        trial = self.guard.trial_at(self.steps, 0 in self._lengths) if self.guard else None
+        step = self._collector.step(StepRequest(self.steps, normalizer, trial, ahead))
+        if step.broken is not None:
+            self._forget(step.broken)
+        self._tally(step)
+        if self._experience is not None:
+            self._experience.add(step.turns, self.steps)
+        if step.labelled is not None:
+            self._labels += int(step.labelled.sum())
+            self._asked_about += len(step.labelled)
+            return step, step.real & step.labelled
+        if self.guard is not None and ahead is not None:
+            return step, step.real & (step.trials == 0)
+        return step, step.real
+
+    def take_metrics(self) -> dict[str, float]:
+        metrics: dict[str, float] = {}
+        if self._finished:
+            returns, lengths = np.mean(self._finished, axis=0).tolist()
+            metrics = {"train/return_mean": returns, "train/length_mean": lengths}
+        if self._asked_about:
+            metrics["expert/labelled"] = self._labels / self._asked_about
+        self._finished, self._labels, self._asked_about = [], 0, 0
+        for source in (self._collector, self.guard, self.tether):
+            metrics |= {} if source is None else source.take_metrics()
+        return metrics
+
+    def _tally(self, step: Step) -> None:
+        """In plain Python, which for a few environments is faster than NumPy."""
+        if self.guard is not None:
+            self.guard.watch(step.rows.obs, step.real, step.trials)
+        columns = step.real, step.reward, step.rows.terminated, step.rows.truncated
+        rows = zip(*[column.tolist() for column in columns], strict=True)
+        envs = itertools.cycle(range(self._collector.envs))
+        for env, (real, reward, terminated, truncated) in zip(envs, rows, strict=False):
+            if real:
+                self.steps += 1
+                self._returns[env] += reward
+                self._lengths[env] += 1
+            if terminated or truncated:
+                episode = self._returns[env], self._lengths[env]
+                if not step.trials[env]:
+                    self._finished.append(episode)
+                if self.tether is not None:
+                    self.tether.finish(*episode)
+                if self.guard is not None:
+                    self.guard.finish(step.trials[env], *episode, self.steps)
+                self._returns[env], self._lengths[env] = 0.0, 0
+
+    def _forget(self, broken: Bool[np.ndarray, " envs"]) -> None:
+        for env in np.flatnonzero(broken).tolist():
+            self._returns[env], self._lengths[env] = 0.0, 0
+        if self.guard is not None:
+            self.guard.call_off()
+        if self._experience is not None:
+            self._experience.cut(broken)

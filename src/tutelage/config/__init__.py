@@ -1,0 +1,1 @@
+"""Settings, their YAML, and ML-Agents' trainer files."""

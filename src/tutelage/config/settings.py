@@ -1,0 +1,306 @@
+"""Every setting of a run. Files, flags and Python keywords all end here."""
+
+import copy
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from tutelage.config.text import read_yaml
+from tutelage.core import registry
+from tutelage.core.episode import Episode
+from tutelage.core.errors import InputError, suggest
+from tutelage.core.fields import Count, Natural, Positive, build
+from tutelage.core.terminal import set_flag
+from tutelage.data.dataset import ActionUnits, Dataset
+from tutelage.envs.make import EnvSettings
+
+CONFIG = "config.yaml"
+
+FORMAT_VERSION = 2
+"""Of run folders: their configuration, their log and their checkpoints."""
+
+OF_ENTRIES = ("losses", "rewards")
+"""The sections that hold parts by name, each of which may have data of its own."""
+
+OF_A_STAGE = (
+    "algo", "steps", "learner", "losses", "rewards", "explore", "guard", "tether", "expert",
+    "envs", "statistics",
+)  # fmt: skip
+
+Bound = float | list[float]
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    source: Any
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    sources: list[Any] = field(default_factory=list)
+    """Each is a path or a Source, or a mapping of `source` and its own `options`."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """For every source."""
+    thin: Count = 1
+    """Only every so many steps of each episode are learned from."""
+    actions: bool = True
+    """False leaves the recorded actions out."""
+    mend_ends: bool = True
+    """Whether terminations that fall on a time limit are learned as truncations, episodes that ran
+    together are cut apart, and final observations from after a reset are left out."""
+    held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.1
+    """The share of episodes kept out of training, where there are at least 10. 0 also turns off
+    early stopping."""
+    stream: bool | None = None
+    """Whether files are read piece by piece while training. None: if they hold over 2 GiB."""
+    shuffle_buffer: Count = 100_000
+    """The steps held from streamed files, or from a Source that goes on for longer than that."""
+    turnover: Count = 32
+    """The steps of the shuffle buffer that are replaced for each update."""
+
+    def each(self) -> list[SourceSettings]:
+        mappings = [s if isinstance(s, Mapping) else {"source": s} for s in self.sources]
+        entries = [build(SourceSettings, mapping, "data.sources.") for mapping in mappings]
+        return [SourceSettings(entry.source, self.options | entry.options) for entry in entries]
+
+
+@dataclass(frozen=True)
+class TrunkSettings:
+    name: Any = None
+    """A trunk of your own. None: the standard one."""
+    options: dict[str, Any] = field(default_factory=dict)
+    shared: bool = False
+    """Whether actor and critics have one trunk between them, or one each."""
+
+    def __post_init__(self) -> None:
+        try:
+            json.dumps(self.options, allow_nan=False)
+        except (TypeError, ValueError):
+            raise InputError(
+                "trunk.options are saved with the policy, so they must be numbers, text, lists "
+                "and dicts. For anything else, pass a trunk that is already built."
+            ) from None
+        if self.options and self.name is None:
+            raise InputError("trunk.options are for a trunk of your own. Name it with --trunk.")
+
+
+@dataclass(frozen=True)
+class EvaluationSettings:
+    every: Natural | None = None
+    """Steps between evaluations, besides the one at the end; 0 for none at all."""
+    episodes: Annotated[int, Meta(ge=1, le=10**7)] = 10
+    envs: Annotated[int, Meta(ge=1, le=1024)] = 10
+    """The most copies of the environment that play side by side. It does not change results."""
+    workers: Annotated[int, Meta(ge=0, le=256)] = 0
+    """Processes that play while training goes on. 0: training waits, and plays them itself."""
+    timeout: Positive = 60.0
+    """The seconds for which a worker may make no step."""
+    smoothing: Annotated[int, Meta(ge=1, le=1000)] = 1
+    """The evaluations over which the return is averaged, for the log and for `stop_at_return`."""
+
+    @property
+    def copies(self) -> int:
+        return 1 if self.every == 0 or self.workers else min(self.envs, self.episodes)
+
+
+@dataclass(frozen=True)
+class ClusterSettings:
+    address: str | None = None
+    """HOST:PORT of a Ray cluster to join, or `auto`. None: Ray is started on this machine."""
+    cpus: Annotated[float, Meta(ge=0, le=1024)] = 1.0
+    """What each worker reserves of a cluster that is joined by its address."""
+    fragment: Annotated[int, Meta(ge=1, le=10**5)] = 16
+    """The steps of each environment that a worker sends at once, to a learner from replay."""
+    timeout: Positive = 60.0
+    """The seconds for which a worker may make no step."""
+    restarts: Annotated[int, Meta(ge=0, le=10**4)] = 2
+    """How often each worker may be replaced, before the run gives up."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None leaves a value to be chosen from the spaces and the size of the data."""
+
+    algo: Any = None
+    """A learner or a preset. None: chosen from what is given."""
+    init: Any = None
+    """A run whose last policy to start from."""
+    stages: list[dict[str, Any]] | None = None
+    """The stages that come before `algo`."""
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    steps: Count | None = None
+    """The run's total: environment steps if it plays, else updates."""
+    own_steps: Count | None = None
+    """Of the last stage, as its entry under `stages` gives them. `steps` wins over it."""
+    stop_at_return: float | None = None
+    stop_after_seconds: Positive | None = None
+    data: DataSettings = field(default_factory=DataSettings)
+    action_units: ActionUnits | None = None
+    """Of the logged actions. None: as the file says, else `env` unless they look normalised."""
+    action_bounds: tuple[Bound, Bound] | None = None
+    """[LOW, HIGH], each one number or a list. None: the environment's, else the data's."""
+    env: EnvSettings = field(default_factory=EnvSettings)
+    trunk: TrunkSettings = field(default_factory=TrunkSettings)
+    policy: dict[str, Any] = field(default_factory=dict)
+    learner: dict[str, Any] = field(default_factory=dict)
+    losses: dict[str, Any] = field(default_factory=dict)
+    rewards: dict[str, Any] = field(default_factory=dict)
+    explore: dict[str, Any] = field(default_factory=dict)
+    guard: dict[str, Any] = field(default_factory=dict)
+    tether: dict[str, Any] = field(default_factory=dict)
+    expert: dict[str, Any] = field(default_factory=dict)
+    envs: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    """The copies of the environment that a learner plays in, on each worker if it has any."""
+    workers: Annotated[int, Meta(ge=0, le=10_000)] = 0
+    """Ray's processes that play for the learner, and read its Sources. 0: it does so itself."""
+    cluster: ClusterSettings = field(default_factory=ClusterSettings)
+    statistics: Literal["running", "fixed", "none"] | None = None
+    """Whether those that standardise vectors follow the play, stay, or are not used."""
+    record: bool = False
+    """Whether all that is played is kept as a dataset."""
+    evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
+    log_every: Count | None = None
+    """Steps between the lines of the log."""
+    keep_every: Natural | None = None
+    """Steps between the policies that are kept beside the last and the best. 0: none."""
+    checkpoint_seconds: Positive = 60.0
+    tensorboard: bool = False
+    out: Any = None
+    """The run folder."""
+
+
+def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay settings over one another, later ones winning. Keys may be dotted."""
+    combined: dict[str, Any] = {}
+    for layer in layers:
+        for dotted, value in layer.items():
+            section, *path = str(dotted).split(".")
+            for key in reversed(path):
+                value = {key: value}
+            combined = _merged(combined, {section: _spelt_out(section, value)})
+    return combined
+
+
+def to_settings(values: Mapping[str, Any]) -> Settings:
+    if "sweep" in values:
+        raise InputError("These settings are a sweep. Run: tutelage sweep CONFIG.yaml --out DIR")
+    if "own_steps" in values:
+        raise InputError("There is no setting 'own_steps'. Did you mean 'steps'?")
+    _check_nothing_unnamed(values, "")
+    settings = build(Settings, values)
+    if settings.algo is not None or not settings.stages:
+        return settings
+    # With no `algo` of its own, the top level describes the last of the stages that are listed.
+    *before, last = map(combine, settings.stages)
+    for key in last.keys() - set(OF_A_STAGE):
+        raise InputError(f"A stage cannot have a '{key}'. {suggest(key, OF_A_STAGE)}")
+    given = {key: value for key, value in values.items() if value is not None}
+    own = {"own_steps": last.pop("steps", None), "stages": before}
+    return build(Settings, combine(last, given, own))
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    return as_config(read_yaml(path), path)
+
+
+def as_config(stored: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """What a configuration file holds. Its paths start from its folder where they exist there."""
+    values = copy.deepcopy(dict(stored))
+    check_version(values.pop("format", FORMAT_VERSION), path)
+    values.pop("versions", None)
+    values = combine(values)
+    if isinstance(stages := values.get("stages"), list):
+        values["stages"] = [combine(s) if isinstance(s, Mapping) else s for s in stages]
+
+    def anchored(source: Any) -> Any:
+        if isinstance(source, Mapping) and "source" in source:
+            return {**source, "source": anchored(source["source"])}
+        if isinstance(source, str) and source and os.path.exists(path.parent / source):  # noqa: PTH110
+            return str(path.parent / source)
+        return source
+
+    for stage in stages_in(values):
+        if "name" in stage.get("expert", {}):
+            stage["expert"]["name"] = anchored(stage["expert"]["name"])
+    for owner in [values, *entries_in(values)]:
+        if isinstance(sources := owner.get("data", {}).get("sources"), list):
+            owner["data"]["sources"] = list(map(anchored, sources))
+        for key in owner.keys() & {"init" if owner is values else "from"}:
+            owner[key] = anchored(owner[key])
+    return values
+
+
+def stages_in(values: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    before = stages if isinstance(stages := values.get("stages"), list) else []
+    return [*(stage for stage in before if isinstance(stage, Mapping)), values]
+
+
+def entries_in(values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The settings of every loss and reward."""
+    sections = [stage.get(section) for stage in stages_in(values) for section in OF_ENTRIES]
+    return [
+        entry for section in sections if isinstance(section, dict) for entry in section.values()
+    ]
+
+
+def check_version(version: Any, path: Path) -> None:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{path} has format {version!r}, and this Tutelage reads up to {FORMAT_VERSION}. "
+            "Upgrade Tutelage to open it."
+        )
+
+
+def _spelt_out(section: str, value: Any) -> Any:
+    """`env: Hopper-v4` is short for `env: {id: Hopper-v4}`, and so on."""
+    if section == "data":
+        if value is None:
+            return {"sources": []}
+        if not isinstance(value, Mapping):
+            value = {"sources": value}
+        value = {"sources" if key == "source" else key: item for key, item in value.items()}
+        sources = value.get("sources", [])
+        if not isinstance(sources, list | tuple):
+            value["sources"] = [sources]
+        elif any(isinstance(source, Episode) for source in sources):
+            value["sources"] = [Dataset(sources)]
+        return value
+    main_key = {"env": "id", "trunk": "name", "explore": "name", "expert": "name"}.get(section)
+    if main_key and not isinstance(value, Mapping):
+        return {main_key: value}
+    if section in OF_ENTRIES and isinstance(value, Mapping):
+        return {name: _spelt_out_entry(entry) for name, entry in value.items()}
+    of_keys = ("learner", "evaluation", "guard", "tether", "policy", "cluster", *OF_ENTRIES)
+    return {} if value is None and section in of_keys else value
+
+
+def _spelt_out_entry(entry: Any) -> dict[str, Any]:
+    if not isinstance(entry, Mapping):
+        return {} if entry is None else {"name": entry}
+    return {key: _spelt_out("data", v) if key == "data" else v for key, v in entry.items()}
+
+
+def _merged(base: Any, over: Any) -> Any:
+    if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
+        return over
+    return {**base, **{key: _merged(base.get(key), value) for key, value in over.items()}}
+
+
+def _check_nothing_unnamed(value: Any, key: str) -> None:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            _check_nothing_unnamed(item, f"{key}.{name}" if key else name)
+    elif isinstance(value, list):
+        for item in value:
+            _check_nothing_unnamed(item, key)
+    elif isinstance(value, str) and value.startswith(registry.UNNAMED):
+        raise InputError(
+            f"The setting '{key}' was {value}, a Python object that a file cannot hold. Pass it "
+            f"again from Python, or name it: {set_flag(key, 'module:attribute')}."
+        )

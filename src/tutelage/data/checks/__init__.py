@@ -1,0 +1,1 @@
+"""Finding the faults of recordings, and mending them."""

@@ -1,0 +1,1 @@
+"""Recording a person who plays by keyboard."""

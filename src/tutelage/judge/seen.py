@@ -1,0 +1,31 @@
+"""Whether a run has learned from a log, and from which of its episodes it has not."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from tutelage.buffers.demonstrations import OWN, held_places
+from tutelage.core.batch import Batch
+from tutelage.data.checksums import of_episodes
+from tutelage.data.dataset import Dataset
+from tutelage.store.checkpoints import Checkpoint, reading
+
+
+def held_out_of(run: Path, dataset: Dataset) -> list[int] | None:
+    """The places of the held-out episodes, or None unless this is known to be the run's data."""
+    last = Checkpoint.find(run)
+    with reading(last.folder):
+        noted = last.record["resume"]
+        if (held := noted.get("held_out")) is None or held["of"] != len(dataset):
+            return None
+        if noted["checksums"][OWN][0] != of_episodes(dataset):
+            return None
+        return held_places(held["of"], held["episodes"], held["seed"])
+
+
+def steps_of(places: list[int], dataset: Dataset, table: Batch) -> Batch:
+    """The rows of some episodes, from a table of all the dataset's steps."""
+    rows = np.repeat(np.isin(range(len(dataset)), places), list(map(len, dataset)))
+    some: Batch = jax.tree.map(lambda column: column[rows], table)
+    return some

@@ -1,0 +1,143 @@
+"""One update, as a Learner sees it. `update_actor` is where side losses join any learner."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from tutelage.core.batch import Batch
+from tutelage.core.errors import InputError
+from tutelage.nets.actor import Actor
+from tutelage.nets.foreign import Foreign
+from tutelage.nets.normalizer import Normalizer
+from tutelage.parts.optimize import Adam, Metrics
+from tutelage.parts.side_losses import LossInput, SideLoss
+
+ActorLoss: TypeAlias = Callable[[Actor], tuple[Float[Array, ""], Metrics]]
+
+
+class ActorState(NamedTuple):
+    """An Actor in training, with what its side losses own."""
+
+    actor: Actor
+    loss_params: dict[str, Foreign]
+    opt_state: Any
+    separate_opt_states: dict[str, Any]
+
+    @classmethod
+    def begin(
+        cls, actor: Actor, loss_params: dict[str, Foreign], losses: tuple[SideLoss, ...]
+    ) -> "ActorState":
+        apart = [loss.name for loss in losses if loss.joining.mode == "separate"]
+        both = actor, loss_params
+        return cls(actor, loss_params, Adam.begin(both), {name: Adam.begin(both) for name in apart})
+
+
+def draw(table: Batch, rows: Int[Array, " rows"], normalizer: Normalizer) -> Batch:
+    """Rows of a table, standardised."""
+    return standardize(gather(table, rows), normalizer)
+
+
+def gather(table: Batch, rows: Int[Array, " rows"]) -> Batch:
+    batch: Batch = jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), table)
+    return batch
+
+
+def fold(table: Batch, chains: Int[Array, "n rows"], rewards: Array, discount: float) -> Batch:
+    """Each chain of rows as one long step. A chain that is over repeats its last row."""
+    counts = jnp.concatenate([jnp.ones_like(chains[:1], bool), chains[1:] != chains[:-1]])
+    weights = counts * discount ** jnp.arange(len(chains))[:, None]
+    first = gather(table, chains[0])
+    return gather(table, chains[-1])._replace(
+        obs=first.obs,
+        action=first.action,
+        mask=first.mask,
+        reward=(weights * rewards.reshape(chains.shape)).sum(axis=0),
+        span=counts.sum(axis=0, dtype=jnp.float32),
+    )
+
+
+def at_random(table: Batch, count: int, key: PRNGKeyArray) -> Batch:
+    return gather(table, jax.random.randint(key, (count,), 0, len(table.action.discrete)))
+
+
+def standardize(batch: Batch, normalizer: Normalizer) -> Batch:
+    next_obs = None if batch.next_obs is None else normalizer(batch.next_obs)
+    return batch._replace(obs=normalizer(batch.obs), next_obs=next_obs)
+
+
+@dataclass(frozen=True)
+class UpdateContext:
+    key: PRNGKeyArray
+    updates: Int[Array, ""]
+    """How many came before this one."""
+    steps: Float[Array, ""]
+    """The run's steps so far: those of the environment, if it plays."""
+    progress: Float[Array, ""]
+    """The share of the run's steps that were made."""
+    losses: tuple[SideLoss, ...]
+    demos: Mapping[str, Batch]
+    normalizer: Normalizer
+    tether: Float[Array, ""] | None = None
+
+    def follows(self, updates: int) -> Any:
+        """Whether at least so many came before this one."""
+        return self.updates >= min(updates, 2**31 - 1) if updates else True
+
+    def update_actor(
+        self, adam: Adam, own_loss: ActorLoss, actor_state: ActorState, batch: Batch
+    ) -> tuple[ActorState, Metrics]:
+        """One step on the learner's loss with the joint losses, then one for each separate loss."""
+        joint = [loss for loss in self.losses if loss.joining.mode == "joint"]
+
+        def total(both: tuple[Actor, dict[str, Foreign]]) -> tuple[Array, Metrics]:
+            own, metrics = own_loss(both[0])
+            summed = 0 * own if any(loss.replaces for loss in joint) else own
+            for loss in joint:
+                value, more = loss(self._input(loss, own, batch, *both))
+                summed += loss.weight(self.steps, self.tether) * value
+                metrics = metrics | more
+            return summed, metrics
+
+        both, opt_state, metrics = adam.gradient_step(
+            total, (actor_state.actor, actor_state.loss_params), actor_state.opt_state
+        )
+        separate_opt_states = {}
+        for loss in (loss for loss in self.losses if loss.joining.mode == "separate"):
+
+            def alone(both: Any, loss: SideLoss = loss) -> tuple[Array, Metrics]:
+                return loss(self._input(loss, own_loss(both[0])[0], batch, *both))
+
+            # Adam is blind to a loss's scale, so here the weight multiplies the rate.
+            rate = loss.joining.learning_rate * loss.weight(self.steps, self.tether)
+            before = actor_state.separate_opt_states[loss.name]
+            both, separate_opt_states[loss.name], more = Adam(rate).gradient_step(
+                alone, both, before
+            )
+            metrics = metrics | more | {f"{loss.name}/learning_rate": rate}
+        return ActorState(*both, opt_state, separate_opt_states), metrics
+
+    def _input(
+        self,
+        loss: SideLoss,
+        own: Array,
+        batch: Batch,
+        actor: Actor,
+        loss_params: dict[str, Foreign],
+    ) -> LossInput:
+        number = sorted(other.name for other in self.losses).index(loss.name)
+        key, demos_key = jax.random.split(jax.random.fold_in(self.key, 1000 + number))
+
+        def draw_demos() -> Batch:
+            if loss.demos not in self.demos:
+                raise InputError(
+                    f"The loss '{loss.name}' needs demonstrations. Give them with --data, or with "
+                    f"--set losses.{loss.name}.data=PATH."
+                )
+            demos = at_random(self.demos[loss.demos], loss.joining.batch_size, demos_key)
+            return standardize(demos, self.normalizer)
+
+        return LossInput(own, batch, actor, loss_params[loss.name].whole(), key, draw_demos)

@@ -1,0 +1,147 @@
+"""What all the stages of a run share: its recordings, its environments and its evaluator."""
+
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, Protocol, TypeAlias
+
+from tutelage.buffers.demonstrations import Recordings
+from tutelage.collect.behaviour import BehaviourPolicy
+from tutelage.collect.compiled import CompiledCollector
+from tutelage.collect.local import Collector, CollectorSettings, LocalCollector
+from tutelage.config.settings import CONFIG, DataSettings, Settings, as_config
+from tutelage.config.text import read_yaml
+from tutelage.core.errors import InputError
+from tutelage.envs.normalizers import OBSERVATION, kept_for, left_out
+from tutelage.envs.notices import Notices
+from tutelage.envs.rules import rules_of
+from tutelage.envs.stepper import ONE_COPY, Stepper, no_further_copy
+from tutelage.judge.workers import Judge, Workers, local_judges
+from tutelage.system import files
+from tutelage.system.display import Display
+from tutelage.system.ray_on_demand import ray_on_demand
+from tutelage.training.evaluations import Evaluator, InProcess
+
+
+class Cluster(Protocol):
+    """Workers that may be on other machines. None starts before it is first asked to work."""
+
+    used: bool
+
+    def collector(
+        self, envs: int, behaviour: BehaviourPolicy, casting: CollectorSettings
+    ) -> Collector: ...
+
+    def judges(self, count: int, copies: int) -> list[Judge]: ...
+
+    def shared(self, source: Any) -> Any:
+        """A Source that gives what the workers read of this one."""
+
+
+ClusterFactory: TypeAlias = Callable[[Settings, Display, ExitStack], Cluster | None]
+
+
+class Resources:
+    """Environments and workers are closed with `stack`."""
+
+    def __init__(
+        self, settings: Settings, display: Display, stack: ExitStack, make_cluster: ClusterFactory
+    ):
+        self._settings, self.display, self._stack = settings, display, stack
+        self.cluster = make_cluster(settings, display, stack)
+        stack.enter_context(ray_on_demand())
+        self._playing: Stepper | None = None
+        self._notices = Notices(display.warn, display.note)
+        has_env = settings.env.id is not None
+        self.eval_env = self._stepper(settings.evaluation.copies) if has_env else None
+        if left_out(OBSERVATION, settings.env.name) in self._notices.warnings:
+            self._check_init_takes_raw_observations()
+
+    def _check_init_takes_raw_observations(self) -> None:
+        init = self._settings.init
+        if init is None or not (path := files.as_path(init) / CONFIG).is_file():
+            return
+        stored = as_config(read_yaml(path), path).get("env") or {}
+        if stored.get("id") is not None and kept_for(stored) != "none":
+            raise InputError(
+                f"{init} was trained with every wrapper of its environment kept, so its policy "
+                "may expect what NormalizeObservation gives. Set env.keep_normalizers=observation "
+                "if it was trained behind that wrapper, and otherwise take the wrapper out."
+            )
+
+    @cached_property
+    def recordings(self) -> Recordings | None:
+        data, shared = self._settings.data, None if self.cluster is None else self.cluster.shared
+        return self.recordings_of(data, shared) if data.sources else None
+
+    def recordings_of(self, data: DataSettings, shared: Any = None) -> Recordings:
+        if (env := self.eval_env) is None:
+            return Recordings(data, self._settings.seed, shared)
+        recordings = Recordings(data, self._settings.seed, shared, rules_of(env).time_limit)
+        recordings.unflatten(env.observations.space, env.actions.space)
+        return recordings
+
+    @cached_property
+    def evaluator(self) -> Evaluator | None:
+        evaluation = self._settings.evaluation
+        if self.eval_env is None or evaluation.every == 0:
+            return None
+        if not evaluation.workers:
+            return InProcess(self.eval_env, lambda: self._playing)
+        self.eval_env.close()
+        count = min(evaluation.workers, evaluation.episodes)
+        copies = min(evaluation.envs, math.ceil(evaluation.episodes / count))
+        judges = (
+            local_judges(self._settings.env, count, copies, evaluation.timeout)
+            if self.cluster is None
+            else self.cluster.judges(count, copies)
+        )
+        return self._stack.enter_context(Workers(judges, self.eval_env.name, self._notices))
+
+    def collector(
+        self, envs: int, behaviour: BehaviourPolicy, casting: CollectorSettings
+    ) -> Collector:
+        """For a stage that plays. The environments of the stage before are closed."""
+        assert self.eval_env is not None
+        if self.cluster is not None and self._settings.workers:
+            if not self._evaluates_here:
+                self.eval_env.close()
+            return self.cluster.collector(envs, behaviour, casting)
+        if self._playing is None or self._playing.count != envs:
+            self._playing = self._to_play_in(envs, self.eval_env)
+        if self._playing.is_compiled and not (
+            casting.guarded or casting.expert or casting.recorded
+        ):
+            return CompiledCollector(self._playing, behaviour, casting)
+        return LocalCollector(self._playing, behaviour, casting)
+
+    @property
+    def _evaluates_here(self) -> bool:
+        return self._settings.evaluation.every != 0 and not self._settings.evaluation.workers
+
+    def _to_play_in(self, envs: int, first: Stepper) -> Stepper:
+        """The `first` gave the spaces. A simulator may allow only one copy, or only one start."""
+        unused = self._playing is None and self._settings.evaluation.every == 0
+        if unused and first.count == envs and not self._settings.env.pool:
+            return first
+        if self._playing is not None:
+            self._playing.close()
+        if not self._evaluates_here:
+            first.close()
+        try:
+            playing = self._stepper(envs, self._settings.env.pool)
+        except InputError as error:
+            if error.__cause__ is None:  # It is a refusal of ours, and not of the environment's.
+                raise
+            raise InputError(
+                f"{no_further_copy(first.name, error)} {ONE_COPY}"
+            ) from error.__cause__
+        playing.require_all_copies()
+        if self._evaluates_here:
+            playing.check_apart(first)
+        return playing
+
+    def _stepper(self, copies: int, pooled: bool = False) -> Stepper:
+        stepper = Stepper(self._settings.env, copies, pooled, self.display.warn, self._notices)
+        return self._stack.enter_context(stepper)

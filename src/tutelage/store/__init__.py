@@ -1,0 +1,1 @@
+"""The run folder: checkpoints, the log and recorded experience."""

@@ -1,0 +1,86 @@
+"""Which checkpoints a run keeps: the last, the best, and one every so many steps."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tutelage.nets.trained import Trained
+from tutelage.store import checkpoints
+from tutelage.store.layout import CHECKPOINTS
+
+
+class Snapshot(NamedTuple):
+    """A policy, and how far the run had come."""
+
+    steps: int
+    trained: Trained
+    progress: dict[str, Any]
+
+
+class CheckpointManager:
+    """The best has the highest evaluated return or, without evaluations, the lowest loss.
+    A stage before the last keeps only its latest."""
+
+    def __init__(self, stage: str | None, evaluated: bool) -> None:
+        self._stage = stage
+        self._criterion, self._sign = (
+            ("eval/return_mean", 1) if evaluated else ("held_out/loss", -1)
+        )
+        self._best_score: float | None = None
+        self._best_steps = 0
+        self._kept: list[int] = []
+        self._unsaved: dict[int, Snapshot] = {}
+
+    def restore(self, resume: Mapping[str, Any]) -> None:
+        self._kept = list(map(int, resume["kept"]))
+        if resume["criterion"] == self._criterion:
+            self._best_score, self._best_steps = resume["best_score"], resume["best_steps"]
+
+    def keep(self, snapshot: Snapshot) -> None:
+        self._kept.append(snapshot.steps)
+        self._unsaved[snapshot.steps] = snapshot
+
+    def consider(self, snapshot: Snapshot, line: Mapping[str, float]) -> None:
+        score = self._sign * line.get(self._criterion, math.nan)
+        if math.isfinite(score) and (self._best_score is None or score >= self._best_score):
+            if self._best_steps not in self._kept:
+                self._unsaved.pop(self._best_steps, None)
+            self._best_score, self._best_steps = score, snapshot.steps
+            self._unsaved[snapshot.steps] = snapshot
+
+    def save(
+        self,
+        run: Path,
+        last: Snapshot,
+        state: Any,
+        resume: Mapping[str, Any],
+        judged: Snapshot | None,
+    ) -> None:
+        """`judged` is a policy whose evaluation is not over, and would be played again."""
+        plain = self._best_score is None or self._stage is not None
+        best_steps = last.steps if plain else self._best_steps
+        resume = {
+            "steps": last.steps,
+            "best_steps": best_steps,
+            "best_score": None if plain else self._best_score,
+            "criterion": self._criterion,
+            "kept": self._kept,
+            **resume,
+        }
+        others = self._unsaved | ({} if judged is None else {judged.steps: judged})
+        for steps, trained, progress in others.values():
+            folder = run / CHECKPOINTS / checkpoints.name_at(steps, self._stage)
+            if steps != last.steps and not folder.exists():  # Or it holds the same already.
+                checkpoints.save(folder, trained, progress)
+        folder = run / CHECKPOINTS / checkpoints.name_at(last.steps, self._stage)
+        checkpoints.save(folder, last.trained, last.progress | {"resume": resume}, state)
+        prune(run, resume, self._stage)
+        self._unsaved = {}
+
+
+def prune(run: Path, resume: Mapping[str, Any], stage: str | None) -> None:
+    """Remove what the last checkpoint, whose record `resume` is from, makes needless."""
+    kept = [resume["best_steps"], *resume["kept"], resume.get("judged")]
+    names = [checkpoints.name_at(steps, stage) for steps in kept if steps is not None]
+    checkpoints.prune(run, checkpoints.name_at(resume["steps"], stage), names)

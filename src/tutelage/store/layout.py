@@ -1,0 +1,42 @@
+"""The names in a run folder. Whatever else lies there is the user's, and is never touched."""
+
+import os
+import re
+from pathlib import Path
+
+from tutelage.config.settings import CONFIG
+from tutelage.system.files import PARTIAL
+
+METRICS = "metrics.jsonl"
+
+CHECKPOINTS = "checkpoints"
+CHECKPOINT = re.compile(r"(?:stage-([0-9]+)-)?step-([0-9]{9,})")
+"""Only the checkpoints of a stage before the last have its number."""
+
+EXPERIENCE = "experience"
+PART = re.compile(r"(\.unfinished-)?until-([0-9]{9,})([-_][0-9]+)?")
+
+TENSORBOARD = "tensorboard"
+EVENTS = "events.out.tfevents."
+
+COPY = "given-data"
+"""How the copies of Datasets that came from memory are named, so that the run can resume."""
+
+
+def entries(run: Path) -> list[Path]:
+    """All that a run has written in a folder. Of a folder that is a link, only the link counts."""
+    named = {CHECKPOINTS: CHECKPOINT, EXPERIENCE: PART}
+    found = [run / name for name in (CONFIG, METRICS) if os.path.lexists(run / name)]
+    found += [copy for copy in run.glob(f"{COPY}-*") if re.search(r"-[0-9]+$", copy.name)]
+    for name in (CHECKPOINTS, EXPERIENCE, TENSORBOARD):
+        if name in named:
+            held = (run / name).glob("*")
+            ours = [e for e in held if named[name].fullmatch(e.name) or PARTIAL.fullmatch(e.name)]
+        else:
+            ours = list((run / name).rglob(f"{EVENTS}*"))
+        found += [run / name] if ours and (run / name).is_symlink() else ours
+    return found
+
+
+def checkpoints_in(run: Path) -> list[Path]:
+    return [entry for entry in (run / CHECKPOINTS).glob("*") if CHECKPOINT.fullmatch(entry.name)]

@@ -1,0 +1,1 @@
+"""Sweeps over settings, whose trials run on Ray Tune."""

@@ -1,0 +1,93 @@
+"""Evaluations during a run: one at a time, each credited to the policy that was played."""
+
+import statistics
+from collections.abc import Callable
+from typing import Protocol
+
+from tutelage.config.settings import Settings
+from tutelage.envs.stepper import Stepper
+from tutelage.judge.greedy import greedy_player
+from tutelage.judge.rollouts import EpisodeRunner, Evaluation
+from tutelage.nets.trained import Trained
+from tutelage.store.checkpoint_manager import Snapshot
+
+EVALUATION_SEED = 500_000
+"""Added to the run's seed, so that evaluation has starts of its own."""
+
+
+class Evaluator(Protocol):
+    def start(self, trained: Trained, episodes: int, seed: int) -> None: ...
+
+    def result(self, wait: bool) -> Evaluation | None:
+        """Of the evaluation that was last started; None if it is not over."""
+
+
+class InProcess:
+    """Plays when it is asked for the result. `learners` gives what the learner plays in."""
+
+    def __init__(self, stepper: Stepper, learners: Callable[[], Stepper | None]) -> None:
+        self._runner, self._learners = EpisodeRunner(stepper), learners
+
+    def start(self, trained: Trained, episodes: int, seed: int) -> None:
+        self._play: Callable[[], Evaluation] = lambda: self._runner.evaluate(
+            greedy_player(trained), episodes, seed
+        )
+
+    def result(self, wait: bool) -> Evaluation:
+        ours, theirs = self._runner.stepper, self._learners()
+        if ours.count == 1 and not ours.follows_seed and theirs and ours.first_start is not None:
+            # A single copy has no other to be compared with, but for those of the learner.
+            self._runner.alone |= ours.first_start == theirs.first_start
+        return self._play()
+
+
+class Evaluations:
+    def __init__(self, evaluator: Evaluator, settings: Settings) -> None:
+        self._evaluator, self._settings = evaluator, settings
+        self.in_background = settings.evaluation.workers > 0
+        self.playing: Snapshot | None = None
+        self.latest: Evaluation | None = None
+        self.recent: list[float] = []
+        """The mean returns that the smoothed one is the mean of."""
+        self.reached = False
+        self._actor: object = None
+
+    def restore(self, recent: list[float]) -> None:
+        """In the background, a target that was met may not have stopped the run yet."""
+        self.recent = recent[-self._settings.evaluation.smoothing :]
+        self.reached = self.in_background and self._meets_target()
+
+    def start(self, snapshot: Snapshot) -> None:
+        """A policy that a guard has kept in charge is not played from the same starts again."""
+        episodes, seed = self._settings.evaluation.episodes, EVALUATION_SEED + self._settings.seed
+        actor = snapshot.trained.networks.actor
+        self._known = self.latest if actor is self._actor else None
+        if self._known is None:
+            self._evaluator.start(snapshot.trained, episodes, seed)
+        self.playing, self._actor = snapshot, actor
+
+    def result(self, wait: bool) -> Evaluation | None:
+        """Of the evaluation that is being played, if it is over."""
+        return None if self.playing is None else self._known or self._evaluator.result(wait)
+
+    def count(self, found: Evaluation) -> dict[str, float]:
+        """Take that result in, and give its metrics."""
+        self.playing, self.latest = None, found
+        self.recent = [*self.recent, found.return_mean][-self._settings.evaluation.smoothing :]
+        self.reached |= self._meets_target()
+        line = {
+            "eval/return_mean": found.return_mean,
+            "eval/return_smoothed": statistics.fmean(self.recent),
+            "eval/length_mean": sum(found.lengths) / found.episodes,
+        }
+        if interval := found.return_interval:
+            line["eval/return_low"], line["eval/return_high"] = interval
+        return line
+
+    def _meets_target(self) -> bool:
+        target, full = self._settings.stop_at_return, self._settings.evaluation.smoothing
+        return (
+            target is not None
+            and len(self.recent) == full
+            and statistics.fmean(self.recent) >= target
+        )

@@ -1,0 +1,112 @@
+"""The driver that learns by playing Gymnasium environments."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from tutelage.buffers.demonstrations import Datasets
+from tutelage.collect.behaviour import BehaviourPolicy
+from tutelage.collect.statistics import EpisodeStatistics
+from tutelage.core import tree
+from tutelage.core.batch import Batch
+from tutelage.core.tree import Tree
+from tutelage.maths.reward_units import RewardMeter
+from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.normalizer import Statistics
+from tutelage.nets.trained import Trained
+from tutelage.parts.updater import BatchSource, Updater
+from tutelage.training.feeds import ReplayFeed, RolloutFeed
+
+
+@dataclass
+class OnlineDriver:
+    """A step is one step of one environment. On resuming, episodes start again, and so does an
+    unfinished rollout; all else carries on."""
+
+    updater: Updater
+    blueprint: Blueprint
+    statistics: Statistics
+    datasets: Datasets
+    seed: int
+    behaviour: BehaviourPolicy
+    episodes: EpisodeStatistics
+    feed: RolloutFeed | ReplayFeed
+    running_statistics: bool
+    meter: RewardMeter
+    _begun: bool = False
+    _unseen: list[Tree] = field(default_factory=list)
+    """Observations that the statistics do not count yet."""
+
+    @property
+    def updates(self) -> int:
+        return self.updater.updates
+
+    @property
+    def steps(self) -> int:
+        return self.episodes.steps
+
+    env_steps = steps
+
+    def advance(self, until: int) -> None:
+        if not self._begun:
+            self.episodes.begin(self.seed)
+            self._rng, self._begun = np.random.default_rng([self.seed, 6, self.steps]), True
+            self._normalizer = jax.device_put(self.statistics.normalizer())
+        with self.updater.undone_on_failure():
+            while self.steps < until:
+                before = self.steps
+                step, real = self.episodes.step(self._normalizer, self.feed.ahead)
+                if step.broken is not None:
+                    self.feed.cut(step.broken)
+                rows, made = step.rows, range(before, self.steps)
+                may_change = self.feed.take(rows, real, made, self._supply, self._rng)
+                if self.running_statistics:
+                    self._unseen.append(rows.obs if real.all() else tree.take(rows.obs, real))
+                    if may_change:
+                        self.statistics = self.statistics.add(tree.concatenate(self._unseen))
+                        self._normalizer = jax.device_put(self.statistics.normalizer())
+                        self._unseen = []
+
+    def take_metrics(self) -> dict[str, float]:
+        metrics = self.episodes.take_metrics() | self.updater.take_metrics()
+        if isinstance(self.feed, ReplayFeed) and "critic/value_mean" in metrics:
+            metrics["critic/value_mean"] = self.meter.units.value_of(metrics["critic/value_mean"])
+        return metrics | self.feed.take_metrics()
+
+    def trained(self) -> Trained:
+        networks, guard = self.updater.networks, self.episodes.guard
+        in_charge = networks if guard is None else networks._replace(actor=guard.deployed)
+        return Trained(self.blueprint, self.statistics, in_charge, self.meter.units)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        guard, tether = self.episodes.guard, self.episodes.tether
+        return self.updater.saved | {
+            "env_steps": np.array(self.steps),
+            "explorer": self.behaviour.state.get(),
+            "reward_meter": self.meter.state,
+            "replay": self.feed.state,
+            "guard": guard and guard.state,
+            "tether": tether and tether.state,
+            "demonstrations": self.datasets.state,
+        }
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self.behaviour.state.put(state["explorer"])
+        for name in ("guard", "tether"):
+            if (helper := getattr(self.episodes, name)) is not None:
+                helper.state = state[name]
+        self.updater.saved, self.episodes.steps = state, int(state["env_steps"])
+        self.meter.state = state["reward_meter"]
+        self.feed.state, self.datasets.state = state["replay"], state["demonstrations"]
+
+    def _supply(self, table: Batch) -> BatchSource:
+        tether = self.episodes.tether
+        strength: Any = tether and np.float32(tether.strength)
+        units = None if (found := self.meter.settled()).is_identity else found
+        return BatchSource(
+            table, self.datasets.tables(self.updates), self._normalizer, strength, units
+        )
