@@ -127,8 +127,8 @@ def settings_page() -> Iterator[str]:
 
     yield "## [`rewards.NAME.`](adversarial.md#rewards)"
     yield (
-        f"Every reward has a `weight`, by default {_value(RewardSettings.weight)}, and all but `env` a "
-        "`name`. Those that learn have\n`data`, `action_units`, `from` and these:"
+        f"Every reward has a `weight`, by default {_value(RewardSettings.weight)}, and all but "
+        "`env` a `name`. Those that learn have\n`data`, `action_units`, `from` and these:"
     )
     yield _side_by_side({name: _settings_of(part) for name, part in _ours("reward").items()})
 

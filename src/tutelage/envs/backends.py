@@ -84,7 +84,7 @@ class Copies:
             if self._wanted is None or self._episodes[i] < self._wanted:
                 self._restart(i)
             else:  # It has played its share. A player is still asked, so it needs a sound view.
-                self._obs[i], self._masks[i] = self._shown.row(i)
+                self._obs[i], self._masks[i], _ = self._shown.row(i)
         self._shown = self.viewer.gather(self._obs, self._masks) if self._ended else self._after
         if self._in_step and self._ended:
             self._set_apart(self._in_step)

@@ -65,6 +65,11 @@ class Stepper:
         return isinstance(self.backend, Vector)
 
     @property
+    def agents(self) -> int:
+        """The slots of one copy of the environment. `count` is that of all slots."""
+        return 1
+
+    @property
     def is_compiled(self) -> bool:
         return hasattr(self.backend, "advance")
 

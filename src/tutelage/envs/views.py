@@ -21,6 +21,9 @@ MISFIT = "Make its observation_space and what it returns agree."
 class View(NamedTuple):
     obs: Tree
     mask: Bool[np.ndarray, "envs choices"] | None
+    deciding: Bool[np.ndarray, " envs"] | None = None
+    """The slots that need an action now; None where all always do. The others are vacant, or wait
+    for the outcome of their last action. They show a valid row, and their actions are ignored."""
 
     def row(self, env: int) -> "View":
         return View(tree.take(self.obs, env), tree.take(self.mask, env))
