@@ -114,7 +114,7 @@ def settings_page() -> Iterator[str]:
     )
     yield _side_by_side({name: _settings_of(part) for name, part in learners.items()})
     for name, part in learners.items():
-        if others := getattr(part, "for_choices", None):
+        if others := part.spec.discrete_defaults:
             listed = ", ".join(f"`{key}` {_value(value)}" for key, value in others.items())
             yield f"Where all actions are discrete, `{name}` has {listed}."
 

@@ -9,7 +9,7 @@ from isolation import eventually, processes, require_isolation
 from on_workers import ODOMETER, assert_stored_once, bring_simulators
 
 import tutelage
-from tutelage.buffers.demonstrations import Recordings
+from tutelage.buffers.recordings import Recordings
 from tutelage.cluster.connection import connected
 
 require_isolation()

@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 import tutelage
 from tutelage import Dataset, Episode, InputError
-from tutelage.buffers.demonstrations import Recordings
+from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import DataSettings
 from tutelage.core import tree
 from tutelage.data.unflatten import unflattened

@@ -111,7 +111,7 @@ def test_frames_are_not_held(kind, here):
 @pytest.mark.parametrize("kind", ["gif", "webp"])
 def test_a_film_past_the_limit_on_memory_skips_frames_and_keeps_its_time(kind, here, monkeypatch):
     frame = len(lz4.block.compress(scene(1).tobytes())) + (33 * 47 if kind == "gif" else 0)
-    monkeypatch.setattr(reels, "MAX_HELD_BYTES", 4.5 * frame)
+    monkeypatch.setattr(writer, "MAX_HELD_BYTES", 4.5 * frame)
     film(f"a.{kind}")
     frames, seconds = watch(here / f"a.{kind}")
     assert (len(frames), seconds) == (3, 0.4)

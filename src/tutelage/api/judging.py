@@ -9,14 +9,13 @@ from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.api.reading import read_all
 from tutelage.config.settings import CONFIG, combine, read_config
 from tutelage.core import fields
-from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
 from tutelage.core.masks import ObservedMask, with_observed_masks
 from tutelage.data.checks.fit import check_fit
 from tutelage.data.checks.repair import mend_ends
 from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import Dataset, facts, in_order
-from tutelage.data.table import Selection, has_masks, to_table
+from tutelage.data.table import Selection, has_masks
 from tutelage.data.unflatten import unflattened
 from tutelage.store.trust import policy_of
 from tutelage.system import files, shortages
@@ -97,9 +96,11 @@ def _judge(
     settings: Mapping[str, Any] | None,
     ranking: bool,
 ) -> list[dict[str, Any]]:
+    from tutelage.buffers.demonstrations import tabulate
     from tutelage.judge.agreement import Agreement
     from tutelage.judge.estimating import EstimateSettings, Estimator
     from tutelage.judge.seen import held_out_of, steps_of
+    from tutelage.parts.table import Table
     from tutelage.run import task
     from tutelage.store.device import use_compile_cache
 
@@ -111,7 +112,7 @@ def _judge(
     linked = Selection(frozenset(["next_obs"])).kept(dataset).any()
     estimating = dataset.returns is not None and linked and how.updates != 0
     if not all(trained.blueprint.form.is_plain for _, _, trained in policies):
-        limit = "A log cannot value a policy with a window, chunks or a flow head. Play it: --env."
+        limit = "A log cannot value a policy that remembers or plans ahead. Roll it out: --env."
         if ranking:
             raise InputError(limit)
         estimating = False
@@ -132,12 +133,12 @@ def _judge(
     for warning in dataset.warnings:
         display.warn(warning)
     # Runs of one task may differ in their bounds and units, and the log is read in each one's.
-    measured: dict[object, tuple[Batch, Estimator | None]] = {}
+    measured: dict[object, tuple[Table, Estimator | None]] = {}
     results, masked = [], has_masks(dataset)
     for path, steps, trained in policies:
         dataset = fitted[path]
         blueprint, stated = trained.blueprint, checked.action_units or dataset.action_units
-        layout, codec = blueprint.observations, blueprint.actions
+        codec = blueprint.actions
         units = stated or read_config(path / CONFIG).get("action_units")
         bounds = codec.low.tobytes(), codec.high.tobytes()
         key = bounds, codec.branches, units, repr(dataset.columns)
@@ -145,10 +146,9 @@ def _judge(
             normalized = task.check_units(units, dataset, codec, display)
             if estimating:
                 made = Estimator(dataset, blueprint, normalized, how, seed)
-                measured[key] = made.rows, made
+                measured[key] = Table(made.rows), made
             else:
-                wanted = Selection(form=blueprint.form)
-                measured[key] = to_table(dataset, layout, codec, normalized, masked, wanted), None
+                measured[key] = tabulate(dataset, blueprint, normalized, masked), None
         table, estimator = measured[key]
         result: dict[str, Any] = {"run": str(path), "checkpoint": steps}
         result |= {"episodes": len(dataset), "steps": dataset.steps}
@@ -157,7 +157,7 @@ def _judge(
         result |= Agreement(table)(*policy)
         result |= {"trained_on": None if held is None else True, "held_out": None}
         if held:
-            result["held_out"] = Agreement(steps_of(held, dataset, table))(*policy)
+            result["held_out"] = Agreement(table, rows=steps_of(held, dataset))(*policy)
         result |= {"estimates": {}} if estimator is None else estimator(trained, display)
         results.append(result | {"warnings": [*display.warnings, *_distrust(result["estimates"])]})
     return results

@@ -1,39 +1,26 @@
-"""The recordings of a run: opened, fitted to its spaces, and laid out for sampling."""
+"""A run's recordings, laid out as tables to draw batches from."""
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Bool
 
+from tutelage.buffers.recordings import Recordings
 from tutelage.buffers.replay import put_rows
-from tutelage.config.settings import DataSettings
 from tutelage.core import tree
-from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Batch
-from tutelage.core.conform import Layout
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
-from tutelage.core.masks import ObservedMask, with_observed_masks
-from tutelage.core.spaces import Space
-from tutelage.data import columns, unflatten
-from tutelage.data.checks import repair
-from tutelage.data.checks.fit import check_within_guess, labels_are_guessed
-from tutelage.data.checks.survey import Survey
-from tutelage.data.checksums import of_episodes
-from tutelage.data.columns import Columns
-from tutelage.data.dataset import Dataset, facts, in_order, join, without_actions
+from tutelage.data.checks.fit import check_within_guess
 from tutelage.data.rows import chain_breaks
-from tutelage.data.shards import ShardStream
-from tutelage.data.sources import Context, Stream, is_path, open_files, open_source
-from tutelage.data.table import Selection, has_masks, to_table
+from tutelage.data.table import EVERY_STEP, Selection, has_masks, to_table
 from tutelage.nets.blueprint import Blueprint
-
-MIN_EPISODES_TO_HOLD_OUT = 10
+from tutelage.parts.table import Links, Table, gather
 
 BLOCK = 250
 """Updates between changes to a shuffle buffer."""
@@ -42,154 +29,30 @@ OWN = "data"
 """The name of the run's own data, beside that of its losses."""
 
 
-def held_places(episodes: int, count: int, seed: int) -> list[int]:
-    return sorted(np.random.default_rng([seed, 2]).choice(episodes, count, replace=False).tolist())
-
-
-class Recordings:
-    """All of the sources that end, and the beginning of those that do not. `time_limit` is the
-    environment's."""
-
-    def __init__(
-        self,
-        settings: DataSettings,
-        seed: int,
-        shared: Callable[[Any], Any] | None = None,
-        time_limit: int | None = None,
-    ) -> None:
-        self.settings, self.seed = settings, seed
-        self.streams: list[Stream | ShardStream] = []
-        self.changes: list[str] = []
-        """What was mended."""
-        self.labels_guessed, self.unread_steps = False, 0
-        self._faults: list[repair.EndFaults | None] = []
-        self._as_read: list[Dataset] = []
-        whole: list[Dataset] = []
-        begun: list[Dataset] = []
-        for entry in settings.each():
-            source, context = entry.source, Context(entry.options, seed=seed)
-            opened: Dataset | Stream | ShardStream
-            if is_path(source):
-                opened = open_files(source, context, settings.stream)
-            else:
-                called = isinstance(source, str) or callable(source)
-                opened = open_source(shared(source) if shared and called else source, context)
-            dataset = (
-                opened if isinstance(opened, Dataset) else opened.gather(settings.shuffle_buffer)
-            )
-            self.labels_guessed |= labels_are_guessed(dataset, entry.options)
-            if isinstance(opened, Dataset) or opened.ended:
-                self._as_read.append(dataset)
-                whole.append(self._as_wanted(dataset, time_limit))
-                continue
-            begun.append(self._as_wanted(dataset, time_limit))
-            self.streams.append(opened)
-            self._faults.append(
-                repair.EndFaults.of(Survey(dataset), time_limit) if settings.mend_ends else None
-            )
-            self.unread_steps += max(0, opened.steps - begun[-1].steps)
-        self.dataset = join(whole + begun)
-        self._restores: list[unflatten.Restore] = []
-        self.whole_episodes = sum(map(len, whole))
-
-    def conform(self, wanted: Columns) -> None:
-        """Put the columns in the order in which a policy has the same names."""
-        self.dataset = in_order(self.dataset, wanted, "the policy")
-
-    def action_range(
-        self, codec: ActionCodec, low: np.ndarray, high: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """That of `dataset`, widened by reading all streamed files once."""
-        for stream in (each for each in self.streams if isinstance(each, ShardStream)):
-            for piece in stream.once_through():
-                episodes = self._restored(in_order(piece, self.dataset.columns, self.dataset.name))
-                values = codec.separate(tree.concatenate([e.actions for e in episodes])).continuous
-                low, high = (
-                    np.minimum(low, values.min(axis=0)),
-                    np.maximum(high, values.max(axis=0)),
-                )
-        return low, high
-
-    @property
-    def has_actions(self) -> bool:
-        return self.dataset[0].actions is not None
-
-    @property
-    def ending_rate(self) -> float:
-        return sum(episode.terminated for episode in self.dataset) / self.dataset.steps
-
-    def checksums(self) -> list[int]:
-        """Of all that is held whole, held out or not, and then of each stream."""
-        return [self._checksum_of_whole, *(stream.checksum for stream in self.streams)]
-
-    @cached_property
-    def _checksum_of_whole(self) -> int:
-        return of_episodes(itertools.chain(*self._as_read))
-
-    def unflatten(self, observations: Space, actions: Space) -> None:
-        """Give RLlib's flat vectors these spaces' structure, also those still to be streamed."""
-        flat = self.dataset
-        self.dataset = unflatten.unflattened(flat, observations, actions)
-        if self.dataset is not flat:
-            self._restores.append(unflatten.restorer(flat, observations, actions))
-
-    def take_observed_masks(self, observations: Layout, actions: ActionCodec) -> None:
-        """Let the masks that are a part of the observations count as such."""
-        if self.has_actions and ObservedMask.find(observations, actions) is not None:
-            masked = partial(with_observed_masks, observations=observations, actions=actions)
-            self.dataset = Dataset(map(masked, self.dataset), **facts(self.dataset))
-            self._restores.append(masked)
-
-    def require_actions(self, reader: str) -> None:
-        if not self.has_actions:
-            raise InputError(
-                f"{reader} needs recorded actions, and {self.dataset.name} comes without. "
-                "To imitate states alone, use --algo gail with --env."
-            )
-
-    def more(self, steps: int) -> list[Episode]:
-        """At least so many further steps, from each stream in turn."""
-        episodes: list[Episode] = []
-        orders = [
-            columns.orders(each.columns, self.dataset.columns, each.name, self.dataset.name)
-            for each in self.streams
-        ]
-        while steps > 0:
-            for stream, order, faults in zip(self.streams, orders, self._faults, strict=True):
-                episode = columns.reordered(next(stream), order) if order else next(stream)
-                episodes += [episode] if faults is None else faults.mended([episode])
-                steps -= len(episode)
-        episodes = self._restored(episodes)
-        return episodes if self.settings.actions else list(without_actions(episodes))
-
-    def _restored(self, episodes: Iterable[Episode]) -> list[Episode]:
-        for restore in self._restores:
-            episodes = map(restore, episodes)
-        return list(episodes)
-
-    def _as_wanted(self, dataset: Dataset, time_limit: int | None) -> Dataset:
-        episodes: Iterable[Episode] = dataset
-        if self.settings.mend_ends:
-            changes: list[str] = []
-            mended = repair.mend_ends(Survey(dataset), time_limit, changes)
-            mended = repair.separate(mended, time_limit, changes)
-            episodes, self.changes = mended if changes else dataset, self.changes + changes
-        episodes = episodes if self.settings.actions else without_actions(episodes)
-        return dataset if episodes is dataset else Dataset(episodes, **facts(dataset))
-
-    def split(self, hold_out: bool) -> tuple[list[Episode], list[Episode]]:
-        """Episodes to train on, in order, and episodes to hold out. A stream's are never held."""
-        held: set[int] = set()
-        if hold_out and self.settings.held_out and self.whole_episodes >= MIN_EPISODES_TO_HOLD_OUT:
-            count = round(self.settings.held_out * self.whole_episodes)
-            count = min(max(count, 2), self.whole_episodes - 1)
-            held = set(held_places(self.whole_episodes, count, self.seed))
-        kept = [episode for i, episode in enumerate(self.dataset) if i not in held]
-        return kept, [self.dataset[i] for i in sorted(held)]
+def tabulate(
+    episodes: Sequence[Episode],
+    blueprint: Blueprint,
+    normalized: bool,
+    masked: bool,
+    selection: Selection = EVERY_STEP,
+    endless: bool = False,
+) -> Table:
+    """On the host, and with links if the policy needs them. `endless` says that more will come."""
+    form, policy = blueprint.form, blueprint.step
+    selection = replace(selection, linked=form.is_linked)
+    spaces = blueprint.observations, blueprint.actions
+    steps = to_table(episodes, *spaces, normalized, masked, selection)
+    if not form.is_linked:
+        return Table(steps)
+    drawable = None if steps.counts.all() else np.flatnonzero(steps.counts).astype(np.int32)
+    longest = form.sequence_length if endless else max(map(len, episodes))
+    links = Links.of_episodes(episodes)
+    return Table(steps, links, drawable, policy, min(form.sequence_length, longest))
 
 
 class Demonstrations:
-    """One table of steps on the device. Rows that came from streams are a shuffle buffer."""
+    """One table of steps on the device. Rows that came from streams are a shuffle buffer: new
+    ones replace rows at random or, if they are linked, whole episodes from the oldest on."""
 
     def __init__(
         self,
@@ -208,24 +71,36 @@ class Demonstrations:
         self.held_out = self._tabulate(held) if held else None
         self._held_episodes = len(held)
         self.may_hold_out = hold_out and recordings.settings.held_out > 0
-        self.table: Batch = jax.device_put(self._tabulate(kept))
+        self.table: Table = jax.device_put(self._tabulate(kept))
         if not self.rows:
             raise InputError(
                 f"No step of {recordings.dataset.name} comes with the observation that followed "
                 "it. Record that too, as next_observations."
             )
-        self._fixed_rows = int(selection.kept(kept[: recordings.whole_episodes - len(held)]).sum())
-        self._turned = 0
+        fixed = kept[: recordings.whole_episodes - len(held)]
+        linked = self.table.links is not None
+        self._fixed_rows = sum(map(len, fixed)) if linked else int(selection.kept(fixed).sum())
+        self._turned = self._cursor = 0
+
+    @property
+    def on_host(self) -> Table:
+        """On a CPU these are views, which must not outlive a turn of the shuffle buffer."""
+        table: Table = jax.tree.map(np.asarray, self.table)
+        return table
 
     @property
     def host(self) -> Batch:
-        """On a CPU these are views, which must not outlive a turn of the shuffle buffer."""
-        arrays: Batch = jax.tree.map(np.asarray, self.table)
-        return arrays
+        return self.on_host.steps
 
     @property
     def rows(self) -> int:
-        return len(self.table.action.discrete)
+        """How many may be drawn."""
+        return self.table.count
+
+    @property
+    def size(self) -> int:
+        """How many are stored, with those that only serve as history."""
+        return len(self.table.steps.action.discrete)
 
     @property
     def all_rows(self) -> int:
@@ -238,14 +113,31 @@ class Demonstrations:
         whole, seed = self.recordings.whole_episodes, self.recordings.seed
         return {"episodes": self._held_episodes, "of": whole, "seed": seed}
 
-    def links(self) -> Bool[np.ndarray, " rows"]:
-        """Which rows are known to be continued by the following one."""
-        if (table := self.host).next_obs is None:
-            return np.zeros(self.rows, bool)
-        return np.append(
-            ~(table.terminated | table.truncated)[:-1] & ~chain_breaks(table.obs, table.next_obs),
-            False,
-        )
+    def links(self) -> Links:
+        """For replay, whose n-step returns may only pass rows that have a next observation."""
+        steps, links = self.host, self.on_host.links
+        if links is not None and steps.next_obs is not None:
+            onward = steps.counts[np.arange(self.size) + links.following]
+            return links._replace(following=links.following * onward)
+        if links is not None or steps.next_obs is None:
+            return links or Links.in_order(np.zeros(self.size, bool))
+        ended = (steps.terminated | steps.truncated)[:-1]
+        return Links.in_order(np.append(~ended & ~chain_breaks(steps.obs, steps.next_obs), False))
+
+    def frames(self, rows: int | None = None) -> Iterator[np.ndarray]:
+        """What networks see of the drawable steps among the first `rows`, before any has been
+        replaced. The leaves come one frame at a time, so a window is never held whole."""
+        table, window = self.on_host, self._blueprint.form.window
+        if table.links is None:
+            yield from tree.leaves(tree.take(table.steps.obs, slice(rows)))
+            return
+        places = np.flatnonzero(table.steps.counts[:rows])
+        starts = np.maximum.accumulate(np.arange(self.size) * (table.links.previous == 0))[places]
+        for back in reversed(range(window)):
+            older, newer = (np.maximum(places - n, starts) for n in (back, back - 1))
+            moving = self._blueprint.step.moving
+            for leaf, moves in zip(tree.leaves(table.steps.obs), moving, strict=True):
+                yield leaf[newer] - leaf[older] if moves and back else leaf[older]
 
     def summary(self) -> str:
         dataset = self.recordings.dataset
@@ -266,35 +158,76 @@ class Demonstrations:
     def fingerprint(self) -> str:
         """Of the rows that never change, and of the sizes of streamed pieces."""
         digest = hashlib.sha256("".join(s.identity for s in self.recordings.streams).encode())
+        table, rows = self.on_host, self._fixed_rows
         # Returns to go follow from the rewards, and from a discount that may change.
-        for column in jax.tree.leaves(self.host._replace(return_to_go=None)):
-            digest.update(column[: self._fixed_rows].ravel().data)
+        others = table.steps._replace(obs=None, return_to_go=None, counts=None)
+        if table.links is None:
+            others = jax.tree.map(lambda column: column[:rows], others)
+        else:
+            places = np.flatnonzero(table.steps.counts[:rows])
+            others = gather(others, places)._replace(action=table.chunks(places))
+        for column in itertools.chain(self.frames(rows), jax.tree.leaves(others)):
+            digest.update(column.ravel().data)
         return digest.hexdigest()
 
     def turn_over(self, updates: int) -> None:
         """Bring the shuffle buffer to where it should be after so many updates in all."""
         if not self.recordings.streams or updates <= self._turned:
             return
-        room = self.rows - self._fixed_rows
+        room = self.size - self._fixed_rows
         wanted = min(room, (updates - self._turned) * self.recordings.settings.turnover)
         if not (episodes := self.recordings.more(wanted * self._selection.thin)):
             return
         if self._bounds_guessed:
             check_within_guess(episodes, self._blueprint.actions, self.recordings.dataset.name)
-        fresh = self._tabulate(episodes)
-        count = len(fresh.action.discrete)
+        fresh, self._turned = self._tabulate(episodes), updates
+        count = len(fresh.steps.action.discrete)
+        if fresh.links is not None:
+            self._replace_oldest(fresh.steps, fresh.links, min(count, room))
+            return
         rng = np.random.default_rng([self.recordings.seed, 3, updates])
         chosen = rng.choice(count, min(count, room), replace=False)
         slots = self._fixed_rows + rng.choice(room, len(chosen), replace=False)
-        self.table, self._turned = put_rows(self.table, slots, fresh, chosen), updates
+        self.table = Table(put_rows(self.table.steps, slots, fresh.steps, chosen))
+
+    def _replace_oldest(self, fresh: Batch, links: Links, count: int) -> None:
+        """The shuffle buffer is a ring, so what is left of an episode is always its end."""
+        room = self.size - self._fixed_rows
+        places = self._fixed_rows + (self._cursor + np.arange(count + 1)) % room
+        slots, continued = places[:-1], links.following[: count - 1] > 0
+        previous, following = self._wide_links()
+        previous[places] = following[slots] = 0
+        following[slots[:-1]] = continued * np.diff(slots)
+        previous[slots[1:]] = -following[slots[:-1]]
+        self._cursor = (self._cursor + count) % room
+        steps = put_rows(self.table.steps, slots, fresh, np.arange(count))
+        self._relink(steps, Links(previous, following))
+
+    def _wide_links(self) -> Links:
+        return Links(*np.array(self.table.links, np.int32))
+
+    def _relink(self, steps: Batch, links: Links) -> None:
+        """The number of drawable rows stays as it was, or every turn would compile anew."""
+        counting = np.flatnonzero(steps.counts).astype(np.int32)
+        if self._turned:
+            counting = np.random.default_rng([self.recordings.seed, 3, self._turned]).permutation(
+                counting
+            )
+        drawable = np.resize(counting, self.rows)
+        self.table = jax.device_put(
+            replace(self.table, steps=steps, links=links, drawable=drawable)
+        )
 
     @property
     def state(self) -> dict[str, Any]:
         """The shuffle buffer, and how far each stream has been read."""
         if not self.recordings.streams:
             return {}
+        flowing, linked = slice(self._fixed_rows, None), self.table.links is not None
         return {
-            "buffer": jax.tree.map(lambda column: column[self._fixed_rows :], self.host),
+            "buffer": gather(self.host, flowing),
+            "links": gather(self._wide_links(), flowing) if linked else None,
+            "cursor": np.array(self._cursor) if linked else None,
             "places": [stream.place for stream in self.recordings.streams],
             "turned": np.array(self._turned),
         }
@@ -305,24 +238,27 @@ class Demonstrations:
             return
         for stream, place in zip(self.recordings.streams, state["places"], strict=True):
             stream.seek(place)
-        table = jax.tree.map(
-            lambda column, rows: np.concatenate([column[: self._fixed_rows], rows]),
-            self.host,
-            state["buffer"],
-        )
-        self.table, self._turned = jax.device_put(table), int(state["turned"])
 
-    def _tabulate(self, episodes: Sequence[Episode]) -> Batch:
-        observations, actions = self._blueprint.observations, self._blueprint.actions
-        return to_table(
-            episodes, observations, actions, self._normalized, self._masked, self._selection
-        )
+        def refilled(fixed: Any, flowing: Any) -> Any:
+            fixed = gather(fixed, slice(self._fixed_rows))
+            return jax.tree.map(lambda *parts: np.concatenate(parts), fixed, flowing)
+
+        steps, self._turned = refilled(self.host, state["buffer"]), int(state["turned"])
+        if state["links"] is None:
+            self.table = jax.device_put(Table(steps))
+        else:
+            self._cursor = int(state["cursor"])
+            self._relink(steps, refilled(self._wide_links(), state["links"]))
+
+    def _tabulate(self, episodes: Sequence[Episode]) -> Table:
+        reading = self._normalized, self._masked, self._selection
+        return tabulate(episodes, self._blueprint, *reading, bool(self.recordings.streams))
 
 
 class Datasets(dict[str, Demonstrations]):
     """All the Demonstrations of a run, by name."""
 
-    def tables(self, updates: int) -> dict[str, Batch]:
+    def tables(self, updates: int) -> dict[str, Table]:
         """As they are after so many updates."""
         for demonstrations in self.values():
             demonstrations.turn_over(updates - updates % BLOCK)

@@ -1,8 +1,9 @@
-"""A ring of transitions that stays on the device. Images are kept as bytes."""
+"""The replay buffer: a ring of transitions that stays on the device. Images are kept as bytes."""
 
 import math
+from dataclasses import replace
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +12,15 @@ from jaxtyping import Array, Bool, Int
 
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
+from tutelage.nets.step import PolicyStep
+from tutelage.parts.table import Links, Table, chain, gather
 
 DEFAULT_BYTES = 2**30
 DEFAULT_ROWS = 1_000_000
 MAX_BYTES = 2**38
 CHUNK = 1024
+
+T = TypeVar("T")
 
 
 def default_capacity(row: Batch) -> int:
@@ -26,101 +31,161 @@ class Replay:
     """Each row holds its own next observation, so no neighbour can be mistaken for it. The `pinned`
     rows, which are demonstrated ones, lie behind the ring."""
 
-    def __init__(self, row: Batch, capacity: int, pinned: int = 0) -> None:
+    def __init__(self, row: Batch, capacity: int, policy: PolicyStep, pinned: int = 0) -> None:
         if capacity * _bytes(row) > MAX_BYTES:
             raise InputError(
                 f"Replay of {capacity:,} steps needs {capacity * _bytes(row) / 2**30:,.0f} GiB. "
                 "Lower learner.buffer_size."
             )
-        self.capacity, self._added = capacity, 0
-        self.pinned = pinned
-        self._ahead = np.zeros(length := capacity + self.pinned, np.int32)
-        """How many rows further on each row's episode continues; 0 if it does not, or not yet."""
+        self.capacity, self.pinned, self._added = capacity, pinned, 0
+        length, linked = capacity + pinned, policy.form.is_linked
+        self._links = Links(*np.zeros((2, length), np.int32))
+        self._counts = np.ones(length, bool) if linked else None
         self._latest: dict[int, int] = {}
-        self.table: Batch = jax.jit(
+        """For each environment whose episode goes on, the number of its latest row."""
+        row = row._replace(counts=np.ones(1, bool)) if linked else row
+        steps = jax.jit(
             lambda: jax.tree.map(lambda c: jnp.zeros((length, *c.shape[1:]), c.dtype), row)
         )()
+        self.table = Table(steps, policy=policy, length=policy.form.sequence_length)
+        self._send_links()
 
     @property
     def size(self) -> int:
         return min(self._added, self.capacity)
 
-    def add(self, rows: Batch, real: Bool[np.ndarray, " rows"], envs: int | None = None) -> None:
-        """Rows from each environment in turn: one each, unless there are fewer `envs`."""
-        ended = (rows.terminated | rows.truncated).tolist()
+    @property
+    def is_empty(self) -> bool:
+        return not (self.pinned or (self.size if self._counts is None else self._drawable()[0]))
+
+    def add(
+        self,
+        rows: Batch,
+        real: Bool[np.ndarray, " rows"],
+        envs: int | None = None,
+        counts: Bool[np.ndarray, " rows"] | None = None,
+    ) -> None:
+        """Rows from each environment in turn: one each, unless there are fewer `envs`. A real row
+        that `counts` for nothing is kept only if others need it as their history."""
+        counts = real if counts is None else counts
+        real = counts if self._counts is None else real
+        relinked = self._link((rows.terminated | rows.truncated).tolist(), real, envs or len(real))
+        numbers = real.cumsum()
+        count = int(numbers[-1])
+        kept = real & (numbers > count - self.capacity)
+        nowhere = self.capacity + self.pinned
+        slots = np.where(kept, (self._added + numbers - 1) % self.capacity, nowhere)
+        self._added += count
+        links = self.table.links
+        if self._counts is not None:
+            self._counts[slots[kept]], rows = counts[kept], rows._replace(counts=counts)
+            changed = np.resize(np.array(relinked or [0], np.int32), 3 * len(real))
+            links = _put(links, gather(self._links, changed), changed)
+        steps = _put(self.table.steps, rows, slots.astype(np.int32))
+        self.table = Table(steps, links, None, self.table.policy, self.table.length)
+
+    def _link(self, ended: list[bool], real: Bool[np.ndarray, " rows"], envs: int) -> list[int]:
+        """Join the rows that are about to be added to their episodes. Gives the changed slots."""
+        (previous, following), changed = self._links, list[int]()
         for number, row in enumerate(real.nonzero()[0].tolist(), self._added):
-            env = row % (envs or len(real))
-            if (gap := number - self._latest.pop(env, number)) < self.capacity:
-                self._ahead[(number - gap) % self.capacity] = gap
-            self._ahead[number % self.capacity] = 0
+            slot, latest = number % self.capacity, self._latest.pop(row % envs, number)
+            orphan = slot + following.item(slot)
+            before = latest % self.capacity if number - latest < self.capacity else slot
+            previous[orphan] = following[slot] = 0
+            previous[slot], following[before] = before - slot, slot - before
+            changed += slot, orphan, before
             if not ended[row]:
-                self._latest[env] = number
-        self._write(rows, real)
+                self._latest[row % envs] = number
+        return changed
 
     def cut(self, broken: Bool[np.ndarray, " envs"]) -> None:
         """The next rows of these environments do not continue their last."""
         for env in broken.nonzero()[0].tolist():
             self._latest.pop(env, None)
 
-    def pin(self, demos: Batch, links: Bool[np.ndarray, " rows"]) -> None:
-        """`links` says which rows the next continues. Columns that `demos` lacks are blank."""
+    def pin(self, demos: Batch, links: Links) -> None:
+        """Columns that `demos` lacks are blank."""
 
         def blank(column: Array) -> np.ndarray:
             return np.zeros((self.pinned, *column.shape[1:]), column.dtype)
 
-        pairs = zip(demos, self.table, strict=True)
-        whole = Batch(*(jax.tree.map(blank, ours) if its is None else its for its, ours in pairs))
+        ours = self.table.steps
+        demos = demos._replace(applied=ours.applied and demos.action)
+        pairs: Any = zip(demos, ours, strict=True)
+        whole = Batch(*(jax.tree.map(blank, own) if its is None else its for its, own in pairs))
         if demos.mask is None and whole.mask is not None:
             whole = whole._replace(mask=~whole.mask, next_mask=~whole.next_mask)
-        self._ahead[self.capacity :], rows = links, np.arange(self.pinned)
-        self.table = put_rows(self.table, self.capacity + rows, whole, rows)
+        self._fill(self.capacity + np.arange(self.pinned), whole, np.arange(self.pinned), links)
 
     def draw(
         self, shape: tuple[int, int], demo_share: float | None, rng: np.random.Generator
     ) -> Int[np.ndarray, "updates batch"]:
         """None for `demo_share` makes all rows equally likely."""
-        if demo_share is None or not self.size:
-            rows = rng.integers(self.size + self.pinned, size=shape)
-            return np.where(rows < self.size, rows, rows - self.size + self.capacity)
-        rows = rng.integers(self.size, size=shape)
-        if count := math.ceil(demo_share * shape[1]):
-            rows[:, :count] = self.capacity + rng.integers(self.pinned, size=(shape[0], count))
-        return rows
+        own, shown, among = self._drawable()
+        if demo_share is None or not own:
+            numbers = rng.integers(own + shown, size=shape)
+        else:
+            numbers = rng.integers(own, size=shape)
+            if count := math.ceil(demo_share * shape[1]):
+                places = self._places(count, shape[1])
+                numbers[:, places] = own + rng.integers(shown, size=(shape[0], len(places)))
+        if among is not None:
+            numbers = among[numbers]
+        return np.where(numbers < self.size, numbers, numbers - self.size + self.capacity)
+
+    def _places(self, count: int, batch: int) -> Int[np.ndarray, " rows"]:
+        """Of the demonstrated rows in a batch. Sequences are laid around its first rows alone."""
+        assert self.table.policy is not None
+        sequences = max(1, batch // self.table.length)
+        recurrent = self.table.policy.form.is_recurrent
+        return np.arange(math.ceil(count * sequences / batch) if recurrent else count)
+
+    def _drawable(self) -> tuple[int, int, Int[np.ndarray, " rows"] | None]:
+        """How many collected and pinned rows count, and which, unless all do."""
+        if self._counts is None:
+            return self.size, self.pinned, None
+        own, shown = self._counts[: self.size], self._counts[self.capacity :]
+        if own.all() and shown.all():
+            return self.size, self.pinned, None
+        among = np.flatnonzero(np.append(own, shown))
+        count = int(among.searchsorted(self.size))
+        return count, len(among) - count, among
 
     def chains(
         self, rows: Int[np.ndarray, "updates batch"], n: int
     ) -> Int[np.ndarray, "updates n batch"]:
         """Each row and the next n − 1 of its episode. Past the last that there is, that one."""
-        chains = [rows]
-        for _ in range(n - 1):
-            following = chains[-1] + self._ahead[chains[-1]]
-            chains.append(np.where(rows < self.capacity, following % self.capacity, following))
-        return np.stack(chains, axis=1) if n > 1 else rows[:, None]
+        return chain(self._links.following, rows, n).swapaxes(0, 1) if n > 1 else rows[:, None]
 
     @property
     def state(self) -> dict[str, Any]:
         """The filled rows only. On a CPU they are views, which must not outlive an `add`."""
-        rows = jax.tree.map(lambda column: np.asarray(column)[: self.size], self.table)
-        cursor = np.array(self._added % self.capacity)
-        return {"rows": rows, "ahead": self._ahead[: self.size], "cursor": cursor}
+        rows = jax.tree.map(lambda column: np.asarray(column)[: self.size], self.table.steps)
+        ahead = self._links.following[: self.size] % self.capacity
+        return {"rows": rows, "ahead": ahead, "cursor": np.array(self._added % self.capacity)}
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
         """Add the rows again, oldest first, since the capacity may have changed."""
-        stored = len(state["rows"].reward)
-        order = np.roll(np.arange(stored), -int(state["cursor"]))
-        self._added = stored
-        kept = np.arange(stored - self.size, stored)
-        self.table = put_rows(self.table, kept % self.capacity, state["rows"], order[kept])
-        self._ahead[kept % self.capacity] = state["ahead"][order[kept]]
+        self._added = stored = len(state["rows"].reward)
+        numbers = np.arange(stored - self.size, stored)
+        rows = np.roll(np.arange(stored), -int(state["cursor"]))[numbers]
+        slots, ahead = numbers % self.capacity, state["ahead"][rows]
+        following, previous = (numbers + ahead) % self.capacity - slots, np.zeros_like(slots)
+        linked = np.flatnonzero(ahead)
+        previous[linked + ahead[linked]] = -following[linked]
+        self._fill(slots, state["rows"], rows, Links(previous, following))
 
-    def _write(self, rows: Batch, real: Bool[np.ndarray, " rows"]) -> None:
-        numbers = real.cumsum()
-        count = int(numbers[-1])
-        kept = real & (numbers > count - self.capacity)
-        slots = np.where(kept, (self._added + numbers - 1) % self.capacity, len(self._ahead))
-        self.table = _put(self.table, rows, slots.astype(np.int32))
-        self._added += count
+    def _fill(self, slots: np.ndarray, source: Batch, rows: np.ndarray, links: Links) -> None:
+        self._links.previous[slots], self._links.following[slots] = links
+        if self._counts is not None:
+            self._counts[slots] = source.counts[rows]
+        self.table = replace(self.table, steps=put_rows(self.table.steps, slots, source, rows))
+        self._send_links()
+
+    def _send_links(self) -> None:
+        if self._counts is not None:
+            self.table = replace(self.table, links=jax.tree.map(jnp.array, self._links))
 
 
 def put_rows(
@@ -136,8 +201,8 @@ def put_rows(
 
 
 @jax.jit(donate_argnums=0)  # Without donation, every step would copy the whole table.
-def _put(table: Batch, rows: Batch, slots: Array) -> Batch:
-    written: Batch = jax.tree.map(lambda c, new: c.at[slots].set(new, mode="drop"), table, rows)
+def _put(table: T, rows: T, slots: Array) -> T:
+    written: T = jax.tree.map(lambda c, new: c.at[slots].set(new, mode="drop"), table, rows)
     return written
 
 

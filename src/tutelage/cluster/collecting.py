@@ -1,4 +1,4 @@
-"""Workers that play for a learner, a fragment of several steps at a time.
+"""Workers that collect for a learner, a fragment of several steps at a time.
 
 All are asked together and waited for, and their steps are taken in their order, so that no result
 depends on their speed. A fragment arrives whole or not at all.
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from tutelage.buffers.rollouts import Collected
 from tutelage.cluster.worker import Worker, answers, packed
 from tutelage.collect.behaviour import ADAPT_EVERY, BehaviourPolicy
 from tutelage.collect.local import CollectorSettings, LocalCollector, Step, StepRequest
@@ -19,20 +20,21 @@ from tutelage.envs.make import PortableEnv
 from tutelage.envs.play import Turn
 from tutelage.envs.stepper import on_worker
 from tutelage.parts.interfaces import Explorer
+from tutelage.parts.table import Table
 from tutelage.store.device import use_compile_cache
-from tutelage.training.feeds import Means
+from tutelage.training.samplers import Means
 
 ADAPT_ROWS = 128
 
 WITHOUT_WORKERS = (
-    "Check that every machine has what it needs, or set workers=0 to play in the run's own "
+    "Check that every machine has what it needs, or set workers=0 to collect in the run's own "
     "process. If only one copy may exist, also set envs=1 and evaluation.every=0."
 )
 
 
-class Request(NamedTuple):
+class FragmentRequest(NamedTuple):
     seed: int
-    cue: StepRequest
+    request: StepRequest
     length: int
     weights: list[np.ndarray]
     explorer_state: Any
@@ -49,8 +51,8 @@ class Fragment(NamedTuple):
 
 
 class RemoteCollector:
-    """Rollouts are played with the weights that they will update. For replay, the next fragment is
-    played while the learner works on this one."""
+    """Rollouts are collected with the weights that they will update. For replay, the next fragment
+    is collected while the learner works on this one."""
 
     def __init__(
         self,
@@ -69,28 +71,33 @@ class RemoteCollector:
         self._workers, self._seed, self._asked = self._start_workers(), seed, False
         self._losses = np.zeros(len(self._workers), int)
 
-    def step(self, cue: StepRequest) -> Step:
+    def step(self, request: StepRequest) -> Step:
         if not self._arrived:
             if not self._asked:
-                self._ask(cue)
+                self._ask(request)
             fragments: list[Fragment] = answers(self._workers)
-            steps, self._asked = cue.steps + sum(int(f.steps.real.sum()) for f in fragments), False
+            steps, self._asked = (
+                request.steps + sum(int(f.steps.real.sum()) for f in fragments),
+                False,
+            )
             self._arrived.extend(self._joined(fragments))
-            if cue.ahead is None and steps < self._total:
-                self._ask(cue._replace(steps=steps))
+            if request.ahead is None and steps < self._total:
+                self._ask(request._replace(steps=steps))
         return self._arrived.popleft()
 
     def take_metrics(self) -> dict[str, float]:
         return self._explored.take() | {"workers/restarts": int(self._losses.sum())}
 
-    def _ask(self, cue: StepRequest) -> None:
-        length = min(cue.ahead or self._fragment, -(-(self._total - cue.steps) // self.envs))
+    def _ask(self, request: StepRequest) -> None:
+        length = min(
+            request.ahead or self._fragment, -(-(self._total - request.steps) // self.envs)
+        )
         weights = list(map(np.asarray, self._behaviour.weights()))
         state = list(map(np.asarray, self._behaviour.state.leaves))
-        cue = cue._replace(normalizer=jax.tree.map(np.asarray, cue.normalizer))
-        request = packed(Request(self._seed, cue, length, weights, state))
+        request = request._replace(normalizer=jax.tree.map(np.asarray, request.normalizer))
+        asked = packed(FragmentRequest(self._seed, request, length, weights, state))
         for worker in self._workers:
-            worker.ask(request)
+            worker.ask(asked)
         self._asked = True
 
     def _joined(self, fragments: list[Fragment]) -> Iterator[Step]:
@@ -112,7 +119,7 @@ class RemoteCollector:
 
 
 class CollectorJob:
-    """The job of one worker. Its explorer adapts by itself, to what it has just played."""
+    """The job of one worker. Its explorer adapts by itself, to what it has just collected."""
 
     def __init__(
         self,
@@ -121,7 +128,7 @@ class CollectorJob:
         workers: int,
         explorer: Explorer[Any],
         actor: Any,
-        casting: CollectorSettings,
+        settings: CollectorSettings,
         index: int,
         losses: int,
     ) -> None:
@@ -129,40 +136,49 @@ class CollectorJob:
         self._index, self._losses, self._workers = index, losses, workers
         self._weights: list[Any] = []
         self._stepper = on_worker(env.arrive(), envs, WITHOUT_WORKERS, env.settings.pool)
-        self._behaviour = BehaviourPolicy(explorer, actor, envs, lambda: self._weights)
-        self._collector = LocalCollector(self._stepper, self._behaviour, casting, index * envs)
-        self._random_steps, self._begun = casting.random_steps, False
+        slots, self._policy = self._stepper.count, settings.blueprint.step
+        self._behaviour = BehaviourPolicy(
+            explorer, actor, self._policy, slots, lambda: self._weights
+        )
+        self._collector = LocalCollector(self._stepper, self._behaviour, settings, index * slots)
+        self._random_steps, self._begun = settings.random_steps, False
 
-    def work(self, request: Request) -> Iterator[Fragment | None]:
-        cue, behaviour = request.cue, self._behaviour
+    def work(self, asked: FragmentRequest) -> Iterator[Fragment | None]:
+        request, behaviour = asked.request, self._behaviour
         if not self._begun:
-            self._rng = np.random.default_rng([request.seed, self._index, self._losses, cue.steps])
-            self._collector.begin(int(self._rng.integers(2**31)), cue.steps)
-            behaviour.state.leaves, self._begun = request.explorer_state, True
-        self._weights, normalizer = jax.device_put((request.weights, cue.normalizer))
-        trial = cue.trial and cue.trial.share(self._index, self._workers)
-        stride, played = self._workers * self._stepper.count, []
-        for steps in range(cue.steps, cue.steps + request.length * stride, stride):
-            played.append(self._collector.step(StepRequest(steps, normalizer, trial, cue.ahead)))
+            self._rng = np.random.default_rng(
+                [asked.seed, self._index, self._losses, request.steps]
+            )
+            self._collector.begin(int(self._rng.integers(2**31)), request.steps)
+            behaviour.state.leaves, self._begun = asked.explorer_state, True
+        self._weights, normalizer = jax.device_put((asked.weights, request.normalizer))
+        trial = request.trial and request.trial.share(self._index, self._workers)
+        stride, made = self._workers * self._stepper.count, []
+        for steps in range(request.steps, request.steps + asked.length * stride, stride):
+            made.append(self._collector.step(StepRequest(steps, normalizer, trial, request.ahead)))
             yield None
 
-        turns = [turn for step in played for turn in step.turns]
-        stacked = jax.tree.map(_stack, *(step._replace(turns=()) for step in played))
+        turns = [turn for step in made for turn in step.turns]
+        stacked = jax.tree.map(_stack, *(step._replace(turns=()) for step in made))
         explored = []
-        if cue.ahead is None and steps >= self._random_steps:
-            crossed = (steps + stride) // ADAPT_EVERY - cue.steps // ADAPT_EVERY
-            for _ in range(min(crossed, request.length)):
-                explored.append(self._adapt(stacked.rows, cue._replace(normalizer=normalizer)))
+        if request.ahead is None and steps >= self._random_steps:
+            crossed = (steps + stride) // ADAPT_EVERY - request.steps // ADAPT_EVERY
+            for _ in range(min(crossed, asked.length)):
+                explored.append(self._adapt(stacked.rows, request._replace(normalizer=normalizer)))
         state = None if self._index else list(map(np.asarray, behaviour.state.leaves))
         yield Fragment(stacked, turns, explored, state, self._stepper.notices.warnings)
 
     def close(self) -> None:
         self._stepper.close()
 
-    def _adapt(self, played: Batch, cue: StepRequest) -> dict[str, float]:
-        times, envs = (self._rng.integers(size, size=ADAPT_ROWS) for size in played.reward.shape)
-        table, rows = jax.tree.map(lambda column: column[times, envs], played), np.arange(len(envs))
-        found = self._behaviour.adapt(table, rows, cue.normalizer, cue.steps, self._rng)
+    def _adapt(self, made: Batch, request: StepRequest) -> dict[str, float]:
+        times, envs = (self._rng.integers(size, size=ADAPT_ROWS) for size in made.reward.shape)
+        slots = np.arange(made.reward.size) % self._stepper.count
+        flat = jax.tree.map(lambda column: column.reshape(len(slots), *column.shape[2:]), made)
+        drawn = times * self._stepper.count + envs
+        table = Table(Collected(flat, slots, slots >= 0).with_history(drawn, self._policy))
+        rows = np.arange(ADAPT_ROWS)
+        found = self._behaviour.adapt(table, rows, request.normalizer, request.steps, self._rng)
         return {name: float(value) for name, value in found.items()}
 
 

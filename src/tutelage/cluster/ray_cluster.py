@@ -27,28 +27,32 @@ class RayCluster:
         self._settings, own = settings, settings.cluster
         stack.enter_context(connected(own.address, os.cpu_count() or 1))
         self.used = False
-        self._playing: list[Worker] = []
+        self._collecting: list[Worker] = []
         self._reading: list[Worker] = []
-        stack.callback(lambda: stop_workers(self._playing + self._reading))
+        stack.callback(lambda: stop_workers(self._collecting + self._reading))
         cpus = own.cpus if own.address else 0
         self._terms = Terms(cpus, own.restarts, own.timeout, "cluster.timeout", display.warn)
 
     def collector(
-        self, envs: int, behaviour: BehaviourPolicy, casting: CollectorSettings
+        self, envs: int, behaviour: BehaviourPolicy, collecting: CollectorSettings
     ) -> Collector:
         count, env = self._settings.workers, PortableEnv.of(self._settings.env)
         job = functools.partial(
-            CollectorJob, env, envs, count, behaviour.explorer, behaviour.actor, casting
+            CollectorJob, env, envs, count, behaviour.explorer, behaviour.actor, collecting
         )
         workers = self._workers("Worker", count, job, "The environment, explorer or expert")
 
         def start_workers() -> list[Worker]:
-            stop_workers(self._playing)
-            self._playing = workers
+            stop_workers(self._collecting)
+            self._collecting = workers
             return workers
 
         return RemoteCollector(
-            start_workers, count * envs, behaviour, casting.total, self._settings.cluster.fragment
+            start_workers,
+            count * behaviour.envs,
+            behaviour,
+            collecting.total,
+            self._settings.cluster.fragment,
         )
 
     def judges(self, count: int, copies: int) -> list[Judge]:

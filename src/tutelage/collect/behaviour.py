@@ -1,15 +1,15 @@
-"""An Explorer and its state, compiled for acting on a few environments at a time."""
+"""An Explorer inside the policy's step, compiled for acting on a few environments at a time."""
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from tutelage.core.batch import Action, Batch
+from tutelage.core.batch import Action, Inputs
 from tutelage.core.errors import RunError
 from tutelage.envs.views import View
 from tutelage.explore.sample import Sample
@@ -17,52 +17,70 @@ from tutelage.maths.keys import key_from
 from tutelage.nets import plain
 from tutelage.nets.actor import Actor
 from tutelage.nets.normalizer import Normalizer
-from tutelage.parts.context import draw
+from tutelage.nets.step import PolicyStep, Previous
 from tutelage.parts.flat import Flat
 from tutelage.parts.interfaces import Explorer, ExplorerInput
+from tutelage.parts.table import Table, standardize
 
 ADAPT_EVERY = 50
 """Steps between the explorer's adaptations."""
+
+
+class Proposal(NamedTuple):
+    action: Action
+    """Not yet clipped or limited."""
+    log_prob: Float[Any, " envs"]
+    """NaN where there is none."""
+    memory: Float[Any, "envs state"] | None = None
+    next_memory: Float[Any, "envs state"] | None = None
 
 
 class BehaviourPolicy:
     """Acts with an actor like `actor`, whose leaves are the latest `weights`."""
 
     def __init__(
-        self, explorer: Explorer[Any], actor: Actor, envs: int, weights: Callable[[], list[Array]]
+        self,
+        explorer: Explorer[Any],
+        actor: Actor,
+        step: PolicyStep,
+        envs: int,
+        weights: Callable[[], list[Array]],
     ) -> None:
         self.explorer, self.actor, self.weights = explorer, actor, weights
         self._structure, self._dimensions = jax.tree.structure(actor), len(actor.bounded)
-        self.state = Flat(explorer.init(actor, envs))
+        self.state, self._step, self.envs = Flat(explorer.init(actor, envs)), step, envs
+        self.carry: Any = step.initial(envs) if step.form.has_history else None
+        """It is never stored, since episodes start again when a run is resumed."""
         self._act, self._adapt = jax.jit(self._trace_act), jax.jit(self._trace_adapt)
-        self._in_numpy = type(explorer) is Sample and actor.spread is None and plain.suits(actor)
+        simple = type(explorer) is Sample and actor.spread is None and self.carry is None
+        self._in_numpy = simple and plain.suits(actor)
         self._copied: tuple[object, object] = None, None
 
     def act(
         self,
         view: View,
         fresh: Bool[np.ndarray, " envs"],
+        previous: Previous | None,
         normalizer: Normalizer,
         steps: int,
         rng: np.random.Generator,
-    ) -> tuple[Action, Float[np.ndarray, " envs"]]:
-        """Actions, not yet clipped, and their log-probabilities: NaN where there are none."""
+    ) -> Proposal:
         if self._in_numpy:
-            action, log_prob = self._plain_actor(normalizer).sample(view.obs, view.mask, rng)
+            proposal = Proposal(*self._plain_actor(normalizer).sample(view.obs, view.mask, rng))
         else:
             control, width = _control(steps, rng, fresh), self._dimensions
-            self.state.leaves, out = self._act(
-                self.state.leaves, self.weights(), normalizer, view, control
+            self.state.leaves, self.carry, out, memories = self._act(
+                self.state.leaves, self.carry, self.weights(), normalizer, view, previous, control
             )
             packed = np.asarray(out)
             action = Action(packed[:, :width], packed[:, width:-1].astype(np.int32))
-            log_prob = packed[:, -1]
-        check_actions(action, steps)
-        return action, log_prob
+            proposal = Proposal(action, packed[:, -1], *map(np.asarray, memories))
+        check_actions(proposal.action, steps)
+        return proposal
 
     def adapt(
         self,
-        table: Batch,
+        table: Table,
         rows: Int[np.ndarray, " rows"],
         normalizer: Normalizer,
         steps: int,
@@ -75,12 +93,32 @@ class BehaviourPolicy:
         return dict(metrics)
 
     def traced(
-        self, leaves: Any, weights: Any, now: ExplorerInput
-    ) -> tuple[list[Array], Action, Array]:
-        """`act` inside a compiled function, from and to the leaves of the explorer's state."""
-        state, action, log_prob = self.explorer.act(*self._unpack(leaves, weights), now)
-        log_prob = jnp.full(len(now.fresh), jnp.nan) if log_prob is None else log_prob
-        return jax.tree.leaves(state), action, log_prob
+        self,
+        leaves: Any,
+        carry: Any,
+        weights: Any,
+        normalizer: Normalizer,
+        now: ExplorerInput,
+        previous: Previous | None,
+    ) -> tuple[list[Array], Any, Proposal]:
+        """`act` inside a compiled function, from and to the explorer's leaves and the carry.
+        The observations of `now` are raw."""
+        state, actor = self._unpack(leaves, weights)
+
+        def explore(inputs: Inputs, _: object = None) -> tuple[Action, Any]:
+            after, action, log_prob = self.explorer.act(state, actor, now._replace(obs=inputs))
+            log_prob = jnp.full(len(now.fresh), jnp.nan) if log_prob is None else log_prob
+            return action, (jax.tree.leaves(after), Proposal(action, log_prob))
+
+        if carry is None:
+            leaves, proposal = explore(normalizer(now.obs))[1]
+            return leaves, None, proposal
+        carry = jnp.where(now.fresh[:, None], 0, carry)
+        stepped, (leaves, proposal) = self._step(
+            actor, normalizer, carry, now.obs, previous, explore
+        )
+        proposal = proposal._replace(memory=stepped.memory, next_memory=stepped.next_memory)
+        return leaves, stepped.carry, proposal
 
     def _plain_actor(self, normalizer: Normalizer) -> plain.PlainActor:
         weights = self.weights()
@@ -90,23 +128,33 @@ class BehaviourPolicy:
         return self._plain
 
     def _trace_act(
-        self, leaves: Any, weights: Any, normalizer: Normalizer, view: View, control: Array
+        self,
+        leaves: Any,
+        carry: Any,
+        weights: Any,
+        normalizer: Normalizer,
+        view: View,
+        previous: Previous | None,
+        control: Array,
     ) -> Any:
-        now = _moment(normalizer(view.obs), view.mask, control)
-        leaves, action, log_prob = self.traced(leaves, weights, now)
-        return leaves, jnp.concatenate([*action, log_prob[:, None]], axis=1)
+        now = _moment(view.obs, view.mask, control)
+        leaves, moved, proposal = self.traced(leaves, carry, weights, normalizer, now, previous)
+        if carry is not None and view.deciding is not None:
+            moved = jnp.where(view.deciding[:, None], moved, carry)
+        packed = jnp.concatenate([*proposal.action, proposal.log_prob[:, None]], axis=1)
+        return leaves, moved, packed, () if proposal.memory is None else proposal[2:]
 
     def _trace_adapt(
         self,
         leaves: Any,
         weights: Any,
         normalizer: Normalizer,
-        table: Batch,
+        table: Table,
         rows: Array,
         control: Array,
     ) -> Any:
-        batch = draw(table, rows, normalizer)
-        now = _moment(batch.obs, batch.mask, control)
+        batch = standardize(table.rows(rows), normalizer)
+        now = _moment(batch.inputs, batch.mask, control)
         state, metrics = self.explorer.adapt(*self._unpack(leaves, weights), now)
         return jax.tree.leaves(state), metrics
 

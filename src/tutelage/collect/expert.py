@@ -14,10 +14,12 @@ from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
 from tutelage.core.errors import InputError
 from tutelage.core.fields import Natural
-from tutelage.envs.players import Asked, Player
+from tutelage.envs.players import Asked
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import View
-from tutelage.judge.greedy import check_playable, greedy_player
+from tutelage.judge.greedy import check_playable
+from tutelage.nets.acting import Greedy
+from tutelage.nets.step import Previous
 from tutelage.nets.trained import Trained
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.system import files
@@ -30,7 +32,7 @@ class ExpertSettings:
     mode: Literal["label", "correct"] = "label"
     """With `correct` it may answer None, and wherever it does answer, its action is taken."""
     lead_steps: Natural = 0
-    """With `label`, the chance that its action is taken falls from 1 to 0 over these."""
+    """With `label`, the chance that its action is taken falls from 1 to 0 over this many steps."""
 
 
 def is_run(expert: Any) -> bool:
@@ -50,7 +52,7 @@ class Expert:
             if self._asked.remembers and envs > 1:
                 raise InputError(
                     f"The expert {self._asked.name} has a `reset`, so it can follow only one "
-                    "episode at a time. Set envs=1."
+                    "episode at a time. Set envs=1, in an environment of one agent."
                 )
         elif settings.mode == "correct":
             raise InputError("A run never holds back, so as an expert it needs expert.mode=label.")
@@ -66,23 +68,29 @@ class Expert:
             self._trained = trained
 
     @cached_property
-    def _player(self) -> Player | None:
+    def _policy(self) -> Greedy | None:
         """Made when it is first asked, which may be on a worker."""
-        return self._trained and greedy_player(self._trained)
+        return self._trained and Greedy.of(self._trained)
 
     def advise(
         self,
         view: View,
         fresh: Bool[np.ndarray, " envs"],
         proposed: Action,
+        previous: Previous,
         steps: int,
         rng: np.random.Generator,
     ) -> tuple[Action, Bool[np.ndarray, " envs"], Bool[np.ndarray, " envs"]]:
         """Its actions, where it gave one, and where that one is to be taken."""
-        given = np.ones(self._envs, bool)
-        if self._player is not None:
-            self._player.begin(fresh, steps + np.arange(self._envs))
-            actions = self._player.act(view)
+        given = np.ones(self._envs, bool) if view.deciding is None else view.deciding.copy()
+        if self._policy is not None and self._trained is not None:
+            self._policy.begin(fresh, steps + np.arange(self._envs))
+            its = self._trained.blueprint
+            told = None
+            if its.form.follows_actions:  # In its own units.
+                applied = its.actions.encode(self._codec.decode(previous.action))
+                told = previous._replace(action=applied)
+            actions = self._policy(view.obs, view.mask, view.deciding, told)
         else:
             actions = self._ask(view, fresh, self._codec.decode(proposed), given)
         labels = self._codec.encode(actions)
@@ -103,7 +111,8 @@ class Expert:
             self._asked.reset()
         rows, optional = [], self._settings.mode == "correct"
         for env in range(self._envs):
-            answer = self._asked(view.row(env), tree.take(proposed, env), optional)
+            own = tree.take(proposed, env)
+            answer = self._asked(view.row(env), own, optional) if given[env] else None
             given[env] = answer is not None
             rows.append(tree.take(proposed, [env]) if answer is None else answer)
         return tree.concatenate(rows)

@@ -1,7 +1,8 @@
-"""Keeping a proven policy in charge, while the one that learns may stumble.
+"""Keeping a proven policy deployed, while the one that learns may stumble.
 
-Now and then a frozen copy of the learner's policy plays a trial of whole episodes, greedily. They
-are steps of the run like any others. It takes charge if it does as well as the present one did.
+Now and then a frozen copy of the learner's policy is rolled out greedily, in a trial of whole
+episodes. They are steps of the run like any others. It is deployed if it does as well as the
+present one did.
 """
 
 import math
@@ -17,9 +18,11 @@ from tutelage.collect.likeness import Likeness
 from tutelage.core.batch import Action
 from tutelage.core.tree import Tree
 from tutelage.envs.views import View
-from tutelage.nets.acting import best_of
+from tutelage.nets.acting import Greedy
 from tutelage.nets.actor import Actor
+from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Normalizer
+from tutelage.nets.step import Previous
 from tutelage.parts.optimize import polyak_update
 from tutelage.parts.updater import Updater
 
@@ -30,13 +33,14 @@ AVERAGE_RATE = 0.15
 MOST_TRIALS = 50
 
 LEEWAY = 0.2
-"""How much further from the demonstrations a candidate may be than the nearest champion was."""
+"""How much further from the demonstrations a candidate may be than the nearest deployed one was."""
 
 
 @dataclass(frozen=True)
 class GuardSettings:
     episodes: Annotated[int, Meta(ge=0, le=1000)] = 0
-    """Of a trial. 0: there is no guard."""
+    """How many episodes a candidate policy is tried for before it may replace the deployed one.
+    0 turns the guard off."""
     share: Annotated[float, Meta(gt=0, lt=1)] = 0.35
     """About how much of the run goes to trials."""
     by: Literal["return", "likeness"] = "return"
@@ -53,31 +57,36 @@ class Trial(NamedTuple):
 
 
 class TrialSlots:
-    """Which of some environments play a trial. Only a new episode can join one."""
+    """Which of some environments are in a trial. Only a new episode can join one."""
 
-    def __init__(self, envs: int) -> None:
+    def __init__(self, blueprint: Blueprint, envs: int) -> None:
         self.trials = self._nobody = np.zeros(envs, np.int32)
-        self._number = 0
+        self._blueprint, self._number = blueprint, 0
 
-    def steer(
-        self,
-        trial: Trial | None,
-        view: View,
-        fresh: Bool[np.ndarray, " envs"],
-        normalizer: Normalizer,
-    ) -> Action | None:
-        """The candidate's actions, if any environment is on trial."""
+    def admit(
+        self, trial: Trial | None, starting: Bool[np.ndarray, " envs"], normalizer: Normalizer
+    ) -> None:
+        """`starting` is true once for each episode."""
         if trial is None:
             self.trials = self._nobody
-            return None
+            return
         if trial.number != self._number:
             self._number, self._open, self.trials = trial.number, trial.episodes, self._nobody
-            self._best = best_of(trial.candidate, normalizer)
-        if fresh.any():
-            self.trials, joining = self.trials * ~fresh, np.flatnonzero(fresh)[: self._open]
+            self._candidate = Greedy(self._blueprint, trial.candidate, normalizer)
+        if starting.any():
+            self.trials, joining = self.trials * ~starting, np.flatnonzero(starting)[: self._open]
             self.trials[joining] = trial.number
             self._open -= len(joining)
-        return self._best(view.obs, view.mask) if self.trials.any() else None
+
+    def act(
+        self, view: View, fresh: Bool[np.ndarray, " envs"], previous: Previous | None
+    ) -> Action | None:
+        """The candidate's actions, if any environment is on trial."""
+        if self.trials is self._nobody or not self.trials.any():
+            return None
+        if fresh.any():
+            self._candidate.begin(fresh, self.trials)
+        return self._candidate.choose(view.obs, view.mask, view.deciding, previous)
 
 
 class Guard:
@@ -97,7 +106,7 @@ class Guard:
         self.deployed: Actor = _on_host(updater.networks.actor)
         self._average = self.deployed
         self._record = np.full(settings.episodes, np.nan)
-        """The champion's scores in its trial."""
+        """The deployed policy's scores in its trial."""
         self._due = self._longest = self._promotions = self._averaged = self._opened = 0
         self._trial: Trial | None = None
         self._metrics: dict[str, float] = {}
@@ -120,10 +129,10 @@ class Guard:
     def watch(
         self, obs: Tree, real: Bool[np.ndarray, " envs"], trials: Int[np.ndarray, " envs"]
     ) -> None:
-        """Told of every step, with the number of the trial that each environment plays."""
+        """Told of every step, with the number of the trial that each environment is in."""
         if self._trial is None:
             return
-        self._spent += int(np.count_nonzero(trials))
+        self._spent += int(np.count_nonzero(trials * real))
         if self._likeness is not None:
             on_trial = real & (trials == self._trial.number)
             self._likeness.watch(jax.tree.map(lambda rows: rows[on_trial], obs))

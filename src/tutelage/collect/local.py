@@ -1,23 +1,27 @@
-"""Whoever plays for a learner, in this process or on workers, and what passes between them."""
+"""The collector's interface, and the collector that steps environments in this process."""
 
 import math
 from typing import Any, NamedTuple, Protocol
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from tutelage.collect.behaviour import BehaviourPolicy
+from tutelage.collect.behaviour import BehaviourPolicy, Proposal
 from tutelage.collect.expert import Expert
 from tutelage.collect.guard import Trial, TrialSlots
 from tutelage.core.batch import Action, Batch
+from tutelage.core.tree import Tree
+from tutelage.envs.pending import Pending
 from tutelage.envs.play import Turn
 from tutelage.envs.players import random_actions
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import View
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Normalizer
+from tutelage.nets.step import Previous
 
-PLAY_SEED = 250_000
+TRAINING_SEED = 250_000
 """Added to the run's seed, so that training does not replay the starts of a recording."""
 
 
@@ -39,11 +43,12 @@ class StepRequest(NamedTuple):
     normalizer: Normalizer
     trial: Trial | None
     ahead: int | None
-    """For a learner from rollouts: the steps of each environment that it needs at least."""
+    """For an on-policy learner, how many more times all environments must step at least."""
 
 
 class Step(NamedTuple):
-    """One step of every environment, or several in order of time."""
+    """One step of every environment or agent, or several in order of time. A row is a transition
+    only where it is `real`."""
 
     rows: Batch
     reward: Float[np.ndarray, " envs"]
@@ -51,7 +56,7 @@ class Step(NamedTuple):
     real: Bool[np.ndarray, " envs"]
     labelled: Bool[np.ndarray, " envs"] | None
     trials: Int[np.ndarray, " envs"]
-    """The number of the trial that each plays; 0 for none."""
+    """The number of the trial that each is in; 0 for none."""
     turns: tuple[Turn, ...] = ()
     """For the recording, one from each worker."""
     broken: Bool[np.ndarray, " envs"] | None = None
@@ -65,78 +70,150 @@ class Collector(Protocol):
     def begin(self, seed: int, steps: int) -> None:
         """Start new episodes, with randomness that depends on how far the run has come."""
 
-    def step(self, cue: StepRequest) -> Step: ...
+    def step(self, request: StepRequest) -> Step: ...
 
     def take_metrics(self) -> dict[str, float]: ...
 
 
+class Decision(NamedTuple):
+    """The first half of each environment's transition."""
+
+    view: View
+    """As networks take it."""
+    proposal: Proposal
+    """With the action to learn: the behaviour policy's, or that of whoever overruled it."""
+    applied: Action
+    labelled: Bool[np.ndarray, " envs"] | None
+
+
 class LocalCollector:
-    """Plays in this process. On a worker, `first` is the place of its environments among all."""
+    """On a worker, `first` is the place of its environments among all."""
 
     def __init__(
         self,
         stepper: Stepper,
         behaviour: BehaviourPolicy,
-        casting: CollectorSettings,
+        settings: CollectorSettings,
         first: int = 0,
     ) -> None:
         stepper.require_all_copies()
         self.envs, self._first = stepper.count, first
-        self._stepper, self._behaviour, self._casting = stepper, behaviour, casting
-        self._layout, self._codec = casting.blueprint.observations, casting.blueprint.actions
+        self._stepper, self._behaviour, self._settings = stepper, behaviour, settings
+        blueprint = settings.blueprint
+        self._layout, self._codec = blueprint.observations, blueprint.actions
+        self._follows_actions = blueprint.form.follows_actions
         self._other_bounds = self._codec.space != stepper.actions.space
         self._free = np.ones((self.envs, sum(self._codec.branches)), bool)
-        self._last: tuple[Any, Any] = None, None
+        self._converted: tuple[Any, Any] = None, None
+        """The latest view, and the same as networks take it."""
 
     def begin(self, seed: int, steps: int) -> None:
         self._rng = np.random.default_rng([seed, 5, steps])
-        self._stepper.reset(PLAY_SEED + seed + 1009 * steps)
-        self._fresh, self._trial_slots = np.ones(self.envs, bool), TrialSlots(self.envs)
-
-    def step(self, cue: StepRequest) -> Step:
-        casting, steps, shown, fresh = self._casting, cue.steps, self._stepper.view, self._fresh
-        view = self._last[1] if self._last[0] is shown else self._for_network(shown)
-        if steps < casting.random_steps:
-            action = random_actions(self._codec, view, self._rng)
-            log_prob = self._uniform_log_prob(view)
-        else:
-            action, log_prob = self._behaviour.act(view, fresh, cue.normalizer, steps, self._rng)
-        if tried := self._trial_slots.steer(cue.trial, view, fresh, cue.normalizer):
-            action, log_prob = _overruled(action, log_prob, tried, self._trial_slots.trials > 0)
-        taught, labelled = action, None
-        if casting.expert is not None:
-            taught, labelled, leads = casting.expert.advise(shown, fresh, action, steps, self._rng)
-            action, log_prob = _overruled(action, log_prob, taught, leads)
-
-        played = self._codec.decode(action)
-        if self._other_bounds:
-            played = self._stepper.actions.assemble(self._stepper.actions.separate(played))
-        left = casting.total - steps - self._first
-        outcome = self._stepper.step(
-            played, None if left >= self.envs else np.arange(self.envs) < left
+        self._stepper.reset(TRAINING_SEED + seed + 1009 * steps)
+        self._fresh = self._unasked = np.ones(self.envs, bool)
+        """Whose episodes have made no step yet, and have not even been asked for an action. The two
+        differ while an agent waits, and where a vector environment spends a step on its reset."""
+        self._trial_slots = TrialSlots(self._settings.blueprint, self.envs)
+        self._applied, self._pending = (
+            blank_rows(self._settings.blueprint, self.envs).action,
+            Pending(),
         )
-        ends = outcome.terminated, outcome.truncated
-        self._fresh = (fresh > outcome.real) | ends[0] | ends[1]
+
+    def step(self, request: StepRequest) -> Step:
+        shown, deciding = self._stepper.view, self._stepper.view.deciding
+        decision = self._decide(request, shown)
+        if deciding is not None:  # Those who wait still have the decision that they last made.
+            leaves, structure = jax.tree.flatten((decision, shown.obs))
+            held = self._pending.hold(tuple(leaves), deciding)
+            decision, obs = jax.tree.unflatten(structure, held)
+            shown = View(obs, decision.view.mask)
+        view, (action, log_prob, memory, next_memory), self._applied, labelled = decision
+
+        given = self._for_environment(self._applied)
+        left = self._settings.total - request.steps - self._first
+        all_step = left >= self.envs or deciding is not None
+        outcome = self._stepper.step(given, None if all_step else np.arange(self.envs) < left)
+        ended = outcome.terminated | outcome.truncated
+        self._fresh = ended | (self._fresh & ~outcome.real)
+        self._unasked = ended if deciding is None else ended | (self._unasked & ~deciding)
 
         after = self._for_network(outcome.view)
-        self._last = outcome.view, after  # Unless an episode ended, it is the next view too.
-        reward = outcome.reward.astype(np.float32)
         rows = Batch(
-            view.obs, taught, view.mask, reward, after.obs, after.mask, *ends, log_prob=log_prob
+            obs=view.obs,
+            action=action,
+            mask=view.mask,
+            reward=outcome.reward.astype(np.float32),
+            next_obs=after.obs,
+            next_mask=after.mask,
+            terminated=outcome.terminated,
+            truncated=outcome.truncated,
+            log_prob=log_prob,
+            applied=self._applied if self._follows_actions else None,
+            memory=memory,
+            next_memory=next_memory,
         )
         step = Step(rows, outcome.reward, outcome.real, labelled, self._trial_slots.trials)
-        if not casting.recorded:
+        if not self._settings.recorded:
             return step
-        turn = Turn(shown, played, outcome, log_prob - self._codec.log_stretch)
+        turn = Turn(shown, given, outcome, log_prob - self._codec.log_stretch)
         return step._replace(turns=(turn,))
+
+    def _decide(self, request: StepRequest, shown: View) -> Decision:
+        """The behaviour policy proposes. A guard's candidate or an expert may overrule it, which
+        it is told at the next step."""
+        view, expert, rng = self._for_network(shown), self._settings.expert, self._rng
+        fresh, unasked, previous = self._fresh, self._unasked, None
+        if view.deciding is not None:
+            fresh, unasked = fresh & view.deciding, unasked & view.deciding
+        if self._follows_actions or expert is not None:
+            previous = Previous(self._applied, np.float32(1) - self._fresh[:, None])
+
+        proposal = self._propose(request, view, fresh, previous)
+        slots = self._trial_slots
+        slots.admit(request.trial, unasked, request.normalizer)
+        if tried := slots.act(view, fresh, previous):
+            proposal = _overruled(proposal, tried, slots.trials > 0)
+        applied, labelled = proposal.action, None
+        if expert is not None and previous is not None:
+            labels, labelled, leads = expert.advise(
+                shown, fresh, applied, previous, request.steps, rng
+            )
+            proposal = _overruled(proposal, labels, leads)
+            applied, proposal = proposal.action, proposal._replace(action=labels)
+        if self._follows_actions and previous is not None:
+            applied = self._settings.blueprint.step.applied(applied, previous)
+        return Decision(view, proposal, applied, labelled)
+
+    def _propose(
+        self, request: StepRequest, view: View, fresh: np.ndarray, previous: Previous | None
+    ) -> Proposal:
+        warming_up, proposal = request.steps < self._settings.random_steps, None
+        if not warming_up or self._behaviour.carry is not None:  # A carry must see every step.
+            proposal = self._behaviour.act(
+                view, fresh, previous, request.normalizer, request.steps, self._rng
+            )
+        if proposal is not None and not warming_up:
+            return proposal
+        action = random_actions(self._codec, view, self._rng)
+        return Proposal(action, self._uniform_log_prob(view), *(proposal or ())[2:])
 
     def take_metrics(self) -> dict[str, float]:
         return {}
 
     def _for_network(self, view: View) -> View:
         """Choices always come with a mask, since an environment may give one only now and then."""
-        obs = self._layout.for_network(self._layout.split(view.obs))
-        return View(obs, self._free if view.mask is None and self._codec.branches else view.mask)
+        if (
+            self._converted[0] is not view
+        ):  # Unless an episode ended, an outcome's view comes again.
+            obs = self._layout.for_network(self._layout.split(view.obs))
+            mask = self._free if view.mask is None and self._codec.branches else view.mask
+            self._converted = view, View(obs, mask, view.deciding)
+        converted: View = self._converted[1]
+        return converted
+
+    def _for_environment(self, action: Action) -> Tree:
+        given, theirs = self._codec.decode(action), self._stepper.actions
+        return theirs.assemble(theirs.separate(given)) if self._other_bounds else given
 
     def _uniform_log_prob(self, view: View) -> Float[np.ndarray, " envs"]:
         log_prob = np.full(self.envs, -math.log(2) * self._codec.dimensions, np.float32)
@@ -146,19 +223,15 @@ class LocalCollector:
         return log_prob
 
 
-def _overruled(
-    action: Action,
-    log_prob: Float[np.ndarray, " envs"],
-    other: Action,
-    where: Bool[np.ndarray, " envs"],
-) -> tuple[Action, Float[np.ndarray, " envs"]]:
-    pairs = zip(other, action, strict=True)
+def _overruled(proposal: Proposal, other: Action, where: Bool[np.ndarray, " envs"]) -> Proposal:
+    pairs = zip(other, proposal.action, strict=True)
     mixed = Action(*(np.where(where[:, None], new, old).astype(old.dtype) for new, old in pairs))
-    return mixed, np.where(where, np.float32(np.nan), log_prob)
+    log_prob = np.where(where, np.float32(np.nan), proposal.log_prob)
+    return proposal._replace(action=mixed, log_prob=log_prob)
 
 
 def blank_rows(blueprint: Blueprint, rows: int) -> Batch:
-    """Zeros with the shapes and types of a Collector's rows."""
+    """Zeros with the shapes and types of a Collector's rows, but for a recurrent state."""
     layout, codec = blueprint.observations, blueprint.actions
     obs = layout.for_network([np.zeros((rows, *(s.shape or ())), s.dtype) for s in layout.leaves])
     action = Action(
@@ -167,4 +240,5 @@ def blank_rows(blueprint: Blueprint, rows: int) -> Batch:
     )
     mask = np.ones((rows, sum(codec.branches)), bool) if codec.branches else None
     number, flag = np.zeros(rows, np.float32), np.zeros(rows, bool)
-    return Batch(obs, action, mask, number, obs, mask, flag, flag, log_prob=number)
+    applied = action if blueprint.form.follows_actions else None
+    return Batch(obs, action, mask, number, obs, mask, flag, flag, number, applied=applied)

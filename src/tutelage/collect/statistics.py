@@ -1,4 +1,4 @@
-"""Following the play: counting its steps and episodes, and telling those who need to know."""
+"""Counting collected steps and episodes, for the log, the guard, the tether and the recording."""
 
 import itertools
 
@@ -19,7 +19,9 @@ class EpisodeStatistics:
         guard: Guard | None,
         tether: Tether | None,
         experience: Experience | None,
+        total: int,
     ) -> None:
+        self._total = total
         self.guard, self.tether, self.steps = guard, tether, 0
         self._collector, self._experience = collector, experience
         self._finished: list[tuple[float, int]] = []
@@ -38,13 +40,16 @@ class EpisodeStatistics:
         step = self._collector.step(StepRequest(self.steps, normalizer, trial, ahead))
         if step.broken is not None:
             self._forget(step.broken)
+        if len(step.real) > (left := self._total - self.steps):  # Agents answer when they will.
+            step = step._replace(real=step.real & (step.real.cumsum() <= left))
         self._tally(step)
         if self._experience is not None:
             self._experience.add(step.turns, self.steps)
         if step.labelled is not None:
-            self._labels += int(step.labelled.sum())
-            self._asked_about += len(step.labelled)
-            return step, step.real & step.labelled
+            labelled = step.real & step.labelled
+            self._labels += int(labelled.sum())
+            self._asked_about += int(step.real.sum())
+            return step, labelled
         if self.guard is not None and ahead is not None:
             return step, step.real & (step.trials == 0)
         return step, step.real
@@ -69,10 +74,11 @@ class EpisodeStatistics:
         rows = zip(*[column.tolist() for column in columns], strict=True)
         envs = itertools.cycle(range(self._collector.envs))
         for env, (real, reward, terminated, truncated) in zip(envs, rows, strict=False):
-            if real:
-                self.steps += 1
-                self._returns[env] += reward
-                self._lengths[env] += 1
+            if not real:
+                continue
+            self.steps += 1
+            self._returns[env] += reward
+            self._lengths[env] += 1
             if terminated or truncated:
                 episode = self._returns[env], self._lengths[env]
                 if not step.trials[env]:

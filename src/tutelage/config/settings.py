@@ -77,6 +77,8 @@ class TrunkSettings:
     options: dict[str, Any] = field(default_factory=dict)
     shared: bool = False
     """Whether actor and critics have one trunk between them, or one each."""
+    frozen: bool = False
+    """Whether training leaves the trunk's weights as they are. Critics then share the trunk."""
 
     def __post_init__(self) -> None:
         try:

@@ -17,6 +17,36 @@ class Action(NamedTuple):
     """Int[rows, branches], each counted from 0."""
 
 
+class History(NamedTuple):
+    """An observation with what a policy knows of the steps before it. Networks take one in place
+    of a bare observation."""
+
+    obs: Tree
+    past: tuple[Tree, ...] = ()
+    """The window's earlier observations, the oldest first; vectors as their change to the next."""
+    actions: Any = None
+    """Float[rows, width]: the applied actions, the oldest first; zeros before the episode began."""
+    memory: Any = None
+    """Float[rows, state]: the recurrent state before the step."""
+    restarts: Any = None
+    """Bool[sequences, length], where the rows are sequences to unroll. A row takes its state from
+    `memory` where this is true, and otherwise from the row before it."""
+
+    @property
+    def frames(self) -> Tree:
+        """What a trunk takes."""
+        return (*self.past, self.obs) if self.past else self.obs
+
+    def with_frames(self, frames: Tree) -> "History":
+        if not self.past:
+            return self._replace(obs=frames)
+        return self._replace(past=tuple(frames[:-1]), obs=frames[-1])
+
+
+Inputs: TypeAlias = Any
+"""Observations, or their History."""
+
+
 class Batch(NamedTuple):
     """One step a row. What the run's parts do not need is None."""
 
@@ -50,3 +80,29 @@ class Batch(NamedTuple):
     return_to_go: Any = None
     weights: Any = None
     """Float[rows, critics]: how much each critic of a bootstrap counts the row."""
+
+    # For a policy that remembers.
+    applied: Action | None = None
+    """What the environment was given, where `action` may be a label or beyond a limit."""
+    memory: Any = None
+    next_memory: Any = None
+    """Float[rows, state]: in rollouts, the recurrent state before and after the step."""
+    counts: Any = None
+    """Bool[rows]: false for a row that is not learned from, and only serves as others' history."""
+    history: History | None = None
+    next_history: History | None = None
+
+    @property
+    def inputs(self) -> Inputs:
+        """What networks take at this step."""
+        return self.obs if self.history is None else self.history
+
+    @property
+    def next_inputs(self) -> Inputs:
+        return self.next_obs if self.next_history is None else self.next_history
+
+    def mean(self, values: Any) -> Any:
+        """The mean of one number a row, over the rows that count."""
+        if self.counts is None:
+            return values.mean()
+        return (values * self.counts).sum() / self.counts.sum().clip(1)

@@ -1,4 +1,4 @@
-"""How much a policy sees, how far it plans, and how it chooses."""
+"""What a policy sees and remembers, how far it plans, and how it chooses."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,8 +9,10 @@ import numpy as np
 from gymnasium import spaces
 from msgspec import Meta
 
+from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
+from tutelage.core.fields import Positive
 from tutelage.core.spaces import Space, is_image
 from tutelage.core.tree import Tree
 
@@ -20,15 +22,65 @@ class Form:
     """To the networks a window is a tuple of observations, and a chunk a tuple of actions."""
 
     window: Annotated[int, Meta(ge=1, le=64)] = 1
-    """The observations that it sees, the present one included."""
+    """How many observations the policy sees, the present one included."""
+    past_actions: bool | Annotated[int, Meta(ge=0, le=64)] = 0
+    """How many of the latest applied actions the policy sees. `true` means as many as `window`."""
+    memory: Literal["none", "gru", "lstm"] = "none"
+    """The recurrent cell with which the policy remembers its episode."""
+    memory_size: Annotated[int, Meta(ge=1, le=4096)] = 64
+    """How many units the recurrent cell has."""
+    sequence_length: Annotated[int, Meta(ge=2, le=4096)] = 64
+    """Over how many steps the recurrent cell is unrolled in training."""
     chunk: Annotated[int, Meta(ge=1, le=256)] = 1
-    """The actions that it chooses at once, and then takes one by one."""
+    """How many actions the policy chooses at once."""
+    execute: Annotated[int, Meta(ge=1, le=256)] | None = None
+    """How many actions of a chunk are taken before the next is chosen. None takes them all."""
     head: Literal["direct", "flow"] = "direct"
     """`flow` draws one of the demonstrated ways to act, where `direct` would average them."""
+    max_step: Positive | tuple[Positive, ...] | None = None
+    """The largest change of a continuous action from one step to the next, in the environment's
+    units: one number, or one for each dimension. None sets no limit."""
 
     @property
     def is_plain(self) -> bool:
-        return self == Form()
+        """Whether one observation decides one action, so that there is nothing to carry."""
+        return not (self.is_linked or self.head == "flow" or self.max_step)
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether learning from a step takes its neighbours."""
+        return self.has_history or self.chunk > 1
+
+    @property
+    def has_history(self) -> bool:
+        return bool(self.reach) or self.is_recurrent
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.memory != "none"
+
+    @property
+    def follows_actions(self) -> bool:
+        """Whether the policy must know which actions were applied."""
+        return bool(self.actions_seen or self.max_step)
+
+    @property
+    def actions_seen(self) -> int:
+        return self.window if self.past_actions is True else int(self.past_actions)
+
+    @property
+    def actions_taken(self) -> int:
+        return self.execute or self.chunk
+
+    @property
+    def reach(self) -> int:
+        """How many steps back the window and the past actions go."""
+        return max(self.window - 1, self.actions_seen)
+
+    @property
+    def state_size(self) -> int:
+        """The width of the recurrent state."""
+        return {"none": 0, "gru": 1, "lstm": 2}[self.memory] * self.memory_size
 
     def inputs(self, observations: Layout) -> Layout:
         if self.window == 1:
@@ -46,18 +98,15 @@ def is_vector(space: Space) -> bool:
     return isinstance(space, spaces.Box) and not is_image(space)
 
 
-def recall(observations: Layout, frames: Sequence[Sequence[np.ndarray]]) -> Tree:
-    """The networks' input, from the leaves of each frame, the oldest first.
+def recall(frames: Sequence[Tree], moving: Sequence[bool]) -> tuple[Tree, ...]:
+    """All frames but the newest as networks take them, the oldest first.
 
-    A past vector is given as its change to the next frame. Neighbouring frames are nearly equal,
-    and their difference would otherwise be lost when they are standardised.
+    A leaf that is `moving`, a vector, is given as its change to the next frame. Neighbouring frames
+    are nearly equal, and their difference would otherwise be lost when they are standardised.
     """
-    present = observations.join(list(frames[-1]))
-    if len(frames) == 1:
-        return present
-    moving = list(map(is_vector, observations.leaves))
-    past = [
-        [b - a if moves else a for a, b, moves in zip(older, newer, moving, strict=True)]
-        for older, newer in itertools.pairwise(frames)
-    ]
-    return (*map(observations.join, past), present)
+
+    def seen(older: Tree, newer: Tree) -> Tree:
+        leaves = zip(tree.leaves(older), tree.leaves(newer), moving, strict=True)
+        return tree.rebuild(older, [b - a if moves else a for a, b, moves in leaves])
+
+    return tuple(itertools.starmap(seen, itertools.pairwise(frames)))

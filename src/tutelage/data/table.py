@@ -12,7 +12,6 @@ from tutelage.core.batch import Action, Batch, Need
 from tutelage.core.conform import Layout
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
-from tutelage.core.form import Form, recall
 from tutelage.maths.reward_units import RewardUnits
 
 TAIL = 10
@@ -28,8 +27,8 @@ class Selection:
     """Every so many steps of each episode are kept and, to imitate, the step that terminates it."""
     discount: float = 1.0
     reward_units: RewardUnits = field(default_factory=RewardUnits)
-    form: Form = field(default_factory=Form)
-    """Windows and chunks stop at their episode's ends, and repeat its first or last row there."""
+    linked: bool = False
+    """Whether all other steps stay too, as history, with `counts` false."""
 
     def kept(self, episodes: Sequence[Episode]) -> Bool[np.ndarray, " steps"]:
         steps = _Steps(episodes)
@@ -55,8 +54,7 @@ class _Steps:
             return np.repeat(values, lengths)
 
         self.number = np.arange(lengths.sum()) - each(lengths.cumsum() - lengths)
-        self.left = each(lengths - 1) - self.number
-        self.last = self.left == 0
+        self.last = self.number == each(lengths - 1)
         self.terminated = self.last & each(ends > 0)
         self.followed = ~self.last | each(finals > 0)
         self.seen = np.arange(lengths.sum()) + each(finals.cumsum() - finals)
@@ -72,7 +70,8 @@ def to_table(
     selection: Selection = EVERY_STEP,
 ) -> Batch:
     """Steps as rows: actions clipped and scaled, or of width 0 if absent; images still bytes."""
-    steps, rows, needs = _Steps(episodes), selection.kept(episodes).nonzero()[0], selection.needs
+    steps, kept, needs = _Steps(episodes), selection.kept(episodes), selection.needs
+    rows = np.arange(len(kept)) if selection.linked else kept.nonzero()[0]
     leaves = observations.typed(
         observations.split(tree.concatenate([e.observations for e in episodes]))
     )
@@ -87,14 +86,9 @@ def to_table(
         return Action(action.continuous[places], action.discrete[places])
 
     mask = allow_taken(masks_of(episodes, actions), action, actions) if masked else None
-    ages, form = steps.number[rows], selection.form
-    frames = [steps.seen[rows] - np.minimum(back, ages) for back in reversed(range(form.window))]
-    chunk = [actions_at(rows + np.minimum(on, steps.left[rows])) for on in range(form.chunk)]
-    table = Batch(
-        recall(observations, [[leaf[places] for leaf in leaves] for places in frames]),
-        Action(*map(np.hstack, zip(*chunk, strict=True))),
-        tree.take(mask, rows),
-    )
+    table = Batch(tree.take(seen, steps.seen[rows]), actions_at(rows), tree.take(mask, rows))
+    if selection.linked:
+        table = table._replace(counts=kept)
     if needs:
         ended = steps.terminated[rows]
         table = table._replace(terminated=ended, truncated=steps.last[rows] & ~ended)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from tutelage.core import registry
 from tutelage.core.actions import ActionCodec
-from tutelage.core.batch import Action
+from tutelage.core.batch import Action, History
 from tutelage.core.errors import RunError, describe
 from tutelage.core.form import recall
 from tutelage.core.tree import Tree
@@ -69,8 +69,10 @@ def check(trained: Trained, draft: Draft, model: onnx.ModelProto) -> float:
 
 def _in_python(trained: Trained, probe: Probe) -> tuple[np.ndarray, np.ndarray]:
     blueprint = trained.blueprint
-    frames = [[leaf[:, n] for leaf in probe.leaves] for n in range(blueprint.form.window)]
-    obs, normalizer = recall(blueprint.observations, frames), trained.statistics.normalizer()
+    join = blueprint.observations.join
+    frames = [join([leaf[:, n] for leaf in probe.leaves]) for n in range(blueprint.form.window)]
+    obs = History(frames[-1], recall(frames, blueprint.step.moving))
+    normalizer = trained.statistics.normalizer()
     with jax.default_matmul_precision("highest"):  # A GPU would keep only ten bits.
         continuous, logits = _best(trained.networks.actor, normalizer, obs, probe.mask, probe.noise)
     return np.asarray(continuous), np.asarray(logits)

@@ -85,7 +85,7 @@ class Estimator:
         self._log_value = self._bootstrapped(importance.mean_of(steps.discounted(rewards)))
 
     def __call__(self, trained: Trained, display: Display) -> dict[str, Any]:
-        greedy, rows, linked = Greedy(trained), self.rows, self._linked
+        greedy, rows, linked = Greedy.of(trained), self.rows, self._linked
         chosen = self._actions(greedy, rows.obs, rows.mask)
         fit = self._fitter.fit(self._actions(greedy, linked.next_obs, linked.next_mask), display)
         covered, doubts = self._coverage(chosen), self._doubts_about_the_log()

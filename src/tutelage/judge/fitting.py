@@ -19,6 +19,7 @@ from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.critics import Critics, action_vector
 from tutelage.nets.normalizer import Normalizer, Statistics
 from tutelage.parts.setup import Setup
+from tutelage.parts.table import Table
 from tutelage.parts.updater import BatchSource, Indices, Updater
 from tutelage.system.display import Display
 
@@ -87,7 +88,7 @@ class Fitter:
         updater.saved = self._first
         table = self._table._replace(next_action=jax.tree.map(jnp.asarray, next_action))
         source, shape = (
-            BatchSource(table, {}, self._normalizer),
+            BatchSource(Table(table), {}, self._normalizer),
             (BLOCK, updater.learner.batch_size),
         )
         with display.progress(0, self._updates):

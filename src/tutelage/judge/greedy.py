@@ -14,8 +14,8 @@ from tutelage.nets.trained import Trained
 
 
 def greedy_player(trained: Trained) -> Player:
-    greedy = Greedy(trained)
-    return Player(lambda view: greedy(view.obs, view.mask), greedy.begin)
+    greedy = Greedy.of(trained)
+    return Player(lambda view: greedy(view.obs, view.mask, view.deciding), greedy.begin)
 
 
 def check_playable(blueprint: Blueprint, stepper: Stepper) -> None:

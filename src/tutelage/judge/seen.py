@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-import jax
 import numpy as np
+from jaxtyping import Int
 
-from tutelage.buffers.demonstrations import OWN, held_places
-from tutelage.core.batch import Batch
+from tutelage.buffers.demonstrations import OWN
+from tutelage.buffers.recordings import held_places
 from tutelage.data.checksums import of_episodes
 from tutelage.data.dataset import Dataset
 from tutelage.store.checkpoints import Checkpoint, reading
@@ -24,8 +24,6 @@ def held_out_of(run: Path, dataset: Dataset) -> list[int] | None:
         return held_places(held["of"], held["episodes"], held["seed"])
 
 
-def steps_of(places: list[int], dataset: Dataset, table: Batch) -> Batch:
-    """The rows of some episodes, from a table of all the dataset's steps."""
-    rows = np.repeat(np.isin(range(len(dataset)), places), list(map(len, dataset)))
-    some: Batch = jax.tree.map(lambda column: column[rows], table)
-    return some
+def steps_of(places: list[int], dataset: Dataset) -> Int[np.ndarray, " rows"]:
+    """The rows of some episodes, in a table of all the dataset's steps."""
+    return np.flatnonzero(np.repeat(np.isin(range(len(dataset)), places), list(map(len, dataset))))

@@ -15,6 +15,7 @@ from tutelage.nets.trained import Networks
 from tutelage.parts.context import ActorState, UpdateContext
 from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
 from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
 
 
 class BCState(NamedTuple):
@@ -24,13 +25,12 @@ class BCState(NamedTuple):
 
 @dataclass(frozen=True)
 class BC:
-    takes_any_form: ClassVar[bool] = True
-    """Windows, chunks and a flow head."""
-    stops_early: ClassVar[bool] = True
-    """From recordings alone, the policy is kept from before its held-out `score` rises."""
+    spec: ClassVar[Spec] = Spec(
+        "cloning", unrolls=True, plans=True, stops_early=True, memory_defaults={"batch_size": 1024}
+    )
 
     objective: Objective = "squared_error"
-    """For continuous actions. Discrete branches always use cross-entropy."""
+    """What is minimised for continuous actions. Discrete branches always use cross-entropy."""
     batch_size: Size = 128
     learning_rate: Positive = 3e-3
     anneal_updates: Count = 3000
@@ -49,7 +49,7 @@ class BC:
     ) -> tuple[BCState, Metrics]:
         def loss(actor: Actor) -> tuple[Array, Metrics]:
             scores = self.score(actor, batch, context.key)
-            means = {name: rows.mean() for name, rows in scores.items()}
+            means = {name: batch.mean(rows) for name, rows in scores.items()}
             return means["loss"], {f"policy/{name}": mean for name, mean in means.items()}
 
         rate = self.learning_rate * annealed(context.updates, self.anneal_updates)
@@ -63,7 +63,7 @@ class BC:
         self, actor: Actor, batch: Batch, key: PRNGKeyArray | None = None
     ) -> dict[str, Float[Array, " rows"]]:
         """The loss of each row, with other measures. Held-out episodes are judged by it too."""
-        hidden = actor.body(actor.trunk(batch.obs))
+        hidden = actor.hidden(batch.inputs)
         rows = imitation(actor.distribution(hidden, batch.mask), batch.action, self.objective)
         if actor.flow is None:
             return rows

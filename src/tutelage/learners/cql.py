@@ -8,7 +8,7 @@ it is double DQN, and the gap is exact.
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,11 +24,12 @@ from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.nets.layers import Layers
 from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import OfflineActorCritic, begin
+from tutelage.parts.actor_critic import OfflineActorCritic, first_states
 from tutelage.parts.context import ActorState, UpdateContext
 from tutelage.parts.critic_state import CriticState, double_q_value, minimum_q
 from tutelage.parts.optimize import Adam, Metrics, averaged, polyak_update
 from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
 
 MAX_LOG_MULTIPLIER = math.log(1e6)
 
@@ -112,6 +113,8 @@ def sampled_soft_maximum(
 
 @dataclass(frozen=True)
 class CQL(OfflineActorCritic):
+    spec: ClassVar[Spec] = Spec("offline", frozenset(["reward", "next_obs"]), "discrete or bounded")
+
     discount: Fraction = 0.99
     conservative_weight: Weight = 2.0
     """It applies to scaled rewards, as do the temperature and the threshold."""
@@ -131,7 +134,7 @@ class CQL(OfflineActorCritic):
 
     def init(self, setup: Setup) -> CQLState:
         multiplier = np.zeros((), np.float32)
-        dual = multiplier, Adam.begin(multiplier)
+        dual = multiplier, Adam.init(multiplier)
         if not setup.blueprint.actions.dimensions:
             for name in (name for name in CONTINUOUS if getattr(self, name) != getattr(CQL, name)):
                 raise InputError(
@@ -141,9 +144,9 @@ class CQL(OfflineActorCritic):
             layers = Layers(self.hidden, self.activation, self.layer_norm)
             actor_state = setup.actor_state(layers, valued=True)
             return CQLState(actor_state, actor_state.actor, None, actor_state.actor, *dual)
-        setup.require_bounded_continuous("Unless all actions are discrete, CQL", otherwise="iql")
-        actor_state, critic_state = begin(self, setup, squashed=True)
-        return CQLState(actor_state, actor_state.actor, critic_state, critic_state.critics, *dual)
+        actor_state, critic_state = first_states(self, setup, squashed=True)
+        targets = critic_state.network(actor_state)
+        return CQLState(actor_state, actor_state.actor, critic_state, targets, *dual)
 
     def update(
         self, state: CQLState, batch: Batch, context: UpdateContext
@@ -167,7 +170,8 @@ class CQL(OfflineActorCritic):
         return state, metrics | {"critic/multiplier": jnp.exp(log_multiplier)}
 
     def networks(self, state: CQLState) -> Networks:
-        return Networks(state.average, state.critic_state and state.critic_state.critics)
+        critics = state.critic_state and state.critic_state.network(state.actor_state)
+        return Networks(state.average, critics)
 
     def _critic_loss(
         self, state: CQLState, q: Array, target: Array, gap: Array
@@ -183,13 +187,16 @@ class CQL(OfflineActorCritic):
         assert state.critic_state is not None
         proposal_key, draw_key, pair_key, action_key = jax.random.split(context.key, 4)
         adam, critic_adam = self.optimizers(context)
-        now, then = state.actor_state.actor(batch.obs), state.actor_state.actor(batch.next_obs)
+        now, then = (
+            state.actor_state.actor(batch.inputs),
+            state.actor_state.actor(batch.next_inputs),
+        )
         candidates = propose(now, then, self.candidates, proposal_key)
-        next_value = minimum_q(state.target(batch.next_obs, candidates.actions[-1]), pair_key)
+        next_value = minimum_q(state.target(batch.next_inputs, candidates.actions[-1]), pair_key)
         target = td_target(batch.reward, batch.terminated, next_value, self.discount)
 
         def critic_loss(critics: Critics) -> tuple[Array, Metrics]:
-            features = critics.trunk(batch.obs)
+            features = critics.features(batch.inputs)
             q = critics.judge(features, batch.action.continuous)
             if self.gradient == "exact":
                 most, _ = soft_maximum(critics, features, candidates, self.temperature)
@@ -199,22 +206,22 @@ class CQL(OfflineActorCritic):
                 )
             return self._critic_loss(state, q, target[None], most - q)
 
-        critic_state, metrics = state.critic_state.step(critic_adam, critic_loss)
+        critic_state, actor_state, metrics = state.critic_state.update(
+            critic_adam, critic_loss, state.actor_state
+        )
+        critics = critic_state.network(actor_state)
 
         def actor_loss(actor: Actor) -> tuple[Array, Metrics]:
-            policy = actor(batch.obs)
+            policy = actor(batch.inputs)
             action, log_prob = policy.sample(action_key)
-            gain = critic_state.critics(batch.obs, action.continuous, first=2).min(axis=0)
+            gain = critics(batch.inputs, action.continuous, first=2).min(axis=0)
             if self.cloning_updates:
                 gain = jnp.where(cloning, policy.log_prob(batch.action), gain)
             value = jnp.mean(self.entropy_weight * log_prob - gain)
             return value, {"policy/loss": value, "policy/entropy": -log_prob.mean()}
 
-        actor_state, more = context.update_actor(
-            adam, actor_loss, critic_state.lend_trunk(state.actor_state), batch
-        )
-        critic_state = critic_state.take_trunk(actor_state)
-        targets = polyak_update(state.target, critic_state.critics, self.target_rate)
+        actor_state, more = context.update_actor(adam, actor_loss, actor_state, batch)
+        targets = polyak_update(state.target, critic_state.network(actor_state), self.target_rate)
         return state._replace(
             actor_state=actor_state, critic_state=critic_state, target=targets
         ), metrics | more
@@ -227,9 +234,9 @@ class CQL(OfflineActorCritic):
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
             # The baseline cancels from the gap, which leaves the cross-entropy of the scores.
-            scores = jax.nn.log_softmax(actor(batch.obs, batch.mask).logits / self.temperature)
+            scores = jax.nn.log_softmax(actor(batch.inputs, batch.mask).logits / self.temperature)
             gap = -self.temperature * chosen(scores, batch.action.discrete).mean(axis=1)
-            q = actor.q_values(batch.obs, batch.action.discrete)
+            q = actor.q_values(batch.inputs, batch.action.discrete)
             value, metrics = self._critic_loss(state, q, target, gap)
             return jnp.where(cloning, gap.mean(), value), metrics
 

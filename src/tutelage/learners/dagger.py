@@ -1,5 +1,5 @@
 """DAgger (Ross, Gordon and Bagnell, 2011): cloning an expert's answers to the states that the
-policy itself comes to. Replay holds every label so far, in place of the action that was played."""
+policy itself comes to. Replay holds every label so far, in place of the action that was taken."""
 
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -7,13 +7,19 @@ from typing import ClassVar
 from tutelage.core.fields import Fraction, Natural
 from tutelage.learners.bc import BC
 from tutelage.parts.interfaces import Lookahead, OffPolicy
+from tutelage.parts.spec import Spec
 
 
 @dataclass(frozen=True)
 class DAgger(BC, OffPolicy):
-    explorer: ClassVar[str] = "greedy"
-    takes_any_form: ClassVar[bool] = False
-    takes_labels: ClassVar[bool] = True
+    spec: ClassVar[Spec] = Spec(
+        "off-policy",
+        unrolls=True,
+        explorer="greedy",
+        envs=4,
+        takes_labels=True,
+        memory_defaults={"batch_size": 512, "updates_per_step": 0.125},
+    )
 
     warmup_steps: Natural | None = 0
     demo_share: Fraction | None = None

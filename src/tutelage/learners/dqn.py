@@ -9,9 +9,7 @@ from typing import ClassVar, NamedTuple
 
 from jaxtyping import Array
 
-from tutelage.core import spaces
 from tutelage.core.batch import Batch
-from tutelage.core.errors import InputError
 from tutelage.core.fields import Fraction, Positive
 from tutelage.maths.losses import squared_error
 from tutelage.maths.returns import td_target
@@ -23,6 +21,7 @@ from tutelage.parts.critic_state import double_q_value
 from tutelage.parts.interfaces import Lookahead, OffPolicy
 from tutelage.parts.optimize import Adam, Metrics, polyak_update
 from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
 
 
 class DQNState(NamedTuple):
@@ -32,8 +31,7 @@ class DQNState(NamedTuple):
 
 @dataclass(frozen=True)
 class DQN(OffPolicy):
-    explorer: ClassVar[str] = "epsilon"
-    default_envs: ClassVar[int] = 8
+    spec: ClassVar[Spec] = Spec("off-policy", actions="discrete", explorer="epsilon", envs=8)
 
     updates_per_step: Positive = 0.25
     discount: Fraction = 0.99
@@ -49,11 +47,6 @@ class DQN(OffPolicy):
     layer_norm: bool = False
 
     def init(self, setup: Setup) -> DQNState:
-        if (codec := setup.blueprint.actions).dimensions:
-            raise InputError(
-                f"DQN takes discrete actions only, and these are {spaces.summary(codec.space)}. "
-                f"Use --algo {'ppo' if codec.branches else 'sac, td3 or ppo'}."
-            )
         actor_state = setup.actor_state(
             Layers(self.hidden, self.activation, self.layer_norm), valued=True
         )
@@ -66,7 +59,7 @@ class DQN(OffPolicy):
         target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            q = actor.q_values(batch.obs, batch.action.discrete)
+            q = actor.q_values(batch.inputs, batch.action.discrete)
             # Not Huber's loss, which makes light of the rare large errors at an episode's end.
             value = squared_error(q, target).mean()
             return value, {"critic/loss": value, "critic/value_mean": q.mean()}

@@ -4,9 +4,8 @@ No action outside the log is ever valued. V is an upper expectile of Q over the 
 which stands in for the maximum, and the policy clones the actions in proportion to exp(β (Q − V)).
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -18,11 +17,12 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics, action_vector
 from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import OfflineActorCritic, begin
+from tutelage.parts.actor_critic import OfflineActorCritic, first_states
 from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState, minimum_q
+from tutelage.parts.critic_state import CriticState, minimum_q, regression
 from tutelage.parts.optimize import Metrics, averaged, polyak_update
 from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
 
 
 class IQLState(NamedTuple):
@@ -35,13 +35,17 @@ class IQLState(NamedTuple):
 
 @dataclass(frozen=True)
 class IQL(OfflineActorCritic):
-    for_choices: ClassVar[Mapping[str, Any]] = {
-        "beta": 10.0,
-        "discount": 0.98,
-        "critic_activation": "tanh",
-        "critic_layer_norm": False,
-    }
-    """Uneven weights add noise to a continuous mean, but a rare best choice needs them to win."""
+    spec: ClassVar[Spec] = Spec(
+        "offline",
+        frozenset(["reward", "next_obs"]),
+        # Uneven weights add noise to a continuous mean, but a rare best choice needs them to win.
+        discrete_defaults={
+            "beta": 10.0,
+            "discount": 0.98,
+            "critic_activation": "tanh",
+            "critic_layer_norm": False,
+        },
+    )
 
     discount: Fraction = 0.99
     critic_layer_norm: bool = True
@@ -55,37 +59,31 @@ class IQL(OfflineActorCritic):
     """What cloning minimises for continuous actions."""
 
     def init(self, setup: Setup) -> IQLState:
-        actor_state, critic_state = begin(self, setup, squashed=False)
-        value = setup.critics(actor_state.actor, self.critic_layers, count=1, of_actions=False)
-        return IQLState(
-            actor_state,
-            actor_state.actor,
-            critic_state,
-            critic_state.critics,
-            CriticState.begin(value),
-        )
+        actor_state, critic_state = first_states(self, setup, squashed=False)
+        actor, targets = actor_state.actor, critic_state.network(actor_state)
+        value_state = setup.critic_state(actor, self.critic_layers, count=1, of_actions=False)
+        return IQLState(actor_state, actor, critic_state, targets, value_state)
 
     def update(
         self, state: IQLState, batch: Batch, context: UpdateContext
     ) -> tuple[IQLState, Metrics]:
         adam, critic_adam = self.optimizers(context)
         action = action_vector(batch.action, state.average.branches)
-        q = minimum_q(state.target_critics(batch.obs, action), context.key)
+        q = minimum_q(state.target_critics(batch.inputs, action), context.key)
 
         def value_loss(value: Critics) -> tuple[Array, Metrics]:
-            advantage = q - value(batch.obs)[0]
+            advantage = q - value(batch.inputs)[0]
             loss = expectile_error(advantage, self.expectile).mean()
             return loss, {"value/loss": loss, "advantage": advantage}
 
-        value_state, metrics = state.value_state.take_trunk(state.actor_state).step(
-            critic_adam, value_loss
+        value_state, actor_state, metrics = state.value_state.update(
+            critic_adam, value_loss, state.actor_state
         )
-        actor_state = value_state.lend_trunk(state.actor_state)
 
-        next_value = value_state.critics(batch.next_obs)[0]
+        next_value = value_state.network(actor_state)(batch.next_inputs)[0]
         target = td_target(batch.reward, batch.terminated, next_value, self.discount)
-        critic_state, more = state.critic_state.take_trunk(actor_state).regress(
-            critic_adam, batch.obs, action, target
+        critic_state, actor_state, more = state.critic_state.update(
+            critic_adam, regression(batch, action, target), actor_state
         )
         advantage = metrics.pop("advantage")
         advantage /= jnp.sqrt(jnp.mean(advantage**2)) + 1e-8
@@ -93,17 +91,15 @@ class IQL(OfflineActorCritic):
         metrics |= more | {"policy/weight_mean": weights.mean()}
 
         def actor_loss(actor: Actor) -> tuple[Array, Metrics]:
-            rows = imitation(actor(batch.obs, batch.mask), batch.action, self.objective)["loss"]
+            rows = imitation(actor(batch.inputs, batch.mask), batch.action, self.objective)["loss"]
             loss = jnp.mean(weights * rows)
             return loss, {"policy/loss": loss}
 
-        actor_state, more = context.update_actor(
-            adam, actor_loss, critic_state.lend_trunk(actor_state), batch
-        )
-        critic_state = critic_state.take_trunk(actor_state)
+        actor_state, more = context.update_actor(adam, actor_loss, actor_state, batch)
+        critics = critic_state.network(actor_state)
         average = averaged(state.average, actor_state.actor, context.updates)
-        targets = polyak_update(state.target_critics, critic_state.critics, self.target_rate)
+        targets = polyak_update(state.target_critics, critics, self.target_rate)
         return IQLState(actor_state, average, critic_state, targets, value_state), metrics | more
 
     def networks(self, state: IQLState) -> Networks:
-        return Networks(state.average, state.critic_state.critics)
+        return Networks(state.average, state.critic_state.network(state.actor_state))

@@ -8,17 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from tutelage.core.batch import Batch, Need
+from tutelage.core.batch import Batch
 from tutelage.core.fields import Fraction, Positive, Weight
 from tutelage.maths.losses import Objective, imitation
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
 from tutelage.nets.trained import Networks
 from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState
+from tutelage.parts.critic_state import CriticState, regression
 from tutelage.parts.interfaces import Offline
 from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
 from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
 
 MEMORY = 100
 """About how many batches c remembers."""
@@ -33,7 +34,7 @@ class MARWILState(NamedTuple):
 
 @dataclass(frozen=True)
 class MARWIL(Offline):
-    needs: ClassVar[frozenset[Need]] = frozenset(["reward", "return_to_go"])
+    spec: ClassVar[Spec] = Spec("offline", frozenset(["reward", "return_to_go"]))
 
     discount: Fraction = 0.95
     beta: Weight = 2.0
@@ -50,38 +51,34 @@ class MARWIL(Offline):
     def init(self, setup: Setup) -> MARWILState:
         layers = Layers(self.hidden, self.activation, self.layer_norm)
         actor_state = setup.actor_state(layers)
-        critic_state = CriticState.begin(
-            setup.critics(actor_state.actor, layers, count=1, of_actions=False)
-        )
+        critic_state = setup.critic_state(actor_state.actor, layers, count=1, of_actions=False)
         return MARWILState(actor_state, actor_state.actor, critic_state, np.zeros((), np.float32))
 
     def update(
         self, state: MARWILState, batch: Batch, context: UpdateContext
     ) -> tuple[MARWILState, Metrics]:
         adam = Adam(self.learning_rate * annealed(context.updates, self.anneal_updates))
-        advantage = batch.return_to_go - state.critic_state.critics(batch.obs)[0]
+        advantage = (
+            batch.return_to_go - state.critic_state.network(state.actor_state)(batch.inputs)[0]
+        )
         share = jnp.maximum(1 / (context.updates + 1), 1 / MEMORY)
         squared = state.squared_advantage + share * (
             jnp.mean(advantage**2) - state.squared_advantage
         )
         weights = jnp.exp(self.beta * advantage / (jnp.sqrt(squared) + 1e-8))
         weights = jnp.minimum(weights, self.max_weight)
-        critic_state, metrics = state.critic_state.regress(
-            adam, batch.obs, None, batch.return_to_go
+        critic_state, actor_state, metrics = state.critic_state.update(
+            adam, regression(batch, None, batch.return_to_go), state.actor_state
         )
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            rows = imitation(actor(batch.obs, batch.mask), batch.action, self.objective)["loss"]
+            rows = imitation(actor(batch.inputs, batch.mask), batch.action, self.objective)["loss"]
             value = jnp.mean(weights * rows)
             return value, {"policy/loss": value, "policy/weight_mean": weights.mean()}
 
-        actor_state, more = context.update_actor(
-            adam, loss, critic_state.lend_trunk(state.actor_state), batch
-        )
+        actor_state, more = context.update_actor(adam, loss, actor_state, batch)
         average = averaged(state.average, actor_state.actor, context.updates)
-        return MARWILState(
-            actor_state, average, critic_state.take_trunk(actor_state), squared
-        ), metrics | more
+        return MARWILState(actor_state, average, critic_state, squared), metrics | more
 
     def networks(self, state: MARWILState) -> Networks:
         return Networks(state.average)

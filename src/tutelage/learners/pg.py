@@ -1,6 +1,7 @@
 """The plain policy gradient (Williams, 1992): −log π(a|s) times the standardised reward to go."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -15,11 +16,14 @@ from tutelage.parts.context import ActorState, UpdateContext
 from tutelage.parts.interfaces import OnPolicy
 from tutelage.parts.optimize import Adam, Metrics
 from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
 
 
 @dataclass(frozen=True)
 class PG(OnPolicy):
     """Each step of a rollout is used once, in one of many small batches."""
+
+    spec: ClassVar[Spec] = Spec("on-policy", envs=8)
 
     rollout_steps: Count = 64
     batch_size: Size = 16
@@ -46,7 +50,7 @@ class PG(OnPolicy):
         self, state: ActorState, batch: Batch, context: UpdateContext
     ) -> tuple[ActorState, Metrics]:
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            policy = actor(batch.obs, batch.mask)
+            policy = actor(batch.inputs, batch.mask)
             entropy = policy.entropy().mean()
             value = -jnp.mean(policy.log_prob(batch.action) * batch.advantage)
             value -= self.entropy_weight * entropy

@@ -1,28 +1,29 @@
 """Proximal policy optimisation (Schulman et al., 2017), with the clipped objective and GAE.
 
 The critic learns standardised returns, so that its settings hold at any scale of reward, and has
-an optimiser of its own, so that its loss needs no weight.
+an optimiser of its own, so that its loss needs no weight. A recurrent actor is unrolled from
+the states that were stored as it acted, and the critic sees those states.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from tutelage.core.batch import Batch
+from tutelage.core.batch import Batch, Inputs
 from tutelage.core.fields import Fraction, Natural, Positive, Size, Weight
-from tutelage.core.tree import Tree
 from tutelage.maths.returns import generalized_advantages, standardized
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
 from tutelage.nets.trained import Networks
 from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState
+from tutelage.parts.critic_state import CriticState, regression
 from tutelage.parts.interfaces import OnPolicy
 from tutelage.parts.optimize import Adam, Metrics
 from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
 
 MEMORY = 20
 """About how many rollouts the scale of returns remembers."""
@@ -59,6 +60,8 @@ def clipped_objective(
 
 @dataclass(frozen=True)
 class PPO(OnPolicy):
+    spec: ClassVar[Spec] = Spec("on-policy", unrolls=True, envs=8)
+
     epochs: Size = 10
     learning_rate: Positive = 1e-3
     anneal: bool = True
@@ -82,20 +85,20 @@ class PPO(OnPolicy):
         actor_state = setup.actor_state(Layers(self.hidden, self.activation, self.layer_norm))
         hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
         layers = Layers(hidden, self.critic_activation, self.critic_layer_norm)
-        critic = setup.critics(actor_state.actor, layers, count=1, of_actions=False)
-        return PPOState(
-            actor_state, CriticState.begin(critic), ReturnScale(*np.zeros(3, np.float32))
-        )
+        critic_state = setup.critic_state(actor_state.actor, layers, count=1, of_actions=False)
+        return PPOState(actor_state, critic_state, ReturnScale(*np.zeros(3, np.float32)))
 
     def prepare(self, state: PPOState, rollout: Batch, envs: int) -> tuple[PPOState, Array, Array]:
-        def value_of(obs: Tree) -> Float[Array, " rows"]:
-            return state.scale.mean + state.scale.spread * state.critic_state.critics(obs)[0]
+        critic = state.critic_state.network(state.actor_state)
 
-        value = value_of(rollout.obs)
+        def value_of(obs: Inputs) -> Float[Array, " rows"]:
+            return state.scale.mean + state.scale.spread * critic(obs)[0]
+
+        value = value_of(rollout.inputs)
         columns = (
             rollout.reward,
             value,
-            value_of(rollout.next_obs),
+            value_of(rollout.next_inputs),
             rollout.terminated,
             rollout.truncated,
         )
@@ -111,7 +114,7 @@ class PPO(OnPolicy):
         self, state: PPOState, batch: Batch, context: UpdateContext
     ) -> tuple[PPOState, Metrics]:
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            policy = actor(batch.obs, batch.mask)
+            policy = actor(batch.inputs, batch.mask)
             log_ratio = jnp.minimum(policy.log_prob(batch.action) - batch.log_prob, 20)
             ratio, entropy = jnp.exp(log_ratio), policy.entropy().mean()
             value = -clipped_objective(ratio, batch.advantage, self.clip).mean()
@@ -129,12 +132,10 @@ class PPO(OnPolicy):
             for its_rate in (rate * context.follows(self.actor_hold), rate)
         )
         actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
-        critic_state, more = state.critic_state.take_trunk(actor_state).regress(
-            critic_adam, batch.obs, None, batch.value_target
+        critic_state, actor_state, more = state.critic_state.update(
+            critic_adam, regression(batch, None, batch.value_target), actor_state
         )
-        return PPOState(
-            critic_state.lend_trunk(actor_state), critic_state, state.scale
-        ), metrics | more
+        return PPOState(actor_state, critic_state, state.scale), metrics | more
 
     def networks(self, state: PPOState) -> Networks:
         return Networks(state.actor_state.actor)

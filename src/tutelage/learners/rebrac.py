@@ -8,18 +8,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from tutelage.core.batch import Batch, Need
+from tutelage.core.batch import Batch
 from tutelage.core.fields import Size, Weight
 from tutelage.maths.losses import squared_error
 from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import OfflineActorCritic, begin, smoothed
+from tutelage.parts.actor_critic import OfflineActorCritic, first_states, smoothed
 from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState, minimum_q
+from tutelage.parts.critic_state import CriticState, minimum_q, regression
 from tutelage.parts.optimize import Metrics, averaged, polyak_update, when
 from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
 
 
 class ReBRACState(NamedTuple):
@@ -32,7 +33,9 @@ class ReBRACState(NamedTuple):
 
 @dataclass(frozen=True)
 class ReBRAC(OfflineActorCritic):
-    needs: ClassVar[frozenset[Need]] = frozenset(["reward", "next_obs", "next_action"])
+    spec: ClassVar[Spec] = Spec(
+        "offline", frozenset(["reward", "next_obs", "next_action"]), "bounded"
+    )
 
     actor_penalty: Weight = 0.4
     """Weighs the mean squared distance from the logged action, in the actor's loss."""
@@ -47,30 +50,26 @@ class ReBRAC(OfflineActorCritic):
     critic_layer_norm: bool = True
 
     def init(self, setup: Setup) -> ReBRACState:
-        setup.require_bounded_continuous(type(self).__name__, otherwise="iql")
-        actor_state, critic_state = begin(self, setup, squashed=False)
-        return ReBRACState(
-            actor_state, actor_state.actor, critic_state, actor_state.actor, critic_state.critics
-        )
+        actor_state, critic_state = first_states(self, setup, squashed=False)
+        actor, critics = actor_state.actor, critic_state.network(actor_state)
+        return ReBRACState(actor_state, actor, critic_state, actor, critics)
 
     def update(
         self, state: ReBRACState, batch: Batch, context: UpdateContext
     ) -> tuple[ReBRACState, Metrics]:
         assert batch.next_action is not None
         noise_key, pair_key = jax.random.split(context.key)
-        next_action = state.target_actor(batch.next_obs).centre
+        next_action = state.target_actor(batch.next_inputs).centre
         next_action = smoothed(next_action, self.target_noise, self.target_noise_clip, noise_key)
-        next_value = minimum_q(state.target_critics(batch.next_obs, next_action), pair_key)
+        next_value = minimum_q(state.target_critics(batch.next_inputs, next_action), pair_key)
         strayed = squared_error(next_action, batch.next_action.continuous).mean(axis=1)
         next_value -= self.critic_penalty * strayed
         target = td_target(batch.reward, batch.terminated, next_value, self.discount)
         _, adam = self.optimizers(context)
-        critic_state, metrics = state.critic_state.regress(
-            adam, batch.obs, batch.action.continuous, target
+        critic_state, actor_state, metrics = state.critic_state.update(
+            adam, regression(batch, batch.action.continuous, target), state.actor_state
         )
-        state = state._replace(
-            actor_state=critic_state.lend_trunk(state.actor_state), critic_state=critic_state
-        )
+        state = state._replace(actor_state=actor_state, critic_state=critic_state)
         due = (context.updates + 1) % self.policy_delay == 0
         state, more = when(due, lambda state: self._update_actor(state, batch, context), state)
         return state, metrics | more
@@ -78,9 +77,11 @@ class ReBRAC(OfflineActorCritic):
     def _update_actor(
         self, state: ReBRACState, batch: Batch, context: UpdateContext
     ) -> tuple[ReBRACState, Metrics]:
+        critics = state.critic_state.network(state.actor_state)
+
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            action = actor(batch.obs).centre
-            q = state.critic_state.critics(batch.obs, action, first=2).min(axis=0)
+            action = actor(batch.inputs).centre
+            q = critics(batch.inputs, action, first=2).min(axis=0)
             error = squared_error(action, batch.action.continuous).mean()
             size = jax.lax.stop_gradient(jnp.abs(q).mean()) + 1e-6
             value = self.actor_penalty * error - q.mean() / size
@@ -88,17 +89,17 @@ class ReBRAC(OfflineActorCritic):
 
         adam, _ = self.optimizers(context)
         actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
-        critic_state = state.critic_state.take_trunk(actor_state)
+        critics = state.critic_state.network(actor_state)
         return ReBRACState(
             actor_state,
             averaged(state.average, actor_state.actor, context.updates // self.policy_delay),
-            critic_state,
+            state.critic_state,
             polyak_update(state.target_actor, actor_state.actor, self.target_rate),
-            polyak_update(state.target_critics, critic_state.critics, self.target_rate),
+            polyak_update(state.target_critics, critics, self.target_rate),
         ), metrics
 
     def networks(self, state: ReBRACState) -> Networks:
-        return Networks(state.average, state.critic_state.critics)
+        return Networks(state.average, state.critic_state.network(state.actor_state))
 
 
 @dataclass(frozen=True)

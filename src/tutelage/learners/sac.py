@@ -14,11 +14,12 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import OffPolicyActorCritic, begin
+from tutelage.parts.actor_critic import OffPolicyActorCritic, first_states
 from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState, minimum_q
+from tutelage.parts.critic_state import CriticState, minimum_q, regression
 from tutelage.parts.optimize import Adam, Metrics, polyak_update
 from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
 
 
 class SACState(NamedTuple):
@@ -31,7 +32,7 @@ class SACState(NamedTuple):
 
 @dataclass(frozen=True)
 class SAC(OffPolicyActorCritic):
-    explorer: ClassVar[str] = "sample"
+    spec: ClassVar[Spec] = Spec("off-policy", actions="bounded", envs=4)
 
     temperature: Positive = 0.2
     """The first weight of entropy (α)."""
@@ -40,12 +41,10 @@ class SAC(OffPolicyActorCritic):
     """None: minus the number of dimensions."""
 
     def init(self, setup: Setup) -> SACState:
-        setup.require_bounded_continuous("SAC")
-        actor_state, critic_state = begin(self, setup, squashed=True)
+        actor_state, critic_state = first_states(self, setup, squashed=True)
         log_alpha: Any = np.array(np.log(self.temperature), np.float32)
-        return SACState(
-            actor_state, critic_state, critic_state.critics, log_alpha, Adam.begin(log_alpha)
-        )
+        targets = critic_state.network(actor_state)
+        return SACState(actor_state, critic_state, targets, log_alpha, Adam.init(log_alpha))
 
     def update(
         self, state: SACState, batch: Batch, context: UpdateContext
@@ -54,26 +53,26 @@ class SAC(OffPolicyActorCritic):
         alpha = jnp.exp(state.log_temperature)
 
         # The soft value of the next state: Q̄(s′, a′) − α log π(a′|s′).
-        next_action, next_log_prob = state.actor_state.actor(batch.next_obs).sample(next_key)
-        next_q = minimum_q(state.target_critics(batch.next_obs, next_action.continuous), pair_key)
+        next_action, next_log_prob = state.actor_state.actor(batch.next_inputs).sample(next_key)
+        next_q = minimum_q(
+            state.target_critics(batch.next_inputs, next_action.continuous), pair_key
+        )
         next_value = next_q - alpha * next_log_prob
         target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
         adam, critic_adam = self.optimizers(context)
-        critic_state, metrics = state.critic_state.regress(
-            critic_adam, batch.obs, batch.action.continuous, target
+        critic_state, actor_state, metrics = state.critic_state.update(
+            critic_adam, regression(batch, batch.action.continuous, target), state.actor_state
         )
+        critics = critic_state.network(actor_state)
 
         def actor_loss(actor: Actor) -> tuple[Array, Metrics]:
-            action, log_prob = actor(batch.obs).sample(action_key)
-            values = critic_state.critics(batch.obs, action.continuous)
+            action, log_prob = actor(batch.inputs).sample(action_key)
+            values = critics(batch.inputs, action.continuous)
             q = values.min(axis=0) if self.critics <= 2 else values.mean(axis=0)
             value = jnp.mean(alpha * log_prob - q)
             return value, {"policy/loss": value, "policy/entropy": -log_prob.mean()}
 
-        actor_state, more = context.update_actor(
-            adam, actor_loss, critic_state.lend_trunk(state.actor_state), batch
-        )
-        critic_state = critic_state.take_trunk(actor_state)
+        actor_state, more = context.update_actor(adam, actor_loss, actor_state, batch)
 
         # α rises while the entropy is below its target, and falls while it is above.
         dimensions = batch.action.continuous.shape[1]
@@ -85,9 +84,10 @@ class SAC(OffPolicyActorCritic):
             state.temperature_opt_state,
         )
 
-        targets = polyak_update(state.target_critics, critic_state.critics, self.target_rate)
+        critics = critic_state.network(actor_state)
+        targets = polyak_update(state.target_critics, critics, self.target_rate)
         state = SACState(actor_state, critic_state, targets, log_alpha, opt_state)
         return state, metrics | more | {"policy/temperature": alpha}
 
     def networks(self, state: SACState) -> Networks:
-        return Networks(state.actor_state.actor, state.critic_state.critics)
+        return Networks(state.actor_state.actor, state.critic_state.network(state.actor_state))

@@ -13,11 +13,12 @@ from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics, Ensemble
 from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import OffPolicyActorCritic, begin, smoothed
+from tutelage.parts.actor_critic import OffPolicyActorCritic, first_states, smoothed
 from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState, minimum_q
+from tutelage.parts.critic_state import CriticState, minimum_q, regression
 from tutelage.parts.optimize import Metrics, polyak_update, when
 from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
 
 
 class TD3State(NamedTuple):
@@ -29,7 +30,7 @@ class TD3State(NamedTuple):
 
 @dataclass(frozen=True)
 class TD3(OffPolicyActorCritic):
-    explorer: ClassVar[str] = "gaussian"
+    spec: ClassVar[Spec] = Spec("off-policy", actions="bounded", explorer="gaussian", envs=4)
 
     target_noise: Weight = 0.2
     """The deviation of the noise on the target's action."""
@@ -39,25 +40,24 @@ class TD3(OffPolicyActorCritic):
     """The critics' updates for each one of the actor and the targets."""
 
     def init(self, setup: Setup) -> TD3State:
-        setup.require_bounded_continuous(type(self).__name__)
-        actor_state, critic_state = begin(self, setup, squashed=False)
-        return TD3State(actor_state, critic_state, actor_state.actor, critic_state.critics)
+        actor_state, critic_state = first_states(self, setup, squashed=False)
+        return TD3State(
+            actor_state, critic_state, actor_state.actor, critic_state.network(actor_state)
+        )
 
     def update(
         self, state: TD3State, batch: Batch, context: UpdateContext
     ) -> tuple[TD3State, Metrics]:
         noise_key, pair_key = jax.random.split(context.key)
-        next_action = state.target_actor(batch.next_obs).centre
+        next_action = state.target_actor(batch.next_inputs).centre
         next_action = smoothed(next_action, self.target_noise, self.target_noise_clip, noise_key)
-        next_value = minimum_q(state.target_critics(batch.next_obs, next_action), pair_key)
+        next_value = minimum_q(state.target_critics(batch.next_inputs, next_action), pair_key)
         target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
         _, adam = self.optimizers(context)
-        critic_state, metrics = state.critic_state.regress(
-            adam, batch.obs, batch.action.continuous, target
+        critic_state, actor_state, metrics = state.critic_state.update(
+            adam, regression(batch, batch.action.continuous, target), state.actor_state
         )
-        state = state._replace(
-            actor_state=critic_state.lend_trunk(state.actor_state), critic_state=critic_state
-        )
+        state = state._replace(actor_state=actor_state, critic_state=critic_state)
 
         if self.policy_delay == 1:
             state, more = self._update_actor(state, batch, context)
@@ -69,24 +69,26 @@ class TD3(OffPolicyActorCritic):
     def _update_actor(
         self, state: TD3State, batch: Batch, context: UpdateContext
     ) -> tuple[TD3State, Metrics]:
+        critics = state.critic_state.network(state.actor_state)
+
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            value = -state.critic_state.critics(batch.obs, actor(batch.obs).centre, first=1).mean()
+            value = -critics(batch.inputs, actor(batch.inputs).centre, first=1).mean()
             return value, {"policy/loss": value}
 
         adam, _ = self.optimizers(context)
         actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
-        critic_state = state.critic_state.take_trunk(actor_state)
+        critics = state.critic_state.network(actor_state)
         target_actor = polyak_update(state.target_actor, actor_state.actor, self.target_rate)
-        target_critics = polyak_update(state.target_critics, critic_state.critics, self.target_rate)
-        return TD3State(actor_state, critic_state, target_actor, target_critics), metrics
+        target_critics = polyak_update(state.target_critics, critics, self.target_rate)
+        return TD3State(actor_state, state.critic_state, target_actor, target_critics), metrics
 
     def networks(self, state: TD3State) -> Networks:
-        return Networks(state.actor_state.actor, state.critic_state.critics)
+        return Networks(state.actor_state.actor, state.critic_state.network(state.actor_state))
 
 
 @dataclass(frozen=True)
 class DDPG(TD3):
-    explorer: ClassVar[str] = "ou"
+    spec: ClassVar[Spec] = Spec("off-policy", actions="bounded", explorer="ou", envs=4)
 
     critics: Ensemble = 1
     target_noise: Weight = 0.0

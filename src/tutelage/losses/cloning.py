@@ -22,5 +22,6 @@ class Cloning:
 
     def __call__(self, given: LossInput) -> tuple[Float[Array, ""], Metrics]:
         demos = given.demos
-        measures = imitation(given.actor(demos.obs, demos.mask), demos.action, self.objective)
-        return measures.pop("loss").mean(), measures
+        measures = imitation(given.actor(demos.inputs, demos.mask), demos.action, self.objective)
+        means = {name: demos.mean(rows) for name, rows in measures.items()}
+        return means.pop("loss"), means

@@ -1,117 +1,145 @@
-"""From observations to the best actions, with whatever a policy remembers in between."""
+"""A policy's best actions for some environments, each of which has a carry of its own."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from tutelage.core.batch import Action
+from tutelage.core.batch import Action, History, Inputs
 from tutelage.core.errors import InputError
-from tutelage.core.form import recall
 from tutelage.core.tree import Tree
 from tutelage.nets import plain
 from tutelage.nets.actor import Actor
+from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Normalizer
+from tutelage.nets.step import PolicyStep, Previous
 from tutelage.nets.trained import Trained
+
+Deciding = Bool[np.ndarray, " envs"] | None
 
 
 class Greedy:
-    """The best actions, in the environment's units, for a row of each environment.
+    """Unless the policy is plain, `begin` must be told of each episode's start."""
 
-    With a window, chunks or a flow head, `begin` must be told of each episode's start.
-    """
-
-    def __init__(self, trained: Trained) -> None:
-        blueprint = trained.blueprint
+    def __init__(self, blueprint: Blueprint, actor: Actor, normalizer: Normalizer) -> None:
         self._layout, self._codec = blueprint.observations, blueprint.actions
-        self._form, self._plain = blueprint.form, blueprint.form.is_plain
-        normalizer, actor = trained.statistics.normalizer(), trained.networks.actor
-        self._mode = best_of(actor, normalizer)
-        self._ages = np.zeros(0, int)
-        """How many steps each environment's episode has made."""
+        self._step, self._form = blueprint.step, blueprint.form
+        self._mode = best_of(actor, normalizer) if self._form.is_plain else None
+        if self._mode is None:
+            # Flattening the modules at every call would cost more than running the network.
+            self._weights, structure = jax.tree.flatten(jax.device_put((normalizer, actor)))
+            self._compiled = _compile_step(structure, self._step)
+        self.carry = self._step.initial(0)
+        self._rngs: dict[int, np.random.Generator] = {}
+
+    @classmethod
+    def of(cls, trained: Trained) -> "Greedy":
+        return cls(trained.blueprint, trained.networks.actor, trained.statistics.normalizer())
 
     def begin(self, fresh: Bool[np.ndarray, " envs"], seeds: Int[np.ndarray, " envs"]) -> None:
         """Forget the episodes that have ended. A new one's seed decides its flow head's noise."""
-        if len(self._ages) != len(fresh):
-            self._ages, self._rngs = np.zeros(len(fresh), int), {}
-            self._frames: list[list[np.ndarray]] = []
-            self._planned: Action | None = None
-        self._ages[fresh] = 0
+        if len(self.carry) != len(fresh):
+            self.carry = self._step.initial(len(fresh))
+        self.carry = np.where(fresh[:, None], np.float32(0), self.carry)
         for env in np.flatnonzero(fresh).tolist() if self._form.head == "flow" else ():
             self._rngs[env] = np.random.default_rng([int(seeds[env]), 15])
 
-    def __call__(self, obs: Tree, mask: plain.Mask) -> Tree:
+    def __call__(
+        self,
+        obs: Tree,
+        mask: plain.Mask,
+        deciding: Deciding = None,
+        previous: Previous | None = None,
+    ) -> Tree:
+        """From observations as an environment gives them, to actions as it takes them."""
         if mask is not None:
             self._codec.check_mask_width(mask.shape[1])
         leaves = self._layout.split(obs)
         self._layout.check_choices(leaves)
-        return self.unchecked(self._layout.typed(leaves), mask)
+        chosen = self.choose(self._layout.for_network(leaves), mask, deciding, previous)
+        return self._codec.decode(chosen)
 
-    def unchecked(self, leaves: list[np.ndarray], mask: plain.Mask) -> Tree:
-        """For leaves that are known to fit the space, in the types that networks take."""
-        if self._plain:
-            return self._codec.decode(self._mode(self._layout.join(leaves), mask))
-        return self._codec.decode(self._remembering(leaves, mask))
+    def choose(
+        self,
+        obs: Tree,
+        mask: plain.Mask,
+        deciding: Deciding = None,
+        previous: Previous | None = None,
+    ) -> Action:
+        """The same in the types and units of networks. Only `deciding` carries move on."""
+        if self._mode is not None:
+            return self._mode(obs, mask)
+        if self._form.chunk > 1:
+            if mask is not None and not mask.all():
+                raise InputError(
+                    "A policy that chooses several actions at once cannot heed a mask that comes "
+                    "later. Train it with policy.chunk=1."
+                )
+            mask = None
+        noise = self._noise(deciding) if self._form.head == "flow" else None
+        packed = np.asarray(self._compiled(self._weights, self.carry, obs, mask, previous, noise))
+        dims, width = self._codec.dimensions, self._codec.dimensions + len(self._codec.branches)
+        carry = packed[:, width:]
+        self.carry = carry if deciding is None else np.where(deciding[:, None], carry, self.carry)
+        return Action(packed[:, :dims], packed[:, dims:width].astype(np.int32))
 
-    def _remembering(self, leaves: list[np.ndarray], mask: plain.Mask) -> Action:
-        if self._form.chunk > 1 and mask is not None and not mask.all():
-            raise InputError(
-                "A policy that chooses several actions at once cannot heed a mask that comes "
-                "later. Train it with policy.chunk=1."
-            )
-        seen, place = self._window(leaves), self._ages % self._form.chunk
-        if (due := place == 0).any():
-            heeded = mask if self._form.chunk == 1 else None
-            noise = [self._noise(due)] if self._form.head == "flow" else []
-            chosen = self._mode(seen, heeded, *noise)
-            kept = zip(chosen, self._planned or chosen, strict=True)
-            self._planned = Action(*(np.where(due[:, None], new, old) for new, old in kept))
-        assert self._planned is not None
-        self._ages += 1
-        envs, chunk = len(place), self._form.chunk
-        steps = (part.reshape(envs, chunk, part.shape[1] // chunk) for part in self._planned)
-        return Action(*(part[np.arange(envs), place] for part in steps))
+    def inputs(self, obs: Tree) -> Inputs:
+        """What networks would be given if these observations came next."""
+        return self._step.observe(jnp.asarray(self.carry), obs, None)[1]
 
-    def _window(self, leaves: list[np.ndarray]) -> Tree:
-        """An episode's first observation stands in for those before it."""
-        frames = [*self._frames[1:], leaves] if self._frames else [leaves] * self._form.window
-        self._frames = [[leaf.copy() for leaf in frame] for frame in frames]
-        fresh = self._ages == 0
-        for frame in self._frames if fresh.any() else ():
-            for old, new in zip(frame, leaves, strict=True):
-                old[fresh] = new[fresh]
-        return recall(self._layout, self._frames)
-
-    def _noise(self, due: Bool[np.ndarray, " envs"]) -> Float[np.ndarray, "envs dims"]:
+    def _noise(self, deciding: Deciding) -> Float[np.ndarray, "envs dims"]:
+        due = np.asarray(self._step.unpack(self.carry).due[:, 0] > 0)
         noise = np.zeros((len(due), self._form.chunk * self._codec.dimensions), np.float32)
-        for env in np.flatnonzero(due).tolist():
+        for env in np.flatnonzero(due if deciding is None else due & deciding).tolist():
             noise[env] = self._rngs[env].standard_normal(noise.shape[1])
         return noise
 
 
-def best_of(actor: Actor, normalizer: Normalizer) -> Callable[..., Action]:
-    """The greedy actions for raw observations and masks, and for a flow head's noise."""
+def best_of(actor: Actor, normalizer: Normalizer) -> Callable[[Tree, plain.Mask], Action]:
+    """The step of a plain policy, whose carry is empty."""
     if plain.suits(actor):
         return plain.PlainActor(actor, normalizer).mode
-    # Flattening the modules at every call would cost more than running the network.
     weights, structure = jax.tree.flatten(jax.device_put((normalizer, actor)))
-    compiled, width = _compile_greedy(structure), len(actor.bounded)
+    compiled, width = _compile_mode(structure), len(actor.bounded)
 
-    def mode(obs: Tree, mask: plain.Mask, noise: np.ndarray | None = None) -> Action:
-        packed = np.asarray(compiled(weights, obs, mask, noise))
+    def mode(obs: Tree, mask: plain.Mask) -> Action:
+        packed = np.asarray(compiled(weights, obs, mask))
         return Action(packed[:, :width], packed[:, width:].astype(int))
 
     return mode
 
 
 @functools.lru_cache(maxsize=16)
-def _compile_greedy(structure: Any) -> Callable[..., jax.Array]:
-    def greedy(weights: list[jax.Array], obs: Tree, mask: Any, noise: Any) -> jax.Array:
+def _compile_mode(structure: Any) -> Callable[..., Array]:
+    def mode(weights: list[Array], obs: Tree, mask: Any) -> Array:
         normalizer, actor = jax.tree.unflatten(structure, weights)
         # As one array, since each that comes back costs microseconds.
-        return jax.numpy.concatenate(actor.best(normalizer(obs), mask, noise), axis=1)
+        return jnp.concatenate(actor.best(normalizer(obs), mask, None), axis=1)
+
+    return jax.jit(mode)
+
+
+@functools.lru_cache(maxsize=16)
+def _compile_step(structure: Any, step: PolicyStep) -> Callable[..., Array]:
+    def greedy(
+        weights: list[Array], carry: Array, obs: Tree, mask: Any, previous: Any, noise: Any
+    ) -> Array:
+        normalizer, actor = jax.tree.unflatten(structure, weights)
+
+        def choose(inputs: History, due: Float[Array, "envs 1"]) -> tuple[Action, None]:
+            def best() -> Any:
+                return actor.best(inputs, mask, noise)
+
+            if step.form.actions_taken == 1:
+                return best(), None
+            unused = jax.tree.map(jnp.zeros_like, jax.eval_shape(best))
+            return jax.lax.cond(due.any(), best, lambda: unused), None
+
+        stepped, _ = step(actor, normalizer, carry, obs, previous, choose)
+        return jnp.concatenate([*stepped.action, stepped.carry], axis=1)
 
     return jax.jit(greedy)

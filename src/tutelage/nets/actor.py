@@ -1,4 +1,4 @@
-"""The network that chooses actions: trunk, hidden layers, head."""
+"""The network that chooses actions: encoder (the trunk), memory, hidden layers, head."""
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -6,12 +6,13 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from tutelage.core.actions import ActionCodec
-from tutelage.core.batch import Action
-from tutelage.core.tree import Tree
+from tutelage.core.batch import Action, History, Inputs
+from tutelage.core.form import Form
 from tutelage.maths.distributions import Distribution, by_branch, chosen
 from tutelage.nets.flow import Flow
 from tutelage.nets.layers import MLP, Dense, Layers, parameter
-from tutelage.nets.trunk import Trunk, UserTrunk
+from tutelage.nets.memory import Memory
+from tutelage.nets.trunk import Trunk, UserTrunk, encode
 
 LOG_STD_RANGE = (-5.0, 2.0)
 
@@ -24,6 +25,8 @@ class Actor(eqx.Module):
     """Maps standardised observations, and masks if any, to a distribution over actions."""
 
     trunk: Trunk
+    """The policy's encoder. Critics that share it hold no copy."""
+    memory: Memory | None
     body: MLP
     head: Dense
     """The continuous locations, then the logits of every branch."""
@@ -43,28 +46,46 @@ class Actor(eqx.Module):
         layers: Layers,
         codec: ActionCodec,
         rng: np.random.Generator,
-        flow: bool = False,
+        form: Form,
+        past_actions: int,
     ):
-        self.trunk = trunk
-        self.body = MLP(trunk.width, layers, rng)
+        """`past_actions` is how many numbers they add to the trunk's features."""
+        self.trunk, width = trunk, trunk.width + past_actions
+        self.memory = Memory(width, form, rng) if form.is_recurrent else None
+        self.body = MLP(width + form.memory_size * form.is_recurrent, layers, rng)
         # Small, so that a new policy starts central and undecided.
         self.head = Dense(self.body.width, codec.dimensions + sum(codec.branches), rng, gain=0.01)
         self.log_std = parameter(np.full(codec.dimensions, -0.5))
         self.spread = self.baseline = None
-        self.flow = Flow(self.body.width, codec.dimensions, rng) if flow else None
+        self.flow = Flow(self.body.width, codec.dimensions, rng) if form.head == "flow" else None
         self.bounded, self.branches = tuple(codec.bounded.tolist()), codec.branches
 
-    def __call__(self, obs: Tree, mask: Bool[Array, "rows choices"] | None = None) -> Distribution:
-        return self.distribution(self.body(self.trunk(obs)), mask)
+    def __call__(
+        self, obs: Inputs, mask: Bool[Array, "rows choices"] | None = None
+    ) -> Distribution:
+        return self.distribution(self.hidden(obs), mask)
+
+    def hidden(self, obs: Inputs) -> Float[Array, "rows width"]:
+        """The last hidden layer. The present features reach it beside the memory's output."""
+        features = encode(self.trunk, obs)
+        if self.memory is not None:
+            state = self.memory(features, obs.memory, obs.restarts)
+            features = jnp.hstack([features, self.memory.output(state)])
+        return self.body(features)
+
+    def remember(self, obs: History) -> Float[Array, "rows state"]:
+        """The recurrent state after each row."""
+        assert self.memory is not None
+        return self.memory(encode(self.trunk, obs), obs.memory, obs.restarts)
 
     def best(
         self,
-        obs: Tree,
+        obs: Inputs,
         mask: Bool[Array, "rows choices"] | None,
         noise: Float[Array, "rows dims"] | None,
     ) -> Action:
         """The greedy action. Only a flow head takes `noise`, which is standard normal."""
-        hidden = self.body(self.trunk(obs))
+        hidden = self.hidden(obs)
         mode = self.distribution(hidden, mask).mode()
         if self.flow is None or noise is None:
             return mode
@@ -84,19 +105,21 @@ class Actor(eqx.Module):
             squashed=self.spread is not None,
         )
 
-    def features(self, obs: Tree) -> Float[Array, "rows features"]:
+    def features(self, obs: Inputs) -> Float[Array, "rows features"]:
         """The output of a user's trunk. The standard one passes vectors through unchanged, so its
         features are those of the last hidden layer."""
-        return self.trunk(obs) if isinstance(self.trunk, UserTrunk) else self.body(self.trunk(obs))
+        if isinstance(self.trunk, UserTrunk):
+            return self.trunk(obs.frames if isinstance(obs, History) else obs)
+        return self.hidden(obs)
 
     @property
     def feature_width(self) -> int:
         return self.trunk.width if isinstance(self.trunk, UserTrunk) else self.body.width
 
-    def q_values(self, obs: Tree, choice: Int[Array, "rows branches"]) -> Float[Array, " rows"]:
+    def q_values(self, obs: Inputs, choice: Int[Array, "rows branches"]) -> Float[Array, " rows"]:
         """V(s) + A(s, a) − mean A(s, ·) (Wang et al., 2016), averaged over the branches."""
         assert self.baseline is not None
-        hidden = self.body(self.trunk(obs))
+        hidden = self.hidden(obs)
         scores = self.head(hidden)
         advantage = chosen(by_branch(scores, self.branches), choice).mean(axis=1) - scores.mean(
             axis=1

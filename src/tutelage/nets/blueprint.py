@@ -13,6 +13,7 @@ from tutelage.core.form import Form
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.nets.layers import Layers
+from tutelage.nets.step import PolicyStep
 from tutelage.nets.trunk import StandardTrunk, Trunk, UserTrunk
 
 
@@ -36,22 +37,36 @@ class Blueprint:
     """For each leaf that is an image, black and white. With none, they are 0 and its bound."""
     labels_guessed: bool = False
     """Whether the choices were numbered by the alphabet, so that no environment can take them."""
+    frozen: bool = False
+    """Whether training leaves the trunk as it is. Critics then share it."""
 
     @cached_property
     def inputs(self) -> Layout:
         """What the networks see: an observation, or a window of them."""
         return self.form.inputs(self.observations)
 
+    @cached_property
+    def step(self) -> PolicyStep:
+        return PolicyStep.of(self.form, self.observations, self.actions)
+
     def actor(self, layers: Layers, rng: np.random.Generator) -> Actor:
-        outputs = self.form.outputs(self.actions)
-        return Actor(self._trunk(rng), layers, outputs, rng, self.form.head == "flow")
+        outputs, past = self.form.outputs(self.actions), self._past_actions
+        return Actor(self._trunk(rng), layers, outputs, rng, self.form, past)
 
     def critics(
         self, actor: Actor, layers: Layers, count: int, of_actions: bool, rng: np.random.Generator
     ) -> Critics:
-        trunk = actor.trunk if self.shared else self._trunk(rng)
-        width = self.actions.dimensions + sum(self.actions.branches) if of_actions else 0
-        return Critics(trunk, self.shared, width, layers, count, rng)
+        trunk = actor.trunk if self.shares_trunk else self._trunk(rng)
+        more = self._past_actions + self.form.state_size + of_actions * self.step.action_width
+        return Critics(trunk, more, layers, count, rng)
+
+    @property
+    def shares_trunk(self) -> bool:
+        return self.shared or self.frozen
+
+    @property
+    def _past_actions(self) -> int:
+        return self.form.actions_seen * self.step.action_width
 
     def _trunk(self, rng: np.random.Generator) -> Trunk:
         if self.trunk is None:

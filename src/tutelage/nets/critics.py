@@ -9,41 +9,46 @@ import numpy as np
 from jaxtyping import Array, Float
 from msgspec import Meta
 
-from tutelage.core.batch import Action
-from tutelage.core.tree import Tree
+from tutelage.core.batch import Action, History, Inputs
 from tutelage.nets.layers import MLP, Dense, Layers
-from tutelage.nets.trunk import Trunk
+from tutelage.nets.trunk import Trunk, encode
 
 Ensemble: TypeAlias = Annotated[int, Meta(ge=1, le=64)]
 
 
 class Critics(eqx.Module):
-    """An ensemble on one trunk. Actions join the trunk's features."""
+    """An ensemble on one trunk. Past actions, the actor's recurrent state and the action to be
+    valued join the trunk's features."""
 
-    trunk: Trunk
+    trunk: Trunk | None
+    """None while critics in training share the actor's."""
     bodies: tuple[MLP, ...]
     heads: tuple[Dense, ...]
-    shared: bool = eqx.field(static=True)
-    """Whether the trunk is also the actor's."""
 
     def __init__(
-        self,
-        trunk: Trunk,
-        shared: bool,
-        action_width: int,
-        layers: Layers,
-        count: int,
-        rng: np.random.Generator,
+        self, trunk: Trunk, more: int, layers: Layers, count: int, rng: np.random.Generator
     ):
-        self.trunk, self.shared = trunk, shared
-        self.bodies = tuple(MLP(trunk.width + action_width, layers, rng) for _ in range(count))
+        """`more` is how many numbers join the trunk's features."""
+        self.trunk = trunk
+        self.bodies = tuple(MLP(trunk.width + more, layers, rng) for _ in range(count))
         self.heads = tuple(Dense(body.width, 1, rng, gain=0.3) for body in self.bodies)
 
     def __call__(
-        self, obs: Tree, action: Float[Array, "rows dims"] | None = None, first: int | None = None
+        self, obs: Inputs, action: Float[Array, "rows dims"] | None = None, first: int | None = None
     ) -> Float[Array, "critics rows"]:
         """The values of all critics, or of the `first` few."""
-        return self.judge(self.trunk(obs), action, first)
+        return self.judge(self.features(obs), action, first)
+
+    def features(self, obs: Inputs) -> Float[Array, "rows width"]:
+        assert self.trunk is not None
+        features = encode(self.trunk, obs)
+        if not isinstance(obs, History) or obs.memory is None:
+            return features
+        return jnp.hstack([features, jnp.tanh(obs.memory)])  # An LSTM's cell has no bound.
+
+    def with_trunk(self, trunk: Trunk | None) -> "Critics":
+        changed: Critics = eqx.tree_at(lambda c: c.trunk, self, trunk, is_leaf=lambda x: x is None)
+        return changed
 
     def judge(
         self,

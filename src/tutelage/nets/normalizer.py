@@ -1,5 +1,6 @@
 """Standardising the vectors of an observation, once, before any network sees them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -7,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from tutelage.core import tree
+from tutelage.core.batch import History, Inputs
 from tutelage.core.conform import Layout
 from tutelage.core.form import is_vector
 from tutelage.core.tree import Tree
@@ -21,7 +23,9 @@ class Normalizer(NamedTuple):
 
     shifts: tuple[Float[np.ndarray, "2 *shape"] | None, ...]
 
-    def __call__(self, obs: Tree) -> Tree:
+    def __call__(self, obs: Inputs) -> Inputs:
+        if isinstance(obs, History):
+            return obs.with_frames(self(obs.frames))
         leaves = [
             x if shift is None else jnp.clip((x - shift[:1]) / shift[1:], -CLIP, CLIP)
             for x, shift in zip(tree.leaves(obs), self.shifts, strict=True)
@@ -40,7 +44,10 @@ class Statistics(NamedTuple):
         return cls(tuple(None if shape is None else Moments.empty(shape) for shape in shapes))
 
     def add(self, obs: Tree) -> "Statistics":
-        pairs = zip(self.moments, tree.leaves(obs), strict=True)
+        return self.add_leaves(tree.leaves(obs))
+
+    def add_leaves(self, leaves: Iterable[np.ndarray]) -> "Statistics":
+        pairs = zip(self.moments, leaves, strict=True)
         return Statistics(tuple(None if m is None else m.add(rows) for m, rows in pairs))
 
     def normalizer(self) -> Normalizer:

@@ -18,6 +18,7 @@ from tutelage.core.tree import Tree
 from tutelage.nets.acting import Greedy
 from tutelage.nets.critics import action_vector
 from tutelage.nets.normalizer import Normalizer
+from tutelage.nets.step import Previous
 from tutelage.nets.trained import Networks, Trained
 
 
@@ -26,7 +27,7 @@ class Policy:
 
     def __init__(self, trained: Trained) -> None:
         self._trained, self._blueprint = trained, trained.blueprint
-        self._greedy = Greedy(trained)
+        self._greedy = Greedy.of(trained)
         self._vector = self.observation_space.shape if is_vector(self.observation_space) else None
         self._observed = ObservedMask.find(self._blueprint.observations, self._blueprint.actions)
         self._episodes = 0
@@ -46,14 +47,16 @@ class Policy:
         return self._blueprint.action_labels
 
     def reset(self) -> None:
-        """Call at the start of each episode. A policy without memory has nothing to forget."""
+        """Call at the start of each episode. A plain policy has nothing to forget."""
         self._greedy.begin(np.ones(1, bool), np.array([self._episodes]))
         self._episodes += 1
 
-    def act(self, observation: Tree, action_mask: Any = None) -> Tree:
+    def act(self, observation: Tree, action_mask: Any = None, previous_action: Tree = None) -> Tree:
         """The best action for one observation, among those that the mask leaves true.
 
         Without a mask, one that the observation holds under `action_mask` is obeyed.
+        `previous_action` is what was really applied at the step before, where that may not have
+        been this policy's answer. So a policy can watch another controller before it takes over.
         """
         leaves, codec, mask = self._one_row(observation), self._blueprint.actions, None
         if action_mask is not None:
@@ -65,13 +68,19 @@ class Policy:
                 )
         elif self._observed is not None:
             mask = self._observed.read(leaves)
-            if self._blueprint.form.chunk > 1:
-                return tree.take(self._if_allowed(self._greedy.unchecked(leaves, None), mask), 0)
-        return tree.take(self._greedy.unchecked(leaves, mask), 0)
+        previous = None
+        if previous_action is not None:
+            applied = self._one_action(previous_action, "previous_action")
+            previous = Previous(applied, np.ones((1, 1), np.float32))
+        obs = self._blueprint.observations.join(leaves)
+        if action_mask is None and mask is not None and self._blueprint.form.chunk > 1:
+            chosen = self._if_allowed(self._greedy.choose(obs, None, None, previous), mask)
+        else:
+            chosen = self._greedy.choose(obs, mask, None, previous)
+        return tree.take(codec.decode(chosen), 0)
 
-    def _if_allowed(self, planned: Tree, mask: Bool[np.ndarray, "1 choices"]) -> Tree:
-        codec = self._blueprint.actions
-        if not mask[0, codec.offsets + codec.encode(planned).discrete[0]].all():
+    def _if_allowed(self, planned: Action, mask: Bool[np.ndarray, "1 choices"]) -> Action:
+        if not mask[0, self._blueprint.actions.offsets + planned.discrete[0]].all():
             raise InputError(
                 "The observation's mask forbids the action that the policy had planned. Train it "
                 "with policy.chunk=1."
@@ -79,17 +88,26 @@ class Policy:
         return planned
 
     def q_values(self, observation: Tree, action: Tree) -> Float[np.ndarray, " critics"]:
-        """Each critic's estimate of the discounted return after an action."""
+        """Each critic's estimate of the discounted return after an action.
+
+        A policy that remembers takes the observation for its episode's next, so ask before `act`.
+        """
         _, statistics, networks, reward_units = self._trained
         if networks.critics is None and networks.actor.baseline is None:
             raise InputError(
                 "This policy has no Q-values. Those of bc, pg, ppo and marwil lack them."
             )
-        codec = self._blueprint.actions
-        inner = codec.encode(codec.layout.join(codec.layout.split_one(action)))
         obs = self._blueprint.observations.join(self._one_row(observation))
+        obs = self._greedy.inputs(obs) if self._blueprint.form.has_history else obs
+        inner = self._one_action(action, "action")
         values = _q_values(statistics.normalizer(), networks, obs, inner)
         return np.asarray(reward_units.value_of(np.ravel(values)))
+
+    def _one_action(self, action: Tree, name: str) -> Action:
+        codec = self._blueprint.actions
+        row = codec.layout.join(codec.layout.split_one(action))
+        check_finite(row, name, lambda _: "The policy's input", "Check where it comes from.")
+        return codec.encode(row)
 
     def _one_row(self, observation: Tree) -> list[np.ndarray]:
         usual = type(observation) is np.ndarray and observation.shape == self._vector

@@ -1,5 +1,6 @@
 """From an observation of any space to one vector of features."""
 
+import copy
 import inspect
 import itertools
 import math
@@ -15,6 +16,7 @@ from gymnasium import spaces
 from jaxtyping import Array, Float, Shaped
 
 from tutelage.core import registry, tree
+from tutelage.core.batch import History, Inputs
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError, describe
 from tutelage.core.spaces import Space, choices, is_image
@@ -115,8 +117,10 @@ class StandardTrunk(eqx.Module):
     cameras: tuple[Camera | None, ...]
     sensors: tuple[Sensor, ...] = eqx.field(static=True)
     width: int = eqx.field(static=True)
+    frozen: bool = eqx.field(static=True)
 
     def __init__(self, layout: Layout, rng: np.random.Generator, ranges: PixelRanges = ()):
+        self.frozen = False
         self.sensors = Sensor.all_of(layout, ranges)
         self.cameras = tuple(Camera(s.shape, rng) if s.is_image else None for s in self.sensors)
         self.width = sum(CAMERA_WIDTH if s.is_image else math.prod(s.shape) for s in self.sensors)
@@ -141,6 +145,7 @@ class UserTrunk(eqx.Module):
     module: Foreign
     sensors: tuple[Sensor, ...] = eqx.field(static=True)
     width: int = eqx.field(static=True)
+    frozen: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -150,7 +155,7 @@ class UserTrunk(eqx.Module):
         options: Mapping[str, Any],
         ranges: PixelRanges = (),
     ):
-        name = registry.name_of(trunk)
+        name, self.frozen = registry.name_of(trunk), False
         module = _instantiate(registry.resolve("trunk", trunk), name, layout.space, rng, options)
         self.module = Foreign(module)
         self.sensors = Sensor.all_of(layout, ranges)
@@ -172,6 +177,25 @@ class UserTrunk(eqx.Module):
 
 
 Trunk: TypeAlias = StandardTrunk | UserTrunk
+
+
+def encode(trunk: Trunk, inputs: Inputs) -> Float[Array, "rows width"]:
+    """The trunk's features, followed by any past actions."""
+    if not isinstance(inputs, History):
+        return trunk(inputs)
+    features = trunk(inputs.frames)
+    return features if inputs.actions is None else jnp.hstack([features, inputs.actions])
+
+
+def with_frozen(trunk: Trunk, frozen: bool) -> Trunk:
+    """The same weights, which optimisers leave alone if they are `frozen`."""
+    marked = copy.copy(trunk)
+    object.__setattr__(marked, "frozen", frozen)
+    return marked
+
+
+def is_frozen(node: object) -> bool:
+    return isinstance(node, StandardTrunk | UserTrunk) and node.frozen
 
 
 def _instantiate(

@@ -66,11 +66,13 @@ class OfflineActorCritic(ActorCritic, Offline):
         return Adam(share * rate), Adam(share * (self.critic_learning_rate or rate))
 
 
-def begin(settings: ActorCritic, setup: Setup, squashed: bool) -> tuple[ActorState, CriticState]:
+def first_states(
+    settings: ActorCritic, setup: Setup, squashed: bool
+) -> tuple[ActorState, CriticState]:
     layers = Layers(settings.hidden, settings.activation, settings.layer_norm)
     actor_state = setup.actor_state(layers, squashed)
-    critics = setup.critics(actor_state.actor, settings.critic_layers, settings.critics, True)
-    return actor_state, CriticState.begin(critics)
+    critics = setup.critic_state(actor_state.actor, settings.critic_layers, settings.critics, True)
+    return actor_state, critics
 
 
 def smoothed(

@@ -70,11 +70,11 @@ class DiscriminatorState(NamedTuple):
     """The share of each side's steps that terminate."""
 
     @classmethod
-    def begin(cls, net: Any, setup: RewardSetup) -> "DiscriminatorState":
+    def init(cls, net: Any, setup: RewardSetup) -> "DiscriminatorState":
         statistics = Statistics.empty(setup.blueprint.observations)
         statistics = statistics if setup.demos is None else statistics.add(setup.demos.obs)
         ends = np.array(setup.ending_rate, np.float32)
-        return cls(net, Adam.begin(net), statistics.normalizer(), ends, ends)
+        return cls(net, Adam.init(net), statistics.normalizer(), ends, ends)
 
     def step(
         self, settings: Adversarial, loss: Callable[[Any], tuple[Array, Metrics]], played: Batch

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from tutelage.core.batch import Batch
@@ -15,6 +14,7 @@ from tutelage.nets.foreign import Foreign
 from tutelage.nets.normalizer import Normalizer
 from tutelage.parts.optimize import Adam, Metrics
 from tutelage.parts.side_losses import LossInput, SideLoss
+from tutelage.parts.table import Table, standardize
 
 ActorLoss: TypeAlias = Callable[[Actor], tuple[Float[Array, ""], Metrics]]
 
@@ -28,45 +28,12 @@ class ActorState(NamedTuple):
     separate_opt_states: dict[str, Any]
 
     @classmethod
-    def begin(
+    def init(
         cls, actor: Actor, loss_params: dict[str, Foreign], losses: tuple[SideLoss, ...]
     ) -> "ActorState":
         apart = [loss.name for loss in losses if loss.joining.mode == "separate"]
         both = actor, loss_params
-        return cls(actor, loss_params, Adam.begin(both), {name: Adam.begin(both) for name in apart})
-
-
-def draw(table: Batch, rows: Int[Array, " rows"], normalizer: Normalizer) -> Batch:
-    """Rows of a table, standardised."""
-    return standardize(gather(table, rows), normalizer)
-
-
-def gather(table: Batch, rows: Int[Array, " rows"]) -> Batch:
-    batch: Batch = jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), table)
-    return batch
-
-
-def fold(table: Batch, chains: Int[Array, "n rows"], rewards: Array, discount: float) -> Batch:
-    """Each chain of rows as one long step. A chain that is over repeats its last row."""
-    counts = jnp.concatenate([jnp.ones_like(chains[:1], bool), chains[1:] != chains[:-1]])
-    weights = counts * discount ** jnp.arange(len(chains))[:, None]
-    first = gather(table, chains[0])
-    return gather(table, chains[-1])._replace(
-        obs=first.obs,
-        action=first.action,
-        mask=first.mask,
-        reward=(weights * rewards.reshape(chains.shape)).sum(axis=0),
-        span=counts.sum(axis=0, dtype=jnp.float32),
-    )
-
-
-def at_random(table: Batch, count: int, key: PRNGKeyArray) -> Batch:
-    return gather(table, jax.random.randint(key, (count,), 0, len(table.action.discrete)))
-
-
-def standardize(batch: Batch, normalizer: Normalizer) -> Batch:
-    next_obs = None if batch.next_obs is None else normalizer(batch.next_obs)
-    return batch._replace(obs=normalizer(batch.obs), next_obs=next_obs)
+        return cls(actor, loss_params, Adam.init(both), {name: Adam.init(both) for name in apart})
 
 
 @dataclass(frozen=True)
@@ -75,11 +42,11 @@ class UpdateContext:
     updates: Int[Array, ""]
     """How many came before this one."""
     steps: Float[Array, ""]
-    """The run's steps so far: those of the environment, if it plays."""
+    """The run's steps so far: environment steps if it is online, and otherwise updates."""
     progress: Float[Array, ""]
     """The share of the run's steps that were made."""
     losses: tuple[SideLoss, ...]
-    demos: Mapping[str, Batch]
+    demos: Mapping[str, Table]
     normalizer: Normalizer
     tether: Float[Array, ""] | None = None
 
@@ -137,7 +104,8 @@ class UpdateContext:
                     f"The loss '{loss.name}' needs demonstrations. Give them with --data, or with "
                     f"--set losses.{loss.name}.data=PATH."
                 )
-            demos = at_random(self.demos[loss.demos], loss.joining.batch_size, demos_key)
+            table = self.demos[loss.demos]
+            demos = table.sample(table.at_random(loss.joining.batch_size, demos_key), demos_key)
             return standardize(demos, self.normalizer)
 
         return LossInput(own, batch, actor, loss_params[loss.name].whole(), key, draw_demos)

@@ -1,4 +1,4 @@
-"""Critics in training, and their share in the actor's trunk."""
+"""Critics in training."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tutelage.core.batch import Batch
-from tutelage.core.tree import Tree
 from tutelage.maths.losses import squared_error
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
@@ -18,48 +17,43 @@ from tutelage.parts.optimize import Adam, Metrics
 
 
 class CriticState(NamedTuple):
-    """A shared trunk is held twice. Whichever side steps next takes the other's copy first."""
+    """A shared trunk belongs to the actor. The critics' updates train it there."""
 
     critics: Critics
     opt_state: Any
 
     @classmethod
-    def begin(cls, critics: Critics) -> "CriticState":
-        return cls(critics, Adam.begin(critics))
+    def init(cls, critics: Critics, shared: bool) -> "CriticState":
+        return cls(critics.with_trunk(None) if shared else critics, Adam.init(critics))
 
-    def regress(
-        self,
-        adam: Adam,
-        obs: Tree,
-        action: Float[Array, "rows dims"] | None,
-        target: Float[Array, " rows"],
-    ) -> tuple["CriticState", Metrics]:
-        """One step of every critic towards a fixed target."""
+    def network(self, actor_state: ActorState) -> Critics:
+        """The critics, on the actor's trunk if they have none of their own."""
+        own = self.critics
+        return own.with_trunk(actor_state.actor.trunk) if own.trunk is None else own
 
-        def loss(critics: Critics) -> tuple[Array, Metrics]:
-            values = critics(obs, action)
-            error = jax.vmap(squared_error, (0, None))(values, target).mean()
-            return error, {"critic/loss": error, "critic/value_mean": values.mean()}
+    def update(
+        self, adam: Adam, loss: Callable[[Critics], tuple[Array, Metrics]], actor_state: ActorState
+    ) -> tuple["CriticState", ActorState, Metrics]:
+        critics, opt_state, metrics = adam.gradient_step(
+            loss, self.network(actor_state), self.opt_state
+        )
+        if self.critics.trunk is None:
+            actor_state = eqx.tree_at(lambda state: state.actor.trunk, actor_state, critics.trunk)
+            critics = critics.with_trunk(None)
+        return CriticState(critics, opt_state), actor_state, metrics
 
-        return self.step(adam, loss)
 
-    def step(
-        self, adam: Adam, loss: Callable[[Critics], tuple[Array, Metrics]]
-    ) -> tuple["CriticState", Metrics]:
-        critics, opt_state, metrics = adam.gradient_step(loss, self.critics, self.opt_state)
-        return CriticState(critics, opt_state), metrics
+def regression(
+    batch: Batch, action: Float[Array, "rows dims"] | None, target: Float[Array, " rows"]
+) -> Callable[[Critics], tuple[Array, Metrics]]:
+    """The usual loss of critics: each one's squared error from a fixed target."""
 
-    def lend_trunk(self, actor_state: ActorState) -> ActorState:
-        if not self.critics.shared:
-            return actor_state
-        lent: ActorState = eqx.tree_at(lambda to: to.actor.trunk, actor_state, self.critics.trunk)
-        return lent
+    def loss(critics: Critics) -> tuple[Array, Metrics]:
+        values = critics(batch.inputs, action)
+        error = jax.vmap(squared_error, (0, None))(values, target).mean()
+        return error, {"critic/loss": error, "critic/value_mean": values.mean()}
 
-    def take_trunk(self, actor_state: ActorState) -> "CriticState":
-        if not self.critics.shared:
-            return self
-        taken: CriticState = eqx.tree_at(lambda to: to.critics.trunk, self, actor_state.actor.trunk)
-        return taken
+    return loss
 
 
 def minimum_q(values: Float[Array, "critics rows"], key: PRNGKeyArray) -> Float[Array, " rows"]:
@@ -72,5 +66,5 @@ def minimum_q(values: Float[Array, "critics rows"], key: PRNGKeyArray) -> Float[
 
 def double_q_value(online: Actor, target: Actor, batch: Batch) -> Float[Array, " rows"]:
     """Q̄(s′, argmax Q(s′, ·)), where only allowed actions may be the best."""
-    best = online(batch.next_obs, batch.next_mask).mode().discrete
-    return target.q_values(batch.next_obs, best)
+    best = online(batch.next_inputs, batch.next_mask).mode().discrete
+    return target.q_values(batch.next_inputs, best)

@@ -19,15 +19,15 @@ from typing import (
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from msgspec import Meta
 
-from tutelage.core.batch import Action, Batch, Need
+from tutelage.core.batch import Action, Batch, Inputs
 from tutelage.core.fields import Count, Fraction, Natural, Positive, Size
-from tutelage.core.tree import Tree
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.actor import Actor
 from tutelage.nets.trained import Networks
 from tutelage.parts.context import UpdateContext
 from tutelage.parts.optimize import Metrics
 from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
 
 State = TypeVar("State")
 Lookahead: TypeAlias = Annotated[int, Meta(ge=1, le=100)]
@@ -35,8 +35,10 @@ Lookahead: TypeAlias = Annotated[int, Meta(ge=1, le=100)]
 
 @runtime_checkable
 class Learner(Protocol[State]):
-    """A way to improve an Actor from batches. Unless it is one of the kinds below, they are
-    batches of demonstrations."""
+    """A way to improve an Actor from batches. It has the settings of its spec's regime, which are
+    below; cloning needs none."""
+
+    spec: ClassVar[Spec]
 
     @property
     def batch_size(self) -> int: ...
@@ -55,10 +57,8 @@ class Learner(Protocol[State]):
 class OnPolicy:
     """The settings of a Learner that uses each rollout for a few updates, and then drops it."""
 
-    default_envs: ClassVar[int] = 8
-
     rollout_steps: Count = 128
-    """For each environment."""
+    """A rollout has this many steps for each environment or agent."""
     epochs: Size = 1
     batch_size: Size = 256
     discount: Fraction = 0.99
@@ -71,29 +71,26 @@ class OnPolicy:
 
 @dataclass(frozen=True)
 class OffPolicy:
-    """The settings of a Learner that draws its batches from all that was played."""
-
-    default_envs: ClassVar[int] = 4
+    """The settings of a Learner that draws its batches from a replay buffer."""
 
     batch_size: Size = 128
     buffer_size: Count | None = None
-    """The steps kept. None: a million, or as many as fit in 1 GiB."""
+    """How many steps the replay buffer keeps. None: a million, or as many as fit in 1 GiB."""
     warmup_steps: Natural | None = None
-    """Played before the first update: at random, unless the policy comes from another run.
-    None: a tenth of the run, but from 500 to 5000."""
+    """How many steps are collected before the first update. They are random unless the policy
+    comes from another run. None: a tenth of the run, but from 500 to 5000."""
     updates_per_step: Positive = 1.0
     discount: Fraction = 0.98
     n_steps: Lookahead = 1
-    """The steps whose real rewards a target adds up, before it trusts a critic."""
+    """How many steps of real rewards a target adds up before it bootstraps from a critic."""
     demo_share: Fraction | None = 0.0
-    """Of each batch, drawn from the run's data. None: its rows are as likely as any other."""
+    """The share of each batch that is drawn from the run's data. None makes its rows as likely as
+    any other."""
 
 
 @dataclass(frozen=True)
 class Offline:
     """The settings of a Learner that improves on a log, with no environment."""
-
-    needs: ClassVar[frozenset[Need]] = frozenset(["reward", "next_obs"])
 
     batch_size: Size = 256
     discount: Fraction = 0.98
@@ -111,15 +108,20 @@ class Offline:
         return RewardUnits(self.reward_scale or 1.0, offset, self.discount * bool(offset))
 
 
-def reward_units_of(learner: object) -> RewardUnits:
-    return learner.reward_units if isinstance(learner, Offline) else RewardUnits()
+def reward_units_of(learner: Any) -> RewardUnits:
+    units: RewardUnits = learner.reward_units if learner.spec.regime == "offline" else RewardUnits()
+    return units
+
+
+def discount_of(learner: Any) -> float:
+    return 1.0 if learner.spec.regime == "cloning" else float(learner.discount)
 
 
 class ExplorerInput(NamedTuple):
     """What an Explorer knows when it acts."""
 
-    obs: Tree
-    """Standardised."""
+    obs: Inputs
+    """Standardised, and as the actor takes them: with their history, if the policy has one."""
     mask: Bool[Array, "envs choices"] | None
     fresh: Bool[Array, " envs"]
     """Which episodes have just begun."""

@@ -12,6 +12,8 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from tutelage.nets.trunk import is_frozen
+
 T = TypeVar("T")
 
 RECENCY = 20
@@ -31,35 +33,46 @@ Metrics: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True)
 class Adam:
-    """AdamW on all parameters as one flat vector, which compiles and runs faster on a CPU."""
+    """AdamW on all parameters as one flat vector, which compiles and runs faster on a CPU.
+
+    A frozen trunk is no part of that vector, so not even weight decay reaches it.
+    """
 
     rate: ArrayLike
     weight_decay: float = 0.0
     max_gradient_norm: float | None = None
 
     @staticmethod
-    def begin(net: Any) -> Any:
-        size = sum(leaf.size for leaf in jax.tree.leaves(net) if eqx.is_inexact_array(leaf))
+    def init(net: Any) -> Any:
+        size = sum(leaf.size for leaf in jax.tree.leaves(_partition(net)[0]))
         return optax.ScaleByAdamState(np.zeros((), np.int32), *np.zeros((2, size), np.float32))
 
     def gradient_step(
         self, loss: Callable[[T], tuple[Float[Array, ""], Metrics]], net: T, opt_state: Any
     ) -> tuple[T, Any, Metrics]:
         """One step down the gradient of `loss`."""
-        gradients, metrics = eqx.filter_grad(loss, has_aux=True)(net)
+        weights, rest = _partition(net)
+
+        def whole(weights: Any) -> Any:
+            return eqx.combine(weights, rest, is_leaf=is_frozen)
+
+        gradients, metrics = jax.grad(lambda weights: loss(whole(weights)), has_aux=True)(weights)
         gradient, unravel = ravel_pytree(gradients)
         if self.max_gradient_norm is not None:
             gradient *= jnp.minimum(1, self.max_gradient_norm / (jnp.linalg.norm(gradient) + 1e-6))
         direction, opt_state = optax.scale_by_adam().update(gradient, opt_state)
 
-        def move(weight: Array, step: Array | None) -> Array:
-            if step is None:
-                return weight
+        def move(weight: Array, step: Array) -> Array:
             return weight - self.rate * (
                 step + self.weight_decay * weight if self.weight_decay else step
             )
 
-        return jax.tree.map(move, net, unravel(direction)), opt_state, metrics
+        return whole(jax.tree.map(move, weights, unravel(direction))), opt_state, metrics
+
+
+def _partition(net: Any) -> tuple[Any, Any]:
+    """The weights that are trained, and all else."""
+    return eqx.partition(net, eqx.is_inexact_array, is_leaf=is_frozen)
 
 
 def polyak_update(slow: T, fast: T, rate: ArrayLike) -> T:

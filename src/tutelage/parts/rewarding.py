@@ -1,4 +1,4 @@
-"""What a Reward offers and sees, and the weighted sum that a learner is paid."""
+"""What a Reward offers and sees, and the weighted sum that a learner gets."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from tutelage.core.errors import InputError, describe
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Normalizer
-from tutelage.parts.context import at_random
 from tutelage.parts.optimize import Metrics
+from tutelage.parts.table import Table
 
 State = TypeVar("State")
 
@@ -28,6 +28,7 @@ class RewardConditions(NamedTuple):
     from_rollouts: bool
     stochastic: bool
     """Whether the learner trains a distribution, so that its probabilities mean something."""
+    recurrent: bool = False
 
 
 class RewardSetup(NamedTuple):
@@ -45,17 +46,17 @@ class RewardContext:
 
     key: PRNGKeyArray
     discount: float
-    table: Batch | None
+    table: Table | None
     actor: Actor
     normalizer: Normalizer
     """The actor's."""
 
     def demos(self, count: int) -> Batch:
         assert self.table is not None
-        return at_random(self.table, count, jax.random.fold_in(self.key, 0))
+        return self.table.rows(self.table.at_random(count, jax.random.fold_in(self.key, 0)))
 
     def log_prob(self, batch: Batch) -> Float[Array, " rows"]:
-        return self.actor(self.normalizer(batch.obs), batch.mask).log_prob(batch.action)
+        return self.actor(self.normalizer(batch.inputs), batch.mask).log_prob(batch.action)
 
 
 @runtime_checkable
@@ -81,7 +82,7 @@ class LearnedReward(Protocol[State]):
     def saved_score(
         self, state: State, batch: Batch, context: RewardContext
     ) -> Float[Array, " rows"]:
-        """What it pays in another run, where it learns no more."""
+        """Its reward in another run, where it learns no more."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Term:
 
 class RewardInputs(NamedTuple):
     key: PRNGKeyArray
-    demos: Mapping[str, Batch]
+    demos: Mapping[str, Table]
     actor: Actor
     normalizer: Normalizer
     tether: Float[Array, ""] | None = None
@@ -133,8 +134,8 @@ class Rewards:
         states, metrics = dict(states), dict[str, Any]()
         for term, context in self._contexts(inputs):
             if term.demos is not None:
-                played = _as_played(batch, inputs.actor)
-                states[term.name], more = term.part.update(states[term.name], played, context)
+                applied = _as_applied(batch, inputs.actor)
+                states[term.name], more = term.part.update(states[term.name], applied, context)
                 metrics |= {f"{term.name}/{name}": value for name, value in more.items()}
         return states, metrics
 
@@ -143,7 +144,7 @@ class Rewards:
     ) -> tuple[Batch, Metrics]:
         total, metrics = self.env_weight * batch.reward, {}
         for term, context in self._contexts(inputs):
-            reward = term.score(states.get(term.name), _as_played(batch, inputs.actor), context)
+            reward = term.score(states.get(term.name), _as_applied(batch, inputs.actor), context)
             tether = 1 if term.demos is None or inputs.tether is None else inputs.tether
             total += term.weight * tether * reward
             metrics[f"{term.name}/reward_mean"] = reward.mean()
@@ -156,8 +157,10 @@ class Rewards:
             yield term, RewardContext(key, self.discount, table, inputs.actor, inputs.normalizer)
 
 
-def _as_played(batch: Batch, actor: Actor) -> Batch:
+def _as_applied(batch: Batch, actor: Actor) -> Batch:
     """A rollout keeps actions as they were sampled, which would give them away at a glance."""
+    if batch.applied is not None:
+        return batch._replace(action=batch.applied)
     limit = np.where(actor.bounded, 1, np.inf).astype(np.float32)[None]
     continuous = jnp.clip(batch.action.continuous, -limit, limit)
     return batch._replace(action=batch.action._replace(continuous=continuous))

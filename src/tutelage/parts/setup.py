@@ -6,14 +6,15 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from tutelage.core import spaces
 from tutelage.core.errors import InputError, describe
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.critics import Critics
 from tutelage.nets.foreign import Foreign
 from tutelage.nets.layers import Layers
+from tutelage.nets.trunk import with_frozen
 from tutelage.parts.context import ActorState
+from tutelage.parts.critic_state import CriticState
 from tutelage.parts.side_losses import SideLoss
 
 
@@ -32,39 +33,21 @@ class Setup:
     ) -> ActorState:
         actor = self.blueprint.actor(layers, self.rng) if self.start is None else self.start
         actor = actor.fitted_with(squashed, valued, self.rng)
+        trunk = with_frozen(actor.trunk, self.blueprint.frozen)
+        actor = eqx.tree_at(lambda actor: actor.trunk, actor, trunk)
         loss_params = {
             loss.name: own_parameters(loss, self.blueprint, actor, self.rng) for loss in self.losses
         }
-        return ActorState.begin(actor, loss_params, self.losses)
+        return ActorState.init(actor, loss_params, self.losses)
 
-    def critics(self, actor: Actor, layers: Layers, count: int, of_actions: bool) -> Critics:
-        fresh, old = (
-            self.blueprint.critics(actor, layers, count, of_actions, self.rng),
-            self.start_critics,
-        )
-        if (
-            of_actions
-            and old is not None
-            and (old.bodies[0].layers, len(old.bodies)) == (layers, count)
-        ):
-            return eqx.tree_at(lambda c: c.trunk, old, fresh.trunk) if old.shared else old
-        return fresh
-
-    def require_bounded_continuous(self, learner: str, otherwise: str = "ppo") -> None:
-        """`otherwise` is a learner of the same kind that takes any actions."""
-        codec = self.blueprint.actions
-        if codec.branches:
-            discrete = "" if codec.dimensions else "dqn or " if otherwise == "ppo" else "cql or "
-            raise InputError(
-                f"{learner} takes continuous actions only, and these are "
-                f"{spaces.summary(codec.space)}. Use --algo {discrete}{otherwise}."
-            )
-        if not codec.bounded.all():
-            raise InputError(
-                f"{learner} squashes actions into their bounds, but dimension "
-                f"{codec.bounded.argmin()} of {spaces.summary(codec.space)} lacks one. "
-                f"Set action_bounds=[LOW,HIGH], or use --algo {otherwise}."
-            )
+    def critic_state(
+        self, actor: Actor, layers: Layers, count: int, of_actions: bool
+    ) -> CriticState:
+        critics = self.blueprint.critics(actor, layers, count, of_actions, self.rng)
+        old, shared = self.start_critics, self.blueprint.shares_trunk
+        if of_actions and old and (old.bodies[0].layers, len(old.bodies)) == (layers, count):
+            critics = old.with_trunk(actor.trunk) if shared else old
+        return CriticState.init(critics, shared)
 
 
 def own_parameters(
@@ -75,7 +58,7 @@ def own_parameters(
     # From a generator of its own, so that adding a Loss changes no other first weight.
     key = jax.random.key(int(rng.spawn(1)[0].integers(2**31)))
     try:
-        return Foreign(loss.part.init(blueprint.inputs.space, actor.feature_width, key))
+        return Foreign(loss.part.init(blueprint.observations.space, actor.feature_width, key))
     except Exception as error:
         raise InputError(
             f"The loss '{loss.name}' failed to start ({describe(error)}). "

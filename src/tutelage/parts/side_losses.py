@@ -9,9 +9,10 @@ from typing import Any, Literal
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from tutelage.core.batch import Batch
+from tutelage.core.batch import Batch, History, Inputs
 from tutelage.core.errors import InputError, describe
 from tutelage.core.fields import Natural, Positive, Size, Weight
+from tutelage.maths.distributions import Distribution
 from tutelage.maths.schedules import fade
 from tutelage.nets.actor import Actor
 from tutelage.parts.optimize import Metrics
@@ -33,7 +34,8 @@ class LossInput:
         self.loss = loss
         """The learner's own loss on the batch."""
         self.batch = batch
-        self.actor = actor
+        self._actor = actor
+        self.actor: Any = actor if batch.history is None else self._with_history
         """Maps (obs, mask) to a distribution with `mode`, `sample`, `log_prob` and `entropy`."""
         self.params = params
         """What the Loss's `init` returned, as trained so far."""
@@ -48,7 +50,20 @@ class LossInput:
     @cached_property
     def features(self) -> Float[Array, "rows features"]:
         """The trunk's features of the batch."""
-        return self.actor.features(self.batch.obs)
+        return self._actor.features(self.batch.inputs)
+
+    def _with_history(self, obs: Inputs, mask: Any = None) -> Distribution:
+        """Observations get the history that they came with. Others, such as perturbed ones, take
+        the place of the batch's."""
+        batch, demos = self.batch, vars(self).get("demos")
+        assert batch.history is not None
+        if obs is batch.next_obs:
+            obs = batch.next_inputs
+        elif demos is not None and obs is demos.obs:
+            obs = demos.inputs
+        elif not isinstance(obs, History):
+            obs = batch.history._replace(obs=obs)
+        return self._actor(obs, mask)
 
 
 @dataclass(frozen=True)
@@ -59,11 +74,12 @@ class LossSettings:
     mode: Literal["joint", "separate"] = "joint"
     """Added to the learner's loss, or a step of its own with its own Adam."""
     learning_rate: Positive = 3e-4
-    """Of a separate step."""
+    """The learning rate of a separate step."""
     fade_steps: Natural = 0
-    """The weight, or a separate step's rate, falls linearly to 0 over these. 0: it stays."""
+    """The weight, or a separate step's rate, falls linearly to 0 over this many steps. With 0 it
+    stays."""
     batch_size: Size = 512
-    """Of demonstrations."""
+    """How many demonstrated steps the loss is given at each update."""
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,13 @@ from tutelage.maths.keys import key_from
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.trained import Networks
-from tutelage.parts.context import UpdateContext, fold, gather, standardize
+from tutelage.parts.context import UpdateContext
 from tutelage.parts.flat import Flat
-from tutelage.parts.interfaces import Learner, OffPolicy
+from tutelage.parts.interfaces import Learner, discount_of
 from tutelage.parts.optimize import Metrics, Occasional
 from tutelage.parts.rewarding import RewardInputs, Rewards
 from tutelage.parts.side_losses import SideLoss
+from tutelage.parts.table import Table, standardize
 
 ENV_ALONE = Rewards()
 
@@ -30,7 +31,8 @@ class Indices(NamedTuple):
     """All the chance in a series of updates. NumPy draws it faster than XLA does on a CPU."""
 
     rows: Int[np.ndarray, "updates *n batch"]
-    """From replay, each row with the n − 1 that followed it."""
+    """Numbers among a table's drawable rows. From replay, each row comes with
+    the n − 1 that followed it."""
     keys: UInt32[np.ndarray, "updates 2"]
 
     @classmethod
@@ -41,8 +43,8 @@ class Indices(NamedTuple):
 class BatchSource(NamedTuple):
     """What updates read."""
 
-    table: Batch
-    demos: Mapping[str, Batch]
+    table: Table
+    demos: Mapping[str, Table]
     normalizer: Normalizer
     tether: Float[Array, ""] | None = None
     """What the weights of imitation are multiplied by."""
@@ -170,17 +172,16 @@ class Updater:
             key, updates = key_from(indices.keys[i]), updates_before + i
             steps = jnp.where(env_steps >= 0, env_steps, updates).astype(jnp.float32)
             progress = jnp.minimum(steps / total, 1)
-            state, rows = self.state.around(leaves), indices.rows[i]
-            batch = gather(table, rows if rows.ndim == 1 else rows[0])
+            state, rows = self.state.around(leaves), table.drawn(indices.rows[i])
+            batch = table.sample(rows if rows.ndim == 1 else rows[0], key)
             around = self.reward_inputs(state, source, key)
             rewards, metrics = self.rewards.update(state.rewards, batch, around)
-            if isinstance(self.learner, OffPolicy):  # A rollout is relabelled before it comes.
-                batch, reward_metrics = self.rewards.relabel(
-                    rewards, gather(table, rows.ravel()), around
-                )
+            if self.learner.spec.regime == "off-policy":  # A rollout is relabelled before it comes.
+                batch = batch if len(rows) == 1 else table.rows(rows.ravel())
+                batch, reward_metrics = self.rewards.relabel(rewards, batch, around)
                 batch, metrics = source.in_units(batch), metrics | reward_metrics
                 if len(rows) > 1:
-                    batch = fold(table, rows, batch.reward, self.learner.discount)
+                    batch = table.folded(rows, batch.reward, discount_of(self.learner))
             learned, more = self.learner.update(
                 state.learner,
                 standardize(batch, normalizer),

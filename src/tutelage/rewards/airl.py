@@ -62,10 +62,15 @@ class AIRL(Adversarial):
             raise InputError("AIRL needs demonstrated actions. From states alone, use --algo gail.")
         if not given.stochastic:
             raise InputError("AIRL needs the policy's probabilities. Use --algo sac, ppo or pg.")
+        if given.recurrent:
+            raise InputError(
+                "AIRL needs the probability of single steps, which a recurrent policy lacks. Use "
+                "--algo gail, or policy.window in place of policy.memory."
+            )
         return dataclasses.replace(self, learning_rate=self.learning_rate or 1e-3)
 
     def init(self, setup: RewardSetup) -> DiscriminatorState:
-        return DiscriminatorState.begin(
+        return DiscriminatorState.init(
             Shaped(self.network(setup), self.network(setup, "states")), setup
         )
 

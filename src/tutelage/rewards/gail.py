@@ -17,7 +17,7 @@ from tutelage.parts.rewarding import RewardContext, RewardSetup
 @dataclass(frozen=True)
 class GAIL(Adversarial):
     def init(self, setup: RewardSetup) -> DiscriminatorState:
-        return DiscriminatorState.begin(self.network(setup), setup)
+        return DiscriminatorState.init(self.network(setup), setup)
 
     def update(
         self, state: DiscriminatorState, batch: Batch, context: RewardContext

@@ -43,7 +43,7 @@ class VAIL(Adversarial):
 
     def init(self, setup: RewardSetup) -> VAILState:
         net = Bottleneck(self.network(setup), parameter(np.zeros(self.encoding_size)))
-        return VAILState(DiscriminatorState.begin(net, setup), np.zeros((), np.float32))
+        return VAILState(DiscriminatorState.init(net, setup), np.zeros((), np.float32))
 
     def update(
         self, state: VAILState, batch: Batch, context: RewardContext

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from tutelage.buffers.demonstrations import Recordings
+from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import Settings
 from tutelage.core import spaces, tree
 from tutelage.core.actions import ActionCodec, with_bounds

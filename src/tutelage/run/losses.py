@@ -14,13 +14,18 @@ from tutelage.core import fields
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
 from tutelage.losses.cloning import Cloning
+from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
-from tutelage.parts.context import UpdateContext
-from tutelage.parts.interfaces import Learner, OnPolicy
+from tutelage.parts.context import ActorState, UpdateContext
+from tutelage.parts.interfaces import Learner
+from tutelage.parts.optimize import Adam
+from tutelage.parts.setup import Setup, own_parameters
 from tutelage.parts.side_losses import LossSettings, SideLoss
+from tutelage.parts.spec import Spec
+from tutelage.parts.table import Links, Table, standardize
 from tutelage.run.entries import Entry
-from tutelage.run.plan import field_names, make_part, plays
+from tutelage.run.plan import field_names, make_part
 
 IMAGE_BATCH = 64
 
@@ -55,38 +60,46 @@ def plan_loss(name: str, given: Mapping[str, Any], images: bool) -> PlannedLoss:
 
 
 def tables_read(
-    learner: Learner[Any],
-    state: Any,
-    losses: tuple[SideLoss, ...],
-    blueprint: Blueprint,
-    tables: Mapping[str, Batch],
+    learner: Learner[Any], actor: Actor, setup: Setup, tables: Mapping[str, Table]
 ) -> set[str]:
     """Which demonstrations the losses use. Of a user's loss only a rehearsal can tell, which
     also refuses one that cannot work before anything is written."""
+    losses, blueprint = setup.losses, setup.blueprint
     if all(isinstance(loss.part, Cloning) and loss.demos in tables for loss in losses):
         return {loss.demos for loss in losses}
-    normalizer = Statistics.empty(blueprint.inputs).normalizer()
+    normalizer, key = Statistics.empty(blueprint.inputs).normalizer(), jax.random.key(0)
+    params = {loss.name: own_parameters(loss, blueprint, actor, setup.rng) for loss in losses}
     read: set[str] = set()
 
-    class Watched(dict[str, Batch]):
-        def __getitem__(self, name: str) -> Batch:
+    class Watched(dict[str, Table]):
+        def __getitem__(self, name: str) -> Table:
             read.add(name)
             return super().__getitem__(name)
 
-    def update(state: Any, batch: Batch, tables: Mapping[str, Batch]) -> Any:
-        count, share = jnp.zeros((), jnp.int32), jnp.zeros(())
-        context = UpdateContext(
-            jax.random.key(0), count, share, share, losses, Watched(tables), normalizer
-        )
-        return learner.update(state, batch, context)
+    def update(state: ActorState, table: Table, tables: Mapping[str, Table]) -> Any:
+        count, zero = jnp.zeros((), jnp.int32), jnp.zeros(())
+        context = UpdateContext(key, count, zero, zero, losses, Watched(tables), normalizer)
+        batch = standardize(table.sample(jnp.zeros(learner.batch_size, jnp.int32), key), normalizer)
+        return context.update_actor(Adam(0.0), lambda _: (zero, {}), state, batch)
 
-    row = blank_rows(blueprint, 1)
-    if isinstance(learner, OnPolicy):
+    table = _blank_table(learner.spec, blueprint) if learner.spec.is_online else tables[OWN]
+    jax.eval_shape(update, ActorState.init(actor, params, losses), table, tables)
+    return read
+
+
+def _blank_table(spec: Spec, blueprint: Blueprint) -> Table:
+    """With the columns that an online learner's batches have."""
+    row, form = blank_rows(blueprint, 1), blueprint.form
+    if spec.regime == "on-policy":
         row = row._replace(advantage=row.reward, value_target=row.reward)
     else:
-        row = row._replace(log_prob=None) if plays(learner) else tables[OWN]
-    jax.eval_shape(update, state, shapes_of(row, learner.batch_size), tables)
-    return read
+        row = row._replace(log_prob=None)
+    if not form.is_linked:
+        return Table(row)
+    links = Links.in_order(row.terminated)
+    return Table(
+        row._replace(counts=~row.terminated), links, None, blueprint.step, form.sequence_length
+    )
 
 
 def shapes_of(table: Batch, rows: int) -> Any:

@@ -8,14 +8,14 @@ from typing import Any
 from tutelage.config.settings import Settings
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, suggest
-from tutelage.core.form import Form
 from tutelage.data.dataset import Dataset
-from tutelage.data.table import all_rewards, has_masks
+from tutelage.data.table import all_rewards
 from tutelage.maths.reward_units import offset_of
 from tutelage.maths.statistics import typical_size
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
-from tutelage.parts.interfaces import Explorer, Learner, Offline, OffPolicy, OnPolicy
+from tutelage.parts.interfaces import Explorer, Learner
+from tutelage.parts.spec import Spec
 
 ADVERSARIAL = ("gail", "vail", "airl")
 """The presets, which --algo takes beside the learners."""
@@ -26,17 +26,16 @@ KEPT = 5
 ENV_STEPS = 100_000
 
 
-def plays(learner: object) -> bool:
-    return isinstance(learner, OnPolicy | OffPolicy)
-
-
-def will_play(algo: Any) -> bool:
-    """The same of a name or a class. An unknown name is refused when the learner is made."""
+def spec_of(algo: Any) -> Spec | None:
+    """Of a learner, its class or its name. None for a preset, and for what is no learner."""
     known = (
         not isinstance(algo, str) or not algo.isidentifier() or algo in registry.names("learner")
     )
-    part = registry.resolve("learner", algo) if known else None
-    return issubclass(part, OnPolicy | OffPolicy) if inspect.isclass(part) else plays(part)
+    return getattr(registry.resolve("learner", algo), "spec", None) if known else None
+
+
+def is_online(algo: Any) -> bool:
+    return (spec := spec_of(algo)) is not None and spec.is_online
 
 
 def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
@@ -64,28 +63,10 @@ def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
     return learner
 
 
-def check_form(learner: Any, blueprint: Blueprint, dataset: Dataset | None, name: str) -> None:
-    form, codec = blueprint.form, blueprint.actions
-    if not (form.is_plain or getattr(learner, "takes_any_form", False)):
-        given = {k: v for k, v in dataclasses.asdict(form).items() if v != getattr(Form, k)}
-        shown = " and ".join(f"policy.{key}={value}" for key, value in given.items())
-        raise InputError(f"{name} cannot train a policy with {shown}. Use --algo bc.")
-    if form.head == "flow" and not codec.dimensions:
-        raise InputError(
-            "A flow head is for continuous actions; discrete choices are never averaged. "
-            "Leave policy.head out."
-        )
-    if form.chunk > 1 and dataset is not None and has_masks(dataset):
-        raise InputError(
-            "A chunk is chosen before its later masks are known, and the data has masks. "
-            "Leave policy.chunk out."
-        )
-
-
 def suited(learner: Any, settings: Settings, blueprint: Blueprint) -> Any:
-    """With the defaults that it has for discrete actions, if it was named and they all are."""
-    others = getattr(learner, "for_choices", {})
-    if blueprint.actions.dimensions or not others or not isinstance(settings.algo, str | type):
+    """With the defaults that its spec has for this task and policy, unless it came ready made."""
+    others = learner.spec.defaults(blueprint.form, blueprint.actions)
+    if not others or not isinstance(settings.algo, str | type):
         return learner
     return dataclasses.replace(learner, **{k: others[k] for k in others.keys() - settings.learner})
 
@@ -120,8 +101,8 @@ def usual_scale(dataset: Dataset) -> float:
 def make_explorer(settings: Settings, learner: Any) -> tuple[Explorer[Any], dict[str, Any]]:
     """The explorer, and its settings in full."""
     options = dict(settings.explore)
-    name = options.pop("name", None) or getattr(learner, "explorer", "sample")
-    if isinstance(learner, OnPolicy) and name != "sample":
+    name = options.pop("name", None) or learner.spec.explorer
+    if learner.spec.regime == "on-policy" and name != "sample":
         raise InputError(
             f"{registry.name_of(settings.algo)} learns from its own samples, so it takes no other "
             "explorer. Leave `explore` out, or use --algo ddpg, td3, sac or dqn."
@@ -176,21 +157,21 @@ def default_warmup(steps: int) -> int:
     return min(max(steps // 10, 500), 5000)
 
 
-def with_schedule(settings: Settings, steps: int, learner: object) -> Settings:
+def with_schedule(settings: Settings, steps: int, spec: Spec) -> Settings:
     """Settle when to log, to evaluate and to keep a checkpoint."""
     every, target = settings.evaluation.every, settings.stop_at_return
     if settings.env.id is None:
         if every or target is not None or settings.evaluation.workers:
             asked = "--stop-at-return" if target is not None else "Evaluation"
-            raise InputError(f"{asked} needs an environment to play in. Pass --env.")
+            raise InputError(f"{asked} needs an environment. Pass --env.")
     elif every is None:
-        improves = plays(learner) or isinstance(learner, Offline) or target is not None
+        improves = spec.regime != "cloning" or target is not None
         every = max(1, steps // EVALUATIONS) if improves else steps
     elif every == 0 and target is not None:
         raise InputError("--stop-at-return needs evaluations. Set evaluation.every above 0.")
     keep_every = settings.keep_every
     if keep_every is None:
-        keep_every = max(1, steps // KEPT) if isinstance(learner, Offline) else 0
+        keep_every = max(1, steps // KEPT) if spec.regime == "offline" else 0
     return dataclasses.replace(
         settings,
         steps=steps,
@@ -200,9 +181,15 @@ def with_schedule(settings: Settings, steps: int, learner: object) -> Settings:
     )
 
 
+def demo_share_of(learner: Any) -> float | None:
+    """The share of its batches that an online learner draws from the run's data."""
+    share: float | None = learner.demo_share if learner.spec.regime == "off-policy" else 0
+    return share
+
+
 def _check_roles(settings: Settings, learner: Learner[Any]) -> None:
     name = registry.name_of(settings.algo)
-    if getattr(learner, "takes_labels", False):
+    if learner.spec.takes_labels:
         if settings.expert.get("name") is None:
             raise InputError(f"{name} needs an expert to ask: --expert module:function, or a run.")
         if settings.rewards:
@@ -211,16 +198,20 @@ def _check_roles(settings: Settings, learner: Learner[Any]) -> None:
             )
     elif settings.expert:
         raise InputError(f"{name} asks no expert. Use --algo dagger, or leave the expert out.")
-    if plays(learner):
+    if learner.spec.is_online:
         if settings.env.id is None:
-            raise InputError(f"{name} learns by playing. Pass --env, or use --algo bc.")
-        if getattr(learner, "demo_share", 0) and not settings.data.sources:
+            raise InputError(f"{name} learns online. Pass --env, or use --algo bc.")
+        if demo_share_of(learner) and not settings.data.sources:
             raise InputError("learner.demo_share needs demonstrations. Give them with --data.")
         return
     if not settings.data.sources:
         raise InputError(f"{name} learns from recordings. Give them with --data.")
     for key in ("explore", "envs", "record", "rewards", "guard", "tether"):
         if getattr(settings, key):
-            raise InputError(f"{name} does not play, so '{key}' would do nothing. Leave it out.")
+            raise InputError(
+                f"{name} learns from data alone, so '{key}' would do nothing. Leave it out."
+            )
     if settings.statistics == "running":
-        raise InputError(f"{name} does not play, so its statistics cannot run. Leave them out.")
+        raise InputError(
+            f"{name} learns from data alone, so its statistics cannot run. Leave them out."
+        )

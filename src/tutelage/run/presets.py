@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tutelage.buffers.demonstrations import Recordings
+from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import Settings, combine
+from tutelage.core import fields
 from tutelage.core.errors import InputError
+from tutelage.core.form import Form
 from tutelage.data.checks.fit import check_fit
 from tutelage.data.dataset import Dataset, facts
 from tutelage.data.table import all_rewards
@@ -20,6 +22,8 @@ from tutelage.envs.stepper import Stepper
 from tutelage.run import action_bounds, action_units, plan
 from tutelage.run.losses import IMAGE_BATCH
 from tutelage.run.resources import Resources
+from tutelage.store.checkpoints import Checkpoint
+from tutelage.system import files
 
 MAX_CLONE_UPDATES = 10_000
 
@@ -78,12 +82,14 @@ def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
     if demos is None:
         if stepper is None:
             raise InputError("There is nothing to learn from. Give --data, --env or both.")
-        if _bounded(stepper):
+        if _form(settings).is_recurrent:
+            return just("ppo", "there is only an environment, and the policy is recurrent")
+        if _takes_replay(settings, stepper):
             return just("sac", "there is only an environment, and its actions are continuous")
         return just("ppo", "there is only an environment, and it takes any kind of action")
-    if settings.policy:
-        return just("bc", "only cloning takes the policy.* settings")
-    unevenness = _unevenness(demos.dataset) if demos.has_actions else None
+    if (form := _form(settings)).chunk > 1 or form.head == "flow":
+        return just("bc", "only cloning trains chunks and a flow head")
+    unevenness = _unevenness(demos.dataset) if demos.has_actions and not form.is_recurrent else None
     if stepper is None:
         if unevenness:
             return just("iql", f"{unevenness}, and there is no environment")
@@ -124,7 +130,7 @@ def _better_part(dataset: Dataset) -> Dataset | None:
 
 
 def _far_above(best: float, mean: float, dataset: Dataset) -> bool:
-    """Where every step is paid, luck in the start explains a gap that is small beside what the
+    """Where every step is rewarded, luck in the start explains a gap that is small beside what the
     worst and the best reward would add up to."""
     rewards = all_rewards(dataset)
     reach = np.ptp(np.append(rewards, 0)) * max(map(len, dataset)) * np.mean(rewards != 0)
@@ -136,7 +142,7 @@ def _improving(
 ) -> Settings:
     """A log of mixed quality is learned from, but not imitated."""
     steps = settings.steps or plan.ENV_STEPS
-    paid = demos.dataset.returns is not None and bool(all_rewards(demos.dataset).any())
+    rewarded = demos.dataset.returns is not None and bool(all_rewards(demos.dataset).any())
     started = settings.stages != [] or settings.init is not None
     parts: dict[str, Any] = {"guard": {"episodes": TRIAL_EPISODES * started}, "rewards": {}}
     better = None if demos.streams else _better_part(demos.dataset)
@@ -145,37 +151,37 @@ def _improving(
     imitated = {"data": {"source": better, "thin": demos.settings.thin}} if better else {}
     if first == "bc":
         cloning = _cloning(stepper) | imitated | ({"weight": 1.0} if weak else {})
-        parts["losses"] = {"cloning": cloning | {"fade_steps": 0 if paid else steps}}
-    if first == "bc" and paid:
+        parts["losses"] = {"cloning": cloning | {"fade_steps": 0 if rewarded else steps}}
+    if first == "bc" and rewarded:
         level = _level(better or demos.dataset, demos.ending_rate, rules_of(stepper).time_limit)
         parts["tether"] = {"level": level, "release_steps": max(1, round(0.15 * steps))}
-    if _bounded(stepper):
-        linked = paid and any(len(e) > 1 or e.has_final_observation for e in demos.dataset)
+    if _takes_replay(settings, stepper):
+        linked = rewarded and any(len(e) > 1 or e.has_final_observation for e in demos.dataset)
         learner = _off_policy(stepper) | {"demo_share": (0.1 if first == "bc" else 0.5) * linked}
         if started:
             learner |= FROM_A_GOOD_START | {"actor_hold": min(1000 if weak else 6000, steps // 10)}
         if started and first == "bc":
             learner |= {"learning_rate": 1e-3, "policy_delay": 2 if weak else 1}
-        if first == "bc" and paid and _pays_as_it_goes(demos):
+        if first == "bc" and rewarded and _has_dense_reward(demos):
             learner["discount"] = 0.98
         parts["learner"] = learner | ({"activation": "tanh"} if _has_no_start(settings) else {})
-        parts["rewards"] = {"env": {"weight": _scale(demos.dataset, first)}} if paid else {}
+        parts["rewards"] = {"env": {"weight": _scale(demos.dataset, first)}} if rewarded else {}
         parts["rewards"] |= {"gail": imitated} if "tether" in parts else {}
         parts["explore"] = {} if "name" in settings.explore else {"name": "gaussian", "sigma": 0.15}
     elif started:
         parts["learner"] = {"actor_hold": min(120, steps // 250)}  # Three rollouts, or a tenth.
-    algo = "td3" if _bounded(stepper) else "ppo"
+    algo = "td3" if _takes_replay(settings, stepper) else "ppo"
     return _after(_laid_under(settings, parts, algo=algo), first, resources)
 
 
-def _pays_as_it_goes(demos: Recordings) -> bool:
+def _has_dense_reward(demos: Recordings) -> bool:
     """With no goal and no rare prize to look ahead to, critics learn sooner by a short horizon."""
     sizes = np.abs(all_rewards(demos.dataset))
     return not demos.ending_rate and bool(sizes.mean() > 0.1 * sizes.max())
 
 
 def _scale(dataset: Dataset, first: str) -> float:
-    """The weight at which the demonstrations earn about 1 a step, as a discriminator pays. A rare
+    """The weight at which the demonstrations earn about 1 a step, as from a discriminator. A rare
     reward is held to what critics can soon reach, and IQL's critics keep their own scale."""
     sizes = np.abs(all_rewards(dataset))
     if first == "iql":
@@ -184,7 +190,7 @@ def _scale(dataset: Dataset, first: str) -> float:
 
 
 def _level(dataset: Dataset, ending_rate: float, time_limit: int | None) -> float:
-    """A little under the return of those imitated, since training episodes are played with noise.
+    """A little under the return of those imitated, since training episodes have noise.
     Fragments of episodes stand for whole ones that earn at their rate."""
     returns = dataset.returns
     assert returns is not None
@@ -198,21 +204,21 @@ def _level(dataset: Dataset, ending_rate: float, time_limit: int | None) -> floa
 def _adversarial(settings: Settings, resources: Resources) -> Settings:
     name, stepper = settings.algo, resources.eval_env
     if stepper is None:
-        raise InputError(f"{name} learns by playing. Pass --env, or use --algo bc.")
+        raise InputError(f"{name} learns online. Pass --env, or use --algo bc.")
     if (demos := resources.recordings) is None:
         raise InputError(f"{name} imitates demonstrations. Give them with --data.")
-    bounded = _bounded(stepper)
-    algo = "ppo" if not bounded else "sac" if name == "airl" else "td3"  # AIRL needs probabilities.
+    replays = _takes_replay(settings, stepper)
+    algo = "ppo" if not replays else "sac" if name == "airl" else "td3"  # AIRL needs probabilities.
     cloned = demos.has_actions and _has_no_start(settings)
     started = cloned or settings.stages or settings.init
     parts: dict[str, Any] = {"rewards": {name: {}, "env": {"weight": 0}}}
     if demos.has_actions:
         parts["losses"] = {"cloning": _cloning(stepper)}
-    if bounded:
+    if replays:
         parts["learner"] = _off_policy(stepper) | (FROM_A_GOOD_START if started else {})
     if started and algo == "td3" and _rows(demos) >= WORTH_GUARDING:
         parts["guard"] = {"episodes": TRIAL_EPISODES, "by": "likeness"}
-    envs = settings.envs or (8 if bounded else None)
+    envs = settings.envs or (8 if replays else None)
     settings = _laid_under(settings, parts, algo=algo, envs=envs)
     return _after(settings, "bc", resources) if cloned else settings
 
@@ -224,7 +230,9 @@ def _after(settings: Settings, first: str, resources: Resources) -> Settings:
         return settings
     last = plan.make_learner(settings, None)
     shared = ["hidden", "activation", "layer_norm"]
-    shared += ["critic_hidden", "critics"] * (first == "iql" and hasattr(last, "critics"))
+    shared += ["critic_hidden", "critics"] * (
+        first == "iql" and "critics" in plan.field_names(last)
+    )
     stage: dict[str, Any] = {"algo": first, "learner": {key: getattr(last, key) for key in shared}}
     if first == "bc":
         usual = plan.default_updates(_rows(demos), 128, stepper.observations.has_images)
@@ -251,8 +259,18 @@ def _cloning(stepper: Stepper) -> dict[str, Any]:
     return {"batch_size": IMAGE_BATCH if stepper.observations.has_images else 128}
 
 
-def _bounded(stepper: Stepper) -> bool:
-    return not stepper.actions.branches and bool(stepper.actions.bounded.all())
+def _takes_replay(settings: Settings, stepper: Stepper) -> bool:
+    """Whether TD3 and SAC, which need fewer steps than PPO, can train this policy."""
+    bounded = not stepper.actions.branches and bool(stepper.actions.bounded.all())
+    return bounded and not _form(settings).is_recurrent
+
+
+def _form(settings: Settings) -> Form:
+    """Of the policy to be trained. One that `init` names brings its own."""
+    had = {}
+    if settings.init is not None:
+        had = Checkpoint.find(files.as_path(settings.init)).form
+    return fields.build(Form, had | settings.policy, "policy.")
 
 
 def _rows(demos: Recordings) -> int:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
-from tutelage.buffers.demonstrations import Recordings
+from tutelage.buffers.recordings import Recordings
 from tutelage.collect.behaviour import BehaviourPolicy
 from tutelage.collect.compiled import CompiledCollector
 from tutelage.collect.local import Collector, CollectorSettings, LocalCollector
@@ -30,7 +30,7 @@ class Cluster(Protocol):
     used: bool
 
     def collector(
-        self, envs: int, behaviour: BehaviourPolicy, casting: CollectorSettings
+        self, envs: int, behaviour: BehaviourPolicy, collecting: CollectorSettings
     ) -> Collector: ...
 
     def judges(self, count: int, copies: int) -> list[Judge]: ...
@@ -51,7 +51,7 @@ class Resources:
         self._settings, self.display, self._stack = settings, display, stack
         self.cluster = make_cluster(settings, display, stack)
         stack.enter_context(ray_on_demand())
-        self._playing: Stepper | None = None
+        self._training: Stepper | None = None
         self._notices = Notices(display.warn, display.note)
         has_env = settings.env.id is not None
         self.eval_env = self._stepper(settings.evaluation.copies) if has_env else None
@@ -88,7 +88,7 @@ class Resources:
         if self.eval_env is None or evaluation.every == 0:
             return None
         if not evaluation.workers:
-            return InProcess(self.eval_env, lambda: self._playing)
+            return InProcess(self.eval_env, lambda: self._training)
         self.eval_env.close()
         count = min(evaluation.workers, evaluation.episodes)
         copies = min(evaluation.envs, math.ceil(evaluation.episodes / count))
@@ -100,47 +100,47 @@ class Resources:
         return self._stack.enter_context(Workers(judges, self.eval_env.name, self._notices))
 
     def collector(
-        self, envs: int, behaviour: BehaviourPolicy, casting: CollectorSettings
+        self, envs: int, behaviour: BehaviourPolicy, collecting: CollectorSettings
     ) -> Collector:
-        """For a stage that plays. The environments of the stage before are closed."""
+        """For an online stage, with `envs` copies. Those of the stage before are closed."""
         assert self.eval_env is not None
         if self.cluster is not None and self._settings.workers:
             if not self._evaluates_here:
                 self.eval_env.close()
-            return self.cluster.collector(envs, behaviour, casting)
-        if self._playing is None or self._playing.count != envs:
-            self._playing = self._to_play_in(envs, self.eval_env)
-        if self._playing.is_compiled and not (
-            casting.guarded or casting.expert or casting.recorded
+            return self.cluster.collector(envs, behaviour, collecting)
+        if self._training is None or self._training.count != behaviour.envs:
+            self._training = self._to_train_in(envs, self.eval_env)
+        if self._training.is_compiled and not (
+            collecting.guarded or collecting.expert or collecting.recorded
         ):
-            return CompiledCollector(self._playing, behaviour, casting)
-        return LocalCollector(self._playing, behaviour, casting)
+            return CompiledCollector(self._training, behaviour, collecting)
+        return LocalCollector(self._training, behaviour, collecting)
 
     @property
     def _evaluates_here(self) -> bool:
         return self._settings.evaluation.every != 0 and not self._settings.evaluation.workers
 
-    def _to_play_in(self, envs: int, first: Stepper) -> Stepper:
+    def _to_train_in(self, envs: int, first: Stepper) -> Stepper:
         """The `first` gave the spaces. A simulator may allow only one copy, or only one start."""
-        unused = self._playing is None and self._settings.evaluation.every == 0
-        if unused and first.count == envs and not self._settings.env.pool:
+        unused = self._training is None and self._settings.evaluation.every == 0
+        if unused and first.count == envs * first.agents and not self._settings.env.pool:
             return first
-        if self._playing is not None:
-            self._playing.close()
+        if self._training is not None:
+            self._training.close()
         if not self._evaluates_here:
             first.close()
         try:
-            playing = self._stepper(envs, self._settings.env.pool)
+            training = self._stepper(envs, self._settings.env.pool)
         except InputError as error:
             if error.__cause__ is None:  # It is a refusal of ours, and not of the environment's.
                 raise
             raise InputError(
                 f"{no_further_copy(first.name, error)} {ONE_COPY}"
             ) from error.__cause__
-        playing.require_all_copies()
+        training.require_all_copies()
         if self._evaluates_here:
-            playing.check_apart(first)
-        return playing
+            training.check_apart(first)
+        return training
 
     def _stepper(self, copies: int, pooled: bool = False) -> Stepper:
         stepper = Stepper(self._settings.env, copies, pooled, self.display.warn, self._notices)

@@ -36,7 +36,7 @@ FIXED = (
     "algo", "init", "seed", "envs", "action_units", "action_bounds", "out",
     "learner.hidden", "learner.activation", "learner.layer_norm", "learner.critic_activation",
     "learner.reward_scale", "learner.reward_offset",
-    "explore.name", "trunk.options", "trunk.shared", "policy",
+    "explore.name", "trunk.options", "trunk.shared", "trunk.frozen", "policy",
     "guard.episodes", "guard.by",
 )  # fmt: skip
 """Settings that a run cannot change once it has begun."""
@@ -123,7 +123,7 @@ class _Resuming:
         record, path = checkpoint.record, self._path
         with checkpoints.reading(checkpoint.folder):
             place, due = place_of(checkpoint), record["resume"].get("due")
-            done = record["env_steps" if plan.will_play(settings.algo) else "updates"]
+            done = record["env_steps" if plan.is_online(settings.algo) else "updates"]
             counts = [record[key] for key in ("updates", "env_steps", "seconds")]
         if len(settings.stages or ()) + 1 != place.of:
             raise InputError("A run cannot change its number of stages. Train a new one.")

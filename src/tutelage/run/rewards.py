@@ -1,4 +1,4 @@
-"""From the `rewards` settings to the Rewards that pay a learner."""
+"""From the `rewards` settings to the Rewards that a learner gets."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,14 +8,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from tutelage.buffers.demonstrations import Datasets, Recordings
+from tutelage.buffers.demonstrations import Datasets
+from tutelage.buffers.recordings import Recordings
 from tutelage.collect.local import blank_rows
 from tutelage.config.settings import CONFIG, Settings, read_config
 from tutelage.core import fields, registry
 from tutelage.core.batch import Need
 from tutelage.core.errors import InputError
+from tutelage.core.form import Form
 from tutelage.nets.blueprint import Blueprint
-from tutelage.parts.interfaces import OnPolicy
+from tutelage.parts.interfaces import discount_of
 from tutelage.parts.rewarding import LearnedReward, RewardConditions, Rewards, RewardSetup, Term
 from tutelage.run.entries import Entry
 from tutelage.run.losses import shapes_of
@@ -52,11 +54,11 @@ class RewardBuilder:
     """All the rewards of a run. A reward reads the run's data, unless it has its own."""
 
     def __init__(
-        self, settings: Settings, learner: Any, resources: Resources, resumed: bool
+        self, settings: Settings, learner: Any, form: Form, resources: Resources, resumed: bool
     ) -> None:
         self._settings, self._resources, self._resumed = settings, resources, resumed
-        self._from_rollouts = isinstance(learner, OnPolicy)
-        self._stochastic = getattr(learner, "explorer", "sample") == "sample"
+        self._from_rollouts = learner.spec.regime == "on-policy"
+        self._stochastic, self._recurrent = learner.spec.explorer == "sample", form.is_recurrent
         given = dict(settings.rewards)
         if "name" in (of_env := given.pop(ENV, {})):
             raise InputError("'rewards.env' is a section. Set rewards.env.weight.")
@@ -65,7 +67,7 @@ class RewardBuilder:
         terms = tuple(planned.term for planned in self.planned)
         if not env_weight and not any(term.weight for term in terms):
             raise InputError("Every reward has the weight 0. Raise one under `rewards`.")
-        self.rewards = Rewards(env_weight, terms, getattr(learner, "discount", 1.0))
+        self.rewards = Rewards(env_weight, terms, discount_of(learner))
 
     def written(self) -> dict[str, Any]:
         """The settings in full."""
@@ -129,7 +131,13 @@ class RewardBuilder:
             )
         paired = any(len(e) > 1 or e.has_final_observation for e in recordings.dataset)
         part = part.settled(
-            RewardConditions(recordings.has_actions, paired, self._from_rollouts, self._stochastic)
+            RewardConditions(
+                recordings.has_actions,
+                paired,
+                self._from_rollouts,
+                self._stochastic,
+                self._recurrent,
+            )
         )
         return PlannedReward(Term(name, part, weight, entry.table), entry, recordings, None)
 

@@ -93,7 +93,7 @@ class Session:
         self.current = rehearsed = self._assemble(first, resumed)
         while not (place := rehearsed.stage.place).is_last:
             rehearsed = self._assemble(place.after(0, 0), rehearsed.handover())
-        if rehearsed is not self.current and plan.will_play(self.current.stage.settings.algo):
+        if rehearsed is not self.current and plan.is_online(self.current.stage.settings.algo):
             self.current = self._assemble(first, resumed)  # Its environments may be closed.
         if settings.workers and resources.cluster is not None and not resources.cluster.used:
             self._display.warn(

@@ -60,7 +60,7 @@ def describe(stages: Sequence[Settings]) -> str:
 
 def _in_words(stage: Settings) -> str:
     name, learner = registry.name_of(stage.algo), stage.learner
-    if not plan.will_play(stage.algo):
+    if not plan.is_online(stage.algo):
         return f"{name} learns from the data, for {stage.steps:,} updates."
     text = f"{name} plays for {stage.steps:,} steps."
     if paid := [name for name, entry in stage.rewards.items() if entry["weight"]]:
@@ -77,8 +77,8 @@ def _in_words(stage: Settings) -> str:
 
 
 def _steps_like(last: Settings, before: Sequence[Settings]) -> int:
-    playing = plan.will_play(last.algo)
-    return sum(stage.steps or 0 for stage in before if plan.will_play(stage.algo) == playing)
+    playing = plan.is_online(last.algo)
+    return sum(stage.steps or 0 for stage in before if plan.is_online(stage.algo) == playing)
 
 
 def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
@@ -92,8 +92,8 @@ def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
             "a preset: before it, name a learner and its `rewards`."
         )
     own = fields.build(Settings, given, f"stages.{number}.")
-    playing = plan.will_play(own.algo)
-    alike = playing == plan.will_play(run.algo)
+    playing = plan.is_online(own.algo)
+    alike = playing == plan.is_online(run.algo)
     if playing and not alike:
         raise InputError(f"Stage {number} plays, so the last stage must too. Split the run.")
     every = run.evaluation.every if alike or run.evaluation.every == 0 else None

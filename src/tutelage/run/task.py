@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tutelage.buffers.demonstrations import Recordings
+from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import Settings
 from tutelage.core import fields, spaces
 from tutelage.core.actions import ActionCodec
@@ -27,6 +27,9 @@ from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.run import action_bounds
 from tutelage.system.display import Display
+
+FREE_OF_WEIGHTS = ("execute", "max_step", "sequence_length")
+"""The policy.* settings that may differ from those of the policy to start from."""
 
 
 def choose_blueprint(
@@ -60,6 +63,7 @@ def choose_blueprint(
         {} if dataset is None else dataset.columns,
         pixel_ranges(_some_observations(dataset, stepper, settings.seed), observations),
         guessed,
+        settings.trunk.frozen,
     )
 
 
@@ -77,12 +81,18 @@ def _some_observations(
 
 
 def adopt_blueprint(
-    settings: Settings, earlier: Blueprint, stepper: Stepper | None, playing: bool, display: Display
+    settings: Settings, earlier: Blueprint, stepper: Stepper | None, online: bool, display: Display
 ) -> Blueprint:
     """An earlier policy keeps its spaces and bounds, since its weights mean nothing in others."""
     mine, had = earlier.actions, dataclasses.asdict(earlier.form)
-    if fields.build(Form, had | settings.policy, "policy.") != earlier.form:
-        raise InputError(f"The earlier policy has the form {had}. Leave the policy.* settings out.")
+    form = fields.build(Form, had | settings.policy, "policy.")
+    for key in (
+        key for key in had if key not in FREE_OF_WEIGHTS and getattr(form, key) != had[key]
+    ):
+        raise InputError(
+            f"The earlier policy has the form policy.{key}={had[key]}, which its weights depend "
+            "on. Leave that setting out."
+        )
     if action_bounds.as_stated(settings, mine).space != mine.space:
         raise InputError(
             f"The earlier policy acts in {spaces.summary(mine.space)}. Leave action_bounds out."
@@ -90,7 +100,7 @@ def adopt_blueprint(
     if stepper is not None:
         check_playable(earlier, stepper)
         theirs = stepper.actions
-        if playing and mine.space != theirs.space and settings.action_bounds is None:
+        if online and mine.space != theirs.space and settings.action_bounds is None:
             difference = (
                 f"The earlier policy acts in {spaces.summary(mine.space)}, and {stepper.name} "
                 f"in {spaces.summary(theirs.space)}. To use the whole of that, train it with --env."
@@ -99,7 +109,8 @@ def adopt_blueprint(
                 raise InputError(difference)
             if settings.init is not None:  # Or the bounds were chosen for this very run.
                 display.warn(difference)
-    return dataclasses.replace(earlier, shared=settings.trunk.shared)
+    trunk = settings.trunk
+    return dataclasses.replace(earlier, form=form, shared=trunk.shared, frozen=trunk.frozen)
 
 
 def check_units(

@@ -36,11 +36,12 @@ from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Networks, Trained
 from tutelage.store import names
 from tutelage.store.layout import CHECKPOINT, CHECKPOINTS, METRICS, checkpoints_in
+from tutelage.store.migrations import migrated
 from tutelage.system import files, outputs, swap
 
 T = TypeVar("T")
 
-ANY_LENGTH = re.compile(r"replay\.(rows\.|ahead)|demonstrations\.[^.]+\.buffer\.")
+ANY_LENGTH = re.compile(r"replay\.(rows\.|ahead)|demonstrations\.[^.]+\.(buffer|links)\.")
 """The arrays whose number of rows is not known before they are read."""
 
 
@@ -168,6 +169,12 @@ class Checkpoint:
         with reading(self.folder):
             return self.record["policy"]["trunk"] is not None
 
+    @property
+    def form(self) -> dict[str, Any]:
+        """The policy's policy.* settings."""
+        with reading(self.folder):
+            return dict(self.record["policy"].get("form", {}))
+
     def policy(self, trunk: Any = None) -> Trained:
         """Rebuild the policy. A user's trunk is never imported by the name that the file gives."""
         with reading(self.folder):
@@ -225,15 +232,7 @@ class Checkpoint:
         )
 
     def state(self, like: T) -> T:
-        """Early stopping begins afresh where a checkpoint holds nothing of it."""
-        stored, wanted = self._state_arrays(""), names.named(like)
-        for key in filter(lambda key: key.startswith("stopping."), [*wanted, *stored]):
-            if key in wanted:
-                stored.setdefault(key, wanted[key])
-            else:
-                del stored[key]
-        if self.record["format"] == 1 and "reward_meter" in wanted:  # Its rewards stay as paid.
-            stored["reward_meter"] = np.zeros_like(wanted["reward_meter"])
+        stored = migrated(self._state_arrays(""), names.named(like), self.record["format"])
         return self._fitted(stored, like)
 
     @classmethod

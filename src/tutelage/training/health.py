@@ -8,7 +8,6 @@ from tutelage.config.settings import Settings
 from tutelage.data.dataset import Dataset
 from tutelage.data.table import all_rewards
 from tutelage.maths.statistics import value_bounds
-from tutelage.parts.interfaces import Offline
 
 Watch: TypeAlias = Callable[[int, Mapping[str, float]], str | None]
 """Given the run's steps and a line. After its first warning it is not asked again."""
@@ -17,13 +16,13 @@ WINNING_ACCURACY = 0.995
 LASTING_SHARE = 0.4
 LASTING_LINES = 3
 
-SLACK = 0.1
+MARGIN = 0.1
 """The share of their range by which values may pass their bounds, as estimates do."""
 
 
 def watches(settings: Settings, learner: Any, dataset: Dataset | None) -> list[Watch]:
     found: list[Watch] = [LastingWin(name, settings.steps or 0) for name in settings.rewards]
-    if isinstance(learner, Offline) and dataset is not None and learner.discount < 1:
+    if learner.spec.regime == "offline" and dataset is not None and learner.discount < 1:
         rewards = all_rewards(dataset)
         found.append(ImpossibleValues(*value_bounds(rewards, learner.discount)))
     return found
@@ -35,8 +34,8 @@ class ImpossibleValues:
     high: float
 
     def __call__(self, steps: int, line: Mapping[str, float]) -> str | None:
-        value, slack = line.get("critic/value_mean", 0), SLACK * (self.high - self.low or 1)
-        if self.low - slack <= value <= self.high + slack:
+        value, margin = line.get("critic/value_mean", 0), MARGIN * (self.high - self.low or 1)
+        if self.low - margin <= value <= self.high + margin:
             return None
         return (
             f"At update {steps:,} the mean Q-value is {value:.4g}, but the log's rewards allow "
@@ -48,8 +47,8 @@ class ImpossibleValues:
 
 @dataclass
 class LastingWin:
-    """A discriminator leads at first in any run, so only a lead that lasts counts. On a slack
-    tether the policy is meant to leave the demonstrations."""
+    """A discriminator leads at first in any run, so only a lead that lasts counts. Once the
+    tether is released, the policy is meant to leave the demonstrations."""
 
     name: str
     total: int

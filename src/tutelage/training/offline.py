@@ -12,7 +12,7 @@ from tutelage.judge.agreement import Agreement, closeness
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Networks, Trained
-from tutelage.parts.interfaces import Learner, reward_units_of
+from tutelage.parts.interfaces import reward_units_of
 from tutelage.parts.updater import BatchSource, Indices, Updater
 from tutelage.training import overfitting
 
@@ -33,7 +33,7 @@ class OfflineDriver:
 
     def __init__(
         self,
-        learner: Learner[Any],
+        learner: Any,
         updater: Updater,
         blueprint: Blueprint,
         statistics: Statistics,
@@ -43,7 +43,8 @@ class OfflineDriver:
         self._batch_size, self._updater, self._blueprint = learner.batch_size, updater, blueprint
         self._datasets, self._seed = datasets, seed
         self._statistics, self._normalizer = statistics, jax.device_put(statistics.normalizer())
-        own, score = datasets[OWN], getattr(learner, "score", closeness)
+        own, spec = datasets[OWN], learner.spec
+        score = learner.score if spec.stops_early else closeness
         self._agreement = None if own.held_out is None else Agreement(own.held_out, score)
         self._drawn: dict[Updater, tuple[int, Indices]] = {}
         self._reward_units = reward_units_of(learner)
@@ -51,20 +52,17 @@ class OfflineDriver:
         # A side loss may raise the held-out loss on purpose, and that of a flow head does not
         # say how good its draws are.
         plain = blueprint.form.head == "direct" and not updater.has_side_losses
-        stops = getattr(learner, "stops_early", False) and own.may_hold_out and plain
+        stops = spec.stops_early and own.may_hold_out and plain
         cheap = own.rows in overfitting.TWIN_ROWS and not blueprint.observations.has_images
+        cheap &= not blueprint.form.is_recurrent  # Which could not skip stretches either.
         self._twin, self._stopping = None, None
         if stops and own.held_out is None and cheap and not own.recordings.streams:
             unseen = overfitting.stretches(own.rows)
-            held_out = jax.tree.map(lambda column: column[unseen], own.host)
-            self._twin = Twin(updater.twin(), np.flatnonzero(~unseen), Agreement(held_out, score))
+            held_out = Agreement(own.on_host, score, own.on_host.drawn(np.flatnonzero(unseen)))
+            self._twin = Twin(updater.twin(), np.flatnonzero(~unseen), held_out)
         if stops and (self._twin or self._agreement):
             tolerance = overfitting.TWIN_TOLERANCE if self._twin else overfitting.TOLERANCE
-            about = (
-                own.fingerprint,
-                own.recordings.checksums()[0],
-                getattr(learner, "objective", ""),
-            )
+            about = (own.fingerprint, own.recordings.checksums()[0], learner.objective)
             measure = zlib.crc32(repr(about).encode())
             self._stopping = overfitting.EarlyStopping(updater.networks.actor, tolerance, measure)
 

@@ -1,4 +1,4 @@
-"""The driver that learns by playing Gymnasium environments."""
+"""The driver that learns online, in environments."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,13 +11,15 @@ from tutelage.collect.behaviour import BehaviourPolicy
 from tutelage.collect.statistics import EpisodeStatistics
 from tutelage.core import tree
 from tutelage.core.batch import Batch
+from tutelage.core.form import recall
 from tutelage.core.tree import Tree
 from tutelage.maths.reward_units import RewardMeter
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Trained
+from tutelage.parts.table import Table
 from tutelage.parts.updater import BatchSource, Updater
-from tutelage.training.feeds import ReplayFeed, RolloutFeed
+from tutelage.training.samplers import ReplaySampler, RolloutSampler
 
 
 @dataclass
@@ -32,7 +34,7 @@ class OnlineDriver:
     seed: int
     behaviour: BehaviourPolicy
     episodes: EpisodeStatistics
-    feed: RolloutFeed | ReplayFeed
+    sampler: RolloutSampler | ReplaySampler
     running_statistics: bool
     meter: RewardMeter
     _begun: bool = False
@@ -57,28 +59,40 @@ class OnlineDriver:
         with self.updater.undone_on_failure():
             while self.steps < until:
                 before = self.steps
-                step, real = self.episodes.step(self._normalizer, self.feed.ahead)
+                step, counts = self.episodes.step(self._normalizer, self.sampler.ahead)
                 if step.broken is not None:
-                    self.feed.cut(step.broken)
-                rows, made = step.rows, range(before, self.steps)
-                may_change = self.feed.take(rows, real, made, self._supply, self._rng)
+                    self.sampler.cut(step.broken)
+                made = range(before, self.steps)
+                may_change = self.sampler.add(step, counts, made, self._supply, self._rng)
                 if self.running_statistics:
-                    self._unseen.append(rows.obs if real.all() else tree.take(rows.obs, real))
+                    seen = self._frames(step.rows)
+                    self._unseen.append(seen if counts.all() else tree.take(seen, counts))
                     if may_change:
                         self.statistics = self.statistics.add(tree.concatenate(self._unseen))
                         self._normalizer = jax.device_put(self.statistics.normalizer())
                         self._unseen = []
 
+    def _frames(self, rows: Batch) -> Tree:
+        """For the statistics, a step's own change stands for each change within a window."""
+        if (window := self.blueprint.form.window) == 1:
+            return rows.obs
+        moving = self.blueprint.step.moving
+        (change,) = recall([rows.obs, rows.next_obs], moving)
+        # Other leaves have no statistics, so their rows need not be kept.
+        leaves = zip(tree.leaves(change), moving, strict=True)
+        change = tuple(leaf if moves else rows.reward for leaf, moves in leaves)
+        return (*[change] * (window - 1), rows.obs)
+
     def take_metrics(self) -> dict[str, float]:
         metrics = self.episodes.take_metrics() | self.updater.take_metrics()
-        if isinstance(self.feed, ReplayFeed) and "critic/value_mean" in metrics:
+        if isinstance(self.sampler, ReplaySampler) and "critic/value_mean" in metrics:
             metrics["critic/value_mean"] = self.meter.units.value_of(metrics["critic/value_mean"])
-        return metrics | self.feed.take_metrics()
+        return metrics | self.sampler.take_metrics()
 
     def trained(self) -> Trained:
         networks, guard = self.updater.networks, self.episodes.guard
-        in_charge = networks if guard is None else networks._replace(actor=guard.deployed)
-        return Trained(self.blueprint, self.statistics, in_charge, self.meter.units)
+        deployed = networks if guard is None else networks._replace(actor=guard.deployed)
+        return Trained(self.blueprint, self.statistics, deployed, self.meter.units)
 
     @property
     def state(self) -> dict[str, Any]:
@@ -87,7 +101,7 @@ class OnlineDriver:
             "env_steps": np.array(self.steps),
             "explorer": self.behaviour.state.get(),
             "reward_meter": self.meter.state,
-            "replay": self.feed.state,
+            "replay": self.sampler.state,
             "guard": guard and guard.state,
             "tether": tether and tether.state,
             "demonstrations": self.datasets.state,
@@ -101,9 +115,9 @@ class OnlineDriver:
                 helper.state = state[name]
         self.updater.saved, self.episodes.steps = state, int(state["env_steps"])
         self.meter.state = state["reward_meter"]
-        self.feed.state, self.datasets.state = state["replay"], state["demonstrations"]
+        self.sampler.state, self.datasets.state = state["replay"], state["demonstrations"]
 
-    def _supply(self, table: Batch) -> BatchSource:
+    def _supply(self, table: Table) -> BatchSource:
         tether = self.episodes.tether
         strength: Any = tether and np.float32(tether.strength)
         units = None if (found := self.meter.settled()).is_identity else found

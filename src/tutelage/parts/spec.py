@@ -1,0 +1,115 @@
+"""What a learner is. All the rest asks its spec, and what does not combine is refused here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from tutelage.core import spaces
+from tutelage.core.actions import ActionCodec
+from tutelage.core.batch import Need
+from tutelage.core.errors import InputError
+from tutelage.core.form import Form
+
+Regime: TypeAlias = Literal["cloning", "offline", "off-policy", "on-policy"]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Every learner takes windows, past actions and `max_step`."""
+
+    regime: Regime
+    columns: frozenset[Need] = frozenset()
+    """What it reads of a dataset, beyond observations, actions and masks."""
+    actions: Literal["any", "discrete", "bounded", "discrete or bounded"] = "any"
+    """The action spaces that it takes. Bounded ones are continuous."""
+    unrolls: bool = False
+    """Whether it can train a recurrent policy on sequences."""
+    plans: bool = False
+    """Whether it can train chunks and a flow head, which have no density for a single step."""
+    explorer: str = "sample"
+    envs: int = 1
+    """The default explorer and number of environments, if it is online."""
+    takes_labels: bool = False
+    """Whether it learns an expert's answers, rather than from rewards."""
+    stops_early: bool = False
+    """Whether the policy is kept from before the learner's `score` rises on held-out data."""
+    discrete_defaults: Mapping[str, Any] = field(default_factory=dict)
+    memory_defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Its other defaults where all actions are discrete, and where the policy is recurrent."""
+
+    @property
+    def is_online(self) -> bool:
+        return self.regime in ("off-policy", "on-policy")
+
+    def defaults(self, form: Form, codec: ActionCodec) -> dict[str, Any]:
+        discrete = {} if codec.dimensions else self.discrete_defaults
+        return {**discrete, **(self.memory_defaults if form.is_recurrent else {})}
+
+    def check(self, name: str, form: Form, codec: ActionCodec, masks: str | None = None) -> None:
+        """`masks` names where action masks come from, if there are any."""
+        self._check_actions(name, codec)
+        if form.is_recurrent and not self.unrolls:
+            other = "bc" if self.regime == "offline" else "ppo"
+            raise InputError(
+                f"{name} cannot unroll a recurrent policy (policy.memory={form.memory}). Use "
+                f"--algo {other}, or give {name} a policy.window and policy.past_actions instead."
+            )
+        planning = [f"policy.chunk={form.chunk}"] * (form.chunk > 1)
+        planning += ["policy.head=flow"] * (form.head == "flow")
+        if planning and not self.plans:
+            shown = " and ".join(planning)
+            raise InputError(f"{name} cannot train a policy with {shown}. Use --algo bc.")
+        if form.chunk > 1 and masks:
+            raise InputError(
+                f"A chunk is chosen before its later masks are known, and {masks} has masks. "
+                "Leave policy.chunk out; policy.window and policy.memory work with masks."
+            )
+        _check_form(form, codec)
+
+    def _check_actions(self, name: str, codec: ActionCodec) -> None:
+        if self.actions == "any" or ("discrete" in self.actions and not codec.dimensions):
+            return
+        shown, other = spaces.summary(codec.space), "ppo" if self.is_online else "iql"
+        if self.actions == "discrete":
+            others = other if codec.branches else "sac, td3 or ppo"
+            raise InputError(
+                f"{name} takes discrete actions only, and these are {shown}. Use --algo {others}."
+            )
+        who = name if self.actions == "bounded" else f"Unless all actions are discrete, {name}"
+        if codec.branches:
+            discrete = "" if codec.dimensions else "dqn or " if self.is_online else "cql or "
+            raise InputError(
+                f"{who} takes continuous actions only, and these are {shown}. "
+                f"Use --algo {discrete}{other}."
+            )
+        if not codec.bounded.all():
+            raise InputError(
+                f"{who} squashes actions into their bounds, but dimension "
+                f"{codec.bounded.argmin()} of {shown} lacks one. "
+                f"Set action_bounds=[LOW,HIGH], or use --algo {other}."
+            )
+
+
+def _check_form(form: Form, codec: ActionCodec) -> None:
+    if form.actions_taken > form.chunk:
+        raise InputError(
+            f"policy.execute={form.execute} takes more actions than a chunk of {form.chunk} holds. "
+            f"Lower it, or set policy.chunk={form.execute} or more."
+        )
+    if form.head == "flow" and not codec.dimensions:
+        raise InputError(
+            "A flow head is for continuous actions; discrete choices are never averaged. "
+            "Leave policy.head out."
+        )
+    if form.max_step is not None and not codec.dimensions:
+        raise InputError(
+            "policy.max_step limits continuous actions, and there are none. Leave it out."
+        )
+    if isinstance(form.max_step, tuple) and len(form.max_step) != codec.dimensions:
+        raise InputError(
+            f"policy.max_step has {len(form.max_step)} numbers, and the actions have "
+            f"{codec.dimensions} continuous dimensions. Give one number, or one for each."
+        )
+    for key in ("memory_size", "sequence_length"):
+        if not form.is_recurrent and getattr(form, key) != getattr(Form, key):
+            raise InputError(f"policy.{key} is for a recurrent policy. Set policy.memory=gru.")

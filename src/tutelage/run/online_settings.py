@@ -1,0 +1,86 @@
+"""Resolving the settings that only an online stage has."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+from tutelage.buffers.demonstrations import OWN, Datasets
+from tutelage.buffers.replay import default_capacity
+from tutelage.collect.expert import ExpertSettings, is_run
+from tutelage.collect.guard import GuardSettings
+from tutelage.collect.local import blank_rows
+from tutelage.collect.tether import TetherSettings
+from tutelage.config.settings import Settings
+from tutelage.core import fields
+from tutelage.core.errors import InputError
+from tutelage.nets.blueprint import Blueprint
+from tutelage.parts.interfaces import Explorer
+from tutelage.run import plan
+from tutelage.run.resources import Resources
+from tutelage.system import files
+
+
+class Online(NamedTuple):
+    settings: Settings
+    learner: Any
+    explorer: Explorer[Any]
+    guard: GuardSettings | None
+    tether: TetherSettings | None
+    expert: ExpertSettings | None
+
+
+def resolve(
+    settings: Settings, learner: Any, blueprint: Blueprint, resources: Resources, datasets: Datasets
+) -> Online:
+    env = resources.eval_env
+    assert env is not None
+    usual = math.ceil(learner.spec.envs / env.agents)
+    envs = env.count if env.is_vector else settings.envs or usual
+    explorer, explore = plan.make_explorer(settings, learner)
+    settled: dict[str, Any] = {"envs": envs, "explore": explore}
+    if learner.spec.regime == "off-policy":
+        row, warmup = blank_rows(blueprint, 1)._replace(log_prob=None), learner.warmup_steps
+        sizes = {
+            "buffer_size": learner.buffer_size or default_capacity(row),
+            "warmup_steps": plan.default_warmup(settings.steps or 0) if warmup is None else warmup,
+        }
+        settled["learner"] = settings.learner | sizes
+        learner = dataclasses.replace(learner, **sizes)
+    helpers = _guarding(settings, datasets), _tethering(settings), _asking(settings)
+    for name, helper in zip(("guard", "tether", "expert"), helpers, strict=True):
+        settled |= {} if helper is None else {name: vars(helper)}
+    return Online(dataclasses.replace(settings, **settled), learner, explorer, *helpers)
+
+
+def _guarding(settings: Settings, datasets: Datasets) -> GuardSettings | None:
+    if not (guarding := fields.build(GuardSettings, settings.guard, "guard.")).episodes:
+        if settings.guard and "episodes" not in settings.guard:
+            raise InputError("There is no guard until it has trials. Set guard.episodes=8.")
+        return None
+    if settings.statistics == "running":
+        raise InputError(
+            "A guard protects a policy that is good already, under statistics that stay as they "
+            "are. Start from --init or from an earlier stage, and leave `statistics` out."
+        )
+    if guarding.by == "likeness" and OWN not in datasets:
+        raise InputError("guard.by=likeness compares with demonstrations. Give them with --data.")
+    if settings.expert:
+        raise InputError("A guard's trials cannot be mixed with an expert's help. Leave one out.")
+    return guarding
+
+
+def _tethering(settings: Settings) -> TetherSettings | None:
+    if (tethering := fields.build(TetherSettings, settings.tether, "tether.")).level is not None:
+        return tethering
+    if settings.tether and "level" not in settings.tether:
+        raise InputError("There is no tether until it has a return to hold. Set tether.level.")
+    return None
+
+
+def _asking(settings: Settings) -> ExpertSettings | None:
+    if not settings.expert:
+        return None
+    asking = fields.build(ExpertSettings, settings.expert, "expert.")
+    if not is_run(asking.name):
+        return asking
+    return dataclasses.replace(asking, name=files.as_path(asking.name).absolute())

@@ -1,0 +1,118 @@
+"""Resolving a stage's settings: its learner, its spaces and the policy that it starts from.
+
+No network, buffer or collector is built here.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+from tutelage.buffers.recordings import Recordings
+from tutelage.config.settings import Settings
+from tutelage.core import registry
+from tutelage.core.errors import InputError
+from tutelage.core.masks import ObservedMask
+from tutelage.data.table import has_masks
+from tutelage.envs.stepper import Stepper
+from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.trained import Trained
+from tutelage.run import plan, task
+from tutelage.run.resources import Resources
+from tutelage.run.stages import Handover
+from tutelage.store.checkpoints import Checkpoint
+from tutelage.system import files
+
+
+class Resolved(NamedTuple):
+    settings: Settings
+    learner: Any
+    blueprint: Blueprint
+    earlier: Trained | None
+    """The policy that is resumed or handed over, or the one that `init` names."""
+    resumed: bool
+
+    @property
+    def is_online(self) -> bool:
+        return bool(self.learner.spec.is_online)
+
+    @property
+    def replays_data(self) -> bool:
+        return plan.demo_share_of(self.learner) != 0
+
+
+def resolve(
+    settings: Settings, resources: Resources, start: Checkpoint | Handover | None
+) -> Resolved:
+    """`start` is the checkpoint that is resumed, or what the stage before has left."""
+    settings, earlier = _earlier_policy(settings, start)
+    learner = plan.make_learner(settings, earlier and earlier.networks.actor)
+    spec, name = learner.spec, registry.name_of(settings.algo)
+    own, env, display = resources.recordings, resources.eval_env, resources.display
+    if own is not None and spec.regime == "offline":
+        learner = plan.with_reward_scale(learner, own.dataset, name)
+        task.check_ends(own, env, name)
+    if own is not None and (plan.demo_share_of(learner) != 0 or not spec.is_online):
+        own.require_actions(name)
+    if earlier is None:
+        blueprint = task.choose_blueprint(settings, own, env, display)
+    else:
+        if own is not None:
+            task.fit_to(own, earlier.blueprint)
+        blueprint = task.adopt_blueprint(settings, earlier.blueprint, env, spec.is_online, display)
+
+    form, resumed = blueprint.form, isinstance(start, Checkpoint)
+    masks = _masks(blueprint, own, env, settings.seed) if form.chunk > 1 and not resumed else None
+    spec.check(type(learner).__name__, form, blueprint.actions, masks)
+    _check_frozen(blueprint, earlier)
+    learner = plan.suited(learner, settings, blueprint)
+    in_full = plan.settings_of(learner, settings.algo, settings.learner)
+    settings = dataclasses.replace(settings, policy=dataclasses.asdict(form), learner=in_full)
+    return Resolved(settings, learner, blueprint, earlier, resumed)
+
+
+def _earlier_policy(
+    settings: Settings, start: Checkpoint | Handover | None
+) -> tuple[Settings, Trained | None]:
+    """With the settings that it decides."""
+    trunk, init = settings.trunk, settings.init
+    if isinstance(start, Checkpoint):
+        return settings, start.policy(trunk.name)
+    if start is not None:
+        earlier = start.trained
+    elif init is not None:
+        path = files.as_path(init)
+        earlier, init = Checkpoint.find(path).policy(trunk.name), path.absolute()
+        if trunk.options and trunk.options != (had := dict(earlier.blueprint.trunk_options)):
+            raise InputError(f"The trunk of {path} has the options {had}. Leave yours out.")
+    else:
+        return settings, None
+    trunk = dataclasses.replace(trunk, options=dict(earlier.blueprint.trunk_options))
+    return dataclasses.replace(settings, init=init, trunk=trunk), earlier
+
+
+def _masks(
+    blueprint: Blueprint, own: Recordings | None, env: Stepper | None, seed: int
+) -> str | None:
+    """Where action masks come from, if there are any."""
+    if own is not None and has_masks(own.dataset):
+        return "the data"
+    if ObservedMask.find(blueprint.observations, blueprint.actions) is not None:
+        return "the observation"
+    if env is None or not blueprint.actions.branches:
+        return None
+    env.reset(seed, 1)
+    return None if env.view.mask is None else env.name
+
+
+def _check_frozen(blueprint: Blueprint, earlier: Trained | None) -> None:
+    if not blueprint.frozen or blueprint.trunk is not None:
+        return
+    if not blueprint.observations.has_images:
+        raise InputError(
+            "Without images the standard trunk has no weights to freeze. Leave trunk.frozen out, "
+            "or give a trunk of your own with --trunk."
+        )
+    if earlier is None:
+        raise InputError(
+            "trunk.frozen would keep the standard trunk at its random first weights. Start from a "
+            "trained run with --init, or leave trunk.frozen out."
+        )
