@@ -151,8 +151,8 @@ def foreign(module, **members):
     [
         (lambda: foreign("mine"), "not a gymnasium.Env.*Derive it"),
         (lambda: foreign("gym.core"), "old Gym.*Derive it"),
-        (lambda: foreign("pettingzoo.utils.env"), "PettingZoo.*one agent"),
-        (foreign("pettingzoo.utils.env"), "PettingZoo.*one agent"),
+        (lambda: foreign("pettingzoo.utils.env"), "PettingZoo.*parallel_env"),
+        (foreign("pettingzoo.utils.env"), "PettingZoo.*parallel_env"),
         (lambda: foreign("stable_baselines3", step_async=None), "VecEnv.*single one"),
         (foreign("stable_baselines3", step_async=None), "VecEnv.*single one"),
         (lambda: None, "NoneType.*returns a new environment"),

@@ -65,7 +65,9 @@ def evaluate(
         notices = Notices((display := Display()).warn, display.note)
         if video is None:
             copies = checked.evaluation.copies
-            stepper = stack.enter_context(Stepper(env_of(checked), copies, notices=notices))
+            stepper = stack.enter_context(
+                Stepper(env_of(checked), copies, notices=notices, evaluating=True)
+            )
         else:
             stepper = stack.enter_context(rendering_stepper(env_of(checked), notices))
         player = contender.player(stepper, checked.seed)
@@ -113,15 +115,21 @@ class Contender:
         return replace(checked, env=replace(checked.env, keep_normalizers=kept))
 
     def player(self, stepper: Stepper, seed: int) -> Player:
-        if self._trained is not None:
+        trained = self._trained
+        if stepper.agents > 1 and hasattr(self._policy, "reset"):
+            from tutelage.nets.policy import Policy
+
+            if isinstance(self._policy, Policy):  # Its own `act` follows one episode at a time.
+                trained = self._policy._trained
+        if trained is not None:
             from tutelage.judge.greedy import check_playable, greedy_player
 
-            check_playable(self._trained.blueprint, stepper)
-            self._check_units(self._trained.blueprint.actions, stepper)
-            return greedy_player(self._trained)
+            check_playable(trained.blueprint, stepper)
+            self._check_units(trained.blueprint.actions, stepper)
+            return greedy_player(trained)
         if isinstance(self._policy, str) and self._policy == "random":
             return random_player(stepper.actions, seed)
-        return function_player(self._policy, stepper.actions)
+        return function_player(self._policy, stepper.actions, stepper.agents)
 
     def _check_units(self, mine: ActionCodec, stepper: Stepper) -> None:
         """A run that had only normalised actions, and no bounds, acts in [-1, 1]."""

@@ -142,6 +142,11 @@ def _by_hand(
     keys = fields.convert(keys, str | list[str] | None, "keys")
     fps = None if fps is None else fields.convert(fps, Speed, "fps")
     stepper = stack.enter_context(rendering_stepper(env_of(settings)))
+    if stepper.has_agents:
+        raise InputError(
+            f"The keyboard cannot control the agents of {stepper.name}. Record a function as the "
+            "policy, or wrap it in a gymnasium.Env that shows one agent and controls the others."
+        )
     window = stack.enter_context(Window(one_line(f"Tutelage: {stepper.name}")))
     session = Session(stepper, window, ",".join(keys) if isinstance(keys, list) else keys, fps)
     return stepper, lambda recorder: session.play(episodes, settings.seed, recorder)

@@ -23,6 +23,11 @@ SUBCLASS = (
     "gymnasium.spaces, a `reset` that returns (observation, info), and a `step` that returns "
     "(observation, reward, terminated, truncated, info)."
 )
+PARALLEL = (
+    "Give a function that makes a parallel one, such as its module's `parallel_env`. That has "
+    "`possible_agents`, `agents`, `observation_space(agent)` and `action_space(agent)`, and its "
+    "`step` takes a dict of actions."
+)
 
 
 def check_kind(env: object, name: str) -> None:
@@ -32,8 +37,8 @@ def check_kind(env: object, name: str) -> None:
     kind = type(env).__name__
     packages = {each.__module__.partition(".")[0] for each in type(env).__mro__}
     if "pettingzoo" in packages or hasattr(env, "possible_agents"):
-        what = "a PettingZoo environment for several agents"
-        remedy = "Wrap it in a gymnasium.Env that shows one agent and plays the others."
+        what = "an environment for several agents, but lacks PettingZoo's parallel interface"
+        remedy = PARALLEL
     elif hasattr(env, "step_async") or hasattr(env, "num_envs"):
         what = "a vector environment of another library, such as a VecEnv of Stable-Baselines3"
         remedy = "Give the id or function that makes a single one, and set `envs` for copies."
@@ -60,7 +65,7 @@ def check_spaces(env: object, name: str) -> None:
         elif type(space).__module__.partition(".")[0] == "gym":
             fault = f"has a space of the old Gym as its {attribute}"
         else:
-            fault = f"has {_brief(space)} as its {attribute}"
+            fault = f"has {brief(space)} as its {attribute}"
         raise InputError(
             f"The environment {name} {fault}. Set it in the constructor to a space from "
             "gymnasium.spaces, such as Box(-1, 1, (3,)) or Discrete(2)."
@@ -88,14 +93,14 @@ def opening(result: Any) -> tuple[Any, Any]:
 def check_step(result: Any, copies: int | None = None) -> None:
     """Name what is wrong with what a `step` gave. Only a vector environment has `copies`."""
     if not isinstance(result, tuple | list):
-        raise InputError(f"its `step` gave {_brief(result)}. {STEP}")
+        raise InputError(f"its `step` gave {brief(result)}. {STEP}")
     if len(result) != 5:
         wrong = f"its `step` gave {len(result)} values. {STEP}"
         raise InputError(OLD_STEP if len(result) == 4 else wrong)
     _, *columns, info = result
     if not hasattr(info, "get"):
         raise InputError(
-            f"its `step` gave {_brief(info)} as its info. Let the last of its five values be a "
+            f"its `step` gave {brief(info)} as its info. Let the last of its five values be a "
             "dict, which may be {}."
         )
     each = "" if copies is None else f" for each of its {copies} copies"
@@ -103,7 +108,7 @@ def check_step(result: Any, copies: int | None = None) -> None:
     for (role, kind), value in zip(wanted.items(), columns, strict=True):
         if not _holds_numbers(value, copies or 1) or (copies is None and isinstance(value, list)):
             raise InputError(
-                f"its `step` gave {_brief(value)} as its {role}. Let it give one {kind}{each}."
+                f"its `step` gave {brief(value)} as its {role}. Let it give one {kind}{each}."
             )
 
 
@@ -115,7 +120,7 @@ def _holds_numbers(value: Any, count: int) -> bool:
     return array.dtype.kind in "biuf" and array.size == count
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
     if value is None:
         return "None"
     if isinstance(value, np.ndarray):

@@ -23,6 +23,7 @@ HORIZONS = (
     "episode_steps",
     "episode_time_steps",
     "horizon",
+    "max_cycles",
 )
 """The attributes in which environments declare how long an episode may be."""
 
@@ -31,13 +32,8 @@ class DefaultLimit(TimeLimit[Any, Any]):
     """Says so when it cuts an episode that would have gone on."""
 
     def __init__(self, env: Any, limit: int, name: str, notices: Notices) -> None:
-        if limit == DEFAULT_LIMIT and (declared := _declared(env)) > limit:
-            notices.note(
-                f"{name} declares episodes of up to {declared:,} steps, so that is their limit, "
-                "in place of env.default_time_limit."
-            )
-            limit = declared
-        super().__init__(env, limit)
+        holders = [*layers(env), env.unwrapped.spec]
+        super().__init__(env, default_limit(holders, limit, name, notices))
         self._name, self._notices, self._steps = name, notices, 0
 
     def reset(self, **keywords: Any) -> Any:
@@ -61,8 +57,18 @@ class DefaultLimit(TimeLimit[Any, Any]):
         )
 
 
-def _declared(env: Any) -> int:
-    holders = [*layers(env), env.unwrapped.spec]
+def default_limit(holders: list[Any], limit: int, name: str, notices: Notices) -> int:
+    """The `limit`, unless it was left at its default and one of the `holders` declares more."""
+    if limit == DEFAULT_LIMIT and (declared := _declared(holders)) > limit:
+        notices.note(
+            f"{name} declares episodes of up to {declared:,} steps, so that is their limit, "
+            "in place of env.default_time_limit."
+        )
+        return declared
+    return limit
+
+
+def _declared(holders: list[Any]) -> int:
     values = [_attribute(holder, name) for holder in holders for name in HORIZONS]
     numbers = [each for each in values if isinstance(each, int | float | np.integer)]
     return int(max((each for each in numbers if each <= LONGEST), default=0))

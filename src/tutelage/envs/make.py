@@ -15,15 +15,17 @@ from tutelage.core import registry
 from tutelage.core.errors import InputError, missing_extra
 from tutelage.core.fields import Count
 from tutelage.envs import contract, faults
+from tutelage.envs.agents.parallel import ParallelEnv, is_parallel
 from tutelage.envs.horizon import DEFAULT_LIMIT, DefaultLimit
 from tutelage.envs.layers import layers
 from tutelage.envs.masks import with_masks
 from tutelage.envs.normalizers import Kept, without_normalizers
 from tutelage.envs.notices import Notices
-from tutelage.envs.seeded_pool import SeededPool, is_pool
+from tutelage.envs.pools.seeded import SeededPool, is_pool
 
 Env = gymnasium.Env[Any, Any]
 VectorEnv = gymnasium.vector.VectorEnv[Any, Any, Any]
+AnyEnv = Env | VectorEnv | ParallelEnv
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,11 @@ class PortableEnv(NamedTuple):
 
 def make_env(
     settings: EnvSettings, warn: faults.Warn = faults.print_warning, notices: Notices | None = None
-) -> Env | VectorEnv:
+) -> AnyEnv:
     """If it fails, whatever it has opened is closed again."""
-    if isinstance(settings.id, gymnasium.Env | gymnasium.vector.VectorEnv):
+    if isinstance(settings.id, gymnasium.Env | gymnasium.vector.VectorEnv) or is_parallel(
+        settings.id
+    ):
         raise InputError(
             "env is an environment, but a run may need several. Pass its id, or a function that "
             "makes a new one."
@@ -95,7 +99,7 @@ def make_env(
         ) from error
 
 
-def _wrapped(settings: EnvSettings, warn: faults.Warn, notices: Notices) -> Env | VectorEnv:
+def _wrapped(settings: EnvSettings, warn: faults.Warn, notices: Notices) -> AnyEnv:
     wrappers = [_wrapper(entry) for entry in settings.wrappers]
     env: Any = _bare(settings)
     with ExitStack() as undo:
@@ -111,8 +115,7 @@ def _wrapped(settings: EnvSettings, warn: faults.Warn, notices: Notices) -> Env 
                 outer = wrapper(env, **keywords)
             except Exception:
                 # Only now, since a wrapper may be what makes an environment of Gymnasium's of it.
-                contract.check_kind(env, settings.name)
-                contract.check_spaces(env, settings.name)
+                _check_wrappable(env, wrapper, settings.name)
                 raise
             if not hasattr(outer, "step"):
                 raise InputError(
@@ -120,15 +123,30 @@ def _wrapped(settings: EnvSettings, warn: faults.Warn, notices: Notices) -> Env 
                     "the one that it has wrapped."
                 )
             env = outer
-        contract.check_kind(env, settings.name)
-        contract.check_spaces(env, settings.name)
-        env = without_normalizers(env, settings.name, settings.keep_normalizers, notices)
+        if is_parallel(env):
+            env = ParallelEnv(env, settings.name, settings.default_time_limit, notices)
+        else:
+            contract.check_kind(env, settings.name)
+            contract.check_spaces(env, settings.name)
+            env = without_normalizers(env, settings.name, settings.keep_normalizers, notices)
         env = with_masks(env, settings.name, notices)
-        if not isinstance(env, gymnasium.vector.VectorEnv) and time_limit(env) is None:
+        if isinstance(env, gymnasium.Env) and time_limit(env) is None:
             env = DefaultLimit(env, settings.default_time_limit, settings.name, notices)
         undo.pop_all()
-    made: Env | VectorEnv = env
+    made: AnyEnv = env
     return made
+
+
+def _check_wrappable(env: Any, wrapper: Any, name: str) -> None:
+    """Name the cause of a wrapper's failure, if that lies in what it was given."""
+    if not is_parallel(env):
+        contract.check_kind(env, name)
+        contract.check_spaces(env, name)
+    elif isinstance(wrapper, type) and issubclass(wrapper, gymnasium.Wrapper):
+        raise InputError(
+            f"The wrapper {wrapper.__name__} is for a gymnasium.Env, but {name} has PettingZoo's "
+            "parallel interface. Use a wrapper for that interface, such as one of SuperSuit's."
+        ) from None
 
 
 def time_limit(env: Env) -> int | None:

@@ -10,6 +10,7 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import SEED_STRIDE
+from tutelage.envs.pending import Pending
 from tutelage.envs.players import Player
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import Outcome, View
@@ -17,7 +18,8 @@ from tutelage.system import stopping
 
 
 class Turn(NamedTuple):
-    """One step of every environment. It counts only where `outcome.real`."""
+    """One step of every environment. It counts only where `outcome.real`, and there its view and
+    actions are those of the decision that led to the outcome, however long ago that was made."""
 
     view: View
     actions: Tree
@@ -34,6 +36,9 @@ def turns(
     that ends an episode is given before the next reset is tried, and none follows the last.
     With `alone`, the first copy of a vector environment plays them all.
     """
+    if stepper.has_agents:
+        yield from _turns_of_agents(stepper, player, episodes, seed)
+        return
     numbers, fresh = np.arange(stepper.count), np.ones(stepper.count, bool)
     stride = 1 if alone else stepper.count
     numbers[stride:] = episodes
@@ -42,8 +47,7 @@ def turns(
         view = stepper.view
         if fresh.any():
             player.begin(fresh, seed + SEED_STRIDE * numbers)
-        # A policy's own bounds may be wider than the environment's.
-        actions = stepper.actions.assemble(stepper.actions.separate(player.act(view)))
+        actions = _act(stepper, player, view)
         outcome = stepper.step(actions, active)
         yield numbers, Turn(view, actions, outcome)
         stopping.check()
@@ -51,6 +55,43 @@ def turns(
         numbers = numbers + stride * ended
         # A vector environment may show the final observation again, and spend a step on resetting.
         fresh = ended | (active & ~outcome.real)
+
+
+def _turns_of_agents(
+    stepper: Stepper, player: Player, episodes: int, seed: int
+) -> Iterator[tuple[Int[np.ndarray, " envs"], Turn]]:
+    """An episode is one agent's life. Those that start first count, so short ones are not favoured.
+
+    Agents that start later act too, but their outcomes are left out. One copy runs all the
+    episodes, since which of them start first would otherwise depend on the number of copies.
+    """
+    stepper.keep_one_copy()
+    numbers, vacant = np.full(stepper.count, episodes), np.ones(stepper.count, bool)
+    pending, started, finished = Pending(), 0, 0
+    stepper.reset(seed, episodes)
+    while finished < episodes:
+        view = stepper.view
+        assert view.deciding is not None
+        fresh = vacant & view.deciding
+        if fresh.any() or not started:
+            numbers = np.where(fresh, started + fresh.cumsum() - 1, numbers)
+            started += int(fresh.sum())
+            player.begin(fresh, seed + SEED_STRIDE * numbers)
+        actions = _act(stepper, player, view)
+        obs, mask, decided = pending.hold((view.obs, view.mask, actions), view.deciding)
+        after, reward, terminated, truncated, real = stepper.step(actions)
+        counts = real & (numbers < episodes)
+        outcome = Outcome(after, reward * counts, terminated & counts, truncated & counts, counts)
+        yield numbers, Turn(View(obs, mask, view.deciding), decided, outcome)
+        stopping.check()
+        ended = terminated | truncated
+        finished += int((ended & counts).sum())
+        vacant = (vacant & ~fresh) | ended
+
+
+def _act(stepper: Stepper, player: Player, view: View) -> Tree:
+    """A policy's own bounds may be wider than the environment's."""
+    return stepper.actions.assemble(stepper.actions.separate(player.act(view)))
 
 
 def play(stepper: Stepper, player: Player, episodes: int, seed: int) -> Iterator[Episode]:

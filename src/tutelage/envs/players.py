@@ -20,7 +20,8 @@ from tutelage.envs.views import View
 class Player(NamedTuple):
     act: Callable[[View], Tree]
     begin: Callable[[Bool[np.ndarray, " envs"], Int[np.ndarray, " envs"]], object] = lambda *_: None
-    """Told which environments start an episode, with a seed for each."""
+    """Told which slots are about to make an episode's first decision, with a seed for each. It is
+    always called before the first `act`, even if no slot decides yet."""
 
 
 class Asked:
@@ -69,15 +70,25 @@ class Asked:
         return layout.join(leaves)
 
 
-def function_player(policy: Any, actions: ActionCodec) -> Player:
-    """One with `reset` must play one environment at a time."""
+def function_player(policy: Any, actions: ActionCodec, agents: int = 1) -> Player:
+    """It is asked only about slots that decide. One with `reset` must act in a single slot."""
     asked = Asked(policy, actions, "policy")
+    if asked.remembers and agents > 1:
+        raise InputError(
+            f"The policy {asked.name} has a `reset`, so it follows one episode at a time, but "
+            f"the environment has {agents} agents. Give a function without memory, or a run folder."
+        )
+    ignored = actions.decode(
+        Action(np.zeros((1, actions.dimensions)), np.zeros((1, len(actions.branches)), np.int32))
+    )
 
     def act(view: View) -> Tree:
-        envs = range(len(tree.leaves(view.obs)[0]))
-        return tree.concatenate([asked(view.row(env)) for env in envs])
+        slots, deciding = range(len(tree.leaves(view.obs)[0])), view.deciding
+        return tree.concatenate(
+            [asked(view.row(i)) if deciding is None or deciding[i] else ignored for i in slots]
+        )
 
-    return Player(act, lambda *_: asked.reset())
+    return Player(act, lambda fresh, _: asked.reset() if fresh.any() else None)
 
 
 def random_player(actions: ActionCodec, seed: int) -> Player:

@@ -4,23 +4,23 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from tutelage.core.rules import Rules
-from tutelage.envs.make import Env, EnvSettings, VectorEnv
+from tutelage.envs.make import AnyEnv, Env, EnvSettings
 from tutelage.envs.masks import Masked
 from tutelage.envs.stepper import Stepper
 
 
-def first_env(stepper: Stepper) -> Env | VectorEnv:
+def first_env(stepper: Stepper) -> AnyEnv:
     return stepper._first
 
 
 def rules_of(stepper: Stepper) -> Rules:
     env, name = first_env(stepper), stepper.name
-    spec, limit = env.unwrapped.spec, _time_limit(env)
+    spec, limit = getattr(env.unwrapped, "spec", None), _time_limit(env)
     registered = isinstance(spec, EnvSpec) and name.rpartition(":")[2] in (spec.id, spec.name)
     return Rules(name, stepper.id, stepper.observations, stepper.actions, limit, registered)
 
 
-def _time_limit(env: Env | VectorEnv) -> int | None:
+def _time_limit(env: AnyEnv) -> int | None:
     if isinstance(env, gymnasium.vector.VectorEnv):
         spec = getattr(env.spec, "config", env.spec)  # EnvPool has specs of its own kind.
         return getattr(spec, "max_episode_steps", None)

@@ -1,5 +1,6 @@
 """Stepping environments side by side, so that a reset is never mistaken for a transition."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NoReturn, Self, TypeVar
 
@@ -13,11 +14,13 @@ from tutelage.core.errors import InputError, RunError
 from tutelage.core.registry import UNNAMED
 from tutelage.core.tree import Tree
 from tutelage.envs import faults
+from tutelage.envs.agents.backend import Agents
+from tutelage.envs.agents.parallel import ParallelEnv
 from tutelage.envs.backends import Backend, Copies, Vector
 from tutelage.envs.layers import follows_seed
-from tutelage.envs.make import Env, EnvSettings, is_functional, make_env
+from tutelage.envs.make import EnvSettings, is_functional, make_env
 from tutelage.envs.notices import Notices
-from tutelage.envs.pool import Pool
+from tutelage.envs.pools.twin import Pool
 from tutelage.envs.views import Outcome, View
 
 Closable = TypeVar("Closable")
@@ -33,6 +36,9 @@ class Stepper:
     If a second copy cannot be made there is only one, which is slower and gives the same episodes.
     Whatever goes wrong in an environment, a NaN or an exit included, becomes a RunError that names
     it and the step.
+
+    A copy has one slot, or one for each possible agent if it has agents. Views, actions and
+    outcomes have a row for each slot. For `evaluating`, one with agents is made only once.
     """
 
     def __init__(
@@ -42,21 +48,27 @@ class Stepper:
         pooled: bool = False,
         warn: faults.Warn = faults.print_warning,
         notices: Notices | None = None,
+        evaluating: bool = False,
     ) -> None:
         self._settings, self.notices = settings, notices or Notices(warn)
         self.name, self.steps, self._warn = settings.name, 0, warn
         self._why_alone: str | None = None
         with ExitStack() as opened:
             self._first = self._closed_with(opened, make_env(settings, warn, self.notices))
+            if evaluating and self.has_agents:
+                count = 1
             self.backend = self._choose_backend(settings, count, pooled, opened)
             self._opened = opened.pop_all()
         self.count, viewer = self.backend.count, self.backend.viewer
         self.observations, self.actions = viewer.observations, viewer.actions
         self.id = None if self.name.startswith(UNNAMED) else self.name
         self._all = np.ones(self.count, bool)
+        self._place: Callable[[int], str] = (
+            self.backend.place if isinstance(self.backend, Agents) else "in copy {}".format
+        )
         self._view: View | None = None
         self._finite: Tree = None
-        self.follows_seed = self.is_compiled or follows_seed(self._first)
+        self.follows_seed = self.is_compiled or (not self.has_agents and follows_seed(self._first))
         self.first_start: int | None = None
         """The checksum of the first observation that it ever gave."""
 
@@ -65,9 +77,14 @@ class Stepper:
         return isinstance(self.backend, Vector)
 
     @property
+    def has_agents(self) -> bool:
+        """Whether its slots decide at their own times, even if a copy has only one."""
+        return isinstance(self._first, ParallelEnv)
+
+    @property
     def agents(self) -> int:
         """The slots of one copy of the environment. `count` is that of all slots."""
-        return 1
+        return len(self._first.ids) if isinstance(self._first, ParallelEnv) else 1
 
     @property
     def is_compiled(self) -> bool:
@@ -80,6 +97,14 @@ class Stepper:
             if pooled:
                 raise InputError(f"{self.name} is a vector already. Set env.pool=false.")
             return Vector(first)
+        if isinstance(first, ParallelEnv):
+            if pooled:
+                raise InputError(
+                    f"EnvPool cannot stand in for {self.name}, which has agents. Set "
+                    "env.pool=false."
+                )
+            others = self._others(settings, count - 1, opened)
+            return Agents([first, *others], self.name, self.notices)
         if pooled:
             pool = Pool(settings, first, count)
             opened.close()
@@ -91,7 +116,7 @@ class Stepper:
                 return functional
         return Copies([first, *self._others(settings, count - 1, opened)], self.name, self.notices)
 
-    def _others(self, settings: EnvSettings, count: int, opened: ExitStack) -> list[Env]:
+    def _others(self, settings: EnvSettings, count: int, opened: ExitStack) -> list[Any]:
         """All of them, or none."""
         others: list[Any] = []
         with ExitStack() as made:
@@ -136,6 +161,10 @@ class Stepper:
         self.count = self.backend.count
         self._all = np.ones(self.count, bool)
 
+    def keep_one_copy(self) -> None:
+        if self.count > self.agents:
+            self.renew()
+
     def require_all_copies(self) -> None:
         """For a learner, whose results depend on their number. A refusal closes the one."""
         if self._why_alone is not None:
@@ -169,7 +198,7 @@ class Stepper:
         try:
             view = self.backend.go_on()
             if view.obs is not self._finite:
-                _check_finite(view.obs, "observation")
+                self._check_finite(view.obs, "observation")
             if view.mask is not None:
                 self._check_mask(view.mask)
         except faults.FAULTS as error:
@@ -178,14 +207,15 @@ class Stepper:
         return view
 
     def step(self, actions: Tree, active: Bool[np.ndarray, " envs"] | None = None) -> Outcome:
-        """Where `active` is false the outcome does not count, and need not be computed."""
+        """Where `active` is false the outcome does not count, and need not be computed.
+        It has no effect on agents."""
         if self._view is None:
             self._go_on()
         self.steps += self.count
         try:
             outcome = self.backend.step(actions, self._all if active is None else active)
-            _check_finite(outcome.reward, "reward")
-            _check_finite(outcome.view.obs, "observation")
+            self._check_finite(outcome.reward, "reward")
+            self._check_finite(outcome.view.obs, "observation")
         except faults.FAULTS as error:
             self._fail(error, "step")
         self._view, self._finite = None, outcome.view.obs
@@ -195,25 +225,28 @@ class Stepper:
         """Check steps that were made inside a compiled loop, in order of time and environment."""
         try:
             self._checked(view)
-            _check_finite(reward, "reward")
-            _check_finite(after, "observation")
+            self._check_finite(reward, "reward")
+            self._check_finite(after, "observation")
         except InputError:
             for start in range(0, len(reward), self.count):  # Again, to name the step and the copy.
                 now = slice(start, start + self.count)
                 try:
                     self._checked(View(*tree.take(tuple(view), now)))
                     self.steps += self.count
-                    _check_finite(reward[now], "reward")
-                    _check_finite(tree.take(after, now), "observation")
+                    self._check_finite(reward[now], "reward")
+                    self._check_finite(tree.take(after, now), "observation")
                 except InputError as error:
                     self._fail(error, "step")
         self.steps += len(reward)
 
     def _checked(self, view: View) -> View:
-        _check_finite(view.obs, "observation")
+        self._check_finite(view.obs, "observation")
         if view.mask is not None:
             self._check_mask(view.mask)
         return view
+
+    def _check_finite(self, values: Tree, name: str) -> None:
+        check_finite(values, name, self._place, "Check how the environment computes it.")
 
     def _check_mask(self, mask: Bool[np.ndarray, "envs choices"]) -> None:
         if self.actions.dead_ends(mask).any():
@@ -221,17 +254,20 @@ class Stepper:
 
     def _fail(self, error: BaseException, method: faults.Method) -> NoReturn:
         text, cause = faults.explain(error, method)
-        each = f" of each of its {self.count} copies" if self.count > 1 else ""
+        copies = self.count // self.agents
+        each = f" of each of its {copies} copies" if copies > 1 else ""
         step = self.steps // self.count
         raise RunError(
             f"The environment {self.name} failed at step {step}{each}: {text}"
         ) from cause
 
 
-def on_worker(settings: EnvSettings, count: int, remedy: str, pooled: bool = False) -> Stepper:
+def on_worker(
+    settings: EnvSettings, count: int, remedy: str, pooled: bool = False, evaluating: bool = False
+) -> Stepper:
     """The run has made the environment once, and says whatever is sent on of the `notices`."""
     try:
-        return Stepper(settings, count, pooled, notices=Notices())
+        return Stepper(settings, count, pooled, notices=Notices(), evaluating=evaluating)
     except InputError as error:
         if error.__cause__ is None:  # It is a refusal of ours, and not of the environment's.
             raise
@@ -242,7 +278,3 @@ def no_further_copy(name: str, error: InputError) -> str:
     """For an environment that could be made once, so that its id and keywords are not at fault."""
     cause = faults.quote(error.__cause__) if error.__cause__ else str(error).rstrip(".")
     return f"The environment {name} was made once, but a further copy failed ({cause})."
-
-
-def _check_finite(values: Tree, name: str) -> None:
-    check_finite(values, name, "in copy {}".format, "Check how the environment computes it.")

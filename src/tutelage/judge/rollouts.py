@@ -69,8 +69,10 @@ class EpisodeRunner:
     def __init__(self, stepper: Stepper) -> None:
         self.stepper = stepper
         self.alone = False
-        """Whether one fresh copy plays all the episodes, since they may come in turn."""
+        """Whether one fresh copy plays all the episodes, since they may come in turn. Agents'
+        episodes cannot be shared out either, but their copy need not be fresh."""
         self._played = False
+        self._first_start: int | None = None
 
     def evaluate(self, player: Player, episodes: int, seed: int) -> Evaluation:
         *_, traces = filter(None, self.playing(player, episodes, seed))
@@ -80,15 +82,22 @@ class EpisodeRunner:
         """None after every step, so that a worker can show that it lives, and then the result."""
         stepper, again = self.stepper, self._played
         self._played = True
+        if stepper.has_agents:
+            self.alone = True
+            stepper.keep_one_copy()
+            traces, _ = yield from self._tracing(player, episodes, seed)
+            if not again:
+                self._first_start = traces[0].start
+            elif traces[0].start != self._first_start:
+                self._note_other_starts()
+            yield traces
+            return
         if not self.alone:
             traces, starts = yield from self._tracing(player, episodes, seed)
             self.alone = self._may_come_in_turn(traces, starts, seed, again)
             if not self.alone:
                 if again and traces[0].start != stepper.first_start:
-                    stepper.notices.note(
-                        f"{stepper.name} starts otherwise each time from the same seed, so "
-                        "evaluations differ in their episodes as well as in their policies."
-                    )
+                    self._note_other_starts()
                 yield traces
                 return
         if stepper.first_start is not None:
@@ -100,6 +109,12 @@ class EpisodeRunner:
                 "So one fresh copy plays all the episodes of an evaluation."
             )
         yield traces
+
+    def _note_other_starts(self) -> None:
+        self.stepper.notices.note(
+            f"{self.stepper.name} starts otherwise each time from the same seed, so "
+            "evaluations differ in their episodes as well as in their policies."
+        )
 
     def _tracing(
         self, player: Player, episodes: int, seed: int

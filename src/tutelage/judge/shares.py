@@ -34,7 +34,7 @@ class Played(NamedTuple):
 
 class Sharer:
     def __init__(self, env: PortableEnv, copies: int) -> None:
-        self._stepper = on_worker(env.arrive(), copies, WITHOUT_WORKERS)
+        self._stepper = on_worker(env.arrive(), copies, WITHOUT_WORKERS, evaluating=True)
         self._runner = EpisodeRunner(self._stepper)
 
     def work(self, request: Share) -> Iterator[Played | None]:

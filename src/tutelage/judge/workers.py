@@ -38,7 +38,7 @@ class Judge(Protocol):
 
 class Workers:
     """Each plays a share of the episodes, from the starts that one process would have had.
-    Where scenarios may come in turn, the first plays them all."""
+    Where scenarios may come in turn, or the environment has agents, the first plays them all."""
 
     def __init__(self, judges: Sequence[Judge], name: str, notices: Notices) -> None:
         self._workers, self._name, self._notices = judges, name, notices

@@ -29,7 +29,7 @@ def clip(title: Content, trained: Trained, env: EnvSettings) -> Html:
             for _, (_, _, outcome, _) in turns(
                 stepper, camera.watching(greedy_player(trained)), 1, SEED
             ):
-                rewards.append(float(outcome.reward[0]))
+                rewards.append(float(outcome.reward.sum()))
                 if camera.seconds >= SECONDS:
                     break
     steps = camera.cut_to(MAX_BYTES)
@@ -42,6 +42,6 @@ def clip(title: Content, trained: Trained, env: EnvSettings) -> Html:
         tag("img", src=moving, alt=f"The policy playing {env.name}"),
     )
     length = counted(steps, "step")
-    ended = steps == len(rewards) and (outcome.terminated[0] or outcome.truncated[0])
+    ended = steps == len(rewards) and (outcome.terminated | outcome.truncated).any()
     part = f"A whole episode: {length}" if ended else f"The first {length} of an episode"
     return markup.figure(title, picture, f"{part}, return {markup.number(sum(rewards[:steps]))}")

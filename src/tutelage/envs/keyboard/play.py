@@ -4,6 +4,8 @@ import itertools
 import time
 from typing import Protocol
 
+import gymnasium
+
 from tutelage.core.episode import Episode
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import SEED_STRIDE
@@ -51,6 +53,7 @@ class Session:
         self, stepper: Stepper, window: Window, keys: str | None, fps: float | None
     ) -> None:
         self._stepper, self._window, self._env = stepper, window, first_env(stepper)
+        assert isinstance(self._env, gymnasium.Env)
         self._controls = choose_controls(self._env, stepper.actions, keys, window.name_of)
         own = min(self._env.metadata.get("render_fps") or FASTEST, FASTEST)
         self._period = 0.0 if fps == 0 else 1 / (fps or own)

@@ -1,0 +1,1 @@
+"""Environments whose agents come, go and decide at their own times."""

@@ -1,0 +1,1 @@
+"""EnvPool, as the twin of a Gymnasium environment or as the environment itself."""
