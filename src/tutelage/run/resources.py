@@ -54,7 +54,9 @@ class Resources:
         self._training: Stepper | None = None
         self._notices = Notices(display.warn, display.note)
         has_env = settings.env.id is not None
-        self.eval_env = self._stepper(settings.evaluation.copies) if has_env else None
+        self.eval_env: Stepper | None = None
+        if has_env:
+            self.eval_env = self._stepper(settings.evaluation.copies, evaluating=True)
         if left_out(OBSERVATION, settings.env.name) in self._notices.warnings:
             self._check_init_takes_raw_observations()
 
@@ -142,6 +144,8 @@ class Resources:
             training.check_apart(first)
         return training
 
-    def _stepper(self, copies: int, pooled: bool = False) -> Stepper:
-        stepper = Stepper(self._settings.env, copies, pooled, self.display.warn, self._notices)
+    def _stepper(self, copies: int, pooled: bool = False, evaluating: bool = False) -> Stepper:
+        stepper = Stepper(
+            self._settings.env, copies, pooled, self.display.warn, self._notices, evaluating
+        )
         return self._stack.enter_context(stepper)

@@ -62,7 +62,8 @@ def _alone(settings: Settings) -> Settings:
 
 
 def _rehearse(plan: Plan, settings: Settings, resources: "Resources") -> Metric:
-    from tutelage.buffers.recordings import MIN_EPISODES_TO_HOLD_OUT, OWN
+    from tutelage.buffers.demonstrations import OWN
+    from tutelage.buffers.recordings import MIN_EPISODES_TO_HOLD_OUT
     from tutelage.run import presets
     from tutelage.run.session import Session
 
