@@ -1,6 +1,7 @@
 import os
 import traceback
 
+import histories
 import numpy as np
 import pytest
 import ray
@@ -63,6 +64,15 @@ def test_a_guard_holds_its_trials_on_workers_after_an_expert_has_taught_there():
     ]
     assert first == pytest.approx(-0.16, abs=0.03) and last > -0.05
     assert run.metrics["guard/promotions"] > 0
+
+
+@pytest.mark.parametrize(("algo", "more"), [("ppo", {"policy.memory": "gru"}), ("dqn", {})])
+def test_agents_come_and_go_on_workers_and_no_history_joins_two_episodes(algo, more):
+    settings = histories.TAGGED | {"workers": 2, "envs": 1, "losses.joins": histories.joins} | more
+    run = tutelage.train(settings, algo=algo, env="agent_toys:Tagged", steps=1601)
+    assert run.env_steps == 1601 and run.updates > 0
+    assert max(line.get("joins/wrong", 0) for line in toys.log(run)) == 0
+    assert run.metrics["joins/later"] > 0.3 and run.metrics.get("joins/log_prob_gap", 0) < 1e-4
 
 
 def test_a_seed_repeats_a_run_and_no_two_environments_share_one(tmp_path):

@@ -9,32 +9,8 @@ import toys
 from gymnasium.spaces import Box
 
 import tutelage
-from tutelage.core.form import Form
-from tutelage.data.table import Selection, to_table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def test_windows_and_chunks_never_cross_an_episodes_end():
-    episodes = [
-        tutelage.Episode([[0.0], [1], [3], [6]], [[0.1], [0.2], [0.3]]),
-        tutelage.Episode([[50.0], [70]], [[0.8], [0.9]]),
-    ]
-    plan, wanted = toys.blueprint(Box(0, 99, (1,)), Box(-1, 1, (1,))), Form(window=3, chunk=2)
-    table = to_table(
-        episodes, plan.observations, plan.actions, False, False, Selection(form=wanted)
-    )
-
-    # The two changes, then the present observation.
-    assert np.hstack(table.obs).tolist() == [
-        [0, 0, 0],
-        [0, 1, 1],
-        [1, 2, 3],
-        [0, 0, 50],
-        [0, 20, 70],
-    ]
-    chunks = [[0.1, 0.2], [0.2, 0.3], [0.3, 0.3], [0.8, 0.9], [0.9, 0.9]]
-    assert table.action.continuous == pytest.approx(np.array(chunks))
 
 
 def test_a_loaded_policy_remembers_and_plans_until_it_is_reset(here):
@@ -92,8 +68,14 @@ def test_a_flow_head_passes_an_obstacle_that_the_mean_runs_into(here, monkeypatc
 @pytest.mark.parametrize(
     ("algo", "form", "actions", "message"),
     [
-        ("iql", {"window": 2}, [[0.5]], "policy.window=2. Use --algo bc"),
+        ("iql", {"memory": "gru"}, [[0.5]], "cannot unroll .* --algo bc, or .* policy.window"),
+        ("sac", {"memory": "lstm"}, [[0.5]], "cannot unroll .* --algo ppo, or .* policy.window"),
         ("sac", {"chunk": 2}, [[0.5]], "policy.chunk=2. Use --algo bc"),
+        ("iql", {"head": "flow"}, [[0.5]], "policy.head=flow. Use --algo bc"),
+        ("bc", {"chunk": 2, "execute": 3}, [1], "Lower it, or set policy.chunk=3"),
+        ("bc", {"max_step": 0.1}, [1], "limits continuous actions"),
+        ("bc", {"max_step": [0.1, 0.2]}, [[0.5]], "has 2 numbers"),
+        ("bc", {"memory_size": 8}, [1], "Set policy.memory=gru"),
         ("bc", {"head": "flow"}, [1], "for continuous actions"),
         ("bc", {"windw": 2}, [1], "Did you mean 'window'"),
     ],
@@ -104,7 +86,24 @@ def test_a_form_is_refused_where_it_cannot_work(here, algo, form, actions, messa
         toys.Bandit if algo == "sac" else None,
     )
     with pytest.raises(tutelage.InputError, match=message):
-        tutelage.train(algo=algo, data=demos, env=env, settings={"policy": form})
+        tutelage.train(algo=algo, data=demos, env=env, settings={"policy": form}, out="run")
+    assert not (here / "run").exists()
+
+
+@pytest.mark.parametrize("source", ["the data", "the observation", "Masked-v0"])
+def test_a_chunk_is_refused_wherever_masks_come_from(here, source):
+    obs, masks, env = np.zeros((2, 1)), None, None
+    if source == "the data":
+        masks = np.ones((2, 3), bool)
+    elif source == "the observation":
+        obs = {"seen": obs, "action_mask": np.ones((2, 3), np.int8)}
+    else:
+        env = source
+        obs = np.array([toys.Masked().reset(seed=0)[0]] * 2)
+    demos = [tutelage.Episode(obs, np.array([0, 2]), action_masks=masks)]
+    with pytest.raises(tutelage.InputError, match=f"{source} has masks. Leave policy.chunk out"):
+        tutelage.train({"policy.chunk": 2}, algo="bc", data=demos, env=env, out="run")
+    assert not (here / "run").exists()
 
 
 @pytest.mark.parametrize("mode", gymnasium.vector.AutoresetMode)

@@ -57,7 +57,8 @@ def test_rollouts_hold_no_resets(mode):
 
 def test_replay_keeps_images_as_bytes():
     frames = spaces.Dict(eye=spaces.Box(0, 255, (64, 64, 3), np.uint8))
-    replay = Replay(blank_rows(toys.blueprint(frames, spaces.Discrete(2)), 1), 10_000)
+    blueprint = toys.blueprint(frames, spaces.Discrete(2))
+    replay = Replay(blank_rows(blueprint, 1), 10_000, blueprint.step)
     assert 120e6 < sum(column.nbytes for column in jax.tree.leaves(replay.table)) < 260e6
 
 

@@ -9,7 +9,6 @@ from gymnasium import spaces
 from tutelage.buffers.replay import Replay
 from tutelage.collect.local import blank_rows
 from tutelage.maths.returns import td_target
-from tutelage.parts.context import fold
 
 BLUEPRINT = toys.blueprint(spaces.Box(0, 99, (1,)), spaces.Discrete(2))
 
@@ -17,7 +16,10 @@ BLUEPRINT = toys.blueprint(spaces.Box(0, 99, (1,)), spaces.Discrete(2))
 def played(capacity):
     """One environment counts 0 to 3 and terminates, then starts at 50. The other counts from 10
     and is cut at 12, spends a turn on its reset, and goes on from 20. Each step pays its count."""
-    replay, blank = Replay(blank_rows(BLUEPRINT, 1), capacity), blank_rows(BLUEPRINT, 2)
+    replay, blank = (
+        Replay(blank_rows(BLUEPRINT, 1), capacity, BLUEPRINT.step),
+        blank_rows(BLUEPRINT, 2),
+    )
     for counts in [(0, 10), (1, 11), (2, 99), (50, 20), (51, 21)]:
         now = np.array(counts, "f")
         rows = blank._replace(obs=now[:, None], next_obs=now[:, None] + 1, reward=now)
@@ -28,7 +30,7 @@ def played(capacity):
 def targets(replay):
     """With γ = ½, three steps, and a value of 1000 for every state."""
     chains = replay.chains(np.arange(replay.size)[None], 3)[0]
-    batch = fold(replay.table, chains, replay.table.reward[chains.ravel()], 0.5)
+    batch = replay.table.folded(chains, replay.table.steps.reward[chains.ravel()], 0.5)
     target = td_target(batch.reward, batch.terminated, 0 * batch.reward + 1000, 0.5, batch.span)
     rows = zip(batch.next_obs.ravel().tolist(), target.tolist(), strict=True)
     return dict(zip(batch.obs.ravel().tolist(), rows, strict=True))
@@ -54,6 +56,6 @@ def test_a_chain_stays_in_its_episode_and_its_environment(capacity):
 
 @pytest.mark.parametrize(("before", "after"), [(7, 20), (20, 6)])
 def test_chains_survive_a_resume_with_another_capacity(before, after):
-    resumed = Replay(blank_rows(BLUEPRINT, 1), after)
+    resumed = Replay(blank_rows(BLUEPRINT, 1), after, BLUEPRINT.step)
     resumed.state = jax.tree.map(np.copy, played(before).state)
     assert targets(resumed) == dict(list(EXPECTED.items())[-min(before, after) :])
