@@ -18,10 +18,10 @@ import time
 from pathlib import Path
 
 import logs
-import speed_page
+from comparison import speed_page
+from comparison.speed_rows import EXTRA, LEAD, MAIN, QUICK_CAP, ROWS
 from contestants.stopwatch import cores
 from peers import HERE, SAMPLES, Failed, contest, versions_of
-from speed_rows import EXTRA, LEAD, MAIN, QUICK_CAP, ROWS
 
 SAVED, PAGE = HERE / ".speed.json", HERE.parent / "docs" / "speed.md"
 

@@ -32,16 +32,16 @@ from tutelage.store.metrics import METRICS
 NOTICE = "<!-- Written from the code by `make reference`. Edit the code, not this page. -->"
 
 SECTIONS = {
-    "data": "data.md",
-    "env": "runs.md#settings",
-    "evaluation": "runs.md#evaluation",
-    "cluster": "cluster.md",
-    "trunk": "cloning.md#a-trunk-of-your-own",
-    "policy": "cloning.md#demonstrations-as-people-give-them",
-    "guard": "improving.md#the-guard",
-    "tether": "improving.md",
-    "expert": "dagger.md",
-    "estimate": "offline.md#judging-without-a-simulator",
+    "data": "../data/data.md",
+    "env": "../runs/runs.md#settings",
+    "evaluation": "../runs/runs.md#evaluation",
+    "cluster": "../scaling/cluster.md",
+    "trunk": "../cloning.md#a-trunk-of-your-own",
+    "policy": "../cloning.md#demonstrations-as-people-give-them",
+    "guard": "../improving.md#the-guard",
+    "tether": "../improving.md",
+    "expert": "../dagger.md",
+    "estimate": "../offline.md#judging-without-a-simulator",
 }
 """Those with fixed keys, and where each is explained."""
 
@@ -92,13 +92,17 @@ def commands_page() -> Iterator[str]:
 def settings_page() -> Iterator[str]:
     yield "# Settings"
     yield (
-        "Each key goes [in a file or after `--set`](runs.md#settings). A default of None (`null`\n"
-        "in YAML) is off or is chosen by the run, whose `config.yaml` then has the value. A\n"
-        "[plan](improving.md) or a [preset](adversarial.md#what-a-preset-sets) has defaults of its "
-        "own. A sweep's file has [one more section](sweeps.md#the-section-sweep)."
+        "Each key goes [in a file or after `--set`](../runs/runs.md#settings). A default of None\n"
+        "(`null` in YAML) is off or is chosen by the run, whose `config.yaml` then has the value.\n"
+        "A [plan](../improving.md) or a [preset](../adversarial.md#what-a-preset-sets) has defaults\n"
+        "of its own. A sweep's file has\n"
+        "[one more section](../scaling/sweeps.md#the-section-sweep)."
     )
     yield "## The run"
-    yield "See [Runs](runs.md#settings) and [Learning by playing](playing.md#settings-of-the-run)."
+    yield (
+        "See [Runs](../runs/runs.md#settings) and\n"
+        "[Learning by playing](../playing.md#settings-of-the-run)."
+    )
     elsewhere = (*SECTIONS, *OF_PARTS, *INTERNAL)
     yield _settings(s for s in _settings_of(Settings) if s.key not in elsewhere)
     classes = typing.get_type_hints(Settings) | CHECKED_LATER
@@ -109,8 +113,8 @@ def settings_page() -> Iterator[str]:
     learners = _ours("learner")
     yield "## `learner.`"
     yield (
-        "`algo` chooses the learner. See [Cloning](cloning.md), [Learning by playing](playing.md)\n"
-        "and [Improving on a log](offline.md#settings)."
+        "`algo` chooses the learner. See [Cloning](../cloning.md),\n"
+        "[Learning by playing](../playing.md) and [Improving on a log](../offline.md#settings)."
     )
     yield _side_by_side({name: _settings_of(part) for name, part in learners.items()})
     for name, part in learners.items():
@@ -118,14 +122,14 @@ def settings_page() -> Iterator[str]:
             listed = ", ".join(f"`{key}` {_value(value)}" for key, value in others.items())
             yield f"Where all actions are discrete, `{name}` has {listed}."
 
-    yield "## [`losses.NAME.`](losses.md#settings-of-every-loss)"
+    yield "## [`losses.NAME.`](../losses.md#settings-of-every-loss)"
     yield "Every loss has `name`, `data`, `action_units` and these:"
     yield _settings(_settings_of(LossSettings))
     for name, part in _ours("loss").items():
         yield f"`{name}` has a joint `weight` of {_value(part.joint_weight)}, and also:"
         yield _settings(_settings_of(part))
 
-    yield "## [`rewards.NAME.`](adversarial.md#rewards)"
+    yield "## [`rewards.NAME.`](../adversarial.md#rewards)"
     yield (
         f"Every reward has a `weight`, by default {_value(RewardSettings.weight)}, and all but "
         "`env` a `name`. Those that learn have\n`data`, `action_units`, `from` and these:"
@@ -133,11 +137,11 @@ def settings_page() -> Iterator[str]:
     yield _side_by_side({name: _settings_of(part) for name, part in _ours("reward").items()})
 
     explorers = _ours("explorer")
-    yield "## [`explore.`](playing.md#explorers)"
-    yield f"`name` is one of {_names(explorers)}, or [your own](extending.md#an-explorer)."
+    yield "## [`explore.`](../playing.md#explorers)"
+    yield f"`name` is one of {_names(explorers)}, or [your own](../extending.md#an-explorer)."
     yield _side_by_side({name: _settings_of(part) for name, part in explorers.items()})
 
-    yield "## [`data.options.`](formats.md)"
+    yield "## [`data.options.`](../data/formats.md)"
     yield f"These go to the reader. `format` names it: {_names(sorted(detect.FORMATS))}."
     yield _side_by_side({name: _options_of(name) for name in sorted(detect.FORMATS)})
 
@@ -145,11 +149,13 @@ def settings_page() -> Iterator[str]:
 def metrics_page() -> Iterator[str]:
     yield "# Metrics"
     yield (
-        "A line of [`metrics.jsonl`](runs.md#the-run-folder) holds those that apply. A measure of\n"
-        "training is its mean since the line before. LOSS and REWARD stand for a name under\n"
+        "A line of [`metrics.jsonl`](../runs/runs.md#the-run-folder) holds those that apply.\n"
+        "A measure of training is its mean since the line before.\n"
+        "LOSS and REWARD stand for a name under\n"
         "`losses` and `rewards`, and a loss or an explorer of your own may add more. For healthy\n"
-        "values, see [Cloning](cloning.md#judging-a-clone), [Playing](playing.md#metrics) and\n"
-        "[Adversarial imitation](adversarial.md#reading-the-log)."
+        "values, see [Cloning](../cloning.md#judging-a-clone),\n"
+        "[Playing](../playing.md#metrics) and\n"
+        "[Adversarial imitation](../adversarial.md#reading-the-log)."
     )
     for topic, metrics in METRICS.items():
         yield f"## {topic}"
@@ -276,4 +282,4 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 if __name__ == "__main__":
     for name, text in pages().items():
-        Path(__file__).with_name(name).write_text(text, encoding="utf-8")
+        (Path(__file__).parent / "reference" / name).write_text(text, encoding="utf-8")

@@ -12,7 +12,7 @@ import pytest
 import tutelage
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(python|console|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 """A block that starts Ray must not run here, outside a network namespace. It opts out with a second
 word after its language, as in ```console ray."""
@@ -50,7 +50,7 @@ def test_an_example_runs_and_its_own_checks_hold(program, here, monkeypatch, req
 
 
 def test_every_public_name_exists_and_is_in_the_reference():
-    reference = (ROOT / "docs" / "reference.md").read_text()
+    reference = (ROOT / "docs" / "reference" / "reference.md").read_text()
     for name in tutelage.__all__:
         assert getattr(tutelage, name).__doc__
         assert f"`{name}`" in reference

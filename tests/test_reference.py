@@ -64,7 +64,9 @@ def names_logged(file, code):
 
 def test_the_generated_pages_are_fresh(generator):
     for name, text in generator["pages"]().items():
-        assert (ROOT / "docs" / name).read_text("utf-8") == text, "Run `make reference`."
+        assert (ROOT / "docs" / "reference" / name).read_text("utf-8") == text, (
+            "Run `make reference`."
+        )
 
 
 def test_the_table_has_the_metrics_that_the_source_logs_and_no_others():

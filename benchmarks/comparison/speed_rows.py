@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-import flops
+from comparison import flops
 
 PEERS = {
     "imitation": "imitation",

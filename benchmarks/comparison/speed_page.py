@@ -6,9 +6,9 @@ import string
 from collections.abc import Callable
 from typing import NamedTuple
 
+from comparison.speed_rows import LEAD, MAIN, PEERS, QUICK_CAP, ROWS
 from contestants.stopwatch import WINDOW
 from peers import HERE
-from speed_rows import LEAD, MAIN, PEERS, QUICK_CAP, ROWS
 
 MISSING = "not measured"
 HEAD = (
@@ -135,7 +135,9 @@ def page(results):
         for library, name in ({"tutelage": "Tutelage"} | PEERS).items()
         if library in results["versions"]
     ]
-    return string.Template((HERE / "speed_template.md").read_text(encoding="utf-8")).substitute(
+    return string.Template(
+        (HERE / "comparison" / "speed_template.md").read_text(encoding="utf-8")
+    ).substitute(
         {table: "\n".join(each) for table, each in tables.items()},
         tally=tally(saved),
         versions="\n".join(versions),
