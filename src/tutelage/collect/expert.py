@@ -28,11 +28,13 @@ from tutelage.system import files
 @dataclass(frozen=True)
 class ExpertSettings:
     name: Any = None
-    """A function of the observation, its module:function, a Policy or a run."""
+    """The expert to ask: a function of the observation, its module:function, a Policy or a run."""
     mode: Literal["label", "correct"] = "label"
-    """With `correct` it may answer None, and wherever it does answer, its action is taken."""
+    """How the expert is used. With `label` it labels every state. With `correct` it may answer
+    None, and wherever it does answer, its action is taken."""
     lead_steps: Natural = 0
-    """With `label`, the chance that its action is taken falls from 1 to 0 over this many steps."""
+    """Over how many steps the chance that the expert's action is taken falls from 1 to 0, in the
+    mode `label`."""
 
 
 def is_run(expert: Any) -> bool:

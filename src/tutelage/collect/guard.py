@@ -42,9 +42,10 @@ class GuardSettings:
     """How many episodes a candidate policy is tried for before it may replace the deployed one.
     0 turns the guard off."""
     share: Annotated[float, Meta(gt=0, lt=1)] = 0.35
-    """About how much of the run goes to trials."""
+    """About what share of the run's steps goes to trials of candidate policies."""
     by: Literal["return", "likeness"] = "return"
-    """`likeness` needs no reward: episodes should last and look as the demonstrations do."""
+    """What a candidate's trial is scored by. `likeness` needs no reward: episodes should last and
+    look as the demonstrations do."""
 
 
 class Trial(NamedTuple):

@@ -13,9 +13,11 @@ RECENT = 10
 @dataclass(frozen=True)
 class TetherSettings:
     level: float | None = None
-    """The mean return of recent episodes that counts as good. None: there is no tether."""
+    """The mean return of recent episodes above which imitation is released. None turns the tether
+    off, so that the weights of imitation stay."""
     release_steps: Count = 30_000
-    """The steps of good play in which it goes slack. Poor play tightens it twice as fast."""
+    """Over how many steps at `level` or above the weights of imitation fall to 0. Below it, they
+    rise twice as fast."""
 
 
 class Tether:

@@ -44,25 +44,28 @@ class SourceSettings:
 @dataclass(frozen=True)
 class DataSettings:
     sources: list[Any] = field(default_factory=list)
-    """Each is a path or a Source, or a mapping of `source` and its own `options`."""
+    """The data to learn from. Each entry is a path or a Source, or a mapping of `source` and its
+    own `options`."""
     options: dict[str, Any] = field(default_factory=dict)
-    """For every source."""
+    """The reader's options, which apply to every source."""
     thin: Count = 1
-    """Only every so many steps of each episode are learned from."""
+    """Only one in every so many steps of each episode is learned from. 1 keeps them all."""
     actions: bool = True
-    """False leaves the recorded actions out."""
+    """Whether the recorded actions are used. False leaves them out."""
     mend_ends: bool = True
     """Whether terminations that fall on a time limit are learned as truncations, episodes that ran
     together are cut apart, and final observations from after a reset are left out."""
     held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.1
-    """The share of episodes kept out of training, where there are at least 10. 0 also turns off
-    early stopping."""
+    """The share of episodes that is kept out of training, where there are at least 10. 0 also turns
+    off early stopping."""
     stream: bool | None = None
-    """Whether files are read piece by piece while training. None: if they hold over 2 GiB."""
+    """Whether files are read piece by piece while training. None streams them if they hold over 2
+    GiB."""
     shuffle_buffer: Count = 100_000
-    """The steps held from streamed files, or from a Source that goes on for longer than that."""
+    """How many steps are held in memory from streamed files, or from a Source that goes on for
+    longer than that."""
     turnover: Count = 32
-    """The steps of the shuffle buffer that are replaced for each update."""
+    """How many steps of the shuffle buffer are replaced for each update."""
 
     def each(self) -> list[SourceSettings]:
         mappings = [s if isinstance(s, Mapping) else {"source": s} for s in self.sources]
@@ -73,8 +76,9 @@ class DataSettings:
 @dataclass(frozen=True)
 class TrunkSettings:
     name: Any = None
-    """A trunk of your own. None: the standard one."""
+    """A trunk (observation encoder) of your own. None takes the standard one."""
     options: dict[str, Any] = field(default_factory=dict)
+    """The keyword arguments with which the trunk is built."""
     shared: bool = False
     """Whether actor and critics have one trunk between them, or one each."""
     frozen: bool = False
@@ -95,16 +99,19 @@ class TrunkSettings:
 @dataclass(frozen=True)
 class EvaluationSettings:
     every: Natural | None = None
-    """Steps between evaluations, besides the one at the end; 0 for none at all."""
+    """How many steps pass between evaluations, besides the one at the end. 0 turns them all off."""
     episodes: Annotated[int, Meta(ge=1, le=10**7)] = 10
+    """How many episodes each evaluation rolls out."""
     envs: Annotated[int, Meta(ge=1, le=1024)] = 10
-    """The most copies of the environment that play side by side. It does not change results."""
+    """The most copies of the environment that an evaluation steps side by side. It does not change
+    results."""
     workers: Annotated[int, Meta(ge=0, le=256)] = 0
-    """Processes that play while training goes on. 0: training waits, and plays them itself."""
+    """How many processes evaluate while training goes on. With 0, training pauses and evaluates by
+    itself."""
     timeout: Positive = 60.0
-    """The seconds for which a worker may make no step."""
+    """For how many seconds a worker may make no step before it counts as failed."""
     smoothing: Annotated[int, Meta(ge=1, le=1000)] = 1
-    """The evaluations over which the return is averaged, for the log and for `stop_at_return`."""
+    """Over how many evaluations the return is averaged, for the log and for `stop_at_return`."""
 
     @property
     def copies(self) -> int:
@@ -114,15 +121,15 @@ class EvaluationSettings:
 @dataclass(frozen=True)
 class ClusterSettings:
     address: str | None = None
-    """HOST:PORT of a Ray cluster to join, or `auto`. None: Ray is started on this machine."""
+    """The HOST:PORT of a Ray cluster to join, or `auto`. None starts Ray on this machine."""
     cpus: Annotated[float, Meta(ge=0, le=1024)] = 1.0
-    """What each worker reserves of a cluster that is joined by its address."""
+    """How many CPUs each worker reserves in a cluster that is joined by its address."""
     fragment: Annotated[int, Meta(ge=1, le=10**5)] = 16
-    """The steps of each environment that a worker sends at once, to a learner from replay."""
+    """How many steps of each environment a worker sends at once to an off-policy learner."""
     timeout: Positive = 60.0
-    """The seconds for which a worker may make no step."""
+    """For how many seconds a worker may make no step before it counts as failed."""
     restarts: Annotated[int, Meta(ge=0, le=10**4)] = 2
-    """How often each worker may be replaced, before the run gives up."""
+    """How often each worker may be replaced before the run gives up."""
 
 
 @dataclass(frozen=True)
@@ -130,23 +137,28 @@ class Settings:
     """None leaves a value to be chosen from the spaces and the size of the data."""
 
     algo: Any = None
-    """A learner or a preset. None: chosen from what is given."""
+    """The learner or preset to train with. None chooses a plan from what is given."""
     init: Any = None
-    """A run whose last policy to start from."""
+    """The run whose last policy training starts from."""
     stages: list[dict[str, Any]] | None = None
-    """The stages that come before `algo`."""
+    """The stages of training that come before `algo`, each with its own learner and settings."""
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    """The seed of the run's random numbers."""
     steps: Count | None = None
-    """The run's total: environment steps if it plays, else updates."""
+    """The length of the whole run: environment steps if it trains online, else updates."""
     own_steps: Count | None = None
-    """Of the last stage, as its entry under `stages` gives them. `steps` wins over it."""
+    """The last stage's steps, as its entry under `stages` gives them. `steps` wins over it."""
     stop_at_return: float | None = None
+    """Training stops once the smoothed return of the evaluations reaches this value."""
     stop_after_seconds: Positive | None = None
+    """Training stops once it has gone on for this many seconds in one process."""
     data: DataSettings = field(default_factory=DataSettings)
     action_units: ActionUnits | None = None
-    """Of the logged actions. None: as the file says, else `env` unless they look normalised."""
+    """The units of the logged actions. None takes what the file says, or else `env` unless the
+    actions look normalised."""
     action_bounds: tuple[Bound, Bound] | None = None
-    """[LOW, HIGH], each one number or a list. None: the environment's, else the data's."""
+    """The bounds of continuous actions, as [LOW, HIGH], each one number or a list. None takes the
+    environment's, or else the data's."""
     env: EnvSettings = field(default_factory=EnvSettings)
     trunk: TrunkSettings = field(default_factory=TrunkSettings)
     policy: dict[str, Any] = field(default_factory=dict)
@@ -158,23 +170,29 @@ class Settings:
     tether: dict[str, Any] = field(default_factory=dict)
     expert: dict[str, Any] = field(default_factory=dict)
     envs: Annotated[int, Meta(ge=1, le=4096)] | None = None
-    """The copies of the environment that a learner plays in, on each worker if it has any."""
+    """How many copies of the environment an online learner collects from, on each worker if it has
+    any."""
     workers: Annotated[int, Meta(ge=0, le=10_000)] = 0
-    """Ray's processes that play for the learner, and read its Sources. 0: it does so itself."""
+    """How many Ray processes collect steps for the learner and read its Sources. With 0, the
+    learner does so itself."""
     cluster: ClusterSettings = field(default_factory=ClusterSettings)
     statistics: Literal["running", "fixed", "none"] | None = None
-    """Whether those that standardise vectors follow the play, stay, or are not used."""
+    """Whether the statistics that standardise observed vectors are updated with the collected steps
+    (`running`), stay as they start (`fixed`), or are not used (`none`)."""
     record: bool = False
-    """Whether all that is played is kept as a dataset."""
+    """Whether every step that is collected in training is kept as a dataset."""
     evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
     log_every: Count | None = None
-    """Steps between the lines of the log."""
+    """How many steps pass between the lines of the log."""
     keep_every: Natural | None = None
-    """Steps between the policies that are kept beside the last and the best. 0: none."""
+    """How many steps pass between the policies that are kept beside the last and the best. 0 keeps
+    no others."""
     checkpoint_seconds: Positive = 60.0
+    """How many seconds pass between checkpoints."""
     tensorboard: bool = False
+    """Whether metrics are also written as TensorBoard's event files."""
     out: Any = None
-    """The run folder."""
+    """The folder that the run is written to."""
 
 
 def combine(*layers: Mapping[str, Any]) -> dict[str, Any]:

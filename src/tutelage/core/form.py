@@ -36,7 +36,8 @@ class Form:
     execute: Annotated[int, Meta(ge=1, le=256)] | None = None
     """How many actions of a chunk are taken before the next is chosen. None takes them all."""
     head: Literal["direct", "flow"] = "direct"
-    """`flow` draws one of the demonstrated ways to act, where `direct` would average them."""
+    """How the policy makes its action. `flow` draws one of the demonstrated ways to act, where
+    `direct` would average them."""
     max_step: Positive | tuple[Positive, ...] | None = None
     """The largest change of a continuous action from one step to the next, in the environment's
     units: one number, or one for each dimension. None sets no limit."""

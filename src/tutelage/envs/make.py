@@ -31,16 +31,21 @@ AnyEnv = Env | VectorEnv | ParallelEnv
 @dataclass(frozen=True)
 class EnvSettings:
     id: Any = None
-    """What `gymnasium.make` takes, or a function that makes the environment."""
+    """The environment: an id that `gymnasium.make` takes, or a function that makes it."""
     kwargs: dict[str, Any] = field(default_factory=dict)
+    """The keyword arguments with which the environment is made."""
     wrappers: list[Any] = field(default_factory=list)
-    """Innermost first. Each is a name, or a mapping of `name` and the wrapper's own keywords."""
+    """The wrappers to put around the environment, innermost first. Each is a name, or a mapping of
+    `name` and the wrapper's own keywords."""
     default_time_limit: Count = DEFAULT_LIMIT
-    """For an environment without a TimeLimit, in which a greedy policy could play for ever."""
+    """After how many steps an episode is truncated in an environment without a TimeLimit, where a
+    greedy policy could go on for ever."""
     pool: bool = False
-    """Whether a learner plays EnvPool's faster twin of it. Evaluations never do."""
+    """Whether training collects from EnvPool's faster twin of the environment. Evaluations never
+    do."""
     keep_normalizers: Kept = "none"
-    """Which of Gymnasium's NormalizeObservation and NormalizeReward stay, though they drift."""
+    """Which of Gymnasium's wrappers NormalizeObservation and NormalizeReward are kept, though their
+    statistics drift."""
 
     @property
     def name(self) -> str:

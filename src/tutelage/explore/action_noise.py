@@ -24,12 +24,13 @@ class OrnsteinUhlenbeck:
     """Noise that wanders, x ← (1 − θ) x + σ ε, from 0 at the start of each episode."""
 
     sigma: Positive = 0.2
-    """The noise's deviation, in units of half the action's range."""
+    """The standard deviation of the action noise, in units of half the action's range."""
     theta: Fraction = 0.15
-    """The share of the noise that is forgotten at each step."""
+    """The share of the action noise that is forgotten at each step."""
     final_scale: Positive = 0.2
-    """The noise is multiplied by a scale that falls linearly from 1 to this."""
+    """The action noise is multiplied by a scale that falls linearly from 1 to this value."""
     fade_steps: Natural = 50_000
+    """Over how many steps exploration falls linearly to its final level."""
 
     def init(self, actor: Actor, envs: int) -> np.ndarray:
         if actor.branches:

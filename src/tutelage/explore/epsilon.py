@@ -19,8 +19,11 @@ from tutelage.parts.optimize import Metrics
 @dataclass(frozen=True)
 class EpsilonGreedy:
     epsilon: Fraction = 1.0
+    """The chance of a random action at the start of the run."""
     final_epsilon: Fraction = 0.05
+    """The chance of a random action once `fade_steps` have passed."""
     fade_steps: Natural = 15_000
+    """Over how many steps exploration falls linearly to its final level."""
 
     def init(self, actor: Actor, envs: int) -> None:
         if actor.bounded:

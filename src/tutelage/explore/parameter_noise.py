@@ -55,14 +55,16 @@ class ParameterNoise:
     wants_layer_norm: ClassVar[bool] = True
 
     sigma: Positive = 0.05
-    """The first standard deviation of the weights' noise."""
+    """The standard deviation that the noise on the weights starts with."""
     target: Positive | None = None
-    """The distance to hold. None: that of action noise, `action_sigma` times a fading scale."""
+    """The distance between perturbed and plain actions that the noise is adapted to hold. None
+    takes `action_sigma` times a fading scale."""
     action_sigma: Positive = 0.2
-    """The distance between actions to hold at first, unless there is a `target`."""
+    """The distance between perturbed and plain actions to hold at first, without a `target`."""
     final_scale: Positive = 0.2
-    """That distance is multiplied by a scale that falls linearly from 1 to this."""
+    """`action_sigma` is multiplied by a scale that falls linearly from 1 to this value."""
     fade_steps: Natural = 50_000
+    """Over how many steps exploration falls linearly to its final level."""
 
     def init(self, actor: Actor, envs: int) -> NoiseState:
         copies = jax.tree.map(lambda leaf: np.stack([leaf] * envs), actor)

@@ -43,11 +43,14 @@ HIDDEN_STATE = (
 @dataclass(frozen=True)
 class EstimateSettings:
     discount: Annotated[float, Meta(gt=0, le=0.9999)] | None = None
-    """None: 0.99, or down to 0.9 so that little weight lies past the cuts of the episodes."""
+    """The discount of the estimated return. None takes 0.99, or down to 0.9 so that little weight
+    lies past the cuts of the episodes."""
     updates: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
-    """Of fitted Q evaluation. None: by the log's size and the discount. 0: no estimates."""
+    """How many updates fitted Q evaluation makes. None chooses by the log's size and the discount,
+    and 0 turns the estimates off."""
     bandwidth: Positive = 0.2
-    """A greedy continuous action has no density, so weights give it this much Gaussian noise."""
+    """How much Gaussian noise importance weights assume around a greedy continuous action, which
+    has no density of its own."""
 
 
 class Estimator:

@@ -30,15 +30,21 @@ class BC:
     )
 
     objective: Objective = "squared_error"
-    """What is minimised for continuous actions. Discrete branches always use cross-entropy."""
+    """The loss with which continuous actions are cloned. Discrete ones use cross-entropy."""
     batch_size: Size = 128
+    """How many steps each update learns from."""
     learning_rate: Positive = 3e-3
+    """The learning rate of the optimiser."""
     anneal_updates: Count = 3000
-    """After t updates the rate is learning_rate / (1 + t / anneal_updates)."""
+    """After t updates, learning rates are divided by 1 + t / `anneal_updates`."""
     weight_decay: Weight = 0.03
+    """The strength of the optimiser's weight decay."""
     hidden: Hidden = (64, 64)
+    """The widths of the policy's hidden layers."""
     activation: Activation = "tanh"
+    """The activation function of the policy's hidden layers."""
     layer_norm: bool = False
+    """Whether the policy's hidden layers use LayerNorm."""
 
     def init(self, setup: Setup) -> BCState:
         actor_state = setup.actor_state(Layers(self.hidden, self.activation, self.layer_norm))

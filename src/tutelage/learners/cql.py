@@ -117,20 +117,24 @@ class CQL(OfflineActorCritic):
 
     discount: Fraction = 0.99
     conservative_weight: Weight = 2.0
-    """It applies to scaled rewards, as do the temperature and the threshold."""
+    """The weight of the conservative penalty in the critics' loss. It applies to scaled rewards, as
+    do the temperature and the threshold."""
     temperature: Positive = 1.0
-    """Of the soft maximum over actions (T)."""
+    """The temperature of the soft maximum over actions in the conservative penalty (T)."""
     candidates: Size = 10
-    """Actions drawn from each of three: the uniform distribution, π(s) and π(s′)."""
+    """How many actions the conservative penalty draws from each of the uniform distribution, π(s)
+    and π(s′)."""
     gradient: Literal["sampled", "exact"] = "sampled"
-    """`sampled` is `exact` in expectation, for a third of the work."""
+    """How the conservative penalty's gradient is computed. `sampled` equals `exact` in expectation,
+    for a third of the work."""
     lagrangian: bool = False
-    """Whether a learned multiplier holds the weighted gap at `threshold`."""
+    """Whether a learned multiplier holds the weighted conservative gap at `threshold`."""
     threshold: float = 5.0
-    """For the weighted gap, with `lagrangian`."""
+    """The value at which `lagrangian` holds the weighted conservative gap."""
     cloning_updates: Natural = 0
-    """The first updates, in which the policy clones the log."""
+    """For how many updates at the start the policy clones the log."""
     entropy_weight: Weight = 0.03
+    """The weight of the entropy bonus in the policy's loss."""
 
     def init(self, setup: Setup) -> CQLState:
         multiplier = np.zeros((), np.float32)

@@ -37,14 +37,19 @@ class DQN(OffPolicy):
     discount: Fraction = 0.99
     n_steps: Lookahead = 5
     learning_rate: Positive = 1e-3
+    """The learning rate of the optimiser."""
     anneal: bool = True
-    """Whether the rate falls linearly to 0 over the run."""
+    """Whether the learning rate falls linearly to 0 over the run."""
     target_rate: Fraction = 0.03
-    """How far the target network follows at each update (τ)."""
+    """The Polyak rate: how far a target network moves to the trained one at each update (τ)."""
     max_gradient_norm: Positive = 10.0
+    """The global norm to which gradients are clipped."""
     hidden: Hidden = (64, 64)
+    """The widths of the policy's hidden layers."""
     activation: Activation = "relu"
+    """The activation function of the policy's hidden layers."""
     layer_norm: bool = False
+    """Whether the policy's hidden layers use LayerNorm."""
 
     def init(self, setup: Setup) -> DQNState:
         actor_state = setup.actor_state(

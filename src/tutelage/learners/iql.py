@@ -50,13 +50,15 @@ class IQL(OfflineActorCritic):
     discount: Fraction = 0.99
     critic_layer_norm: bool = True
     expectile: Fraction = 0.8
-    """How near V comes to the best logged action; 0.5 is their mean."""
+    """The expectile of Q that V learns. Near 1 it is the value of the best logged action, and 0.5
+    gives their mean."""
     beta: Weight = 0.7
-    """0 is cloning. It applies to advantages divided by their root mean square in the batch."""
+    """How strongly actions are weighted by their advantage, which is first divided by its root mean
+    square in the batch. 0 gives plain cloning."""
     max_weight: Positive = 100.0
-    """The cap on a step's weight."""
+    """The largest weight that a step's advantage can give it in the policy's loss."""
     objective: Objective = "squared_error"
-    """What cloning minimises for continuous actions."""
+    """The loss with which continuous actions are cloned. Discrete ones use cross-entropy."""
 
     def init(self, setup: Setup) -> IQLState:
         actor_state, critic_state = first_states(self, setup, squashed=False)

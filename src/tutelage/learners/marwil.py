@@ -38,15 +38,19 @@ class MARWIL(Offline):
 
     discount: Fraction = 0.95
     beta: Weight = 2.0
-    """0 is cloning."""
+    """How strongly actions are weighted by their advantage. 0 gives plain cloning."""
     max_weight: Positive = 20.0
-    """The cap on a step's weight."""
+    """The largest weight that a step's advantage can give it in the policy's loss."""
     objective: Objective = "squared_error"
-    """What cloning minimises for continuous actions."""
+    """The loss with which continuous actions are cloned. Discrete ones use cross-entropy."""
     learning_rate: Positive = 3e-3
+    """The learning rate of the optimiser."""
     hidden: Hidden = (64, 64)
+    """The widths of the policy's hidden layers."""
     activation: Activation = "relu"
+    """The activation function of the policy's hidden layers."""
     layer_norm: bool = False
+    """Whether the policy's hidden layers use LayerNorm."""
 
     def init(self, setup: Setup) -> MARWILState:
         layers = Layers(self.hidden, self.activation, self.layer_norm)

@@ -28,12 +28,17 @@ class PG(OnPolicy):
     rollout_steps: Count = 64
     batch_size: Size = 16
     learning_rate: Positive = 1e-3
+    """The learning rate of the optimiser."""
     anneal: bool = True
-    """Whether the rate falls linearly to 0 over the run."""
+    """Whether the learning rate falls linearly to 0 over the run."""
     entropy_weight: Weight = 0.0
+    """The weight of the entropy bonus in the policy's loss."""
     hidden: Hidden = (64, 64)
+    """The widths of the policy's hidden layers."""
     activation: Activation = "tanh"
+    """The activation function of the policy's hidden layers."""
     layer_norm: bool = False
+    """Whether the policy's hidden layers use LayerNorm."""
 
     def init(self, setup: Setup) -> ActorState:
         return setup.actor_state(Layers(self.hidden, self.activation, self.layer_norm))

@@ -64,22 +64,32 @@ class PPO(OnPolicy):
 
     epochs: Size = 10
     learning_rate: Positive = 1e-3
+    """The learning rate of the optimiser."""
     anneal: bool = True
-    """Whether the rate falls linearly to 0 over the run."""
+    """Whether the learning rate falls linearly to 0 over the run."""
     actor_hold: Natural = 0
-    """The first updates, in which only the critics learn. It protects a policy that starts good."""
+    """For how many updates at the start only the critics learn. This protects a policy that starts
+    good."""
     gae_lambda: Fraction = 0.95
+    """The λ of generalised advantage estimation: 0 takes one step's TD error, 1 whole returns."""
     clip: Positive = 0.2
-    """How far from 1 a probability ratio may count (ε)."""
+    """How far from 1 the probability ratio may go before the objective clips it (ε)."""
     entropy_weight: Weight = 0.0
+    """The weight of the entropy bonus in the policy's loss."""
     max_gradient_norm: Positive = 0.5
+    """The global norm to which gradients are clipped."""
     hidden: Hidden = (64, 64)
+    """The widths of the policy's hidden layers."""
     activation: Activation = "tanh"
+    """The activation function of the policy's hidden layers."""
     layer_norm: bool = False
+    """Whether the policy's hidden layers use LayerNorm."""
     critic_hidden: Hidden | None = None
-    """None: as the actor's."""
+    """The widths of a critic's hidden layers. None takes the actor's."""
     critic_activation: Activation = "tanh"
+    """The activation function of a critic's hidden layers."""
     critic_layer_norm: bool = False
+    """Whether a critic's hidden layers use LayerNorm."""
 
     def init(self, setup: Setup) -> PPOState:
         actor_state = setup.actor_state(Layers(self.hidden, self.activation, self.layer_norm))

@@ -38,15 +38,15 @@ class ReBRAC(OfflineActorCritic):
     )
 
     actor_penalty: Weight = 0.4
-    """Weighs the mean squared distance from the logged action, in the actor's loss."""
+    """The weight of the mean squared distance from the logged action in the actor's loss."""
     critic_penalty: Weight = 0.2
-    """Weighs that distance in the critics' target."""
+    """The weight of the mean squared distance from the logged action in the critics' target."""
     target_noise: Weight = 0.2
-    """The deviation of the noise on the target's action."""
+    """The standard deviation of the smoothing noise on the target policy's action."""
     target_noise_clip: Weight = 0.5
-    """The most that this noise may be."""
+    """The bound to which the smoothing noise on the target policy's action is clipped."""
     policy_delay: Size = 2
-    """The critics' updates for each one of the actor and the targets."""
+    """How many updates the critics make for each update of the actor and the target networks."""
     critic_layer_norm: bool = True
 
     def init(self, setup: Setup) -> ReBRACState:

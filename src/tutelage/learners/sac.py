@@ -35,10 +35,12 @@ class SAC(OffPolicyActorCritic):
     spec: ClassVar[Spec] = Spec("off-policy", actions="bounded", envs=4)
 
     temperature: Positive = 0.2
-    """The first weight of entropy (α)."""
+    """The weight that the entropy bonus starts with (α)."""
     learn_temperature: bool = True
+    """Whether the temperature is tuned to hold the policy's entropy at `target_entropy`."""
     target_entropy: float | None = None
-    """None: minus the number of dimensions."""
+    """The entropy that a learned temperature aims for. None takes minus the number of the action's
+    dimensions."""
 
     def init(self, setup: Setup) -> SACState:
         actor_state, critic_state = first_states(self, setup, squashed=True)

@@ -33,11 +33,11 @@ class TD3(OffPolicyActorCritic):
     spec: ClassVar[Spec] = Spec("off-policy", actions="bounded", explorer="gaussian", envs=4)
 
     target_noise: Weight = 0.2
-    """The deviation of the noise on the target's action."""
+    """The standard deviation of the smoothing noise on the target policy's action."""
     target_noise_clip: Weight = 0.5
-    """The most that this noise may be."""
+    """The bound to which the smoothing noise on the target policy's action is clipped."""
     policy_delay: Size = 2
-    """The critics' updates for each one of the actor and the targets."""
+    """How many updates the critics make for each update of the actor and the target networks."""
 
     def init(self, setup: Setup) -> TD3State:
         actor_state, critic_state = first_states(self, setup, squashed=False)

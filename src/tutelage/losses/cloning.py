@@ -18,7 +18,7 @@ class Cloning:
     """So a tether applies to it."""
 
     objective: Objective = "squared_error"
-    """What cloning minimises for continuous actions."""
+    """The loss with which continuous actions are cloned. Discrete ones use cross-entropy."""
 
     def __call__(self, given: LossInput) -> tuple[Float[Array, ""], Metrics]:
         demos = given.demos

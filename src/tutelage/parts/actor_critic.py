@@ -19,19 +19,25 @@ from tutelage.parts.setup import Setup
 @dataclass(frozen=True)
 class ActorCritic:
     learning_rate: Positive = 1e-3
+    """The learning rate of the optimiser."""
     critic_learning_rate: Positive | None = None
-    """None: as the actor's."""
+    """The learning rate of the critics. None takes the actor's."""
     target_rate: Fraction = 0.01
-    """How far the target networks follow at each of their updates (τ)."""
+    """The Polyak rate: how far a target network moves to the trained one at each update (τ)."""
     hidden: Hidden = (64, 64)
+    """The widths of the policy's hidden layers."""
     activation: Activation = "relu"
+    """The activation function of the policy's hidden layers."""
     layer_norm: bool = False
+    """Whether the policy's hidden layers use LayerNorm."""
     critics: Ensemble = 2
-    """How many. Targets take the lower of two."""
+    """How many critics are trained. Targets take the minimum Q of two."""
     critic_hidden: Hidden | None = None
-    """None: as the actor's."""
+    """The widths of a critic's hidden layers. None takes the actor's."""
     critic_activation: Activation = "relu"
+    """The activation function of a critic's hidden layers."""
     critic_layer_norm: bool = False
+    """Whether a critic's hidden layers use LayerNorm."""
 
     @property
     def critic_layers(self) -> Layers:
@@ -42,9 +48,10 @@ class ActorCritic:
 @dataclass(frozen=True)
 class OffPolicyActorCritic(ActorCritic, OffPolicy):
     anneal: bool = False
-    """Whether the actor's rate falls linearly to 0 over the run."""
+    """Whether the actor's learning rate falls linearly to 0 over the run."""
     actor_hold: Natural = 0
-    """The first updates, in which only the critics learn. It protects a policy that starts good."""
+    """For how many updates at the start only the critics learn. This protects a policy that starts
+    good."""
 
     def optimizers(self, context: UpdateContext) -> tuple[Adam, Adam]:
         """The actor's and the critics'."""

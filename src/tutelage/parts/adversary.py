@@ -27,18 +27,23 @@ ENDS_MEMORY = 100
 @dataclass(frozen=True)
 class Adversarial:
     inputs: Inputs | None = None
-    """None: the most that the demonstrations hold."""
+    """What the discriminator sees of a step. None takes the most that the demonstrations hold."""
     form: Form = "positive"
-    """With D the estimate of "demonstrated": −log(1 − D), log D, or their sum."""
+    """How the discriminator's estimate D of "demonstrated" becomes a reward: `positive` is −log(1 −
+    D), `negative` is log D, and `logit` is their sum."""
     absorbing: bool = True
-    """Whether a terminated episode goes on in a state that is paid like any other."""
+    """Whether a terminated episode goes on in an absorbing state, rewarded like any other."""
     learning_rate: Positive | None = None
-    """None: 1e-4 beside replay, and 1e-3 beside rollouts, which make far fewer updates."""
+    """The discriminator's learning rate. None takes 1e-4 with an off-policy learner, and 1e-3 with
+    an on-policy one, which makes far fewer updates."""
     gradient_penalty: Weight = 10.0
+    """The weight of the gradient penalty in the discriminator's loss."""
     hidden: Hidden = (64,)
+    """The widths of the discriminator's hidden layers."""
     activation: Activation = "relu"
+    """The activation function of the discriminator's hidden layers."""
     encoding_size: Size | None = None
-    """The width of a linear code between the hidden layers and the logit."""
+    """The width of a linear code between the discriminator's hidden layers and its logit."""
 
     @property
     def needs(self) -> frozenset[Need]:

@@ -60,8 +60,11 @@ class OnPolicy:
     rollout_steps: Count = 128
     """A rollout has this many steps for each environment or agent."""
     epochs: Size = 1
+    """How many passes the learner makes over each rollout."""
     batch_size: Size = 256
+    """How many steps each update learns from."""
     discount: Fraction = 0.99
+    """The factor by which a reward is discounted for each step that it lies ahead (γ)."""
 
     def prepare(self, state: Any, rollout: Batch, envs: int) -> tuple[Any, Array, Array | None]:
         """The new state, and each row's advantage and value target. Rows are in order of time,
@@ -74,13 +77,16 @@ class OffPolicy:
     """The settings of a Learner that draws its batches from a replay buffer."""
 
     batch_size: Size = 128
+    """How many steps each update learns from."""
     buffer_size: Count | None = None
-    """How many steps the replay buffer keeps. None: a million, or as many as fit in 1 GiB."""
+    """How many steps the replay buffer keeps. None takes a million, or as many as fit in 1 GiB."""
     warmup_steps: Natural | None = None
-    """How many steps are collected before the first update. They are random unless the policy
-    comes from another run. None: a tenth of the run, but from 500 to 5000."""
+    """How many steps are collected before the first update. They are random unless the policy comes
+    from another run. None takes a tenth of the run, but from 500 to 5000."""
     updates_per_step: Positive = 1.0
+    """How many updates are made for each environment step."""
     discount: Fraction = 0.98
+    """The factor by which a reward is discounted for each step that it lies ahead (γ)."""
     n_steps: Lookahead = 1
     """How many steps of real rewards a target adds up before it bootstraps from a critic."""
     demo_share: Fraction | None = 0.0
@@ -93,14 +99,17 @@ class Offline:
     """The settings of a Learner that improves on a log, with no environment."""
 
     batch_size: Size = 256
+    """How many steps each update learns from."""
     discount: Fraction = 0.98
+    """The factor by which a reward is discounted for each step that it lies ahead (γ)."""
     reward_scale: Positive | None = None
-    """What rewards are multiplied by. None: 1 over their root mean square."""
+    """The factor that rewards are multiplied by. None takes 1 over their root mean square."""
     reward_offset: float | None = None
-    """What is taken from every reward, in a way that keeps the best policy. None: their mean, if
-    that dwarfs their variation, no episode terminates and `reward_scale` is left out."""
+    """The amount that is taken from every reward, in a way that keeps the best policy. None takes
+    their mean, if that dwarfs their variation, no episode terminates and `reward_scale` is left
+    out."""
     anneal_updates: Count = 3000
-    """After t updates, learning rates are divided by 1 + t / anneal_updates."""
+    """After t updates, learning rates are divided by 1 + t / `anneal_updates`."""
 
     @property
     def reward_units(self) -> RewardUnits:

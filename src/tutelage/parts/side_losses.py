@@ -71,13 +71,15 @@ class LossSettings:
     """The settings that every Loss has."""
 
     weight: Weight = 1.0
+    """The factor that the loss is multiplied by."""
     mode: Literal["joint", "separate"] = "joint"
-    """Added to the learner's loss, or a step of its own with its own Adam."""
+    """Whether the loss is added to the learner's (`joint`), or takes a gradient step of its own
+    with its own Adam (`separate`)."""
     learning_rate: Positive = 3e-4
-    """The learning rate of a separate step."""
+    """The learning rate of the loss's own gradient step, in the mode `separate`."""
     fade_steps: Natural = 0
-    """The weight, or a separate step's rate, falls linearly to 0 over this many steps. With 0 it
-    stays."""
+    """Over how many steps the weight, or a separate step's learning rate, falls linearly to 0. With
+    0 it stays."""
     batch_size: Size = 512
     """How many demonstrated steps the loss is given at each update."""
 

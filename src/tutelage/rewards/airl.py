@@ -50,7 +50,8 @@ class Shaped(NamedTuple):
 @dataclass(frozen=True)
 class AIRL(Adversarial):
     inputs: Literal["states", "actions"] = "states"
-    """What the reward sees. From states alone it also holds where the dynamics differ."""
+    """What the learned reward sees of a step. From states alone it also holds where the dynamics
+    differ."""
     form: Form = "logit"
 
     @property

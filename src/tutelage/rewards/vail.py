@@ -37,9 +37,9 @@ class VAILState(NamedTuple):
 class VAIL(Adversarial):
     encoding_size: Size = 128
     kl_target: Positive = 0.5
-    """The information that the code may carry, in nats."""
+    """How much information the discriminator's code may carry, in nats."""
     beta_step: Positive = 5e-4
-    """How fast the KL's weight follows its excess."""
+    """How fast the weight of the KL penalty adapts to the KL's excess over `kl_target`."""
 
     def init(self, setup: RewardSetup) -> VAILState:
         net = Bottleneck(self.network(setup), parameter(np.zeros(self.encoding_size)))
