@@ -11,7 +11,7 @@ STEPS = 30
 
 
 class Chase(gymnasium.Env):
-    """The red square is paid 1 for reaching the green one, which then moves somewhere else."""
+    """The red square earns 1 for reaching the green one, which then moves somewhere else."""
 
     metadata: ClassVar = {"render_modes": []}
     observation_space = spaces.Box(0, 255, (CELLS * PIXELS, CELLS * PIXELS, 3), np.uint8)

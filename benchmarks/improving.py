@@ -3,7 +3,7 @@
     python benchmarks/improving.py [CASE...] [--seeds 0 1 2] [--keep FOLDER] [--pace]
 
 For each seed it gives the evaluation of the starting clone, the lowest and the last evaluation of
-the policy in charge (10 episodes each), and the mean and the lowest of the training episodes'
+the deployed policy (10 episodes each), and the mean and the lowest of the training episodes'
 returns over each fortieth of the run.
 """
 

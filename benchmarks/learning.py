@@ -1,8 +1,8 @@
-"""What learning by playing reaches, with default settings unless a case says otherwise.
+"""What online RL reaches, with default settings unless a case says otherwise.
 
     python benchmarks/learning.py [CASE...] [--early]
 
-Each seed trains for the case's steps. Its last checkpoint then plays episodes that the run has not
+Each seed trains for the case's steps. Its last checkpoint then runs episodes that the run has not
 seen, and the table gives that return, and the step at which an evaluation first met the target.
 With --early, a run stops at that step.
 """

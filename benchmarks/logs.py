@@ -19,7 +19,7 @@ KEYS = ("observations", "actions", "rewards", "next_observations", "terminals", 
 
 
 def recorded(name, env_id, shares):
-    """`shares` are pairs of a policy and the steps that it plays, at least, in whole episodes."""
+    """`shares` are pairs of a policy and the steps that it takes, at least, in whole episodes."""
     path = HERE / ".logs" / f"{name}.npz"
     if not path.exists():
         env, rows = gymnasium.make(env_id), []
@@ -64,7 +64,7 @@ def episode(env, policy, seed):
 
 
 def expert(task):
-    """The policy that played the task's demonstrations."""
+    """The policy that gave the task's demonstrations."""
     net = dict(np.load(SAMPLES / "mujoco" / f"{task.lower()}_expert.npz"))
 
     def act(obs):

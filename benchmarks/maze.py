@@ -1,4 +1,4 @@
-"""A maze that pays only at its goal, and a script that often takes the wrong turn.
+"""A maze with a reward only at its goal, and a script that often takes the wrong turn.
 
 It needs `pip install gymnasium-robotics`.
 """

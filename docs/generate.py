@@ -94,14 +94,13 @@ def settings_page() -> Iterator[str]:
     yield (
         "Each key goes [in a file or after `--set`](../runs/runs.md#settings). A default of None\n"
         "(`null` in YAML) is off or is chosen by the run, whose `config.yaml` then has the value.\n"
-        "A [plan](../improving.md) or a [preset](../adversarial.md#what-a-preset-sets) has defaults\n"
-        "of its own. A sweep's file has\n"
+        "A [plan](../improving.md) or a [preset](../adversarial.md#what-a-preset-sets) has\n"
+        "defaults of its own. A sweep's file has\n"
         "[one more section](../scaling/sweeps.md#the-section-sweep)."
     )
     yield "## The run"
     yield (
-        "See [Runs](../runs/runs.md#settings) and\n"
-        "[Learning by playing](../playing.md#settings-of-the-run)."
+        "See [Runs](../runs/runs.md#settings) and\n[Online RL](../playing.md#settings-of-the-run)."
     )
     elsewhere = (*SECTIONS, *OF_PARTS, *INTERNAL)
     yield _settings(s for s in _settings_of(Settings) if s.key not in elsewhere)
@@ -114,7 +113,7 @@ def settings_page() -> Iterator[str]:
     yield "## `learner.`"
     yield (
         "`algo` chooses the learner. See [Cloning](../cloning.md),\n"
-        "[Learning by playing](../playing.md) and [Improving on a log](../offline.md#settings)."
+        "[Online RL](../playing.md) and [Offline RL](../offline.md#settings)."
     )
     yield _side_by_side({name: _settings_of(part) for name, part in learners.items()})
     for name, part in learners.items():
@@ -154,7 +153,7 @@ def metrics_page() -> Iterator[str]:
         "LOSS and REWARD stand for a name under\n"
         "`losses` and `rewards`, and a loss or an explorer of your own may add more. For healthy\n"
         "values, see [Cloning](../cloning.md#judging-a-clone),\n"
-        "[Playing](../playing.md#metrics) and\n"
+        "[Online RL](../playing.md#metrics) and\n"
         "[Adversarial imitation](../adversarial.md#reading-the-log)."
     )
     for topic, metrics in METRICS.items():

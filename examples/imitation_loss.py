@@ -1,4 +1,4 @@
-"""Policy gradient with an imitation loss on CartPole, from what an earlier run played."""
+"""Policy gradient with an imitation loss on CartPole, from what an earlier run collected."""
 
 import tempfile
 

@@ -37,7 +37,7 @@ with tempfile.TemporaryDirectory(dir=".") as name:  # On a cluster, all machines
 
     for result in results:
         run = result.metrics["run"]  # An ordinary run folder, even if the trial was stopped.
-        played = tutelage.evaluate(run, episodes=2).return_mean
-        print(f"{result.config}: {played:.0f} after {result.metrics['updates']} updates")
+        earned = tutelage.evaluate(run, episodes=2).return_mean
+        print(f"{result.config}: {earned:.0f} after {result.metrics['updates']} updates")
     assert results.get_best_result().config == {"learner.learning_rate": 3e-3}
     assert [result.metrics["updates"] for result in results] == [400, 100]

@@ -1,4 +1,4 @@
-"""The settings that every library is given for learning by playing.
+"""The settings that every library is given for online RL.
 
 Actors and critics have two layers of `width`. Off-policy learners make one update a step.
 The wide SAC, and PPO on Hopper, have the batch sizes and rollouts of SB3's defaults.

@@ -28,7 +28,7 @@ layers of 256. These have as many weights as a plain 256 × 256, and the actor h
 
 
 class Spaces(Env):
-    """RLlib wants an environment, though it never plays in it."""
+    """RLlib wants an environment, though it never steps it."""
 
     def __init__(self, config=None):
         self.observation_space = spaces.Box(-np.inf, np.inf, (11,))

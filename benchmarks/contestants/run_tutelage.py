@@ -44,7 +44,7 @@ def from_noise(steps):
     return from_data("bc", 2500, 64, 64, tutelage.Dataset(episodes))
 
 
-def playing(name, log_every, **env):
+def online_config(name, log_every, **env):
     work = ONLINE[name]
     learner = {"hidden": [work.width] * 2, "batch_size": work.batch}
     if work.algo == "ppo":
@@ -63,13 +63,13 @@ def playing(name, log_every, **env):
 
 def with_replay(steps):
     """The warm-up fills it."""
-    config = playing("sac-64", 400) | {"envs": 8}
+    config = online_config("sac-64", 400) | {"envs": 8}
     config["learner"] |= dict.fromkeys(("buffer_size", "warmup_steps"), steps // SHRUNK)
     return config
 
 
 def lasting(steps):
-    return playing("sac-64", 200 // SHRUNK) | {"envs": 4, "steps": steps // SHRUNK}
+    return online_config("sac-64", 200 // SHRUNK) | {"envs": 4, "steps": steps // SHRUNK}
 
 
 def rate(config):
@@ -94,15 +94,15 @@ CONFIGS = {
     "cql": lambda: from_data("cql", 20, 256, 256, activation="relu"),
     "cql-exact": lambda: from_data("cql", 10, 256, 256, activation="relu", gradient="exact"),
     "iql": lambda: from_data("iql", 50, 256, 256, **AS_D3RLPY),
-    "sac-64": lambda: playing("sac-64", 200),
-    "td3-64": lambda: playing("td3-64", 200),
-    "sac-256": lambda: playing("sac-256", 64),
-    "ppo-cartpole": lambda: playing("ppo-cartpole", 8192),
-    "ppo-pool": lambda: playing("ppo-cartpole", 8192, pool=True),
-    "ppo-jax": lambda: playing(
+    "sac-64": lambda: online_config("sac-64", 200),
+    "td3-64": lambda: online_config("td3-64", 200),
+    "sac-256": lambda: online_config("sac-256", 64),
+    "ppo-cartpole": lambda: online_config("ppo-cartpole", 8192),
+    "ppo-pool": lambda: online_config("ppo-cartpole", 8192, pool=True),
+    "ppo-jax": lambda: online_config(
         "ppo-cartpole", 32_768, id="jax_cartpole:CartPole", default_time_limit=500
     ),
-    "ppo-hopper": lambda: playing("ppo-hopper", 2048),
+    "ppo-hopper": lambda: online_config("ppo-hopper", 2048),
     "dataset-1": lambda: from_noise(100_000),
     "dataset-10": lambda: from_noise(1_000_000),
     "replay-1": lambda: with_replay(20_000),

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tutelage.api.converting import convert
+    from tutelage.api.evaluating import evaluate
     from tutelage.api.exporting import export
     from tutelage.api.judging import compare, rank
-    from tutelage.api.playing import evaluate
     from tutelage.api.quickstart import quickstart
     from tutelage.api.reading import inspect, read
     from tutelage.api.recording import record
@@ -38,7 +38,7 @@ _HOMES = {
     "api.converting": ("convert",),
     "api.exporting": ("export",),
     "api.judging": ("compare", "rank"),
-    "api.playing": ("evaluate",),
+    "api.evaluating": ("evaluate",),
     "api.quickstart": ("quickstart",),
     "api.reading": ("inspect", "read"),
     "api.recording": ("record",),

@@ -33,4 +33,4 @@ def test_a_reader_that_has_left_causes_no_traceback(line, here):
 
 def test_a_log_cannot_be_filmed(cli):
     result = cli("evaluate", "run", "--data", "log", "--video", "clip.mp4")
-    assert result.status == 2 and "--data plays nothing" in result.err
+    assert result.status == 2 and "--data rolls nothing out" in result.err

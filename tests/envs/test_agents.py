@@ -11,13 +11,13 @@ from PIL import Image
 import tutelage
 from tutelage import InputError, RunError
 from tutelage.envs.agents import backend
+from tutelage.envs.controllers import Controller, random_controller
+from tutelage.envs.episodes import collect_episodes
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.notices import Notices
-from tutelage.envs.play import play
-from tutelage.envs.players import Player, random_player
 from tutelage.envs.rules import first_env, rules_of
 from tutelage.envs.stepper import Stepper
-from tutelage.judge.greedy import greedy_player
+from tutelage.judge.greedy import greedy_controller
 from tutelage.judge.rollouts import roll_out
 from tutelage.judge.workers import Workers, local_judges
 
@@ -94,7 +94,9 @@ def test_every_outcome_belongs_to_the_pending_decision_of_its_slot(rates):
 @pytest.mark.parametrize("continuous", [False, True])
 def test_episodes_hold_the_actions_that_their_agent_took(continuous):
     with Stepper(EnvSettings(Tagged, {"continuous": continuous})) as stepper:
-        episodes = list(play(stepper, random_player(stepper.actions, 0), 40, seed=0))
+        episodes = list(
+            collect_episodes(stepper, random_controller(stepper.actions, 0), 40, seed=0)
+        )
         taken = first_env(stepper).unwrapped.taken
     assert len(episodes) == 40
     for episode in episodes:
@@ -131,7 +133,7 @@ def test_a_player_is_told_of_an_episode_at_its_first_decision():
         return np.zeros(3, int)
 
     with Stepper(EnvSettings(Tagged)) as stepper:
-        roll_out(stepper, Player(act, begin), 20, seed=0)
+        roll_out(stepper, Controller(act, begin), 20, seed=0)
     assert len(set(seeds)) == len(seeds) >= 20
 
 
@@ -141,7 +143,7 @@ def test_an_evaluation_does_not_depend_on_copies_or_workers():
     results = [tutelage.evaluate(tutelage.Policy(trained), env=Carts, episodes=8, seed=5)]
     for copies in (1, 3):
         with Stepper(settings, copies) as stepper:
-            results.append(roll_out(stepper, greedy_player(trained), 8, seed=5))
+            results.append(roll_out(stepper, greedy_controller(trained), 8, seed=5))
     with Workers(local_judges(settings, 2, 3, 60), settings.name, Notices()) as workers:
         for _ in range(2):
             workers.start(trained, 8, seed=5)
@@ -204,7 +206,7 @@ def test_agents_may_start_late_and_terminate_without_an_observation():
         first={},
     )
     with Stepper(EnvSettings(lambda: env)) as stepper:
-        b, a = play(stepper, random_player(stepper.actions, 0), 2, seed=0)
+        b, a = collect_episodes(stepper, random_controller(stepper.actions, 0), 2, seed=0)
     assert env.given == [[], ["b"], [], ["a"], ["a"]]
     assert (b.observations.tolist(), b.rewards.tolist(), b.terminated) == ([[1], [1]], [3], True)
     assert (a.observations.tolist(), a.rewards.tolist()) == ([[2], [3], [4]], [0, 5])
@@ -217,7 +219,7 @@ def test_endless_episodes_are_cut_and_reset_if_all_are_cut_together(first, start
 
     warnings = []
     with Stepper(EnvSettings(make, default_time_limit=4), warn=warnings.append) as stepper:
-        episodes = list(play(stepper, random_player(stepper.actions, 0), 4, seed=0))
+        episodes = list(collect_episodes(stepper, random_controller(stepper.actions, 0), 4, seed=0))
     assert [(len(each), each.truncated) for each in episodes] == [(4, True)] * 4
     assert episodes[-1].observations[0] == starts
     assert len(warnings) == 1 and "after 4 decisions" in warnings[0]

@@ -10,9 +10,9 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import tutelage
 from tutelage import InputError, RunError
+from tutelage.envs.controllers import random_controller
+from tutelage.envs.episodes import collect_episodes
 from tutelage.envs.make import EnvSettings
-from tutelage.envs.play import play
-from tutelage.envs.players import random_player
 from tutelage.envs.stepper import Stepper
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -132,7 +132,7 @@ def test_each_episode_has_one_reset_and_is_given_before_the_next(copies):
         return made[-1]
 
     with Stepper(EnvSettings(make), copies) as stepper:
-        episodes = play(stepper, random_player(stepper.actions, 0), 4, seed=7)
+        episodes = collect_episodes(stepper, random_controller(stepper.actions, 0), 4, seed=7)
         resets = [sum(len(env.seeds) for env in made) for _ in episodes]
     assert resets == ([1, 2, 3, 4] if copies == 1 else [3, 3, 3, 4])
     seeds = sorted(seed for env in made for seed in env.seeds)

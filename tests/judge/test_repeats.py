@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import tutelage
+from tutelage.envs.controllers import random_controller
 from tutelage.envs.make import EnvSettings
-from tutelage.envs.players import random_player
 from tutelage.envs.stepper import Stepper
 from tutelage.judge.rollouts import EpisodeRunner
 
@@ -57,7 +57,7 @@ def test_an_environment_that_follows_its_seed_keeps_its_copies():
             return np.zeros(100), 0.0, True, False, {}
 
     with Stepper(EnvSettings(Sprite), 4) as stepper:
-        EpisodeRunner(stepper).evaluate(random_player(stepper.actions, 0), 8, 0)
+        EpisodeRunner(stepper).evaluate(random_controller(stepper.actions, 0), 8, 0)
         assert stepper.count == 4
 
 
@@ -66,7 +66,7 @@ def test_repeats_count_once():
     assert (found.return_mean, found.return_interval) == (3, once.return_interval)
     same = evaluate(10, days=1)
     assert same.return_interval is None
-    assert str(same) == "0 (one episode, played 20 times alike)"
+    assert str(same) == "0 (one episode, repeated 20 times alike)"
 
 
 def test_a_single_copy_is_reset_once_for_each_episode():
@@ -74,7 +74,7 @@ def test_a_single_copy_is_reset_once_for_each_episode():
     with Stepper(EnvSettings(lambda: robot)) as stepper:
         runner = EpisodeRunner(stepper)
         for _ in range(2):
-            runner.evaluate(random_player(stepper.actions, 0), 4, 0)
+            runner.evaluate(random_controller(stepper.actions, 0), 4, 0)
     assert robot.resets == 8
 
 

@@ -217,7 +217,7 @@ def trials_in_this_process(monkeypatch, no_ray):
 
     def tune_trials(folder, parcel, needs, *_):
         for trial in needs:
-            actor = SimpleNamespace(_parcel=parcel, config={"trial": trial})
+            actor = SimpleNamespace(_job=parcel, config={"trial": trial})
             thread = TrialThread(lambda thread, actor=actor: SweepTrial._work(actor, thread))
             while "done" not in thread.next():
                 pass

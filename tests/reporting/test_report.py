@@ -97,7 +97,8 @@ def test_a_cloning_stage_gives_the_first_point_and_charts_of_its_own(here):
     assert drawn(runs, "policy/loss")["run"] == [[16, -3]]
     assert drawn(runs, "policy/loss", "updates", early=True)["run"] == [[5, -1], [10, -2]]
     assert re.search(
-        r"bc, then td3 \+ vail.*end of a stage.*Before playing.*stages\.1\.algo bc", words(*runs)
+        r"bc, then td3 \+ vail.*end of a stage.*Before online training.*stages\.1\.algo bc",
+        words(*runs),
     )
     learning.save_returns(read_groups(runs), {"Demonstrations": 4}, here / "a.png")
     assert Image.open("a.png").width > 1000

@@ -198,7 +198,7 @@ def test_what_is_not_honoured_is_listed_and_only_where_it_is_asked_for(text, wor
         (one("trainer_type: PPO2"), "cannot be 'PPO2'"),
         (one("trainer_type: sac, hyperparameters: {lambd: 1}"), "hyperparameters.lambd"),
         (one("reward_signals: {gail: {strength: 1}}"), "gail.demo_path' has no default"),
-        (one("reward_signals: {curiosity: {}}"), "Nothing would pay"),
+        (one("reward_signals: {curiosity: {}}"), "Nothing would reward"),
         (one("max_steps: 0.5"), "max_steps' cannot be 0.5"),
         (one("network_settings: 5"), "is a section"),
         (one("hyperparameters: [1]"), "is a section"),

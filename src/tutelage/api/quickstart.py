@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from tutelage.api.evaluating import evaluate
 from tutelage.api.keywords import PathLike
-from tutelage.api.playing import evaluate
 from tutelage.api.recording import record
 from tutelage.api.training import train
 from tutelage.system import files, outputs, shortages, stopping
@@ -33,7 +33,7 @@ def swing_up(observation: Float[np.ndarray, " 3"]) -> Float[np.ndarray, " 1"]:
 def quickstart(
     out: PathLike | None = None, *, force: bool = False, quiet: bool = False
 ) -> dict[str, Any]:
-    """Returns the folders that it wrote, and each player's mean return on the same new episodes."""
+    """Returns the folders that it wrote, and each policy's mean return on the same new episodes."""
     with (
         outputs.first_free(outputs.in_runs("quickstart"), PLAIN_FOLDER)
         if out is None
@@ -43,6 +43,6 @@ def quickstart(
         Display(quiet).note(f"Recording {EPISODES} episodes of a scripted controller in {ENV}.")
         record(env=ENV, policy=swing_up, episodes=EPISODES, out=demos, force=force, quiet=quiet)
         train(algo="bc", data=demos, env=ENV, out=run, force=force, quiet=quiet)
-    players = {"controller": swing_up, "clone": run, "random": "random"}
-    returns = {name: evaluate(player, env=ENV).return_mean for name, player in players.items()}
+    policies = {"controller": swing_up, "clone": run, "random": "random"}
+    returns = {name: evaluate(policy, env=ENV).return_mean for name, policy in policies.items()}
     return {"demos": str(demos), "run": str(run), "returns": returns}

@@ -1,4 +1,4 @@
-"""Playing a policy, or letting a person play, and keeping the episodes."""
+"""Rolling out a policy, or letting a person play, and keeping the episodes."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from tutelage.api.evaluating import Contender, env_of
 from tutelage.api.keywords import PathLike, partial_settings
-from tutelage.api.playing import Contender, env_of
 from tutelage.config.settings import CONFIG, Settings
 from tutelage.core import fields
 from tutelage.core.errors import InputError
@@ -17,8 +17,8 @@ from tutelage.core.terminal import one_line
 from tutelage.core.words import counted
 from tutelage.data.formats.own.growing import GrowingDataset
 from tutelage.data.formats.own.parquet_writer import DATASET, first_header
+from tutelage.envs.episodes import turns
 from tutelage.envs.notices import Notices
-from tutelage.envs.play import turns
 from tutelage.envs.rendering import rendering_stepper
 from tutelage.envs.stepper import Stepper
 from tutelage.judge.rollouts import Evaluation
@@ -32,7 +32,7 @@ KEYBOARD = "keyboard"
 
 Speed = Annotated[float, Meta(ge=0, le=10_000)]
 
-Play = Callable[[Recorder], None]
+Collect = Callable[[Recorder], None]
 
 
 @stopping.heeded()
@@ -54,12 +54,12 @@ def record(
     force: bool = False,
     quiet: bool = False,
 ) -> Evaluation:
-    """Play whatever `evaluate` can, write its episodes to the folder `out`, and give their returns.
+    """Roll out whatever `evaluate` can, write its episodes to the folder `out`, and give returns.
 
     The policy "keyboard" lets a person play in a window, with a key from `keys` for each choice
     and at `fps` steps a second; 0 makes one step at each press.
 
-    If it is stopped or fails, what was played is kept: in `out`, or beside a recording that
+    If it is stopped or fails, what was collected is kept: in `out`, or beside a recording that
     `force` would have replaced.
     """
     episodes, display = fields.convert(episodes, fields.Count, "episodes"), Display(quiet)
@@ -72,18 +72,18 @@ def record(
             growing = stack.enter_context(outputs.first_free(_places_beside(output), DATASET))
         if by_hand:
             checked = partial_settings(settings, env=env, seed=seed)
-            stepper, play = _by_hand(stack, checked, episodes, keys, fps)
+            stepper, collect = _by_hand(stack, checked, episodes, keys, fps)
             display.note("In the window, press Enter to start, and Esc to keep all and quit.")
         else:
             contender = Contender(policy, checkpoint, trunk, trust)
             checked = contender.settings(env, settings, seed=seed)
-            stepper, play = _by_policy(stack, checked, episodes, contender, display)
+            stepper, collect = _by_policy(stack, checked, episodes, contender, display)
         spaces = stepper.observations.space, stepper.actions.space
         dataset = GrowingDataset(growing, first_header(*spaces, "env", None, stepper.id))
         recorder = Recorder(dataset, revocable=by_hand)
         try:
             with recorder:
-                play(recorder)
+                collect(recorder)
             if not recorder.scores:
                 raise InputError(f"There are no episodes to write to {out}. Record at least one.")
             if growing is not output:
@@ -109,33 +109,33 @@ def _kept(recorder: Recorder, growing: Output, output: Output) -> str:
     if recorder.is_saved:
         text = f"Kept {counted(len(recorder.scores), 'finished episode')}"
         if recorder.unfinished_steps:
-            text += f" and {counted(recorder.unfinished_steps, 'step')} of unfinished play"
+            text += f" and {counted(recorder.unfinished_steps, 'step')} of unfinished episodes"
         text += f" in {growing.shown}"
     return text + ("." if growing is output else f". {output.shown} is as it was.")
 
 
 def _by_policy(
     stack: ExitStack, settings: Settings, episodes: int, contender: Contender, display: Display
-) -> tuple[Stepper, Play]:
+) -> tuple[Stepper, Collect]:
     stepper = stack.enter_context(
         Stepper(env_of(settings), notices=Notices(display.warn, display.note))
     )
-    player = contender.player(stepper, settings.seed)
+    controller = contender.controller(stepper, settings.seed)
 
-    def play(recorder: Recorder) -> None:
+    def collect(recorder: Recorder) -> None:
         with display.progress(0, episodes):
             done = 0
-            for _, turn in turns(stepper, player, episodes, settings.seed):
+            for _, turn in turns(stepper, controller, episodes, settings.seed):
                 recorder.add(turn)
                 if done < len(recorder.scores):
                     display.advance(done := len(recorder.scores), {})
 
-    return stepper, play
+    return stepper, collect
 
 
 def _by_hand(
     stack: ExitStack, settings: Settings, episodes: int, keys: Any, fps: float | None
-) -> tuple[Stepper, Play]:
+) -> tuple[Stepper, Collect]:
     from tutelage.envs.keyboard.play import Session
     from tutelage.envs.keyboard.window import Window
 

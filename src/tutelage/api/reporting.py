@@ -65,7 +65,7 @@ def _of_sweep(things: Sequence[Any], asked_more: bool, trust: bool) -> str:
     if things[1:]:
         raise InputError("A sweep has a page of its own. Give it alone, or name its trials' runs.")
     if asked_more:
-        raise InputError("A sweep's page plays no policy. Leave --env, --trunk and --set out.")
+        raise InputError("A sweep's page runs no policy. Leave --env, --trunk and --set out.")
     folder = SweepFolder.open(files.as_path(things[0]))
     folder.config(trust).check_links()
     return of_sweeps.page(folder)

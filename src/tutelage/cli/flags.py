@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 ALGOS = (
-    "To clone: bc. From a reward: pg, ppo, ddpg, td3, sac, dqn. To imitate by playing: gail, vail, "
+    "To clone: bc. From a reward: pg, ppo, ddpg, td3, sac, dqn. To imitate online: gail, vail, "
     "airl. With an --expert: dagger. To improve on a log: cql, iql, rebrac, td3bc, marwil."
 )
 
@@ -29,7 +29,7 @@ Trust = Annotated[
 Env = Annotated[str | None, option("ID", "A Gymnasium id, or module:Id.", "--env")]
 Sets = Annotated[list[str] | None, option("KEY=VALUE", "Any setting; may be repeated.", "--set")]
 Steps = Annotated[
-    int | None, option("N", "The run's total of environment steps, or without playing of updates.")
+    int | None, option("N", "The run's total of environment steps, or of updates if it is offline.")
 ]
 Units = Annotated[str | None, option("env|normalized", "The units of the logged actions.")]
 Trunk = Annotated[str | None, option("NAME", "Your own trunk, as module:attribute.")]

@@ -86,8 +86,8 @@ def convert(
 
 def record(
     env: Annotated[str, option("ID", "A Gymnasium id, or module:Id.")],
-    policy: Annotated[str, option("RUN|MODULE:FUNCTION|random|keyboard", "Who plays.")],
-    episodes: Annotated[int, option("N", "How many to play.")],
+    policy: Annotated[str, option("RUN|MODULE:FUNCTION|random|keyboard", "Who acts.")],
+    episodes: Annotated[int, option("N", "How many to record.")],
     out: Annotated[Path, option("DEST", "The dataset folder.")],
     seed: Annotated[int, Option(metavar="N", help="For the environment.")] = 0,
     checkpoint: Which = "last",
@@ -103,7 +103,7 @@ def record(
     force: Force = False,
     json: Json = False,
 ) -> Answer:
-    """Play episodes and save them as a dataset."""
+    """Collect episodes and save them as a dataset."""
     facts = tutelage.record(
         env=env,
         policy=policy,

@@ -35,7 +35,7 @@ def evaluate(
     ],
     env: Env = None,
     data: Data = None,
-    episodes: Annotated[int, Option(metavar="N", help="How many to play.")] = 20,
+    episodes: Annotated[int, Option(metavar="N", help="How many to roll out.")] = 20,
     seed: Annotated[int, Option(metavar="N", help="For the environment or the estimates.")] = 1000,
     checkpoint: Annotated[
         str, Option(metavar="last|best|STEP|all", help="With --data, `all` ranks those kept.")
@@ -48,7 +48,7 @@ def evaluate(
     force: Annotated[bool, Option("--force", help="Replace the file that --video names.")] = False,
     json: Json = False,
 ) -> Answer:
-    """Play a run's policy, or estimate from a log what it would earn."""
+    """Roll out a run's policy, or estimate from a log what it would earn."""
     shared: dict[str, Any] = {
         "checkpoint": checkpoint,
         "trunk": trunk,
@@ -57,10 +57,10 @@ def evaluate(
     }
     shared["settings"], several = pairs(sets), len(runs) > 1 or checkpoint == "all"
     if data and env:
-        raise InputError("Give --env to play the policy or --data to judge it by a log, not both.")
+        raise InputError("Give --env to run the policy or --data to judge it by a log, not both.")
     if data and video:
         raise InputError(
-            "--video films the policy as it plays, but --data plays nothing. Give one."
+            "--video films the policy as it acts, but --data rolls nothing out. Give one."
         )
     if data and several:
         return text.ranking(tutelage.rank(runs, data, action_units=action_units, **shared))
@@ -68,7 +68,7 @@ def evaluate(
         return text.comparison(tutelage.compare(runs[0], data, action_units=action_units, **shared))
     if several:
         raise InputError(
-            "Several policies are ranked by a log. Give --data, or play one at a time."
+            "Several policies are ranked by a log. Give --data, or evaluate one at a time."
         )
     if action_units:
         raise InputError("--action-units describes a log. Give --data too, or leave it out.")

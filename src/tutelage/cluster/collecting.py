@@ -16,8 +16,8 @@ from tutelage.cluster.worker import Worker, answers, packed
 from tutelage.collect.behaviour import ADAPT_EVERY, BehaviourPolicy
 from tutelage.collect.local import CollectorSettings, LocalCollector, Step, StepRequest
 from tutelage.core.batch import Batch
+from tutelage.envs.episodes import Turn
 from tutelage.envs.make import PortableEnv
-from tutelage.envs.play import Turn
 from tutelage.envs.stepper import on_worker
 from tutelage.parts.interfaces import Explorer
 from tutelage.parts.table import Table

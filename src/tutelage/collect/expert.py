@@ -14,10 +14,10 @@ from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
 from tutelage.core.errors import InputError
 from tutelage.core.fields import Natural
-from tutelage.envs.players import Asked
+from tutelage.envs.controllers import Asked
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import View
-from tutelage.judge.greedy import check_playable
+from tutelage.judge.greedy import check_fits_env
 from tutelage.nets.acting import Greedy
 from tutelage.nets.step import Previous
 from tutelage.nets.trained import Trained
@@ -66,7 +66,7 @@ class Expert:
                     f"The expert {settings.name} plans several actions at once, so it cannot "
                     "answer each state that another policy comes to. Use one with policy.chunk=1."
                 )
-            check_playable(trained.blueprint, stepper)
+            check_fits_env(trained.blueprint, stepper)
             self._trained = trained
 
     @cached_property

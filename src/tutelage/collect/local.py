@@ -12,9 +12,9 @@ from tutelage.collect.expert import Expert
 from tutelage.collect.guard import Trial, TrialSlots
 from tutelage.core.batch import Action, Batch
 from tutelage.core.tree import Tree
+from tutelage.envs.controllers import random_actions
+from tutelage.envs.episodes import Turn
 from tutelage.envs.pending import Pending
-from tutelage.envs.play import Turn
-from tutelage.envs.players import random_actions
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import View
 from tutelage.nets.blueprint import Blueprint

@@ -1,4 +1,4 @@
-"""Holding a learner to the demonstrations only while it plays worse than they do."""
+"""Holding a learner to the demonstrations only while it earns less than they do."""
 
 from dataclasses import dataclass
 

@@ -14,7 +14,7 @@ from tutelage.core.errors import InputError
 from tutelage.core.terminal import quoted
 from tutelage.system import files
 
-PLAYERS = ("pg", "ppo", "ddpg", "td3", "sac", "dqn")
+ONLINE_LEARNERS = ("pg", "ppo", "ddpg", "td3", "sac", "dqn")
 
 ENVS = 8
 """Copies that gather PPO's buffer, where nothing says how many. They stand for a scene's agents."""
@@ -70,10 +70,12 @@ class _Translation:
         self.notes: list[str] = []
         own = "sac" if given.trainer_type == "sac" else "ppo"
         signals = given.reward_signals
-        self._paying = [
+        self._weighted_signals = [
             each for each in (signals.extrinsic, signals.gail) if each and each.strength
         ]
-        only_clones = given.behavioral_cloning and not (self._paying or flags.get("rewards"))
+        only_clones = given.behavioral_cloning and not (
+            self._weighted_signals or flags.get("rewards")
+        )
         own = "bc" if only_clones else own
         algo, hidden = flags.get("algo") or own, given.network_settings.hidden
         self.settings: dict[str, Any] = {"algo": own, "learner": {}}
@@ -81,9 +83,11 @@ class _Translation:
         if fresh:  # Otherwise the layers and statistics are the earlier policy's.
             self.settings["learner"] = {"hidden": hidden, "activation": "silu"}
         self._demonstrations()
-        if algo not in PLAYERS:
+        if algo not in ONLINE_LEARNERS:
             self.settings.pop("losses", None)
-            why = "With this --algo," if flags.get("algo") else "No reward pays, so bc clones, and"
+            why = (
+                "With this --algo," if flags.get("algo") else "No reward counts, so bc clones, and"
+            )
             self.notes.append(
                 f"{why} only the network's layers and the demonstrations are taken from the "
                 "trainer file."
@@ -180,17 +184,17 @@ class _Translation:
 
     def _rewards(self) -> None:
         signals = self._given.reward_signals
-        extrinsic, gail, paying = signals.extrinsic, signals.gail, self._paying
-        if not (paying or self._flags.get("rewards")):
+        extrinsic, gail, weighted = signals.extrinsic, signals.gail, self._weighted_signals
+        if not (weighted or self._flags.get("rewards")):
             raise InputError(
-                "Nothing would pay the policy. Give reward_signals.extrinsic or "
+                "Nothing would reward the policy. Give reward_signals.extrinsic or "
                 "reward_signals.gail a strength; there are no other signals here."
             )
-        self.settings["learner"]["discount"] = (paying or [theirs.Signal()])[0].gamma
-        if len({signal.gamma for signal in paying}) > 1:
+        self.settings["learner"]["discount"] = (weighted or [theirs.Signal()])[0].gamma
+        if len({signal.gamma for signal in weighted}) > 1:
             self.notes.append(
-                f"All rewards share one discount, the extrinsic gamma of {paying[0].gamma}, so "
-                f"gail's {paying[1].gamma} is left out."
+                f"All rewards share one discount, the extrinsic gamma of {weighted[0].gamma}, so "
+                f"gail's {weighted[1].gamma} is left out."
             )
         self.settings["rewards"] = {"env": {"weight": extrinsic.strength if extrinsic else 0.0}}
         if gail is not None:

@@ -59,7 +59,7 @@ def of_the_rest(given: theirs.Behavior, values: Mapping[str, Any]) -> Iterator[s
         name = "vail" if signals.gail.use_vail else "gail"
         yield (
             f"reward_signals.gail becomes rewards.{name}, which always standardises its inputs, "
-            "takes its penalty on the logit, and does not pay for merely staying alive. For "
+            "takes its penalty on the logit, and gives no reward for merely staying alive. For "
             f"ML-Agents' reward, set rewards.{name}.absorbing=false."
         )
     if cloning is not None:

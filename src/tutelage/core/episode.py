@@ -65,8 +65,8 @@ class Episode:
             put("actions", as_arrays(self.actions, "actions"))
             steps = count_rows(self.actions, "actions")
         else:
-            paid = self.rewards is not None and np.size(self.rewards) == seen
-            steps = seen if paid else max(seen - 1, 0)
+            rewarded = self.rewards is not None and np.size(self.rewards) == seen
+            steps = seen if rewarded else max(seen - 1, 0)
         put("_steps", steps)
         if steps == 0:
             raise InputError("An episode has no steps. Leave empty episodes out.")

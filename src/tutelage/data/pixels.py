@@ -35,6 +35,6 @@ def _range(space: spaces.Box, low: float, high: float) -> PixelRange:
     declared = 0 < white - black < 1e15
     if not low < high:  # Nothing was seen, or a blank picture.
         return (black, white) if declared else (0.0, max(high, 1.0))
-    slack = 0.05 * (white - black)
-    fits = declared and black - slack <= low and high <= white + slack
+    margin = 0.05 * (white - black)
+    fits = declared and black - margin <= low and high <= white + margin
     return (black, white) if fits and FAINT * (high - low) >= white - black else (low, high)

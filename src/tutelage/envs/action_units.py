@@ -1,6 +1,6 @@
 """Telling the units of a log's actions from what those actions did.
 
-The simulator is played at random for a moment, and a linear model of each step's change is fitted
+The simulator is stepped at random for a moment, and a linear model of each step's change is fitted
 to that. The log's steps follow the model under one reading of their actions, and not the other.
 """
 
@@ -13,9 +13,9 @@ from jaxtyping import Float
 from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.form import is_vector
+from tutelage.envs.controllers import random_controller
+from tutelage.envs.episodes import collect_episodes
 from tutelage.envs.make import EnvSettings
-from tutelage.envs.play import play
-from tutelage.envs.players import random_player
 from tutelage.envs.stepper import Stepper
 
 STEPS = 2000
@@ -25,7 +25,7 @@ CLEARLY = 4.0
 
 
 def are_normalised(episodes: Sequence[Episode], env: EnvSettings) -> bool | None:
-    """None if that cannot be told. Only Gymnasium's own simulators are played unasked, since any
+    """None if that cannot be told. Only Gymnasium's own simulators are stepped unasked, since any
     other environment may drive a machine."""
     spec = gymnasium.registry.get(env.name)
     if spec is None or not str(spec.entry_point).startswith("gymnasium."):
@@ -34,7 +34,7 @@ def are_normalised(episodes: Sequence[Episode], env: EnvSettings) -> bool | None
         codec = stepper.actions
         if not is_vector(stepper.observations.space) or codec.branches:
             return None
-        trials = play(stepper, random_player(codec, seed=0), episodes=STEPS, seed=0)
+        trials = collect_episodes(stepper, random_controller(codec, seed=0), episodes=STEPS, seed=0)
         seen, done, change = _steps(trials, stepper)
         logged_seen, logged, logged_change = _steps(episodes, stepper)
     if not len(logged):

@@ -33,7 +33,7 @@ class Backend(Protocol):
 
 
 class Copies:
-    """Plain environments, stepped in turn. Copy i of n plays the episodes i, i + n and so on,
+    """Plain environments, stepped in turn. Copy i of n runs the episodes i, i + n and so on,
     and an episode's start depends only on its number and the seed."""
 
     def __init__(self, envs: list[Env], name: str, notices: Notices) -> None:
@@ -66,8 +66,8 @@ class Copies:
         for i in active.nonzero()[0].tolist():
             result = self._envs[i].step(tree.take(actions, i))
             try:
-                self._obs[i], paid, done, cut, info = result
-                reward[i] = float(paid.item() if isinstance(paid, np.ndarray) else paid)
+                self._obs[i], earned, done, cut, info = result
+                reward[i] = float(earned.item() if isinstance(earned, np.ndarray) else earned)
                 self._masks[i] = info.get(self._key)
                 if done or cut:
                     terminated, truncated = terminated.copy(), truncated.copy()
@@ -83,7 +83,7 @@ class Copies:
         for i in self._ended:
             if self._wanted is None or self._episodes[i] < self._wanted:
                 self._restart(i)
-            else:  # It has played its share. A player is still asked, so it needs a sound view.
+            else:  # It has run its share. A controller is still asked, and needs a sound view.
                 self._obs[i], self._masks[i], _ = self._shown.row(i)
         self._shown = self.viewer.gather(self._obs, self._masks) if self._ended else self._after
         if self._in_step and self._ended:

@@ -1,6 +1,6 @@
 """What Gymnasium asks of an environment, and the words for one that does otherwise.
 
-A step is looked into only after it has failed, so a sound environment pays nothing for this.
+A step is looked into only after it has failed, so this costs a sound environment nothing.
 """
 
 from typing import Any

@@ -52,7 +52,7 @@ class DefaultLimit(TimeLimit[Any, Any]):
     def say_cut(self) -> None:
         self._notices.warn(
             f"An episode of {self._name} had not ended after {self._max_episode_steps:,} steps, "
-            "and was cut there, so its return is only that of those steps. To play longer ones, "
+            "and was cut there, so its return is only that of those steps. To allow longer ones, "
             "raise env.default_time_limit. If the cut is meant, add the wrapper TimeLimit."
         )
 

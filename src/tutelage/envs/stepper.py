@@ -147,7 +147,7 @@ class Stepper:
         self._opened.close()
 
     def renew(self) -> None:
-        """Close the copies, and go on with one that has played nothing."""
+        """Close the copies, and go on with one that has taken no step."""
         self.close()
         try:
             self._first = make_env(self._settings, self._warn, self.notices)

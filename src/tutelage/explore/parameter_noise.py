@@ -1,6 +1,6 @@
 """Adaptive parameter noise (Plappert et al., 2018).
 
-Each environment plays a whole episode with its own perturbed copy of the actor. LayerNorm makes
+Each environment runs a whole episode with its own perturbed copy of the actor. LayerNorm makes
 one σ suit every layer, and σ adapts to keep the copies' actions at a set distance from the actor's.
 """
 
@@ -80,12 +80,16 @@ class ParameterNoise:
             keep = jax.vmap(jnp.where)
             return jax.tree.map(lambda new, old: keep(now.fresh, new, old), drawn, copies)
 
-        def play(copy: Actor, view: Any) -> Any:
+        def perturbed_action(copy: Actor, view: Any) -> Any:
             action = copy(*jax.tree.map(lambda leaf: leaf[None], view)).mode()
             return jax.tree.map(lambda leaf: leaf[0], action)
 
         copies = jax.lax.cond(now.fresh.any(), redraw, lambda same: same, state.copies)
-        return NoiseState(state.sigma, copies), jax.vmap(play)(copies, (now.obs, now.mask)), None
+        return (
+            NoiseState(state.sigma, copies),
+            jax.vmap(perturbed_action)(copies, (now.obs, now.mask)),
+            None,
+        )
 
     def adapt(
         self, state: NoiseState, actor: Actor, now: ExplorerInput

@@ -1,4 +1,4 @@
-"""A trained policy as a Player, in an environment that it fits."""
+"""A trained policy as a Controller, in an environment that it fits."""
 
 import numpy as np
 
@@ -6,19 +6,19 @@ from tutelage.core import spaces, tree
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
 from tutelage.data.checks import fit
-from tutelage.envs.players import Player
+from tutelage.envs.controllers import Controller
 from tutelage.envs.stepper import Stepper
 from tutelage.nets.acting import Greedy
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.trained import Trained
 
 
-def greedy_player(trained: Trained) -> Player:
+def greedy_controller(trained: Trained) -> Controller:
     greedy = Greedy.of(trained)
-    return Player(lambda view: greedy(view.obs, view.mask, view.deciding), greedy.begin)
+    return Controller(lambda view: greedy(view.obs, view.mask, view.deciding), greedy.begin)
 
 
-def check_playable(blueprint: Blueprint, stepper: Stepper) -> None:
+def check_fits_env(blueprint: Blueprint, stepper: Stepper) -> None:
     """Refuse an environment whose observations or actions have another form than a policy's."""
 
     def form(layout: Layout) -> tree.Tree:

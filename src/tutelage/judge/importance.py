@@ -66,8 +66,11 @@ def weighted(steps: Steps, weights: Float[np.ndarray, " steps"]) -> Callable[[Co
     def estimate(counts: Counts) -> float:
         counted = counts[episode] * weights
         over = np.bincount(steps.lengths, counts * final, longest + 1).cumsum()[:-1]
-        total, paid = np.bincount(time, counted) + over, np.bincount(time, counted * steps.rewards)
-        return float(discounts @ np.divide(paid, total, out=np.zeros(longest), where=total > 0))
+        total, earned = (
+            np.bincount(time, counted) + over,
+            np.bincount(time, counted * steps.rewards),
+        )
+        return float(discounts @ np.divide(earned, total, out=np.zeros(longest), where=total > 0))
 
     return estimate
 

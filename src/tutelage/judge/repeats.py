@@ -1,7 +1,7 @@
 """Noticing that episodes repeat, as they do in an environment that ignores its seed.
 
 One that goes through its scenarios in turn starts at the first in every copy. What one fresh copy
-plays is then the evaluation, whatever the number of copies and workers.
+rolls out is then the evaluation, whatever the number of copies and workers.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class Trace(NamedTuple):
 
     start: int
     end: int
-    paid: float
+    total_reward: float
     length: int
 
 

@@ -1,4 +1,4 @@
-"""Judging a policy by playing it."""
+"""Evaluating a policy by rolling it out."""
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tutelage.core import tree
+from tutelage.envs.controllers import Controller
+from tutelage.envs.episodes import turns
 from tutelage.envs.notices import Notices
-from tutelage.envs.play import turns
-from tutelage.envs.players import Player
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import View
 from tutelage.judge import repeats
@@ -18,7 +18,7 @@ from tutelage.maths.statistics import mean_interval
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The undiscounted return and the length of each episode played."""
+    """The undiscounted return and the length of each episode."""
 
     returns: tuple[float, ...]
     lengths: tuple[int, ...]
@@ -44,7 +44,7 @@ class Evaluation:
 
     def __str__(self) -> str:
         if (interval := self.return_interval) is None:
-            times = f", played {self.episodes} times alike" if self.repeats else ""
+            times = f", repeated {self.episodes} times alike" if self.repeats else ""
             return f"{self.return_mean:.5g} (one episode{times})"
         low, high = interval
         span = f"95% interval {low:.5g} to {high:.5g}"
@@ -55,37 +55,39 @@ class Evaluation:
 def concluded(traces: Sequence[Trace], name: str, notices: Notices) -> Evaluation:
     if (count := repeats.distinct(traces)) < len(traces):
         notices.note(repeats.described(name, len(traces), count))
-    returns, lengths = zip(*((trace.paid, trace.length) for trace in traces), strict=True)
+    returns, lengths = zip(*((trace.total_reward, trace.length) for trace in traces), strict=True)
     return Evaluation(returns, lengths, len(traces) - count)
 
 
-def roll_out(stepper: Stepper, player: Player, episodes: int, seed: int) -> Evaluation:
-    return EpisodeRunner(stepper).evaluate(player, episodes, seed)
+def roll_out(stepper: Stepper, controller: Controller, episodes: int, seed: int) -> Evaluation:
+    return EpisodeRunner(stepper).evaluate(controller, episodes, seed)
 
 
 class EpisodeRunner:
-    """Plays evaluations in one Stepper, each from the same starts."""
+    """Runs evaluations in one Stepper, each from the same starts."""
 
     def __init__(self, stepper: Stepper) -> None:
         self.stepper = stepper
         self.alone = False
-        """Whether one fresh copy plays all the episodes, since they may come in turn. Agents'
+        """Whether one fresh copy runs all the episodes, since they may come in turn. Agents'
         episodes cannot be shared out either, but their copy need not be fresh."""
-        self._played = False
+        self._used = False
         self._first_start: int | None = None
 
-    def evaluate(self, player: Player, episodes: int, seed: int) -> Evaluation:
-        *_, traces = filter(None, self.playing(player, episodes, seed))
+    def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
+        *_, traces = filter(None, self.evaluating(controller, episodes, seed))
         return concluded(traces, self.stepper.name, self.stepper.notices)
 
-    def playing(self, player: Player, episodes: int, seed: int) -> Iterator[list[Trace] | None]:
+    def evaluating(
+        self, controller: Controller, episodes: int, seed: int
+    ) -> Iterator[list[Trace] | None]:
         """None after every step, so that a worker can show that it lives, and then the result."""
-        stepper, again = self.stepper, self._played
-        self._played = True
+        stepper, again = self.stepper, self._used
+        self._used = True
         if stepper.has_agents:
             self.alone = True
             stepper.keep_one_copy()
-            traces, _ = yield from self._tracing(player, episodes, seed)
+            traces, _ = yield from self._tracing(controller, episodes, seed)
             if not again:
                 self._first_start = traces[0].start
             elif traces[0].start != self._first_start:
@@ -93,7 +95,7 @@ class EpisodeRunner:
             yield traces
             return
         if not self.alone:
-            traces, starts = yield from self._tracing(player, episodes, seed)
+            traces, starts = yield from self._tracing(controller, episodes, seed)
             self.alone = self._may_come_in_turn(traces, starts, seed, again)
             if not self.alone:
                 if again and traces[0].start != stepper.first_start:
@@ -102,11 +104,11 @@ class EpisodeRunner:
                 return
         if stepper.first_start is not None:
             stepper.renew()
-        traces, _ = yield from self._tracing(player, episodes, seed)
+        traces, _ = yield from self._tracing(controller, episodes, seed)
         if len(set(traces)) > 1:
             stepper.notices.note(
                 f"{stepper.name} seems to ignore its seed, and may go through scenarios in turn. "
-                "So one fresh copy plays all the episodes of an evaluation."
+                "So one fresh copy runs all the episodes of an evaluation."
             )
         yield traces
 
@@ -117,14 +119,14 @@ class EpisodeRunner:
         )
 
     def _tracing(
-        self, player: Player, episodes: int, seed: int
+        self, controller: Controller, episodes: int, seed: int
     ) -> Generator[None, None, tuple[list[Trace], dict[int, np.ndarray]]]:
         """With the first observation of each copy's first episode, and of the first's second."""
         returns, lengths = np.zeros(episodes), np.zeros(episodes, int)
         begun, ends, starts = [0] * episodes, [0] * episodes, {}
         count = self.stepper.count
         fresh = set(range(count))
-        for numbers, turn in turns(self.stepper, player, episodes, seed, self.alone):
+        for numbers, turn in turns(self.stepper, controller, episodes, seed, self.alone):
             outcome = turn.outcome
             returns[numbers[outcome.real]] += outcome.reward[outcome.real]
             lengths[numbers[outcome.real]] += 1
@@ -144,7 +146,7 @@ class EpisodeRunner:
     def _may_come_in_turn(
         self, traces: list[Trace], starts: dict[int, np.ndarray], seed: int, again: bool
     ) -> bool:
-        """Whether the copies played the same episode, or began with something that then moved on.
+        """Whether the copies ran the same episode, or began with something that then moved on.
         A single copy, which may be a robot, is never reset to find out."""
         stepper, count = self.stepper, min(self.stepper.count, len(traces))
         if stepper.follows_seed or count == 1:

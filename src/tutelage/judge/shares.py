@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from tutelage.envs.make import PortableEnv
 from tutelage.envs.stepper import on_worker
-from tutelage.judge.greedy import greedy_player
+from tutelage.judge.greedy import greedy_controller
 from tutelage.judge.repeats import Trace
 from tutelage.judge.rollouts import EpisodeRunner
 from tutelage.nets.trained import Trained
 
 WITHOUT_WORKERS = (
     "Set evaluation.workers=0 to evaluate in the run's own process. If only one copy may exist "
-    "and the learner plays in it, set envs=1 and evaluation.every=0."
+    "and the learner trains in it, set envs=1 and evaluation.every=0."
 )
 
 
@@ -21,10 +21,10 @@ class Share(NamedTuple):
     episodes: int
     seed: int
     alone: bool = False
-    """Whether one fresh copy is to play them all."""
+    """Whether one fresh copy is to run them all."""
 
 
-class Played(NamedTuple):
+class ShareResult(NamedTuple):
     traces: list[Trace]
     alone: bool
     follows_seed: bool
@@ -37,17 +37,17 @@ class Sharer:
         self._stepper = on_worker(env.arrive(), copies, WITHOUT_WORKERS, evaluating=True)
         self._runner = EpisodeRunner(self._stepper)
 
-    def work(self, request: Share) -> Iterator[Played | None]:
+    def work(self, request: Share) -> Iterator[ShareResult | None]:
         """None after every step, and then the result."""
         runner, said = self._runner, self._stepper.notices
         runner.alone |= request.alone
-        player = greedy_player(request.trained)
-        for traces in runner.playing(player, request.episodes, request.seed):
+        controller = greedy_controller(request.trained)
+        for traces in runner.evaluating(controller, request.episodes, request.seed):
             if traces is None:
                 yield None
             else:
                 seeded = self._stepper.follows_seed
-                yield Played(traces, runner.alone, seeded, said.warnings, said.notes)
+                yield ShareResult(traces, runner.alone, seeded, said.warnings, said.notes)
 
     def close(self) -> None:
         self._stepper.close()

@@ -2,7 +2,7 @@
 
 Each is a length and a pickle, on pipes that only the two of them hold. The run sends its import
 path, then the environment's settings, then a policy for each evaluation. The worker answers
-("done", result) or ("failed", text), and ("alive", None) while it plays.
+("done", result) or ("failed", text), and ("alive", None) while it works.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""Evaluation on workers, which play while training goes on."""
+"""Evaluation on workers, which roll out episodes while training goes on."""
 
 import contextlib
 import itertools
@@ -21,7 +21,7 @@ from tutelage.envs.notices import Notices
 from tutelage.judge import worker
 from tutelage.judge.repeats import all_alike
 from tutelage.judge.rollouts import Evaluation, concluded
-from tutelage.judge.shares import Played, Share
+from tutelage.judge.shares import Share, ShareResult
 from tutelage.nets.trained import Trained
 
 POLL_SECONDS = 0.05
@@ -31,14 +31,14 @@ class Judge(Protocol):
     """One worker. Leaving has two steps, so that all can close their environments at once."""
 
     def ask(self, share: Share) -> None: ...
-    def answer(self) -> Played | None: ...
+    def answer(self) -> ShareResult | None: ...
     def dismiss(self) -> None: ...
     def close(self) -> None: ...
 
 
 class Workers:
-    """Each plays a share of the episodes, from the starts that one process would have had.
-    Where scenarios may come in turn, or the environment has agents, the first plays them all."""
+    """Each runs a share of the episodes, from the starts that one process would have had.
+    Where scenarios may come in turn, or the environment has agents, the first runs them all."""
 
     def __init__(self, judges: Sequence[Judge], name: str, notices: Notices) -> None:
         self._workers, self._name, self._notices = judges, name, notices
@@ -88,7 +88,7 @@ class Workers:
         traces = [trace for share in shares for trace in share.traces]
         return concluded(traces, self._name, self._notices)
 
-    def _may_come_in_turn(self, shares: list[Played]) -> bool:
+    def _may_come_in_turn(self, shares: list[ShareResult]) -> bool:
         """A worker with several copies knows. Those with one each are compared."""
         if shares[0].follows_seed:
             return False
@@ -132,11 +132,11 @@ class _Worker:
             self._deadline = time.monotonic() + self._timeout
         self._reply = self._thread.submit(self._exchange, worker.pack(share))
 
-    def answer(self) -> Played | None:
+    def answer(self) -> ShareResult | None:
         if self._started.done():
             self._started.result()
         if self._reply.done():
-            found: Played = self._reply.result()
+            found: ShareResult = self._reply.result()
             return found
         if self._process.poll() is not None:
             self._kill()  # Its thread then sees the pipe close, and says so.

@@ -1,6 +1,6 @@
 """Conservative Q-learning (Kumar et al., 2020).
 
-Beside its TD error, each critic pays for the gap T logsumexp(Q(s, ·) / T) − Q(s, a), which holds
+Beside its TD error, each critic minimises the gap T logsumexp(Q(s, ·) / T) − Q(s, a), which holds
 actions that the log lacks below the one that it has. With continuous actions this is SAC with no
 entropy in its target, and the logsumexp is estimated from sampled candidates. With discrete ones
 it is double DQN, and the gap is exact.

@@ -1,5 +1,5 @@
-"""ReBRAC (Tarasov et al., 2023): TD3 that pays for leaving the logged action, both in the actor's
-loss and in the critics' target. TD3+BC (Fujimoto and Gu, 2021) is the same with only the first."""
+"""ReBRAC (Tarasov et al., 2023): TD3 with a penalty for leaving the logged action, both in the
+actor's loss and in the critics' target. TD3+BC (Fujimoto and Gu, 2021) has only the first."""
 
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple

@@ -43,7 +43,7 @@ def gradient_penalty(
     logit: Callable[[T], Float[Array, " rows"]], both: T, key: PRNGKeyArray
 ) -> Float[Array, ""]:
     """mean max(0, ‖∇h‖ − 1)², at one random blend of each pair of rows (Petzka et al., 2018).
-    `both` holds demonstrated rows above as many played ones.
+    `both` holds demonstrated rows above as many collected ones.
 
     A slope under 1 is free. Otherwise, with few inputs, a discriminator that starts out sloping
     the wrong way could not turn round.
@@ -74,7 +74,7 @@ def absorbing_logit(
 def absorbed(
     terminated: Bool[Array, " rows"], reward: Float[Array, ""], discount: float
 ) -> Float[Array, " rows"]:
-    """γ r / (1 − γ): all that the absorbing state will pay, on the step that leads into it."""
+    """γ r / (1 − γ): all the absorbing state's future reward, on the step that leads into it."""
     return terminated * (discount * reward / max(1 - discount, 1 / MAX_HORIZON))
 
 

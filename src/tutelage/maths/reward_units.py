@@ -1,4 +1,4 @@
-"""Rewards in units that suit critics, whatever units a task pays in."""
+"""Rewards in units that suit critics, whatever units a task gives them in."""
 
 import math
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ OFFSET_ROWS = 256
 """Fewer steps may all come from one spot, where the reward happens to stand still."""
 
 LARGEST = 100.0
-"""About the most that one step is paid once it is scaled."""
+"""About the largest reward of one step once it is scaled."""
 
 
 class RewardUnits(NamedTuple):
@@ -47,7 +47,7 @@ def offset_of(count: float, mean: float, deviation: float, ends: float, discount
 
 
 class RewardMeter:
-    """Takes the units from the rewards that a learner has played for by its first update, or from
+    """Takes the units from the rewards that a learner has collected by its first update, or from
     the first that is not 0. The scale is a power of ten, so rewards near 1 stay as they are.
 
     With `follows`, the scale falls later if a rare prize would be far larger than critics reach.
@@ -60,7 +60,7 @@ class RewardMeter:
         self._phase = self.WAITING if on else self.OFF
         self._exponent, self._offset, self._largest = 0, 0.0, 0.0
         self._sums = np.zeros(5)
-        """Of 1, of whether it is paid, of the reward, of its square, and of the terminations."""
+        """Of 1, of a reward's presence, of the reward, of its square, and of the terminations."""
 
     @property
     def units(self) -> RewardUnits:
@@ -72,21 +72,21 @@ class RewardMeter:
 
     def add(self, rewards: Float[np.ndarray, " rows"], ended: Bool[np.ndarray, " rows"]) -> None:
         if self._phase == self.WAITING:
-            paid = np.asarray(rewards, float)
-            counts = len(paid), np.count_nonzero(paid)
-            self._sums += np.array([*counts, paid.sum(), paid @ paid, np.sum(ended)])
+            values = np.asarray(rewards, float)
+            counts = len(values), np.count_nonzero(values)
+            self._sums += np.array([*counts, values.sum(), values @ values, np.sum(ended)])
         if self._phase != self.OFF and self._follows:
             distances = [abs(each - self._offset) for each in rewards.tolist()]
             self._largest = max([self._largest, *distances])
 
     def settled(self) -> RewardUnits:
         """For the updates that are about to be made."""
-        count, paid, total, squares, ends = self._sums.tolist()
+        count, rewarded, total, squares, ends = self._sums.tolist()
         if self._phase == self.WAITING and squares:
             mean = total / count
             deviation = math.sqrt(max(squares / count - mean**2, 0))
             self._offset = offset_of(count, mean, deviation, ends, self._discount)
-            size = deviation if self._offset else math.sqrt(squares / paid)
+            size = deviation if self._offset else math.sqrt(squares / rewarded)
             self._phase, self._exponent = self.SETTLED, _power(1 / size)
             self._largest *= not self._offset
         if self._phase == self.SETTLED and self._largest:

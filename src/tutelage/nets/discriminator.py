@@ -1,4 +1,4 @@
-"""The network that tells demonstrated steps from played ones."""
+"""The network that tells demonstrated steps from the policy's."""
 
 from typing import Literal, NamedTuple, TypeAlias
 

@@ -82,13 +82,13 @@ class DiscriminatorState(NamedTuple):
         return cls(net, Adam.init(net), statistics.normalizer(), ends, ends)
 
     def step(
-        self, settings: Adversarial, loss: Callable[[Any], tuple[Array, Metrics]], played: Batch
+        self, settings: Adversarial, loss: Callable[[Any], tuple[Array, Metrics]], collected: Batch
     ) -> tuple["DiscriminatorState", Metrics]:
         assert settings.learning_rate is not None
         net, opt_state, metrics = Adam(settings.learning_rate).gradient_step(
             loss, self.net, self.opt_state
         )
-        ends = self.policy_ends + (played.terminated.mean() - self.policy_ends) / ENDS_MEMORY
+        ends = self.policy_ends + (collected.terminated.mean() - self.policy_ends) / ENDS_MEMORY
         return self._replace(net=net, opt_state=opt_state, policy_ends=ends), metrics
 
     def reward(
@@ -103,7 +103,7 @@ class DiscriminatorState(NamedTuple):
         return reward + absorbed(batch.terminated, afterwards, discount)
 
 
-def both_sides(read: Callable[[Batch], Any], played: Batch, context: RewardContext) -> Any:
-    """What is read of as many demonstrated rows, above what is read of the played ones."""
-    expert = context.demos(len(played.terminated))
-    return jax.tree.map(lambda *sides: jnp.concatenate(sides), read(expert), read(played))
+def both_sides(read: Callable[[Batch], Any], collected: Batch, context: RewardContext) -> Any:
+    """What is read of as many demonstrated rows, above what is read of the collected ones."""
+    expert = context.demos(len(collected.terminated))
+    return jax.tree.map(lambda *sides: jnp.concatenate(sides), read(expert), read(collected))

@@ -150,4 +150,4 @@ class Explorer(Protocol[State]):
         """An action, not yet clipped, and its log-probability if it has one."""
 
     def adapt(self, state: State, actor: Actor, now: ExplorerInput) -> tuple[State, Metrics]:
-        """Called every few steps, with a batch from replay as the observations."""
+        """Called every few steps, with a batch from the replay buffer as the observations."""

@@ -70,7 +70,7 @@ def gather(columns: T, rows: Int[Any, "..."] | slice) -> T:
 class Table:
     steps: Batch
     links: Links | None = None
-    """None for a policy that takes one step at a time, which then pays nothing for them."""
+    """None for a policy that takes one step at a time, which then spends no time on them."""
     drawable: Rows | None = None
     """The rows that may be drawn. None: all."""
     policy: PolicyStep | None = field(default=None, metadata={"static": True})

@@ -50,7 +50,7 @@ class Answers(NamedTuple):
     """The same at training steps, if these are held out."""
 
 
-Player: TypeAlias = tuple[Pen, str, Answers]
+PolicyAnswers: TypeAlias = tuple[Pen, str, Answers]
 
 
 def columns(codec: ActionCodec, action: Action) -> list[Column]:
@@ -109,15 +109,18 @@ def ask(trained: "Trained", dataset: Dataset, normalized: bool) -> Answers:
 
 
 def comparison(
-    easel: Easel, players: Sequence[Player], labels: Sequence[str] | None, beside: Content = None
+    easel: Easel,
+    policies: Sequence[PolicyAnswers],
+    labels: Sequence[str] | None,
+    beside: Content = None,
 ) -> Content:
     """Of policies that were asked about the same steps, in the same spaces."""
-    answers, figures = players[0][2], [beside]
+    answers, figures = policies[0][2], [beside]
     steps, kind = min(answers.first, TRACED), "held-out " if answers.in_training else ""
     for number, shown in enumerate(answers.shown[:MAX_COLUMNS]):
-        taken = [(pen, each.taken[number].values) for pen, _, each in players]
+        taken = [(pen, each.taken[number].values) for pen, _, each in policies]
         scores = [
-            f"{name}: " * (len(players) > 1) + _scores(each, number) for _, name, each in players
+            f"{name}: " * (len(policies) > 1) + _scores(each, number) for _, name, each in policies
         ]
         title = f"{shown.name}, how often"
         chart = easel.small(partial(spread, shown=shown, taken=taken, labels=labels), title)
@@ -126,7 +129,7 @@ def comparison(
             title = f"{shown.name}, step by step"
             chart = easel.small(partial(_trace, shown=shown, taken=taken, steps=steps), title)
             figures.append(markup.figure(title, chart, f"In the first {kind}episode"))
-    key = [(DEMONSTRATED, "Demonstrations"), *((pen, name) for pen, name, _ in players)]
+    key = [(DEMONSTRATED, "Demonstrations"), *((pen, name) for pen, name, _ in policies)]
     return [charts.legend(key), markup.grid(figures), left_out(answers.shown)]
 
 

@@ -5,11 +5,11 @@ import io
 from PIL import Image
 
 from tutelage.core.words import counted
+from tutelage.envs.episodes import turns
 from tutelage.envs.make import EnvSettings
-from tutelage.envs.play import turns
 from tutelage.envs.rendering import rendering_stepper
 from tutelage.envs.video.film import Camera
-from tutelage.judge.greedy import check_playable, greedy_player
+from tutelage.judge.greedy import check_fits_env, greedy_controller
 from tutelage.nets.trained import Trained
 from tutelage.reporting import markup
 from tutelage.reporting.markup import Content, Html, tag
@@ -24,10 +24,10 @@ def clip(title: Content, trained: Trained, env: EnvSettings) -> Html:
     """The start of one episode. A reader who has asked for less motion sees its first frame."""
     film, rewards = io.BytesIO(), []
     with rendering_stepper(env) as stepper:
-        check_playable(trained.blueprint, stepper)
+        check_fits_env(trained.blueprint, stepper)
         with Camera(stepper, film, "webp", FPS, PIXELS) as camera:
             for _, (_, _, outcome, _) in turns(
-                stepper, camera.watching(greedy_player(trained)), 1, SEED
+                stepper, camera.watching(greedy_controller(trained)), 1, SEED
             ):
                 rewards.append(float(outcome.reward.sum()))
                 if camera.seconds >= SECONDS:
@@ -39,7 +39,7 @@ def clip(title: Content, trained: Trained, env: EnvSettings) -> Html:
     picture = tag(
         "picture.clip",
         tag("source", media="(prefers-reduced-motion: reduce)", srcset=calm),
-        tag("img", src=moving, alt=f"The policy playing {env.name}"),
+        tag("img", src=moving, alt=f"The policy acting in {env.name}"),
     )
     length = counted(steps, "step")
     ended = steps == len(rewards) and (outcome.terminated | outcome.truncated).any()

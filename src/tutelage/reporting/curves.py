@@ -24,11 +24,11 @@ class Band(NamedTuple):
     high: Values
 
 
-def curve_of(log: Log, metric: str, axis: Axis, before_playing: bool = False) -> Curve | None:
+def curve_of(log: Log, metric: str, axis: Axis, offline_only: bool = False) -> Curve | None:
     if (column := log.columns.get(metric)) is None:
         return None
     rows, y = column
-    if before_playing:
+    if offline_only:
         early = log.clock["env_steps"][rows] == 0
         rows, y = rows[early], y[early]
     return _ordered(log, rows, y, axis) if len(rows) else None

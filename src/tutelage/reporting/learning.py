@@ -17,7 +17,7 @@ from tutelage.reporting.log import Axis
 from tutelage.reporting.markup import Content, tag
 from tutelage.reporting.runs import Group, Run
 
-EVALUATED, PLAYED, STAGE = "eval/return_mean", "train/return_mean", "stage"
+EVALUATED, TRAINED, STAGE = "eval/return_mean", "train/return_mean", "stage"
 INTERVAL = "eval/return_low", "eval/return_high"
 
 AXIS_NAMES: dict[Axis, str] = {
@@ -56,13 +56,13 @@ class Panel(NamedTuple):
         curve = curve_of(run.log, self.metric, self.axis, self.early)
         if curve is None or self.axis != "env_steps" or self.metric.startswith("eval/"):
             return curve
-        played = curve.x > 0
-        return Curve(curve.x[played], curve.y[played]) if played.any() else None
+        online = curve.x > 0
+        return Curve(curve.x[online], curve.y[online]) if online.any() else None
 
 
 def return_metric(groups: Sequence[Group]) -> str:
     logs = [run.log for group in groups for run in group.runs]
-    return EVALUATED if any(EVALUATED in log.columns for log in logs) else PLAYED
+    return EVALUATED if any(EVALUATED in log.columns for log in logs) else TRAINED
 
 
 def draw(
@@ -142,12 +142,12 @@ def metrics(easel: Easel, groups: Sequence[Group], notes: list[str]) -> Content:
 
     def heading(panel: Panel) -> str:
         if panel.early:
-            return "Before playing"
+            return "Before online training"
         if panel.metric.partition("/")[0] in judges:
             return "Discriminator"
         return "Losses" if panel.metric.endswith("loss") else "Other metrics"
 
-    headings = ["Discriminator", "Losses", "Other metrics", "Before playing"]
+    headings = ["Discriminator", "Losses", "Other metrics", "Before online training"]
     kinds: list[tuple[Axis, bool]] = [("env_steps", False), ("updates", False), ("updates", True)]
     panels = [Panel(name, *kind) for name in sorted(names) for kind in kinds]
     panels = [p for p in panels if not (p.early and "eval/" in p.metric) and _shows(groups, p)]

@@ -23,7 +23,7 @@ MAX_POLICIES = 4
 
 class RunsPage:
     def __init__(self, paths: Sequence[Path], inputs: RunInputs) -> None:
-        self._all, self._belongings, self._easel = read_groups(paths), inputs, Easel()
+        self._all, self._inputs, self._easel = read_groups(paths), inputs, Easel()
         self.groups = self._all[:MAX_PENS]
         self._runs = [run for group in self._all for run in group.runs]
         self._about: dict[str, list[str]] = defaultdict(list)
@@ -57,7 +57,7 @@ class RunsPage:
 
     def html(self, clip: bool) -> Html:
         known = [(run.written, run.config, run.path, run.path.resolve()) for run in self._runs]
-        with Mask(known, self._belongings.given).applied():
+        with Mask(known, self._inputs.given).applied():
             return self._html(clip)
 
     def _html(self, clip: bool) -> Html:
@@ -66,7 +66,7 @@ class RunsPage:
         for group in groups[:MAX_POLICIES]:
             if clip or group.number in self._data:
                 with self._or_note(group, "The policy is not shown."):
-                    policies.append((group, self._belongings.policy(group.runs[0])))
+                    policies.append((group, self._inputs.policy(group.runs[0])))
         if groups[MAX_POLICIES:]:
             self._general.append(f"Only the first {MAX_POLICIES} policies are shown acting.")
         if self._all[MAX_PENS:]:
@@ -113,22 +113,22 @@ class RunsPage:
         figures = []
         for group, trained in policies:
             with self._or_note(group, "There is no clip."):
-                if (env := self._belongings.env(group.runs[0])) is not None:
-                    figures.append(clips.clip(f"{group.runs[0].name}, playing", trained, env))
+                if (env := self._inputs.env(group.runs[0])) is not None:
+                    figures.append(clips.clip(f"{group.runs[0].name}, acting", trained, env))
         return figures
 
     def _answers(
         self, policies: Sequence[tuple[Group, Trained]]
-    ) -> list[tuple[list[actions.Player], Sequence[str] | None]]:
+    ) -> list[tuple[list[actions.PolicyAnswers], Sequence[str] | None]]:
         """The policies that were asked about the same steps, and the names of the choices."""
-        alike: dict[object, list[actions.Player]] = defaultdict(list)
+        alike: dict[object, list[actions.PolicyAnswers]] = defaultdict(list)
         labels = {}
         for group, trained in policies:
             dataset, run = self._data.get(group.number), group.runs[0]
             if dataset is None or dataset.action_space is None:
                 continue
             with self._or_note(group, "Its actions are not compared."):
-                normalized = (self._belongings.units(run) or dataset.action_units) == "normalized"
+                normalized = (self._inputs.units(run) or dataset.action_units) == "normalized"
                 held = held_out_of(run.path, dataset)
                 ordered = in_order(dataset, dict(trained.blueprint.columns), "the policy")
                 answers = actions.ask_held_out(trained, ordered, normalized, held)

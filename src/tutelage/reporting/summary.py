@@ -10,7 +10,7 @@ from tutelage.maths.statistics import mean_interval
 from tutelage.reporting import markup
 from tutelage.reporting.charts import MAX_PENS, Pen
 from tutelage.reporting.curves import curve_of, thin
-from tutelage.reporting.learning import EVALUATED, INTERVAL, PLAYED
+from tutelage.reporting.learning import EVALUATED, INTERVAL, TRAINED
 from tutelage.reporting.markup import Content, number, span, tag
 from tutelage.reporting.masking import current, told_apart
 from tutelage.reporting.runs import Group, Run
@@ -18,7 +18,7 @@ from tutelage.training.health import LastingWin
 
 HEADLINES = {
     EVALUATED: "Final return",
-    PLAYED: "Final return in training",
+    TRAINED: "Final return in training",
 }
 """The first of these that a run has logged stands for its result."""
 
@@ -130,8 +130,8 @@ def _facts(group: Group) -> dict[str, Fact]:
         float(np.mean([run.log.end(axis) for run in runs]))
         for axis in (group.axis, "updates", "seconds")
     )
-    playing = group.axis == "env_steps"
-    remark = f"played, with {updates:,.0f} updates" if playing else "updates"
+    online = group.axis == "env_steps"
+    remark = f"online, with {updates:,.0f} updates" if online else "updates"
     time = Fact(_duration(seconds), "for each seed" if runs[1:] else None)
     return facts | {"Steps": Fact(f"{steps:,.0f}", remark), "Time": time}
 

@@ -1,5 +1,5 @@
 """Generative adversarial imitation (Ho and Ermon, 2016): a discriminator learns to tell
-demonstrated steps from played ones, and the policy is paid for those that it takes for
+demonstrated steps from collected ones, and the policy is rewarded for those that it takes for
 demonstrated. The penalty and the absorbing state are those of Kostrikov et al. (2019)."""
 
 from dataclasses import dataclass

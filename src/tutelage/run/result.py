@@ -36,7 +36,7 @@ class Run:
         return os.fspath(self.path)
 
     def __str__(self) -> str:
-        played = f" and {self.env_steps:,} environment steps" if self.env_steps else ""
+        collected = f" and {self.env_steps:,} environment steps" if self.env_steps else ""
         rows = {}
         if self.evaluation is not None:
             rows["Policy's return"] = str(self.evaluation)
@@ -44,7 +44,7 @@ class Run:
             rows["Demonstrations' return"] = f"{self.demonstration_return:.5g}"
         rows |= self._agreement()
         rows["Saved in"] = str(self.path)
-        heading = f"Made {self.updates:,} updates{played} in {self.seconds:.1f} s"
+        heading = f"Made {self.updates:,} updates{collected} in {self.seconds:.1f} s"
         lines = [f"  {name:<24}{text}" for name, text in rows.items()]
         return "\n".join([f"{heading}{_REASONS[self.stopped]}.", *lines])
 

@@ -97,8 +97,8 @@ class Session:
             self.current = self._assemble(first, resumed)  # Its environments may be closed.
         if settings.workers and resources.cluster is not None and not resources.cluster.used:
             self._display.warn(
-                "The workers have nothing to do: they play for a learner, and read a Source that "
-                "asks for its worker_index. Leave `workers` out."
+                "The workers have nothing to do: they collect for a learner, and read a Source "
+                "that asks for its worker_index. Leave `workers` out."
             )
 
     @property
@@ -164,7 +164,7 @@ class Session:
             self._display.warn(f"{what} ended before its first update. {remedy}")
         if loop.metrics.get("guard/promotions", 0) == 0 and stage.settings.guard.get("episodes"):
             self._display.note(
-                f"No new policy has won a trial, so the starting one is still in charge. {remedy}"
+                f"No new policy has won a trial, so the starting one is still deployed. {remedy}"
             )
         recordings = self._resources.recordings
         returns = None if recordings is None else recordings.dataset.returns

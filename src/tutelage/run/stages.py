@@ -62,9 +62,9 @@ def _in_words(stage: Settings) -> str:
     name, learner = registry.name_of(stage.algo), stage.learner
     if not plan.is_online(stage.algo):
         return f"{name} learns from the data, for {stage.steps:,} updates."
-    text = f"{name} plays for {stage.steps:,} steps."
-    if paid := [name for name, entry in stage.rewards.items() if entry["weight"]]:
-        text += f" Its reward: {' and '.join(paid).replace('env', 'that of the environment')}."
+    text = f"{name} trains online for {stage.steps:,} steps."
+    if weighted := [name for name, entry in stage.rewards.items() if entry["weight"]]:
+        text += f" Its reward: {' and '.join(weighted).replace('env', 'that of the environment')}."
     if hold := learner.get("actor_hold"):
         text += f" For {hold:,} updates the policy is frozen, and only the critics learn."
     if share := learner.get("demo_share"):
@@ -72,13 +72,13 @@ def _in_words(stage: Settings) -> str:
     if (level := stage.tether.get("level")) is not None:
         text += f" It imitates the data while its episodes earn less than {level:g}."
     if trials := stage.guard.get("episodes"):
-        text += f" A new policy takes charge only by winning a trial of {trials} episodes."
+        text += f" A new policy is deployed only by winning a trial of {trials} episodes."
     return text
 
 
 def _steps_like(last: Settings, before: Sequence[Settings]) -> int:
-    playing = plan.is_online(last.algo)
-    return sum(stage.steps or 0 for stage in before if plan.is_online(stage.algo) == playing)
+    online = plan.is_online(last.algo)
+    return sum(stage.steps or 0 for stage in before if plan.is_online(stage.algo) == online)
 
 
 def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
@@ -92,10 +92,12 @@ def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
             "a preset: before it, name a learner and its `rewards`."
         )
     own = fields.build(Settings, given, f"stages.{number}.")
-    playing = plan.is_online(own.algo)
-    alike = playing == plan.is_online(run.algo)
-    if playing and not alike:
-        raise InputError(f"Stage {number} plays, so the last stage must too. Split the run.")
+    online = plan.is_online(own.algo)
+    alike = online == plan.is_online(run.algo)
+    if online and not alike:
+        raise InputError(
+            f"Stage {number} trains online, so the last stage must too. Split the run."
+        )
     every = run.evaluation.every if alike or run.evaluation.every == 0 else None
     values = {key: getattr(own, key) for key in OF_A_STAGE}
     values["statistics"] = own.statistics or ("none" if run.statistics == "none" else None)
@@ -103,7 +105,7 @@ def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
         run,
         **values,
         stages=None,
-        record=run.record and playing,
+        record=run.record and online,
         evaluation=dataclasses.replace(run.evaluation, every=every),
         stop_at_return=None,
         log_every=run.log_every if alike else None,

@@ -22,7 +22,7 @@ from tutelage.data.pixels import pixel_ranges
 from tutelage.data.rows import Unflagged
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
-from tutelage.judge.greedy import check_playable
+from tutelage.judge.greedy import check_fits_env
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.run import action_bounds
@@ -98,7 +98,7 @@ def adopt_blueprint(
             f"The earlier policy acts in {spaces.summary(mine.space)}. Leave action_bounds out."
         )
     if stepper is not None:
-        check_playable(earlier, stepper)
+        check_fits_env(earlier, stepper)
         theirs = stepper.actions
         if online and mine.space != theirs.space and settings.action_bounds is None:
             difference = (

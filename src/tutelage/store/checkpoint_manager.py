@@ -57,7 +57,7 @@ class CheckpointManager:
         resume: Mapping[str, Any],
         judged: Snapshot | None,
     ) -> None:
-        """`judged` is a policy whose evaluation is not over, and would be played again."""
+        """`judged` is a policy whose evaluation is not over, and would be run again."""
         plain = self._best_score is None or self._stage is not None
         best_steps = last.steps if plain else self._best_steps
         resume = {

@@ -1,4 +1,4 @@
-"""Recording all that a learner plays, as datasets inside its run folder.
+"""Recording all that a learner collects, as datasets inside its run folder.
 
 Each part is a whole dataset, so the folder can be read at any time. It is named by the run's steps.
 The episodes that are unfinished at a checkpoint go into a hidden part, which is shown only if the
@@ -17,7 +17,7 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.own import parquet_writer
-from tutelage.envs.play import EpisodeBuilder, Turn
+from tutelage.envs.episodes import EpisodeBuilder, Turn
 from tutelage.envs.stepper import Stepper
 from tutelage.store.layout import EXPERIENCE, PART
 from tutelage.system import files
@@ -53,7 +53,7 @@ class Experience:
             self._episodes += self._builders[worker].cut_short()
 
     def write(self, run: Path) -> None:
-        """Write all that was played. That comes before the checkpoint which counts on it."""
+        """Write all that was collected. That comes before the checkpoint which counts on it."""
         self._write_finished(run)
         unfinished = [each for builder in self._builders.values() for each in builder.unfinished()]
         hidden = run / EXPERIENCE / f"{HIDDEN}until-{self._steps:09d}"
@@ -88,7 +88,7 @@ def forget_unfinished_before(run: Path, steps: int) -> None:
 
 def end_at(run: Path, steps: int) -> None:
     """Make the experience that of the checkpoint at `steps`, where the run stops or goes on from.
-    What was played later is forgotten, or the same steps could be stored again."""
+    What was collected later is forgotten, or the same steps could be stored again."""
     for part, hidden, until in _parts(run):
         if hidden and until == steps:
             part.replace(_new_part(run, steps))

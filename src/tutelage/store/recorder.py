@@ -1,4 +1,4 @@
-"""Keeping what is played as a dataset, of which a kill loses only the last few seconds."""
+"""Keeping what is collected as a dataset, of which a kill loses only the last few seconds."""
 
 import threading
 import time
@@ -10,13 +10,13 @@ import numpy as np
 from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.data.formats.own.growing import GrowingDataset
-from tutelage.envs.play import Turn, episode_of
+from tutelage.envs.episodes import Turn, episode_of
 from tutelage.system import stopping
 
 SAVE_SECONDS = 1.0
 
 WORTH_SECONDS = 3.0
-"""An unfinished episode is kept too, as a truncated one, once it has been played for this long."""
+"""An unfinished episode is kept too, as a truncated one, once it has gone on for this long."""
 
 PIECE_STEPS, HELD_BYTES = 10_000, 16 * 2**20
 """It is saved in pieces of at most about this size, so that no step is written for ever again."""
@@ -91,7 +91,7 @@ class Recorder:
                 else:
                     attempt.turns.append(turn)
                     attempt.seconds = time.monotonic() - attempt.began
-        if self._waiting_bytes > HELD_BYTES:  # Play is faster than the disk.
+        if self._waiting_bytes > HELD_BYTES:  # Steps come faster than the disk.
             with stopping.held():
                 self._save()
         if self._failure:

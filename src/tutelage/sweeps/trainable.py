@@ -38,7 +38,7 @@ class Running(tune.Trainable):
         os.environ["PJRT_NPROC"] = str(math.ceil(cpus))  # XLA would take a thread for each core.
         if not ray.get_gpu_ids():
             os.environ["JAX_PLATFORMS"] = "cpu"
-        self._parcel = job
+        self._job = job
         self._thread: TrialThread | None = None
 
     def cleanup(self) -> None:
@@ -76,7 +76,7 @@ class TutelageRun(Running):
             )
 
     def _work(self, thread: TrialThread) -> Report:
-        base, out = payload.unpack(self._parcel)
+        base, out = payload.unpack(self._job)
         values = combine(base, self.config)
         settings, run = to_settings(values), out / self.trial_id
         evaluated = settings.env.id is not None and settings.evaluation.every != 0

@@ -26,7 +26,7 @@ class SweepTrial(Running):
         return self._thread.next(BEAT_SECONDS) or {"begun": True}
 
     def _work(self, thread: TrialThread) -> Report:
-        folder: SweepFolder = payload.unpack(self._parcel)
+        folder: SweepFolder = payload.unpack(self._job)
         trial = Trial(*self.config["trial"])
         if not is_sweep(folder.path):  # A machine that has joined since they were all asked.
             raise InputError(f"{folder.path} is not shared with the machine of this trial.")

@@ -1,7 +1,7 @@
 """Giving a private Ray to a user's code that would start one with Ray's own defaults.
 
 Ray starts itself on first use by calling `ray.init`, so that function is replaced for a while.
-Code that does not import Ray pays nothing, since Ray is not imported here either.
+Code that does not import Ray loses no time, since Ray is not imported here either.
 """
 
 import functools

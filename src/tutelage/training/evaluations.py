@@ -1,4 +1,4 @@
-"""Evaluations during a run: one at a time, each credited to the policy that was played."""
+"""Evaluations during a run: one at a time, each credited to the policy that it rolled out."""
 
 import statistics
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Protocol
 
 from tutelage.config.settings import Settings
 from tutelage.envs.stepper import Stepper
-from tutelage.judge.greedy import greedy_player
+from tutelage.judge.greedy import greedy_controller
 from tutelage.judge.rollouts import EpisodeRunner, Evaluation
 from tutelage.nets.trained import Trained
 from tutelage.store.checkpoint_manager import Snapshot
@@ -23,14 +23,14 @@ class Evaluator(Protocol):
 
 
 class InProcess:
-    """Plays when it is asked for the result. `learners` gives what the learner plays in."""
+    """Runs when it is asked for the result. `learners` gives what the learner trains in."""
 
     def __init__(self, stepper: Stepper, learners: Callable[[], Stepper | None]) -> None:
         self._runner, self._learners = EpisodeRunner(stepper), learners
 
     def start(self, trained: Trained, episodes: int, seed: int) -> None:
-        self._play: Callable[[], Evaluation] = lambda: self._runner.evaluate(
-            greedy_player(trained), episodes, seed
+        self._evaluate: Callable[[], Evaluation] = lambda: self._runner.evaluate(
+            greedy_controller(trained), episodes, seed
         )
 
     def result(self, wait: bool) -> Evaluation:
@@ -38,14 +38,14 @@ class InProcess:
         if ours.count == 1 and not ours.follows_seed and theirs and ours.first_start is not None:
             # A single copy has no other to be compared with, but for those of the learner.
             self._runner.alone |= ours.first_start == theirs.first_start
-        return self._play()
+        return self._evaluate()
 
 
 class Evaluations:
     def __init__(self, evaluator: Evaluator, settings: Settings) -> None:
         self._evaluator, self._settings = evaluator, settings
         self.in_background = settings.evaluation.workers > 0
-        self.playing: Snapshot | None = None
+        self.pending: Snapshot | None = None
         self.latest: Evaluation | None = None
         self.recent: list[float] = []
         """The mean returns that the smoothed one is the mean of."""
@@ -58,21 +58,21 @@ class Evaluations:
         self.reached = self.in_background and self._meets_target()
 
     def start(self, snapshot: Snapshot) -> None:
-        """A policy that a guard has kept in charge is not played from the same starts again."""
+        """A policy that a guard has kept deployed is not evaluated from the same starts again."""
         episodes, seed = self._settings.evaluation.episodes, EVALUATION_SEED + self._settings.seed
         actor = snapshot.trained.networks.actor
         self._known = self.latest if actor is self._actor else None
         if self._known is None:
             self._evaluator.start(snapshot.trained, episodes, seed)
-        self.playing, self._actor = snapshot, actor
+        self.pending, self._actor = snapshot, actor
 
     def result(self, wait: bool) -> Evaluation | None:
-        """Of the evaluation that is being played, if it is over."""
-        return None if self.playing is None else self._known or self._evaluator.result(wait)
+        """Of the evaluation that is under way, if it is over."""
+        return None if self.pending is None else self._known or self._evaluator.result(wait)
 
     def count(self, found: Evaluation) -> dict[str, float]:
         """Take that result in, and give its metrics."""
-        self.playing, self.latest = None, found
+        self.pending, self.latest = None, found
         self.recent = [*self.recent, found.return_mean][-self._settings.evaluation.smoothing :]
         self.reached |= self._meets_target()
         line = {

@@ -29,7 +29,7 @@ SLICE_SECONDS = 0.25
 
 
 class Driver(Protocol):
-    """Feeds a learner. Its result must not depend on how its steps are sliced."""
+    """Trains a learner. Its result must not depend on how its steps are sliced."""
 
     @property
     def steps(self) -> int: ...
@@ -217,7 +217,7 @@ class Loop:
         if (
             not stop
             and self._evaluations is not None
-            and (self._evaluations.playing or not evaluated)
+            and (self._evaluations.pending or not evaluated)
         ):
             self._collect(wait=True)
             self._fall_due(evaluating=True)
@@ -243,9 +243,9 @@ class Loop:
 
     def _collect(self, wait: bool) -> None:
         evaluations = self._evaluations
-        if evaluations and (played := evaluations.playing) and (found := evaluations.result(wait)):
+        if evaluations and (pending := evaluations.pending) and (found := evaluations.result(wait)):
             with stopping.held():
-                self._tell(played, self._write(played, {}, found))
+                self._tell(pending, self._write(pending, {}, found))
 
     def _write(
         self, snapshot: Snapshot, line: dict[str, float], found: Evaluation | None
@@ -278,7 +278,7 @@ class Loop:
 
     def _save(self) -> None:
         stage, due, snapshot = self._stage, self._due, self._snapshot()
-        judged = None if self._evaluations is None else self._evaluations.playing
+        judged = None if self._evaluations is None else self._evaluations.pending
         if judged is not None and due is not None and judged.steps == snapshot.steps:
             judged = None  # The line that is due starts it again.
         resume = {

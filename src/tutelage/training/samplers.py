@@ -22,7 +22,7 @@ from tutelage.parts.table import Table, standardize
 from tutelage.parts.updater import BatchSource, Indices, Updater
 
 STATISTICS_EVERY = 256
-"""Steps between changes of the observation statistics, for a learner from replay."""
+"""Steps between changes of the observation statistics, for an off-policy learner."""
 
 Supply = Callable[[Table], BatchSource]
 

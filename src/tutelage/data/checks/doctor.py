@@ -104,8 +104,8 @@ def _other_task(survey: Survey, rules: Rules) -> Iterator[str]:
             low, high = (np.ravel(end).astype(float) for end in (space.low, space.high))
             if found.image:
                 low, high = low.min(keepdims=True), high.max(keepdims=True)
-            slack = 0.05 * (found.high - found.low) + 1e-5
-            columns = np.flatnonzero((found.low < low - slack) | (found.high > high + slack))
+            margin = 0.05 * (found.high - found.low) + 1e-5
+            columns = np.flatnonzero((found.low < low - margin) | (found.high > high + margin))
             beyond += [(found, column, low[column], high[column]) for column in columns.tolist()]
     if beyond:
         found, column, low, high = beyond[0]
@@ -113,7 +113,7 @@ def _other_task(survey: Survey, rules: Rules) -> Iterator[str]:
             f"{counted(len(beyond), 'column')} of the observations cannot come from {rules.name}: "
             f"{found.name(column)} spans {found.low[column]:.4g} to {found.high[column]:.4g}, and "
             f"its bounds are {low:.4g} to {high:.4g}. If they were standardised or rescaled, a "
-            "policy needs the same when it plays: add that wrapper with --set env.wrappers=[NAME]."
+            "policy needs the same when it acts: add that wrapper with --set env.wrappers=[NAME]."
         )
 
 
@@ -142,7 +142,7 @@ def _other_limit(survey: Survey, rules: Rules) -> Iterator[str]:
         if (cut | symptoms.false_terminations(survey, limit)).sum() > 1:
             yield (
                 f"The episodes are cut at {longest:,} steps, but those of {rules.name} at "
-                f"{limit:,}, so their returns do not compare. To play as in the recording, pass "
+                f"{limit:,}, so their returns do not compare. To run as in the recording, pass "
                 f"{setting}."
             )
 

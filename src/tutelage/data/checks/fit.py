@@ -113,8 +113,8 @@ def outside(
     values: Float[np.ndarray, "steps dimensions"], actions: ActionCodec, units: ActionUnits | None
 ) -> Bool[np.ndarray, "steps dimensions"]:
     low, high = (-1.0, 1.0) if units == "normalized" else (actions.low, actions.high)
-    slack = 1e-5 * (1.0 if units == "normalized" else actions.scale)
-    return np.asarray((values < low - slack) | (values > high + slack))
+    margin = 1e-5 * (1.0 if units == "normalized" else actions.scale)
+    return np.asarray((values < low - margin) | (values > high + margin))
 
 
 def steps_against_their_masks(episodes: Sequence[Episode], actions: ActionCodec) -> int:

@@ -65,7 +65,7 @@ def _sample(
     lengths = np.array([len(episode) for episode in episodes])
     steps = np.unique(np.linspace(0, lengths.sum() - 1, MOST_ROWS).astype(int))
     owners = np.searchsorted(lengths.cumsum(), steps, side="right")
-    seen, after, done, paid = [], [], [], []
+    seen, after, done, rewards = [], [], [], []
     for number in np.unique(owners).tolist():
         episode = episodes[number]
         own = steps[owners == number] - lengths[:number].sum()
@@ -74,10 +74,10 @@ def _sample(
         seen.append(np.hstack([leaves[n][own].reshape(len(own), -1) for n in vectors]))
         after.append(np.hstack([leaves[n][following].reshape(len(own), -1) for n in vectors]))
         done.append(tree.take(episode.actions, own))
-        paid.append(np.zeros(len(own)) if episode.rewards is None else episode.rewards[own])
+        rewards.append(np.zeros(len(own)) if episode.rewards is None else episode.rewards[own])
     continuous, discrete = actions.separate(tree.concatenate(done))
     choices = [(column[:, None] == np.unique(column)[:64]) for column in discrete.T]
-    results = np.column_stack([continuous, *choices, np.concatenate(paid)]).astype(float)
+    results = np.column_stack([continuous, *choices, np.concatenate(rewards)]).astype(float)
     spread = results.std(axis=0)
     results = (results - results.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
     return np.vstack(seen).astype(float), np.vstack(after).astype(float), results

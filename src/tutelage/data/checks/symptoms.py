@@ -52,18 +52,18 @@ def false_terminations(survey: Survey, limit: int | None) -> Bool[np.ndarray, " 
 
 
 def _end_is_the_tasks_own(episodes: Sequence[Episode]) -> bool:
-    """Whether equally long episodes see a clock or a goal, or are paid for reaching their end."""
+    """Whether equally long episodes see a clock or a goal, or are rewarded at their end."""
     lasts = [_row(episode, -1) for episode in episodes[:8]]
     signs = np.all([last == lasts[0] for last in lasts], axis=0)
     for episode in episodes[:8]:
         for step in np.linspace(0, len(episode) - 2, 32).astype(int).tolist():
             signs &= _row(episode, step) != lasts[0]
-    paid = [
+    rewarded = [
         np.abs(e.rewards[-1] - e.rewards[-2]) > 3 * np.ptp(e.rewards[:-1])
         for e in episodes
         if e.rewards is not None
     ]
-    return bool(signs.any()) or 2 * sum(paid) > len(episodes)
+    return bool(signs.any()) or 2 * sum(rewarded) > len(episodes)
 
 
 def ends_are_scattered(survey: Survey, limit: int | None) -> bool:
@@ -130,7 +130,7 @@ def duplicates(episodes: Sequence[Episode]) -> dict[int, int]:
 
 
 def _would_not_recur(episode: Episode) -> bool:
-    """In a small world of a few states, good play takes the same path again and again."""
+    """In a small world of a few states, a good policy takes the same path again and again."""
     if _whole_numbers(episode) and len(episode) < 50:
         return False
     steps = np.linspace(0, len(episode) - 1, min(len(episode), 64)).astype(int).tolist()

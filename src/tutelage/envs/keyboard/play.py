@@ -9,10 +9,10 @@ import gymnasium
 from tutelage.core.episode import Episode
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import SEED_STRIDE
+from tutelage.envs.controllers import Controller
+from tutelage.envs.episodes import Turn, turns
 from tutelage.envs.keyboard.keys import choose_controls
 from tutelage.envs.keyboard.window import Hint, Window
-from tutelage.envs.play import Turn, turns
-from tutelage.envs.players import Player
 from tutelage.envs.rendering import render
 from tutelage.envs.rules import first_env
 from tutelage.envs.stepper import Stepper
@@ -80,7 +80,7 @@ class Session:
 
     def _attempt(self, seed: int) -> None:
         self._steps, self._return = 0, 0.0
-        for _, turn in turns(self._stepper, Player(self._act), 1, seed):
+        for _, turn in turns(self._stepper, Controller(self._act), 1, seed):
             self._steps, self._return = self._steps + 1, self._return + turn.outcome.reward[0]
             self._recorder.add(turn)
         self._news = f"Last episode: return {self._return:.5g} in {self._steps:,} steps."

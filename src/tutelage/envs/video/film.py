@@ -1,4 +1,4 @@
-"""Filming a player, at the speed at which its environment asks to be shown."""
+"""Filming a controller, at the speed at which its environment asks to be shown."""
 
 import importlib.util
 import math
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 
 from tutelage.core.errors import missing_extra
 from tutelage.core.tree import Tree
-from tutelage.envs.players import Player
+from tutelage.envs.controllers import Controller
 from tutelage.envs.rendering import render
 from tutelage.envs.rules import first_env
 from tutelage.envs.stepper import Stepper
@@ -30,7 +30,7 @@ MOVIES, ANIMATIONS = (".mp4", ".webm"), (".gif", ".webp")
 
 
 class Camera:
-    """Films what a player sees before it acts. Steps are skipped to keep under `fastest`, and
+    """Films what a controller sees before it acts. Steps are skipped to keep under `fastest`, and
     every frame gets the size of the first, within `largest`."""
 
     def __init__(
@@ -69,14 +69,14 @@ class Camera:
     def seconds(self) -> float:
         return self._steps / self._rate
 
-    def watching(self, player: Player) -> Player:
+    def watching(self, controller: Controller) -> Controller:
         def act(view: View) -> Tree:
             if self._steps % self._stride == 0:
                 self._shoot()
             self._steps += 1
-            return player.act(view)
+            return controller.act(view)
 
-        return player._replace(act=act)
+        return controller._replace(act=act)
 
     def _shoot(self) -> None:
         from PIL import Image
@@ -99,8 +99,8 @@ def output_for(path: Path, force: bool) -> Output:
 
 
 @contextmanager
-def filming(output: Output, stepper: Stepper, player: Player) -> Iterator[Player]:
-    """The same player, filmed. The file appears only if all goes well."""
+def filming(output: Output, stepper: Stepper, controller: Controller) -> Iterator[Controller]:
+    """The same controller, filmed. The file appears only if all goes well."""
     kind = output.path.suffix.lower()[1:]
     with output.written() as file, Camera(stepper, file, kind) as camera:
-        yield camera.watching(player)
+        yield camera.watching(controller)

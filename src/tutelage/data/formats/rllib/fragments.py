@@ -92,9 +92,9 @@ def _batch(state: _State) -> Record | None:
         return None
     steps = count_rows(actions, "actions")
     observations, rewards = _steps(state.observations, "obs"), _steps(state.rewards, "rewards")
-    seen, paid = (0 if v is None else count_rows(v) for v in (observations, rewards))
-    if (seen, paid) != (steps + 1, steps):
-        raise ValueError(f"{steps} actions come with {seen} observations and {paid} rewards")
+    seen, rewarded = (0 if v is None else count_rows(v) for v in (observations, rewards))
+    if (seen, rewarded) != (steps + 1, steps):
+        raise ValueError(f"{steps} actions come with {seen} observations and {rewarded} rewards")
     last = np.arange(steps) == steps - 1
     outputs = state.extra_model_outputs
     logged = outputs and outputs.action_logp and _steps(outputs.action_logp, "action_logp")

@@ -47,7 +47,7 @@ def write(dataset: Dataset, out: Path) -> list[str]:
             f"{dataset.name} has {dataset.steps:,} steps of {width:,} numbers, and a table holds "
             f"at most {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Choose another format."
         )
-    paid = any(episode.rewards is not None for episode in dataset)
+    rewarded = any(episode.rewards is not None for episode in dataset)
     header, unspelt = ["episode", "step"], dict[str, str]()
     for field, stem in (("observations", "obs"), ("actions", "action")):
         if (values := getattr(first, field)) is not None:
@@ -57,9 +57,9 @@ def write(dataset: Dataset, out: Path) -> list[str]:
                 pairs = zip(headers, own, strict=True)
                 unspelt |= {h: x for h, x in pairs if table_names.column_name(h, field) != x}
             header += headers
-    header += ["reward"] * paid + ["terminated", "truncated"]
+    header += ["reward"] * rewarded + ["terminated", "truncated"]
     names, listing = (None, None) if first.actions is None else _naming(dataset)
-    rows = (row for n, episode in enumerate(dataset) for row in _rows(n, episode, names, paid))
+    rows = (row for n, episode in enumerate(dataset) for row in _rows(n, episode, names, rewarded))
     lists = {LABELS: listing, NAMES: _as_json(unspelt) if unspelt else None}
     if lists := {name: text for name, text in lists.items() if text is not None}:
         header += lists
@@ -148,14 +148,16 @@ def _naming(dataset: Dataset) -> tuple[Sequence[str] | None, str | None]:
     return labels if plain else None, _as_json(labels)
 
 
-def _rows(number: int, episode: Episode, names: Sequence[str] | None, paid: bool) -> Iterator[Any]:
+def _rows(
+    number: int, episode: Episode, names: Sequence[str] | None, rewarded: bool
+) -> Iterator[Any]:
     steps = len(episode)
     columns = [_cells(episode.observations)]
     if names is not None:
         columns.append([names[int(action)]] for action in np.ravel(episode.actions))
     elif episode.actions is not None:
         columns.append(_cells(episode.actions))
-    if paid:
+    if rewarded:
         none = itertools.repeat([""], steps)
         columns.append(none if episode.rewards is None else _cells(episode.rewards))
     # With no actions, nothing else would tie the final observation to the steps before it.

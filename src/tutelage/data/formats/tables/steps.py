@@ -40,18 +40,18 @@ class Steps:
     warnings: list[str]
 
     def episodes(self) -> Iterator[Episode]:
-        for first, last, final, followed, paid, terminated, truncated, broken in self.spans:
+        for first, last, final, followed, rewarded, terminated, truncated, broken in self.spans:
             seen = tree.take(self.observations, slice(first, last + 1))
             if final and first == last:
                 continue  # A gap parts it from its episode.
             if followed:
                 after = tree.take(self.next_observations, slice(last, last + 1))
                 seen = tree.concatenate([seen, after])
-            elif first == last and self.actions is None and not paid:
+            elif first == last and self.actions is None and not rewarded:
                 continue  # A lone state is no step.
             steps = slice(first, last + 1 - final)
             actions = None if self.actions is None else tree.take(self.actions, steps)
-            rewards = self.rewards[steps] if self.rewards is not None and paid else None
+            rewards = self.rewards[steps] if self.rewards is not None and rewarded else None
             kind = Episode if terminated or truncated else BrokenOff if broken else Unflagged
             yield kind(seen, actions, rewards, terminated, truncated or not terminated)
 
@@ -132,10 +132,10 @@ def read_steps(sheet: Sheet, roles: Roles, labels: Sequence[str] | None, cutting
         ends, breaks = ends | gaps, breaks | gaps
     lasts = np.flatnonzero(ends)
     firsts = np.append(0, lasts[:-1] + 1)
-    paid = np.logical_or.reduceat(~rewards.empty & ~final, firsts)
-    expected = np.repeat(paid, lasts - firsts + 1)
+    rewarded = np.logical_or.reduceat(~rewards.empty & ~final, firsts)
+    expected = np.repeat(rewarded, lasts - firsts + 1)
     refuse(rewards.empty & expected & ~(final & ends), "reward")
-    if paid.any():
+    if rewarded.any():
         warn(
             _before(ends) & ~expected & ~final,
             "this episode has no rewards, like {} in all. Fill them in.",
@@ -144,7 +144,7 @@ def read_steps(sheet: Sheet, roles: Roles, labels: Sequence[str] | None, cutting
         warnings.append(one_episode(sheet.name))
     closing = lasts - final[lasts]
     facts = (
-        *(firsts, lasts, final[lasts], ~after.empty[lasts] & ~final[lasts], paid),
+        *(firsts, lasts, final[lasts], ~after.empty[lasts] & ~final[lasts], rewarded),
         *(flag[lasts] | flag[closing] for flag in (terminated, truncated)),
         breaks[lasts],
     )

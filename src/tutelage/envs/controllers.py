@@ -1,4 +1,4 @@
-"""Who can play: anything that answers a View with a row of actions for each environment."""
+"""Controllers: anything that answers a View with a row of actions for each environment."""
 
 import inspect
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from tutelage.envs.faults import FAULTS, quote
 from tutelage.envs.views import View
 
 
-class Player(NamedTuple):
+class Controller(NamedTuple):
     act: Callable[[View], Tree]
     begin: Callable[[Bool[np.ndarray, " envs"], Int[np.ndarray, " envs"]], object] = lambda *_: None
     """Told which slots are about to make an episode's first decision, with a seed for each. It is
@@ -70,7 +70,7 @@ class Asked:
         return layout.join(leaves)
 
 
-def function_player(policy: Any, actions: ActionCodec, agents: int = 1) -> Player:
+def function_controller(policy: Any, actions: ActionCodec, agents: int = 1) -> Controller:
     """It is asked only about slots that decide. One with `reset` must act in a single slot."""
     asked = Asked(policy, actions, "policy")
     if asked.remembers and agents > 1:
@@ -88,12 +88,12 @@ def function_player(policy: Any, actions: ActionCodec, agents: int = 1) -> Playe
             [asked(view.row(i)) if deciding is None or deciding[i] else ignored for i in slots]
         )
 
-    return Player(act, lambda fresh, _: asked.reset() if fresh.any() else None)
+    return Controller(act, lambda fresh, _: asked.reset() if fresh.any() else None)
 
 
-def random_player(actions: ActionCodec, seed: int) -> Player:
+def random_controller(actions: ActionCodec, seed: int) -> Controller:
     rng = np.random.default_rng([seed, 1])
-    return Player(lambda view: actions.decode(random_actions(actions, view, rng)))
+    return Controller(lambda view: actions.decode(random_actions(actions, view, rng)))
 
 
 def random_actions(actions: ActionCodec, view: View, rng: np.random.Generator) -> Action:

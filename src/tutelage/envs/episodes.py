@@ -1,4 +1,4 @@
-"""Playing whole episodes, to record them or to judge the player."""
+"""Rolling out whole episodes, to record them or to evaluate the controller."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,8 +10,8 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import SEED_STRIDE
+from tutelage.envs.controllers import Controller
 from tutelage.envs.pending import Pending
-from tutelage.envs.players import Player
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import Outcome, View
 from tutelage.system import stopping
@@ -28,16 +28,16 @@ class Turn(NamedTuple):
 
 
 def turns(
-    stepper: Stepper, player: Player, episodes: int, seed: int, alone: bool = False
+    stepper: Stepper, controller: Controller, episodes: int, seed: int, alone: bool = False
 ) -> Iterator[tuple[Int[np.ndarray, " envs"], Turn]]:
     """Each turn, with the number of each environment's episode.
 
-    Every environment plays a fixed share of the episodes, so short ones are not favoured. The turn
+    Every environment runs a fixed share of the episodes, so short ones are not favoured. The turn
     that ends an episode is given before the next reset is tried, and none follows the last.
-    With `alone`, the first copy of a vector environment plays them all.
+    With `alone`, the first copy of a vector environment runs them all.
     """
     if stepper.has_agents:
-        yield from _turns_of_agents(stepper, player, episodes, seed)
+        yield from _turns_of_agents(stepper, controller, episodes, seed)
         return
     numbers, fresh = np.arange(stepper.count), np.ones(stepper.count, bool)
     stride = 1 if alone else stepper.count
@@ -46,8 +46,8 @@ def turns(
     while (active := numbers < episodes).any():
         view = stepper.view
         if fresh.any():
-            player.begin(fresh, seed + SEED_STRIDE * numbers)
-        actions = _act(stepper, player, view)
+            controller.begin(fresh, seed + SEED_STRIDE * numbers)
+        actions = _act(stepper, controller, view)
         outcome = stepper.step(actions, active)
         yield numbers, Turn(view, actions, outcome)
         stopping.check()
@@ -58,7 +58,7 @@ def turns(
 
 
 def _turns_of_agents(
-    stepper: Stepper, player: Player, episodes: int, seed: int
+    stepper: Stepper, controller: Controller, episodes: int, seed: int
 ) -> Iterator[tuple[Int[np.ndarray, " envs"], Turn]]:
     """An episode is one agent's life. Those that start first count, so short ones are not favoured.
 
@@ -76,8 +76,8 @@ def _turns_of_agents(
         if fresh.any() or not started:
             numbers = np.where(fresh, started + fresh.cumsum() - 1, numbers)
             started += int(fresh.sum())
-            player.begin(fresh, seed + SEED_STRIDE * numbers)
-        actions = _act(stepper, player, view)
+            controller.begin(fresh, seed + SEED_STRIDE * numbers)
+        actions = _act(stepper, controller, view)
         obs, mask, decided = pending.hold((view.obs, view.mask, actions), view.deciding)
         after, reward, terminated, truncated, real = stepper.step(actions)
         counts = real & (numbers < episodes)
@@ -89,14 +89,16 @@ def _turns_of_agents(
         vacant = (vacant & ~fresh) | ended
 
 
-def _act(stepper: Stepper, player: Player, view: View) -> Tree:
+def _act(stepper: Stepper, controller: Controller, view: View) -> Tree:
     """A policy's own bounds may be wider than the environment's."""
-    return stepper.actions.assemble(stepper.actions.separate(player.act(view)))
+    return stepper.actions.assemble(stepper.actions.separate(controller.act(view)))
 
 
-def play(stepper: Stepper, player: Player, episodes: int, seed: int) -> Iterator[Episode]:
+def collect_episodes(
+    stepper: Stepper, controller: Controller, episodes: int, seed: int
+) -> Iterator[Episode]:
     builder = EpisodeBuilder(stepper.count)
-    for _, turn in turns(stepper, player, episodes, seed):
+    for _, turn in turns(stepper, controller, episodes, seed):
         yield from builder.add(turn)
 
 

@@ -1,4 +1,4 @@
-"""Playing a policy, to judge it."""
+"""Evaluating a policy in an environment."""
 
 import os
 from collections.abc import Mapping
@@ -15,10 +15,10 @@ from tutelage.core import registry
 from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
 from tutelage.core.spaces import summary
+from tutelage.envs.controllers import Controller, function_controller, random_controller
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.normalizers import kept_for
 from tutelage.envs.notices import Notices
-from tutelage.envs.players import Player, function_player, random_player
 from tutelage.envs.rendering import rendering_stepper
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.video import film
@@ -48,9 +48,9 @@ def evaluate(
     trust: bool = False,
     force: bool = False,
 ) -> Evaluation:
-    """Play a run, a Policy, a function of the observation, or "random".
+    """Evaluate a run, a Policy, a function of the observation, or "random".
 
-    A run is played greedily, and in the environment that it was trained with unless `env` is
+    A run acts greedily, and in the environment that it was trained with unless `env` is
     given. The default seed is not that of `record`, so that the episodes are new ones. `trust`
     lets a run that is not your own import the code that it names.
 
@@ -70,14 +70,14 @@ def evaluate(
             )
         else:
             stepper = stack.enter_context(rendering_stepper(env_of(checked), notices))
-        player = contender.player(stepper, checked.seed)
+        controller = contender.controller(stepper, checked.seed)
         if video is not None:
-            player = stack.enter_context(film.filming(output, stepper, player))
-        return roll_out(stepper, player, checked.evaluation.episodes, checked.seed)
+            controller = stack.enter_context(film.filming(output, stepper, controller))
+        return roll_out(stepper, controller, checked.evaluation.episodes, checked.seed)
 
 
 class Contender:
-    """Whatever can play. A run also brings its environment."""
+    """Whatever can be evaluated. A run also brings its environment."""
 
     def __init__(self, policy: Any, checkpoint: str | int, trunk: Any, trust: bool) -> None:
         self._policy = policy
@@ -114,7 +114,7 @@ class Contender:
         kept = stored.get("keep_normalizers") or kept_for(stored)  # Its policy's inputs need it.
         return replace(checked, env=replace(checked.env, keep_normalizers=kept))
 
-    def player(self, stepper: Stepper, seed: int) -> Player:
+    def controller(self, stepper: Stepper, seed: int) -> Controller:
         trained = self._trained
         if stepper.agents > 1 and hasattr(self._policy, "reset"):
             from tutelage.nets.policy import Policy
@@ -122,14 +122,14 @@ class Contender:
             if isinstance(self._policy, Policy):  # Its own `act` follows one episode at a time.
                 trained = self._policy._trained
         if trained is not None:
-            from tutelage.judge.greedy import check_playable, greedy_player
+            from tutelage.judge.greedy import check_fits_env, greedy_controller
 
-            check_playable(trained.blueprint, stepper)
+            check_fits_env(trained.blueprint, stepper)
             self._check_units(trained.blueprint.actions, stepper)
-            return greedy_player(trained)
+            return greedy_controller(trained)
         if isinstance(self._policy, str) and self._policy == "random":
-            return random_player(stepper.actions, seed)
-        return function_player(self._policy, stepper.actions, stepper.agents)
+            return random_controller(stepper.actions, seed)
+        return function_controller(self._policy, stepper.actions, stepper.agents)
 
     def _check_units(self, mine: ActionCodec, stepper: Stepper) -> None:
         """A run that had only normalised actions, and no bounds, acts in [-1, 1]."""
@@ -140,14 +140,14 @@ class Contender:
         if normalised and not np.allclose([mine.low, mine.high], [theirs.low, theirs.high]):
             raise InputError(
                 f"The policy learned normalised actions without their bounds, and {stepper.name} "
-                f"takes {summary(theirs.space)}. Train it again with --env, or play it with --set "
+                f"takes {summary(theirs.space)}. Train it again with --env, or run it with --set "
                 "'env.wrappers=[{name: RescaleAction, min_action: -1, max_action: 1}]'."
             )
 
 
 def env_of(settings: Settings) -> EnvSettings:
     if settings.env.id is None:
-        raise InputError("There is no environment to play in. Pass --env, or --data for a log.")
+        raise InputError("There is no environment to run in. Pass --env, or --data for a log.")
     return settings.env
 
 
