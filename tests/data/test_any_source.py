@@ -200,7 +200,7 @@ def test_huge_integers_are_quantities(values):
         (Episode([[0, 0], [0, np.nan]], [[0.0]], [0]), "episode 70, step 1: observations"),
         (Episode([[0, 0], [0, 0]], [[0.0]], [1e39]), "episode 70, step 0: rewards"),
         (Episode([[0], [0]], [[0.0]], [0]), r"episode 70 has observations of shape \[1\]"),
-        (Episode([[0, 0], [0, 0]], None, [0]), "Only one of The data, episode 70"),
+        (Episode([[0, 0], [0, 0]], None, [0]), "Only one of the data, episode 70"),
     ],
 )
 def test_one_odd_episode_among_many_is_named(odd, message):

@@ -42,7 +42,7 @@ def test_later_layers_win_key_by_key():
         ({"stop_at_return": 1}, "needs an environment"),
         ({"trunk.options.width": 3}, "Name it with --trunk"),
         ({"trunk": {"name": "toys:Trunk", "options": {"act": abs}}}, "already built"),
-        ({"explore": "ou"}, "does not play"),
+        ({"explore": "ou"}, "'explore' would do nothing"),
         ({"data": None}, "--data"),
     ],
 )

@@ -11,6 +11,7 @@ from tutelage.config.settings import CONFIG, combine, read_config
 from tutelage.core import fields
 from tutelage.core.errors import InputError
 from tutelage.core.masks import ObservedMask, with_observed_masks
+from tutelage.core.words import mid_sentence
 from tutelage.data.checks.fit import check_fit
 from tutelage.data.checks.repair import mend_ends
 from tutelage.data.checks.survey import Survey
@@ -119,8 +120,8 @@ def _judge(
         display.warn(limit)
     if ranking and not estimating:
         raise InputError(
-            f"Ranking needs rewards and next observations in {dataset.name}, and estimate.updates "
-            "above 0. Without them, evaluate one run at a time."
+            f"Ranking needs rewards and next observations in {mid_sentence(dataset.name)}, and "
+            "estimate.updates above 0. Without them, evaluate one run at a time."
         )
     fitted = {}
     for path, _, trained in policies:

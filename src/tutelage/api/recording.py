@@ -54,7 +54,7 @@ def record(
     force: bool = False,
     quiet: bool = False,
 ) -> Evaluation:
-    """Roll out whatever `evaluate` can, write its episodes to the folder `out`, and give returns.
+    """Roll out what `evaluate` can, write its episodes to the folder `out`, and give their returns.
 
     The policy "keyboard" lets a person play in a window, with a key from `keys` for each choice
     and at `fps` steps a second; 0 makes one step at each press.

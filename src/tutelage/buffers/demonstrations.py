@@ -16,6 +16,7 @@ from tutelage.core import tree
 from tutelage.core.batch import Batch
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
+from tutelage.core.words import mid_sentence
 from tutelage.data.checks.fit import check_within_guess
 from tutelage.data.rows import chain_breaks
 from tutelage.data.table import EVERY_STEP, Selection, has_masks, to_table
@@ -74,8 +75,8 @@ class Demonstrations:
         self.table: Table = jax.device_put(self._tabulate(kept))
         if not self.rows:
             raise InputError(
-                f"No step of {recordings.dataset.name} comes with the observation that followed "
-                "it. Record that too, as next_observations."
+                f"No step of {mid_sentence(recordings.dataset.name)} comes with the observation "
+                "that followed it. Record that too, as next_observations."
             )
         fixed = kept[: recordings.whole_episodes - len(held)]
         linked = self.table.links is not None

@@ -15,6 +15,7 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.masks import ObservedMask, with_observed_masks
 from tutelage.core.spaces import Space
+from tutelage.core.words import mid_sentence
 from tutelage.data import columns, unflatten
 from tutelage.data.checks import repair
 from tutelage.data.checks.fit import labels_are_guessed
@@ -129,8 +130,8 @@ class Recordings:
     def require_actions(self, reader: str) -> None:
         if not self.has_actions:
             raise InputError(
-                f"{reader} needs recorded actions, and {self.dataset.name} comes without. "
-                "To imitate states alone, use --algo gail with --env."
+                f"{reader} needs recorded actions, and {mid_sentence(self.dataset.name)} comes "
+                "without. To imitate states alone, use --algo gail with --env."
             )
 
     def more(self, steps: int) -> list[Episode]:

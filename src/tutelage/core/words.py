@@ -22,3 +22,8 @@ def some_of(items: Collection[object], most: int = 1) -> str:
 def natural_order(name: object) -> str:
     """A sorting key by which 10 follows 9, and log2.json follows log.json."""
     return re.sub(r"\d+", lambda number: number[0].zfill(20), str(name))
+
+
+def mid_sentence(name: str) -> str:
+    """The name of some data, for where it does not begin the sentence. A path stays as it is."""
+    return re.sub(r"^The (?=data\b|source )", "the ", name)

@@ -14,7 +14,7 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.spaces import Space, fold, unfold
 from tutelage.core.tree import Tree
-from tutelage.core.words import some_of
+from tutelage.core.words import mid_sentence, some_of
 
 Columns: TypeAlias = dict[str, tuple[str, ...]]
 """By the label of each named vector, such as observations or observations['arm']."""
@@ -59,9 +59,10 @@ def orders(have: Columns, wanted: Columns, name: str, owner: str) -> Orders:
             found[key] = [places[column] for column in theirs]
         elif len(mine) == len(theirs) and not (_are_places(mine) or _are_places(theirs)):
             raise InputError(
-                f"{name} has its {key} in the columns {some_of(have[key], 8)}, but {owner} in "
-                f"{some_of(wanted[key], 8)}. Columns are matched by name, so give them the same "
-                "names. If they do stand in the same order, set data.options.by_name=false."
+                f"{name} has its {key} in the columns {some_of(have[key], 8)}, but "
+                f"{mid_sentence(owner)} in {some_of(wanted[key], 8)}. Columns are matched by name, "
+                "so give them the same names. If they do stand in the same order, set "
+                "data.options.by_name=false."
             )
     return found
 

@@ -15,7 +15,7 @@ from tutelage.core.episode import Episode, check_finite, is_finite
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
-from tutelage.core.words import some_of
+from tutelage.core.words import mid_sentence, some_of
 from tutelage.data import columns as named_columns
 from tutelage.data import infer
 from tutelage.data.columns import Columns
@@ -200,8 +200,8 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
         if dataset.action_labels != datasets[0].action_labels:
             raise InputError(
                 f"{dataset.name} names its actions {dataset.action_labels}, but "
-                f"{datasets[0].name} names them {datasets[0].action_labels}. List them all, in one "
-                "order, in the option `labels`."
+                f"{mid_sentence(datasets[0].name)} names them {datasets[0].action_labels}. List "
+                "them all, in one order, in the option `labels`."
             )
     first, *others = map(facts, datasets)
     agreed = {key: value for key, value in first.items() if all(o[key] == value for o in others)}
@@ -285,7 +285,8 @@ def check_episode(episode: object, first: Episode, name: str) -> None:
 def check_shapes(episode: Episode, other: Episode, name: str, other_name: str) -> None:
     if (episode.actions is None) != (other.actions is None):
         raise InputError(
-            f"Only one of {name} and {other_name} has actions. Use recordings of one kind."
+            f"Only one of {mid_sentence(name)} and {mid_sentence(other_name)} has actions. Use "
+            "recordings of one kind."
         )
     for field in ("observations", "actions", "action_masks"):
         values = getattr(episode, field), getattr(other, field)
@@ -294,6 +295,6 @@ def check_shapes(episode: Episode, other: Episode, name: str, other_name: str) -
         mine, theirs = map(row_shapes, values)
         if mine != theirs:
             raise InputError(
-                f"{name} has {field} of shape {mine}, but {other_name} has {theirs}. "
+                f"{name} has {field} of shape {mine}, but {mid_sentence(other_name)} has {theirs}. "
                 "Use recordings of one task at a time."
             )

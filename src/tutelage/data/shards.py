@@ -13,6 +13,7 @@ from jaxtyping import Int
 
 from tutelage.core import tree
 from tutelage.core.episode import Episode
+from tutelage.core.words import mid_sentence
 from tutelage.data import checksums
 from tutelage.data.columns import Columns
 from tutelage.data.dataset import Dataset, Piece, check_shapes, facts, in_order, join
@@ -78,7 +79,7 @@ class ShardStream:
     def once_through(self) -> Iterator[Dataset]:
         """Every piece, apart from where the stream stands."""
         for piece in self._pieces:
-            yield in_order(piece.read(), self.columns, f"the rest of {self.name}")
+            yield in_order(piece.read(), self.columns, f"the rest of {mid_sentence(self.name)}")
 
     def gather(self, steps: int) -> Dataset:
         return Dataset(first_steps(self, min(steps, self.steps)), **self._facts)
@@ -97,8 +98,15 @@ class ShardStream:
         self._dataset = self._read(number) if ready is None else ready.result()
         self._first = self._first or self._dataset[0]
         self.columns = self.columns or self._dataset.columns
-        self._dataset = in_order(self._dataset, self.columns, f"the rest of {self.name}")
-        check_shapes(self._dataset[0], self._first, self._dataset.name, f"the rest of {self.name}")
+        self._dataset = in_order(
+            self._dataset, self.columns, f"the rest of {mid_sentence(self.name)}"
+        )
+        check_shapes(
+            self._dataset[0],
+            self._first,
+            self._dataset.name,
+            f"the rest of {mid_sentence(self.name)}",
+        )
         self._round, self._given = number, 0
         self._order = np.random.default_rng([self._seed, 14, number]).permutation(
             len(self._dataset)

@@ -8,6 +8,7 @@ from typing import Any
 from tutelage.config.settings import Settings
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, suggest
+from tutelage.core.words import mid_sentence
 from tutelage.data.dataset import Dataset
 from tutelage.data.table import all_rewards
 from tutelage.maths.reward_units import offset_of
@@ -75,14 +76,15 @@ def with_reward_scale(learner: Any, dataset: Dataset, name: str) -> Any:
     """A learner from logs, with its rewards scaled so that its other settings suit any task."""
     if dataset.returns is None:
         raise InputError(
-            f"{name} learns from rewards, and {dataset.name} has none. To imitate it as it is, "
-            "use cloning: --algo bc."
+            f"{name} learns from rewards, and {mid_sentence(dataset.name)} has none. To imitate it "
+            "as it is, use cloning: --algo bc."
         )
     rewards, offset = all_rewards(dataset), learner.reward_offset or 0.0
     if not rewards.any():
         raise InputError(
-            f"{name} learns from rewards, and every reward in {dataset.name} is 0, as a format "
-            "that needs some may have them. Log the real ones, or imitate it as it is: --algo bc."
+            f"{name} learns from rewards, and every reward in {mid_sentence(dataset.name)} is 0, "
+            "as a format that needs some may have them. Log the real ones, or imitate it as it is: "
+            "--algo bc."
         )
     if learner.reward_offset is None and learner.reward_scale is None:
         moments = float(rewards.mean(dtype=float)), float(rewards.std(dtype=float))

@@ -13,7 +13,7 @@ from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
 from tutelage.core.form import Form
 from tutelage.core.tree import Tree
-from tutelage.core.words import some_of
+from tutelage.core.words import mid_sentence, some_of
 from tutelage.data.checks import fit, idle, symptoms
 from tutelage.data.checks.doctor import diagnose
 from tutelage.data.checks.survey import Survey
@@ -143,9 +143,9 @@ def check_ends(recordings: Recordings, stepper: Stepper | None, name: str) -> No
     unsaid = recordings.settings.mend_ends and all(isinstance(e, Unflagged) for e in dataset)
     if unsaid and symptoms.ends_are_scattered(Survey(dataset), limit):
         raise InputError(
-            f"{name} must know why episodes end, and those of {dataset.name} stop at many lengths "
-            "with no flag. If the task itself ended there, run `tutelage convert SOURCE --out DEST "
-            "--terminate`. If only the recording did, set data.mend_ends=false."
+            f"{name} must know why episodes end, and those of {mid_sentence(dataset.name)} stop at "
+            "many lengths with no flag. If the task itself ended there, run `tutelage convert "
+            "SOURCE --out DEST --terminate`. If only the recording did, set data.mend_ends=false."
         )
 
 
@@ -183,6 +183,6 @@ def check_labels(dataset: Dataset, blueprint: Blueprint) -> None:
     ours, theirs = blueprint.action_labels, dataset.action_labels
     if ours is not None and theirs is not None and theirs != ours[: len(theirs)]:
         raise InputError(
-            f"The policy numbers its actions {list(ours)}, and {dataset.name} {list(theirs)}. "
-            "Give the policy's list as data.options.labels."
+            f"The policy numbers its actions {list(ours)}, and {mid_sentence(dataset.name)} "
+            f"{list(theirs)}. Give the policy's list as data.options.labels."
         )

@@ -14,6 +14,7 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.spaces import is_image
 from tutelage.core.tree import Tree
+from tutelage.core.words import mid_sentence
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.common import not_kept
 from tutelage.data.formats.minari.metadata import (
@@ -98,8 +99,8 @@ def _with_final_observations(dataset: Dataset) -> tuple[list[Episode], list[int]
             dropped += 1
     if not episodes:
         raise InputError(
-            f"No step of {dataset.name} has a next observation, which Minari needs. Choose the "
-            "format tutelage."
+            f"No step of {mid_sentence(dataset.name)} has a next observation, which Minari needs. "
+            "Choose the format tutelage."
         )
     cases = [
         (len(repeated), "terminated episode(s) had no final observation, so the last is repeated"),

@@ -10,6 +10,7 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
+from tutelage.core.words import mid_sentence
 from tutelage.data import limits
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.common import not_kept
@@ -36,8 +37,8 @@ def write(dataset: Dataset, out: Path) -> list[str]:
     width = sum(leaf[0].size for leaf in parts) + 8
     if width * NUMBER_CHARACTERS > limits.MAX_LINE_BYTES:
         raise InputError(
-            f"One step of {dataset.name} is too large for a line of JSON. Choose the format "
-            "tutelage."
+            f"One step of {mid_sentence(dataset.name)} is too large for a line of JSON. Choose the "
+            "format tutelage."
         )
     rows = max(1, min(LINE_VALUES, limits.MAX_LINE_BYTES // NUMBER_CHARACTERS) // width)
     probable = all(e.log_probs is not None and np.isfinite(e.log_probs).all() for e in episodes)
