@@ -208,7 +208,7 @@ def test_report(replacing, killing):
 @pytest.fixture
 def trials_in_this_process(monkeypatch, no_ray):
     """Ray only decides where and when a trial runs. All that is written is ours."""
-    from tutelage.sweeps import launch
+    from tutelage.sweeps import launch, tuning
     from tutelage.sweeps.trial import SweepTrial
     from tutelage.sweeps.trial_thread import TrialThread
 
@@ -223,7 +223,7 @@ def trials_in_this_process(monkeypatch, no_ray):
                 pass
 
     monkeypatch.setattr(launch.Launch, "connect", connect)
-    monkeypatch.setattr(sweep_tuning, "tune_trials", tune_trials)
+    monkeypatch.setattr(tuning, "tune_trials", tune_trials)
 
 
 @pytest.mark.usefixtures("trials_in_this_process")
