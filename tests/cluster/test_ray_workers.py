@@ -43,7 +43,7 @@ def test_only_imported_modules_of_the_working_folder_travel(here, monkeypatch):
     sent = [name for _, name in job.Code.gather(travels=True).files]
     assert sent == ["gains.py", "rig/__init__.py", "rig/arm.xml"]
     assert job.Code.gather(travels=False).files == {}
-    monkeypatch.setattr(parcel, "MAX_BYTES", 10)
+    monkeypatch.setattr(job, "MAX_BYTES", 10)
     with pytest.raises(tutelage.InputError, match="Install them on every machine"):
         job.Code.gather(travels=True)
     with pytest.raises(tutelage.InputError, match="The lock cannot be sent"):
