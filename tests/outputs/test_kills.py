@@ -208,7 +208,7 @@ def test_report(replacing, killing):
 @pytest.fixture
 def trials_in_this_process(monkeypatch, no_ray):
     """Ray only decides where and when a trial runs. All that is written is ours."""
-    from tutelage.sweeps import launch
+    from tutelage.sweeps import launch, tuning
     from tutelage.sweeps.trial import SweepTrial
     from tutelage.sweeps.trial_thread import TrialThread
 
@@ -217,13 +217,13 @@ def trials_in_this_process(monkeypatch, no_ray):
 
     def tune_trials(folder, parcel, needs, *_):
         for trial in needs:
-            actor = SimpleNamespace(_parcel=parcel, config={"trial": trial})
+            actor = SimpleNamespace(_job=parcel, config={"trial": trial})
             thread = TrialThread(lambda thread, actor=actor: SweepTrial._work(actor, thread))
             while "done" not in thread.next():
                 pass
 
     monkeypatch.setattr(launch.Launch, "connect", connect)
-    monkeypatch.setattr(sweep_tuning, "tune_trials", tune_trials)
+    monkeypatch.setattr(tuning, "tune_trials", tune_trials)
 
 
 @pytest.mark.usefixtures("trials_in_this_process")

@@ -14,10 +14,10 @@ from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
 from tutelage.core.errors import InputError
 from tutelage.core.fields import Natural
-from tutelage.envs.players import Asked
+from tutelage.envs.controllers import Asked
 from tutelage.envs.stepper import Stepper
 from tutelage.envs.views import View
-from tutelage.judge.greedy import check_playable
+from tutelage.judge.greedy import check_fits_env
 from tutelage.nets.acting import Greedy
 from tutelage.nets.step import Previous
 from tutelage.nets.trained import Trained
@@ -28,11 +28,13 @@ from tutelage.system import files
 @dataclass(frozen=True)
 class ExpertSettings:
     name: Any = None
-    """A function of the observation, its module:function, a Policy or a run."""
+    """The expert to ask: a function of the observation, its module:function, a Policy or a run."""
     mode: Literal["label", "correct"] = "label"
-    """With `correct` it may answer None, and wherever it does answer, its action is taken."""
+    """How the expert is used. With `label` it labels every state. With `correct` it may answer
+    None, and wherever it does answer, its action is taken."""
     lead_steps: Natural = 0
-    """With `label`, the chance that its action is taken falls from 1 to 0 over this many steps."""
+    """Over how many steps the chance that the expert's action is taken falls from 1 to 0, in the
+    mode `label`."""
 
 
 def is_run(expert: Any) -> bool:
@@ -64,7 +66,7 @@ class Expert:
                     f"The expert {settings.name} plans several actions at once, so it cannot "
                     "answer each state that another policy comes to. Use one with policy.chunk=1."
                 )
-            check_playable(trained.blueprint, stepper)
+            check_fits_env(trained.blueprint, stepper)
             self._trained = trained
 
     @cached_property

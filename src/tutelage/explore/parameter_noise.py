@@ -1,6 +1,6 @@
 """Adaptive parameter noise (Plappert et al., 2018).
 
-Each environment plays a whole episode with its own perturbed copy of the actor. LayerNorm makes
+Each environment runs a whole episode with its own perturbed copy of the actor. LayerNorm makes
 one σ suit every layer, and σ adapts to keep the copies' actions at a set distance from the actor's.
 """
 
@@ -55,14 +55,16 @@ class ParameterNoise:
     wants_layer_norm: ClassVar[bool] = True
 
     sigma: Positive = 0.05
-    """The first standard deviation of the weights' noise."""
+    """The standard deviation that the noise on the weights starts with."""
     target: Positive | None = None
-    """The distance to hold. None: that of action noise, `action_sigma` times a fading scale."""
+    """The distance between perturbed and plain actions that the noise is adapted to hold. None
+    takes `action_sigma` times a fading scale."""
     action_sigma: Positive = 0.2
-    """The distance between actions to hold at first, unless there is a `target`."""
+    """The distance between perturbed and plain actions to hold at first, without a `target`."""
     final_scale: Positive = 0.2
-    """That distance is multiplied by a scale that falls linearly from 1 to this."""
+    """`action_sigma` is multiplied by a scale that falls linearly from 1 to this value."""
     fade_steps: Natural = 50_000
+    """Over how many steps exploration falls linearly to its final level."""
 
     def init(self, actor: Actor, envs: int) -> NoiseState:
         copies = jax.tree.map(lambda leaf: np.stack([leaf] * envs), actor)
@@ -78,12 +80,16 @@ class ParameterNoise:
             keep = jax.vmap(jnp.where)
             return jax.tree.map(lambda new, old: keep(now.fresh, new, old), drawn, copies)
 
-        def play(copy: Actor, view: Any) -> Any:
+        def perturbed_action(copy: Actor, view: Any) -> Any:
             action = copy(*jax.tree.map(lambda leaf: leaf[None], view)).mode()
             return jax.tree.map(lambda leaf: leaf[0], action)
 
         copies = jax.lax.cond(now.fresh.any(), redraw, lambda same: same, state.copies)
-        return NoiseState(state.sigma, copies), jax.vmap(play)(copies, (now.obs, now.mask)), None
+        return (
+            NoiseState(state.sigma, copies),
+            jax.vmap(perturbed_action)(copies, (now.obs, now.mask)),
+            None,
+        )
 
     def adapt(
         self, state: NoiseState, actor: Actor, now: ExplorerInput

@@ -27,18 +27,23 @@ ENDS_MEMORY = 100
 @dataclass(frozen=True)
 class Adversarial:
     inputs: Inputs | None = None
-    """None: the most that the demonstrations hold."""
+    """What the discriminator sees of a step. None takes the most that the demonstrations hold."""
     form: Form = "positive"
-    """With D the estimate of "demonstrated": −log(1 − D), log D, or their sum."""
+    """How the discriminator's estimate D of "demonstrated" becomes a reward: `positive` is −log(1 −
+    D), `negative` is log D, and `logit` is their sum."""
     absorbing: bool = True
-    """Whether a terminated episode goes on in a state that is paid like any other."""
+    """Whether a terminated episode goes on in an absorbing state, rewarded like any other."""
     learning_rate: Positive | None = None
-    """None: 1e-4 beside replay, and 1e-3 beside rollouts, which make far fewer updates."""
+    """The discriminator's learning rate. None takes 1e-4 with an off-policy learner, and 1e-3 with
+    an on-policy one, which makes far fewer updates."""
     gradient_penalty: Weight = 10.0
+    """The weight of the gradient penalty in the discriminator's loss."""
     hidden: Hidden = (64,)
+    """The widths of the discriminator's hidden layers."""
     activation: Activation = "relu"
+    """The activation function of the discriminator's hidden layers."""
     encoding_size: Size | None = None
-    """The width of a linear code between the hidden layers and the logit."""
+    """The width of a linear code between the discriminator's hidden layers and its logit."""
 
     @property
     def needs(self) -> frozenset[Need]:
@@ -77,13 +82,13 @@ class DiscriminatorState(NamedTuple):
         return cls(net, Adam.init(net), statistics.normalizer(), ends, ends)
 
     def step(
-        self, settings: Adversarial, loss: Callable[[Any], tuple[Array, Metrics]], played: Batch
+        self, settings: Adversarial, loss: Callable[[Any], tuple[Array, Metrics]], collected: Batch
     ) -> tuple["DiscriminatorState", Metrics]:
         assert settings.learning_rate is not None
         net, opt_state, metrics = Adam(settings.learning_rate).gradient_step(
             loss, self.net, self.opt_state
         )
-        ends = self.policy_ends + (played.terminated.mean() - self.policy_ends) / ENDS_MEMORY
+        ends = self.policy_ends + (collected.terminated.mean() - self.policy_ends) / ENDS_MEMORY
         return self._replace(net=net, opt_state=opt_state, policy_ends=ends), metrics
 
     def reward(
@@ -98,7 +103,7 @@ class DiscriminatorState(NamedTuple):
         return reward + absorbed(batch.terminated, afterwards, discount)
 
 
-def both_sides(read: Callable[[Batch], Any], played: Batch, context: RewardContext) -> Any:
-    """What is read of as many demonstrated rows, above what is read of the played ones."""
-    expert = context.demos(len(played.terminated))
-    return jax.tree.map(lambda *sides: jnp.concatenate(sides), read(expert), read(played))
+def both_sides(read: Callable[[Batch], Any], collected: Batch, context: RewardContext) -> Any:
+    """What is read of as many demonstrated rows, above what is read of the collected ones."""
+    expert = context.demos(len(collected.terminated))
+    return jax.tree.map(lambda *sides: jnp.concatenate(sides), read(expert), read(collected))

@@ -13,7 +13,7 @@ from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
 from tutelage.core.form import Form
 from tutelage.core.tree import Tree
-from tutelage.core.words import some_of
+from tutelage.core.words import mid_sentence, some_of
 from tutelage.data.checks import fit, idle, symptoms
 from tutelage.data.checks.doctor import diagnose
 from tutelage.data.checks.survey import Survey
@@ -22,7 +22,7 @@ from tutelage.data.pixels import pixel_ranges
 from tutelage.data.rows import Unflagged
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
-from tutelage.judge.greedy import check_playable
+from tutelage.judge.greedy import check_fits_env
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.run import action_bounds
@@ -98,7 +98,7 @@ def adopt_blueprint(
             f"The earlier policy acts in {spaces.summary(mine.space)}. Leave action_bounds out."
         )
     if stepper is not None:
-        check_playable(earlier, stepper)
+        check_fits_env(earlier, stepper)
         theirs = stepper.actions
         if online and mine.space != theirs.space and settings.action_bounds is None:
             difference = (
@@ -143,9 +143,9 @@ def check_ends(recordings: Recordings, stepper: Stepper | None, name: str) -> No
     unsaid = recordings.settings.mend_ends and all(isinstance(e, Unflagged) for e in dataset)
     if unsaid and symptoms.ends_are_scattered(Survey(dataset), limit):
         raise InputError(
-            f"{name} must know why episodes end, and those of {dataset.name} stop at many lengths "
-            "with no flag. If the task itself ended there, run `tutelage convert SOURCE --out DEST "
-            "--terminate`. If only the recording did, set data.mend_ends=false."
+            f"{name} must know why episodes end, and those of {mid_sentence(dataset.name)} stop at "
+            "many lengths with no flag. If the task itself ended there, run `tutelage convert "
+            "SOURCE --out DEST --terminate`. If only the recording did, set data.mend_ends=false."
         )
 
 
@@ -183,6 +183,6 @@ def check_labels(dataset: Dataset, blueprint: Blueprint) -> None:
     ours, theirs = blueprint.action_labels, dataset.action_labels
     if ours is not None and theirs is not None and theirs != ours[: len(theirs)]:
         raise InputError(
-            f"The policy numbers its actions {list(ours)}, and {dataset.name} {list(theirs)}. "
-            "Give the policy's list as data.options.labels."
+            f"The policy numbers its actions {list(ours)}, and {mid_sentence(dataset.name)} "
+            f"{list(theirs)}. Give the policy's list as data.options.labels."
         )
