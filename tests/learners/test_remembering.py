@@ -14,7 +14,7 @@ import tutelage
 pytestmark = pytest.mark.usefixtures("here")
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-CUE = runpy.run_path(str(EXAMPLES / "remembering.py"))
+CUE = runpy.run_path(str(EXAMPLES / "cue.py"))
 
 
 @pytest.fixture

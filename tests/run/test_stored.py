@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import toys
 
 import tutelage
 
@@ -32,6 +33,26 @@ def test_a_stored_camera_sees_as_it_did():
     assert actions == pytest.approx([-0.020441, -0.014711], abs=1e-5)
 
 
+def test_a_stored_trunk_that_critics_shared_resumes_with_one_owner(here):
+    run, seen = shutil.copytree(VERSION_1 / "shared", here / "shared"), [0.5, -0.25]
+    assert tutelage.load(run, trunk=toys.Trunk).act(seen) == pytest.approx(0.421261, abs=1e-5)
+    assert any(".valuing.critics.trunk." in name for name in toys.arrays(run))
+    assert tutelage.resume(run, steps=17, trust=True).updates == 17
+    assert not any("valuing.critics.trunk." in name for name in toys.arrays(run))
+    assert tutelage.load(run, trunk=toys.Trunk).act(seen) == pytest.approx(0.421261, abs=0.05)
+
+
+def test_a_stored_shuffle_buffer_of_whole_windows_resumes_as_linked_steps(here):
+    run = shutil.copytree(VERSION_1 / "streamed", here / "streamed")
+    policy, before = tutelage.load(run), toys.arrays(run)
+    actions = [policy.act(seen).item() for seen in ([0.5, -0.25], [0, 0], [0.25, 1])]
+    assert actions == pytest.approx([0.906050, 0.039533, -0.705130], abs=1e-5)
+    assert tutelage.resume(run, steps=510, trust=True).updates == 510
+    after, place = toys.arrays(run), "demonstrations.data.places.0"
+    assert "demonstrations.data.links.previous" in after.keys() - before.keys()
+    assert np.ravel(after[place])[0] > np.ravel(before[place])[0] > 2
+
+
 VERSION_2 = VERSION_1.with_name("run-v2")
 EXPECTED_2 = json.loads((VERSION_2 / "expected.json").read_text())
 
@@ -47,3 +68,11 @@ def test_a_stored_run_of_format_2_keeps_its_units_and_resumes(name, here):
     if name != "camera":  # Only its policy is kept, since its training state is large.
         run = tutelage.resume(shutil.copytree(VERSION_2 / name, here / name), steps=32)
         assert max(run.env_steps, run.updates) == 32
+
+
+def test_a_stored_recurrent_policy_remembers_as_it_did_and_resumes(here):
+    policy = tutelage.load(VERSION_2 / "recurrent")
+    actions = [policy.act([1, 0, speed]).item() for speed in (0, 1, -2)]
+    assert actions == pytest.approx([-0.037950, -0.007159, -0.044289], abs=1e-5)
+    run = shutil.copytree(VERSION_2 / "recurrent", here / "recurrent")
+    assert tutelage.resume(run, steps=32).env_steps == 32
