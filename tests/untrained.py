@@ -20,7 +20,7 @@ from tutelage.system import outputs
 
 def policy(observations, actions, layers=((8, 6), "tanh"), form=(), standardized=True, **more):
     rng, layout = np.random.default_rng(0), Layout(observations, "observation")
-    blueprint = Blueprint(layout, ActionCodec(actions, 3.0, 2.0), form=Form(*form), **more)
+    blueprint = Blueprint(layout, ActionCodec(actions, 3.0, 2.0), form=Form(**dict(form)), **more)
 
     def shaken(w):  # A new head is nearly zero, and so are all biases.
         size = np.sqrt(1 / max(len(w), 1) if w.ndim == 2 else 0.1)
@@ -49,7 +49,7 @@ def opened(file="policy.onnx"):
     return lambda **inputs: dict(zip(names, session.run(None, inputs), strict=True))
 
 
-def export(trained, target="plain"):
+def export(trained, target="plain", stateful=None):
     with outputs.file_output(Path("policy.onnx"), [".onnx"], True) as output:
-        facts = writing.write(trained, output, target)
+        facts = writing.write(trained, output, target, stateful)
     return facts, opened()

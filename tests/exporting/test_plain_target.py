@@ -32,10 +32,14 @@ CASES = {name: (*pair, {}) for name, pair in toys.SPACES.items()} | {
     "silu": (*VECTORS, {"layers": ((8,), "silu", True), "standardized": False}),
     "linear": (*MIXED, {"layers": ((), "tanh")}),
     "grey": (spaces.Box(0, 255, (50, 61), np.uint8), spaces.Discrete(4), {}),
-    "window": (spaces.Dict(a=FAR, b=spaces.Discrete(3), c=toys.IMAGE), OPEN, {"form": (3,)}),
-    "chunk": (FAR, PARTS, {"form": (1, 4)}),
-    "flow": (*VECTORS, {"form": (1, 1, "flow")}),
-    "everything": (*MIXED, {"form": (2, 3, "flow")}),
+    "window": (
+        spaces.Dict(a=FAR, b=spaces.Discrete(3), c=toys.IMAGE),
+        OPEN,
+        {"form": {"window": 3}},
+    ),
+    "chunk": (FAR, PARTS, {"form": {"chunk": 4}}),
+    "flow": (*VECTORS, {"form": {"head": "flow"}}),
+    "everything": (*MIXED, {"form": {"window": 2, "chunk": 3, "head": "flow"}}),
 }
 
 
@@ -107,6 +111,13 @@ def test_choices_count_from_their_start_and_masks_hold():
     assert run(obs=obs)["action"].tolist() == [5, 5, 5]
     assert run(obs=obs, action_mask=mask)["action"].tolist() == [5, 6, 7]
     assert metadata()["action_labels"] == ["a", "b", "c"]
+
+
+def test_the_mask_may_be_left_out_for_any_batch():
+    trained = untrained.policy(VECTORS[0], spaces.Discrete(3))
+    obs = np.array(untrained.samples(VECTORS[0], 7))
+    found = untrained.export(trained)[1](obs=obs)["action"]
+    assert found.tolist() == list(map(Policy(trained).act, obs))
 
 
 def test_discrete_observations_have_a_code_each():

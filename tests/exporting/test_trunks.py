@@ -106,6 +106,13 @@ def test_common_operations_are_translated(function):
     assert 0 < facts["difference"] < 1e-4
 
 
+@pytest.mark.parametrize("function", [activations, seeing, remembering])
+def test_they_survive_the_rewriting_into_unitys_operators(function):
+    space, layers = CASES[function]
+    trained = untrained.policy(space, ACTIONS, trunk=Wrapped(layers(), function))
+    assert untrained.export(trained, "unity", stateful=True)[0]["difference"] < 1e-4
+
+
 def test_average_pooling_leaves_no_padding_to_the_runtime():
     space, layers = CASES[seeing]
     untrained.export(untrained.policy(space, ACTIONS, trunk=Wrapped(layers(), seeing)))

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from PIL import Image
 
 import tutelage
-from tutelage import InputError, Policy
+from tutelage import Policy
 from tutelage.data.formats.unity.framing import HEADER_BYTES, framed
 from tutelage.data.formats.unity.messages import message_type
 
@@ -171,19 +171,10 @@ def test_cameras_masks_constants_and_units():
 
 def test_a_flow_head_draws_its_own_noise():
     trained = untrained.policy(
-        spaces.Box(-1, 1, (3,)), spaces.Box(-np.inf, np.inf, (2,)), form=(1, 1, "flow")
+        spaces.Box(-1, 1, (3,)), spaces.Box(-np.inf, np.inf, (2,)), form={"head": "flow"}
     )
     facts, run = untrained.export(trained, "unity")
     assert list(facts["inputs"]) == ["obs_0"] and "keep their own units" in facts["warnings"][0]
     found = run(obs_0=np.zeros((50, 3), "f"))
     assert found["continuous_actions"].std(axis=0).min() > 0.1
     assert found["deterministic_continuous_actions"].std(axis=0).max() < 1e-5
-
-
-@pytest.mark.parametrize(
-    ("form", "remedy"), [((3,), "policy.window=1"), ((1, 4), "policy.chunk=1")]
-)
-def test_windows_and_chunks_are_refused(form, remedy, here):
-    with pytest.raises(InputError, match=remedy):
-        untrained.export(untrained.policy(*toys.SPACES["vectors"], form=form), "unity")
-    assert not any(here.iterdir())

@@ -82,6 +82,15 @@ def export(
     target: Annotated[
         str, Option(metavar="plain|unity", help="`unity` gives the form that ML-Agents loads.")
     ] = "plain",
+    stateful: Annotated[
+        bool | None,
+        Option(
+            "--stateful/--no-stateful",
+            help="Make the model carry a state from step to step; `--no-stateful` does the "
+            "opposite. With neither, the policy's settings decide.",
+            show_default=False,
+        ),
+    ] = None,
     checkpoint: Which = "last",
     trunk: Trunk = None,
     trust: Trust = False,
@@ -94,6 +103,7 @@ def export(
             run,
             out=out,
             target=target,
+            stateful=stateful,
             checkpoint=checkpoint,
             trunk=trunk,
             trust=trust,

@@ -83,14 +83,17 @@ def exported(facts: Mapping[str, Any]) -> Answer:
     def ports(kind: str) -> str:
         rows = {
             name: f"{port['dtype']} ({', '.join(map(str, port['shape']))})"
+            + (", optional" if name in facts["optional_inputs"] else "")
             for name, port in facts[kind].items()
         }
         return f"{kind.capitalize()}\n{table(rows, indent='  ')}"
 
+    carrying = "The state is zeros at an episode's start, and then what the step before gave."
     lines = [
         one_line("Wrote {out} ({bytes:,} bytes, opset {opset}).".format(**facts)),
         ports("inputs"),
         ports("outputs"),
+        *([carrying] if facts["state_size"] else []),
         "On {checked:,} observations, the largest difference from Python was "
         "{difference:.2g}.".format(**facts),
         *map(warning, facts["warnings"]),

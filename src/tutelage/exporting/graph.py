@@ -145,14 +145,20 @@ class Graph:
             return self.op("Clip", x, min=float(low.max()), max=float(high.max()))
         return self.op("Min", self.op("Max", x, low), high)
 
+    def less(self, a: Operand, b: Operand) -> Value:
+        """1 where a < b, and 0 elsewhere."""
+        return self.cast(self.op("Less", a, b, dtype=np.bool_), np.float32)
+
+    def argmax(self, x: Value) -> Value:
+        """The first place of a vector's largest number."""
+        return self.op("ArgMax", x, shape=(1,), dtype=np.int64, axis=1)
+
+    def argmax_as_float(self, x: Value) -> Value:
+        return self.cast(self.argmax(x), np.float32)
+
     def model(self, metadata: Mapping[str, str]) -> onnx.ModelProto:
         """Without whatever no output depends on."""
-        needed, nodes = {port.name for port in self._outputs}, []
-        needed.update(x.name for x in self._inputs)
-        for node in reversed(self._nodes):
-            if node.output[0] in needed:
-                needed.update(node.input)
-                nodes.append(node)
+        nodes, needed = self._used()
         inputs = [_port(x.name, (BATCH, *x.shape), x.dtype) for x in self._inputs]
         constants = [
             numpy_helper.from_array(array, name)
@@ -160,13 +166,27 @@ class Graph:
             if name in needed
         ]
         model = helper.make_model(
-            helper.make_graph(nodes[::-1], "policy", inputs, self._outputs, constants),
+            helper.make_graph(nodes, "policy", inputs, self._outputs, constants),
             opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=IR_VERSION,
             producer_name="tutelage",
         )
         helper.set_model_props(model, dict(metadata))
         return model
+
+    def operators(self) -> set[str]:
+        """Those that the model will have."""
+        return {node.op_type for node in self._used()[0]}
+
+    def _used(self) -> tuple[list[onnx.NodeProto], set[str]]:
+        """The nodes on which some output depends, and the names of all that they read."""
+        needed, nodes = {port.name for port in self._outputs}, []
+        needed.update(x.name for x in self._inputs)
+        for node in reversed(self._nodes):
+            if node.output[0] in needed:
+                needed.update(node.input)
+                nodes.append(node)
+        return nodes[::-1], needed
 
     def _constant(self, array: np.ndarray) -> str:
         """Stored once, however often a loop uses it."""
@@ -192,6 +212,12 @@ def ports(listed: Sequence[onnx.ValueInfoProto]) -> dict[str, dict[str, Any]]:
         }
         for port in listed
     }
+
+
+def optional_inputs(model: onnx.ModelProto) -> list[str]:
+    """Those that have a default."""
+    constants = {constant.name for constant in model.graph.initializer}
+    return [port.name for port in model.graph.input if port.name in constants]
 
 
 def _element(dtype: Any) -> int:

@@ -25,12 +25,25 @@ class Network:
     """The Actor, from raw observations to actions in the policy's own units."""
 
     def __init__(
-        self, g: Graph, trained: Trained, frames: Sequence[Sequence[Value]], scaled: bool = False
+        self,
+        g: Graph,
+        trained: Trained,
+        leaves: Sequence[Value],
+        scaled: bool = False,
+        actions: Value | None = None,
+        memory: Value | None = None,
     ) -> None:
-        """`frames` has the leaves of each observation of the window, the oldest first.
+        """`leaves` are those of a History's frames, and `actions` and `memory` its other fields.
         With `scaled`, images come with white at 1 already."""
         self._g, self._actor = g, trained.networks.actor
-        features = _trunk(g, trained, _recall(g, trained, frames), scaled)
+        features = _trunk(g, trained, leaves, scaled)
+        if actions is not None:
+            features = g.concat([features, actions])
+        self.memory: Value | None = None
+        """The recurrent state after the step."""
+        if (cell := self._actor.memory) is not None:
+            self.memory = tracing.call(g, cell, features, memory)
+            features = g.concat([features, tracing.call(g, cell.output, self.memory)])
         self._hidden = _mlp(g, self._actor.body, features)
 
     def location(self) -> Value:
@@ -51,19 +64,23 @@ class Network:
 
     def discrete(self, allowed: Value | None) -> Value:
         """The best of each branch, counted from 0, among those for which `allowed` is 1."""
+        return self._g.concat([self._g.argmax(scores) for scores in self.scores(allowed)])
+
+    def scores(self, allowed: Value | None) -> list[Value]:
+        """The logits of each branch, masked."""
         g, scores = self._g, self._head(slice(len(self._actor.bounded), None))
         if allowed is not None:
             scores = g.op("Add", scores, g.affine(allowed, -FORBIDDEN, FORBIDDEN))
         edges = itertools.pairwise(np.cumsum((0, *self._actor.branches)).tolist())
-        branches = [g.cut(scores, start, stop) for start, stop in edges]
-        return g.concat([g.op("ArgMax", x, shape=(1,), dtype=np.int64, axis=1) for x in branches])
+        return [g.cut(scores, start, stop) for start, stop in edges]
 
     def _head(self, columns: slice) -> Value:
         weight, bias = floats(self._actor.head.weight), floats(self._actor.head.bias)
         return _dense(self._g, self._hidden, weight[:, columns], bias[columns])
 
 
-def _recall(g: Graph, trained: Trained, frames: Sequence[Sequence[Value]]) -> list[Value]:
+def recall(g: Graph, trained: Trained, frames: Sequence[Sequence[Value]]) -> list[Value]:
+    """The leaves that a Network takes, from those of each frame of a window, the oldest first."""
     moving = list(map(is_vector, trained.blueprint.observations.leaves))
     past = [
         g.op("Sub", b, a) if moves else a
@@ -73,7 +90,7 @@ def _recall(g: Graph, trained: Trained, frames: Sequence[Sequence[Value]]) -> li
     return [*past, *frames[-1]]
 
 
-def _trunk(g: Graph, trained: Trained, leaves: list[Value], scaled: bool) -> Value:
+def _trunk(g: Graph, trained: Trained, leaves: Sequence[Value], scaled: bool) -> Value:
     trunk, (shifts,) = trained.networks.actor.trunk, trained.statistics.normalizer()
     sensed = [
         _sense(g, x, sensor, shift, Sensor.of(space).white if scaled else 1)
@@ -114,7 +131,7 @@ def _one_hot(g: Graph, x: Value, branches: Sequence[tuple[int, int]]) -> Value:
     columns = np.repeat(np.arange(len(branches)), [count for _, count in branches])
     repeated = g.take(g.reshape(x, (len(branches),)), columns)
     distance = g.op("Abs", g.cast(g.op("Sub", repeated, values.astype(x.dtype)), np.float32))
-    return g.cast(g.op("Less", distance, floats(0.5), dtype=np.bool_), np.float32)
+    return g.less(distance, floats(0.5))
 
 
 def _camera(g: Graph, camera: Camera, x: Value) -> Value:

@@ -1,7 +1,9 @@
 """Running an exported graph beside the policy that it came from."""
 
+import contextlib
 import itertools
 import os
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import equinox as eqx
@@ -9,17 +11,17 @@ import jax
 import numpy as np
 import onnx
 from gymnasium import spaces
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from tutelage.core import registry
 from tutelage.core.actions import ActionCodec
-from tutelage.core.batch import Action, History
+from tutelage.core.batch import History
 from tutelage.core.errors import RunError, describe
 from tutelage.core.form import recall
 from tutelage.core.tree import Tree
 from tutelage.exporting import probes
 from tutelage.exporting.graph import BATCH, ports
-from tutelage.exporting.probes import Draft, Probe
+from tutelage.exporting.probes import DRAWN_NOISE, Draft, Probe
 from tutelage.nets.actor import Actor
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.trained import Trained
@@ -39,31 +41,75 @@ def session(model: bytes) -> Any:
 
 
 def check(trained: Trained, draft: Draft, model: onnx.ModelProto) -> float:
-    """The largest difference in a continuous action. Raises unless the two agree."""
+    """The largest difference in a continuous action of a stateless graph. Raises unless it
+    agrees with Python."""
     probe, codec = probes.draw(trained), trained.blueprint.form.outputs(trained.blueprint.actions)
     expected, logits = _in_python(trained, probe)
-    try:
-        found = _in_onnx(draft, model, probe)
-    except Exception as error:
-        raise _failure(trained, f"does not run ({describe(error)})") from None
-    # A trunk may overflow on an outlier, and then there is nothing to agree with.
+    outputs = runner(trained, draft, model)(probe)
+    found = draft.read(outputs, probe)
     sound = np.isfinite(expected).all(axis=1) & np.isfinite(logits).all(axis=(1, 2))
+    check_sound(sound)
+    choices, logits = (found.discrete - codec.starts)[sound], logits[sound]
+    chosen = np.take_along_axis(logits, choices[..., None], 2)[..., 0]
+    check_choices(trained, ~is_tied(logits.max(axis=2), chosen))
+    return check_continuous(trained, codec, found.continuous[sound], expected[sound])
+
+
+def runner(
+    trained: Trained, draft: Draft, model: onnx.ModelProto
+) -> Callable[[Probe], dict[str, np.ndarray]]:
+    """A function that gives the graph's outputs for a probe, which it runs in several batches."""
+    model = _with_given_noise(model, len(trained.networks.actor.bounded))
+    stored = model.SerializeToString()
+    inputs, outputs = ports(model.graph.input), list(ports(model.graph.output))
+    with _must_run(trained):
+        onnx.checker.check_model(stored, full_check=True)
+        runtime = session(stored)
+
+    def run(probe: Probe) -> dict[str, np.ndarray]:
+        batches = []
+        for start, stop in itertools.pairwise(np.cumsum((0, *probes.BATCHES))):
+            given = draft.feed(probe.take(slice(start, stop)))
+            with _must_run(trained):
+                batches.append(runtime.run(outputs, {n: given[n] for n in inputs if n in given}))
+        return dict(zip(outputs, map(np.concatenate, zip(*batches, strict=True)), strict=True))
+
+    return run
+
+
+def is_tied(best: Any, chosen: Any) -> Any:
+    """Where a choice's logit is so near the best that rounding may decide between them."""
+    return (best - chosen <= TOLERANCE) | (best - chosen <= TOLERANCE * abs(best))
+
+
+def check_sound(sound: Bool[np.ndarray, " rows"]) -> None:
+    """A trunk may overflow on an outlier, and then there is nothing to agree with."""
     if 2 * sound.sum() < len(sound):
         raise RunError(
             "The policy gives NaN or infinity for ordinary observations, so no file was written. "
             "Export an earlier checkpoint, or train it again."
         )
-    choices, logits = (found.discrete - codec.starts)[sound], logits[sound]
-    best, chosen = logits.max(axis=2), np.take_along_axis(logits, choices[..., None], 2)[..., 0]
-    if (wrong := best - chosen > TOLERANCE * np.maximum(1, np.abs(best))).any():
+
+
+def check_choices(trained: Trained, wrong: Bool[np.ndarray, "rows branches"]) -> None:
+    if wrong.any():
         count = f"{wrong.any(axis=1).sum()} of {len(wrong)}"
-        raise _failure(trained, f"chooses otherwise than Python for {count} observations")
-    exact = np.clip(codec.centre + codec.scale * expected[sound], codec.low, codec.high)
-    difference = np.maximum(np.abs(found.continuous[sound] - exact) - _rounding(codec), 0)
+        raise failure(trained, f"chooses otherwise than Python for {count} observations")
+
+
+def check_continuous(
+    trained: Trained,
+    codec: ActionCodec,
+    found: Float[np.ndarray, "rows dims"],
+    expected: Float[np.ndarray, "rows dims"],
+) -> float:
+    """The largest difference. `found` has the environment's units, and `expected` the policy's."""
+    exact = np.clip(codec.centre + codec.scale * expected, codec.low, codec.high)
+    difference = np.maximum(np.abs(found - exact) - _rounding(codec), 0)
     # Float32 has seven digits, so what it can hold depends on the size of the actions.
     size = np.maximum(np.maximum(1, codec.scale), np.abs(exact - codec.centre))
     if not (difference <= TOLERANCE * size + 3e-7 * np.abs(exact)).all():
-        raise _failure(trained, f"differs from Python by {difference.max():.2g}")
+        raise failure(trained, f"differs from Python by {difference.max():.2g}")
     return float(difference.max(initial=0))
 
 
@@ -85,18 +131,12 @@ def _best(
     return actor.best(normalizer(obs), mask, noise).continuous, actor(normalizer(obs), mask).logits
 
 
-def _in_onnx(draft: Draft, model: onnx.ModelProto, probe: Probe) -> Action:
-    model = _with_given_noise(model, probe.noise.shape[1])
-    stored = model.SerializeToString()
-    onnx.checker.check_model(stored, full_check=True)
-    runtime, batches = session(stored), []
-    inputs, outputs = ports(model.graph.input), list(ports(model.graph.output))
-    for start, stop in itertools.pairwise(np.cumsum((0, *probes.BATCHES))):
-        rows = probe.take(slice(start, stop))
-        given = {"noise": rows.noise} | draft.feed(rows)
-        found = runtime.run(outputs, {name: given[name] for name in inputs if name in given})
-        batches.append(draft.read(dict(zip(outputs, found, strict=True)), rows))
-    return Action(*map(np.concatenate, zip(*batches, strict=True)))
+@contextlib.contextmanager
+def _must_run(trained: Trained) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise failure(trained, f"does not run ({describe(error)})") from None
 
 
 def _with_given_noise(model: onnx.ModelProto, width: int) -> onnx.ModelProto:
@@ -107,9 +147,9 @@ def _with_given_noise(model: onnx.ModelProto, width: int) -> onnx.ModelProto:
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
     node = copy.graph.node[draws[0]]
-    node.op_type, node.input[0] = "Identity", "noise"
+    node.op_type, node.input[0] = "Identity", DRAWN_NOISE
     copy.graph.input.append(
-        onnx.helper.make_tensor_value_info("noise", onnx.TensorProto.FLOAT, [BATCH, width])
+        onnx.helper.make_tensor_value_info(DRAWN_NOISE, onnx.TensorProto.FLOAT, [BATCH, width])
     )
     return copy
 
@@ -121,7 +161,7 @@ def _rounding(codec: ActionCodec) -> Float[np.ndarray, " dims"]:
     return np.concatenate([np.zeros(0), *halves])
 
 
-def _failure(trained: Trained, how: str) -> RunError:
+def failure(trained: Trained, how: str) -> RunError:
     trunk = trained.blueprint.trunk
     cause = "This is a fault in Tutelage"
     if trunk is not None:

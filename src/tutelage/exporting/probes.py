@@ -1,21 +1,45 @@
 """Made-up inputs on which an exported file is compared with Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from jaxtyping import Bool, Float, Shaped
 
+from tutelage.core import tree
+from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
-from tutelage.core.form import is_vector
+from tutelage.core.form import Form, is_vector
 from tutelage.core.spaces import Space, choices
+from tutelage.core.tree import Tree
 from tutelage.exporting.graph import Graph
+from tutelage.nets.actor import Actor
 from tutelage.nets.trained import Trained
 from tutelage.nets.trunk import Sensor
 
 BATCHES = (1, 7, 24)
 ROWS = sum(BATCHES)
+
+MAX_STEPS = 36
+"""Of the episodes on which a stateful graph is checked."""
+
+DRAWN_NOISE = "noise"
+"""The input that replaces, during the check, the noise that a graph draws for itself."""
+
+
+class Past(NamedTuple):
+    """What a stateful graph is given beside the observation."""
+
+    carry: Float[np.ndarray, "rows carry"]
+    action: Tree
+    """The previous action, as the environment took it."""
+    known: Bool[np.ndarray, " rows"]
+    """The rows in which the graph is told that action."""
+
+    def take(self, rows: slice) -> "Past":
+        action = tree.rebuild(self.action, [leaf[rows] for leaf in tree.leaves(self.action)])
+        return Past(self.carry[rows], action, self.known[rows])
 
 
 class Probe(NamedTuple):
@@ -25,10 +49,22 @@ class Probe(NamedTuple):
     noise: Float[np.ndarray, "rows dims"]
     quiet: Bool[np.ndarray, " rows"]
     """The rows whose noise is zero."""
+    past: Past | None = None
+    """For a stateful graph, whose `leaves` have one frame."""
 
     def take(self, rows: slice) -> "Probe":
         leaves = [leaf[rows] for leaf in self.leaves]
-        return Probe(leaves, self.mask[rows], self.noise[rows], self.quiet[rows])
+        past = None if self.past is None else self.past.take(rows)
+        return Probe(leaves, self.mask[rows], self.noise[rows], self.quiet[rows], past)
+
+
+class State(NamedTuple):
+    """The state of a stateful graph."""
+
+    size: int
+    read: Callable[[dict[str, np.ndarray], Probe], Float[np.ndarray, "rows carry"]]
+    """The policy's next carry, from the outputs."""
+    takes_previous_action: bool = True
 
 
 class Draft(NamedTuple):
@@ -40,6 +76,7 @@ class Draft(NamedTuple):
     """The outputs side by side, in the environment's units."""
     metadata: dict[str, Any]
     warnings: list[str]
+    state: State | None = None
 
 
 def draw(trained: Trained) -> Probe:
@@ -54,13 +91,61 @@ def draw(trained: Trained) -> Probe:
         for frame in reversed(range(window - 1)) if is_vector(space) else ():
             frames[frame] = frames[frame + 1] - frames[frame]  # Statistics are of the changes.
         leaves.append(np.stack(frames, axis=1))
+    return _probe(layout.typed(leaves), actor, blueprint.form, rng)
+
+
+def steps(form: Form) -> int:
+    """Enough to fill the window and the past actions, and to start on a second chunk."""
+    return min(max(form.reach, form.actions_taken, 2) + 2, MAX_STEPS)
+
+
+def episodes(trained: Trained, with_previous_actions: bool) -> Iterator[Probe]:
+    """A probe for each step of some episodes, whose carry is left for the caller to fill in.
+    Every third step has no mask, noise or previous action, so that defaults are used."""
+    rng, blueprint, actor = np.random.default_rng(0), trained.blueprint, trained.networks.actor
+    layout, form = blueprint.observations, blueprint.form
+    (shifts,), count = trained.statistics.normalizer(), len(layout.leaves)
+    leaves: list[np.ndarray] = []
+    for step in range(steps(form)):
+        before, leaves = leaves, []
+        for number, space in enumerate(layout.leaves):
+            sensor, statistics = actor.trunk.sensors[number], shifts[number::count]
+            if before and form.window > 1 and is_vector(space):  # It moves as it did in training.
+                leaves.append(before[number] + _values(space, sensor, statistics[-2], rng))
+            else:
+                leaves.append(_values(space, sensor, statistics[-1], rng))
+        probe = _probe(layout.typed([leaf[:, None] for leaf in leaves]), actor, form, rng)
+        known = (rng.random(ROWS) < 0.5) & with_previous_actions
+        if step % 3 == 2:
+            probe = Probe(probe.leaves, probe.mask | True, 0 * probe.noise, probe.quiet | True)
+            known[:] = False
+        action = _actions(blueprint.actions, rng)
+        yield probe._replace(past=Past(np.zeros((ROWS, 0), np.float32), action, known))
+
+
+def _probe(
+    leaves: list[Shaped[np.ndarray, "rows window *shape"]],
+    actor: Actor,
+    form: Form,
+    rng: np.random.Generator,
+) -> Probe:
     mask = rng.random((ROWS, sum(actor.branches))) < 0.6
     for start, size in zip(np.cumsum((0, *actor.branches)), actor.branches, strict=False):
         mask[np.arange(ROWS), start + rng.integers(size, size=ROWS)] = True
-    mask[: BATCHES[0] if blueprint.form.chunk == 1 else ROWS] = True
+    mask[: sum(BATCHES[:2]) if form.chunk == 1 else ROWS] = True  # These use the default.
     quiet = np.arange(ROWS) % 3 == 2
     noise = rng.standard_normal((ROWS, len(actor.bounded)), np.float32) * ~quiet[:, None]
-    return Probe(layout.typed(leaves), mask, noise, quiet)
+    return Probe(leaves, mask, noise, quiet)
+
+
+def _actions(codec: ActionCodec, rng: np.random.Generator) -> Tree:
+    """Random ones, whose floats are float32 like those that a graph is fed."""
+    discrete = rng.random((ROWS, len(codec.branches))) * np.array(codec.branches)
+    actions = codec.decode(
+        Action(rng.uniform(-1, 1, (ROWS, codec.dimensions)), discrete.astype(int))
+    )
+    leaves = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in tree.leaves(actions)]
+    return codec.layout.join(leaves)
 
 
 def _values(

@@ -1,5 +1,6 @@
-"""A user's trunk as ONNX operators: JAX traces it, and each primitive is translated."""
+"""A JAX function as ONNX operators: JAX traces it, and each primitive is translated."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from jax.extend.core import Literal
 
 from tutelage.core.errors import InputError, describe
 from tutelage.exporting import primitives
-from tutelage.exporting.graph import Graph, Operand, Value
+from tutelage.exporting.graph import Graph, Operand, Shape, Value
 from tutelage.exporting.primitives import Unsupported
 
 CALLS = {
@@ -24,7 +25,7 @@ CALLS = {
 
 
 def translate(g: Graph, function: Callable[..., Any], xs: Sequence[Operand], name: str) -> Value:
-    """What a function of one observation gives for each row."""
+    """What a user's trunk, a function of one observation, gives for each row."""
     traced = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in xs))
     try:
         (features,) = _run(g, traced, xs)
@@ -34,6 +35,24 @@ def translate(g: Graph, function: Callable[..., Any], xs: Sequence[Operand], nam
             "operations, or act in Python with tutelage.load."
         ) from None
     return g.cast(g.rows(_operand(features)), np.float32)
+
+
+def call(g: Graph, function: Callable[..., Any], *arguments: Any) -> Any:
+    """What one of our own functions gives. It takes and gives pytrees of arrays with an axis of
+    rows, which here are pytrees of operands."""
+    operands, structure = jax.tree.flatten(arguments, is_leaf=lambda x: isinstance(x, Value))
+    xs = [_reshaped(g, x, (1, *x.shape)) for x in operands]
+    traced, results = jax.make_jaxpr(
+        lambda *leaves: function(*jax.tree.unflatten(structure, leaves)), return_shape=True
+    )(*(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in xs))
+    found = [_reshaped(g, x, x.shape[1:]) for x in map(_operand, _run(g, traced, xs))]
+    return jax.tree.unflatten(jax.tree.structure(results), found)
+
+
+def _reshaped(g: Graph, x: Operand, shape: Shape) -> Operand:
+    if not math.prod(shape):
+        return np.zeros(shape, x.dtype)
+    return g.reshape(x, shape) if isinstance(x, Value) else x.reshape(shape)
 
 
 def _run(g: Graph, program: Any, arguments: Sequence[Any]) -> list[Any]:
@@ -56,6 +75,9 @@ def _apply(g: Graph, equation: Any, xs: list[Any]) -> list[Any]:
     primitive, name = equation.primitive, equation.primitive.name
     if name in CALLS:
         return _run(g, equation.params[CALLS[name]], xs)
+    kinds = [result.aval for result in equation.outvars]
+    if kinds and not any(math.prod(kind.shape) for kind in kinds):  # ONNX cannot reshape these.
+        return [np.zeros(kind.shape, kind.dtype) for kind in kinds]
     try:
         if not any(isinstance(x, Value) for x in xs):
             results = primitive.bind(*xs, **equation.params)

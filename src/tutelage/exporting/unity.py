@@ -1,66 +1,59 @@
 """The Unity target: the inputs, outputs and constants of ML-Agents' models of version 3."""
 
 import math
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from gymnasium import spaces
 
 from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
-from tutelage.core.errors import InputError
+from tutelage.core.form import Form
 from tutelage.core.spaces import Space, is_image, summary
 from tutelage.data.formats.unity import sensors as unity_sensors
-from tutelage.exporting.graph import Graph, Value, floats
+from tutelage.exporting import stepping
+from tutelage.exporting.graph import Graph, Operand, Shape, Value, floats
 from tutelage.exporting.network import Network
-from tutelage.exporting.probes import Draft, Probe
+from tutelage.exporting.probes import DRAWN_NOISE, Draft, Probe, State
+from tutelage.exporting.unity_operators import OPERATORS, UnityGraph
 from tutelage.nets.trained import Trained
 from tutelage.nets.trunk import Sensor
 
 VERSION = 3
-MASKS = "action_masks"
+MASKS, MEMORY_IN, MEMORY_OUT = "action_masks", "recurrent_in", "recurrent_out"
+
+NamedSensor: TypeAlias = tuple[str, unity_sensors.Sensor, Space]
 
 
-def draft(trained: Trained) -> Draft:
+def draft(trained: Trained, stateful: bool) -> Draft:
     blueprint = trained.blueprint
     layout, codec, form = blueprint.observations, blueprint.actions, blueprint.form
-    if form.window > 1:
-        raise InputError(
-            f"This policy sees a window of {form.window} observations, but Unity hands a model "
-            "one. Stack the sensors in Unity, record again and train with policy.window=1, or "
-            "leave out --target."
-        )
-    if form.chunk > 1:
-        raise InputError(
-            f"This policy chooses {form.chunk} actions at once, but Unity takes one from a model. "
-            "Train with policy.chunk=1, or leave out --target."
-        )
     # The same sensors as in a .demo that we write.
     sensors = unity_sensors.of(
         layout.join([np.empty((0, *(s.shape or ())), s.dtype) for s in layout.leaves])
     )
-    g, names = Graph(), [f"obs_{number}" for number in range(len(sensors))]
+    names = [f"obs_{number}" for number in range(len(sensors))]
     each = list(zip(names, sensors, layout.leaves, strict=True))
-    network = Network(g, trained, [[_sensor(g, *one) for one in each]], scaled=True)
-    g.output("version_number", floats([VERSION]))
-    g.output("memory_size", floats([0]))
-    if codec.dimensions:
-        drawn = steady = _continuous(g, network, codec, np.zeros(codec.dimensions, np.float32))
-        if form.head == "flow":
-            drawn = _continuous(g, network, codec, g.op("RandomNormalLike", network.location()))
-        g.output("continuous_actions", drawn)
-        g.output("continuous_action_output_shape", floats([codec.dimensions]))
-        g.output("deterministic_continuous_actions", steady)
-    if codec.branches:
-        best = network.discrete(g.input(MASKS, (sum(codec.branches),), np.float32))
-        g.output("discrete_actions", best)
-        g.output("discrete_action_output_shape", floats([codec.branches]))
-        g.output("deterministic_discrete_actions", best)
+    # Unity does not tell a model which of its two outputs it takes. Those of a flow head differ,
+    # so each has a carry of its own: first the sampled one's, then the deterministic one's.
+    width, has_two = sum(blueprint.step.widths), form.head == "flow"
+    size = width * (2 if has_two else 1)
+    g = _stateful(trained, each, size) if stateful else _stateless(trained, each)
 
     def feed(probe: Probe) -> dict[str, np.ndarray]:
-        given = {MASKS: floats(probe.mask)}
+        given = {MASKS: floats(probe.mask[:, : sum(codec.branches)]), DRAWN_NOISE: probe.noise}
         for (name, sensor, space), leaf in zip(each, probe.leaves, strict=True):
             given[name] = sensor.laid_out(floats(leaf[:, 0]) / _white(sensor, space))
+        if probe.past is not None:
+            carry, quiet = probe.past.carry, probe.quiet[:, None]
+            memory = np.hstack([carry * ~quiet, carry * quiet]) if has_two else carry
+            given[MEMORY_IN] = memory[:, None]
         return given
+
+    def read_carry(found: dict[str, np.ndarray], probe: Probe) -> np.ndarray:
+        memory = found[MEMORY_OUT][:, 0]
+        return np.where(probe.quiet[:, None], memory[:, -width:], memory[:, :width])
 
     def read(found: dict[str, np.ndarray], probe: Probe) -> Action:
         def actions(kind: str) -> np.ndarray:
@@ -73,13 +66,82 @@ def draft(trained: Trained) -> Draft:
         x = np.where(codec.bounded, codec.centre + codec.scale * x, x)
         return Action(x, actions("discrete") + codec.starts)
 
-    warnings = [*_sensor_warnings(each), *_action_warnings(codec)]
-    return Draft(g, feed, read, {"inputs": layout.join(names)}, warnings)
+    warnings = [*_sensor_warnings(each), *_action_warnings(codec, form)]
+    if stateful and (others := sorted(g.operators() - OPERATORS)):
+        warnings.append(
+            f"The trunk needs operators that ML-Agents' own models lack: {', '.join(others)}. "
+            "Check that your version of Unity runs them."
+        )
+    state = State(size, read_carry, takes_previous_action=False) if stateful else None
+    return Draft(g, feed, read, {"inputs": layout.join(names)}, warnings, state)
 
 
-def _sensor(g: Graph, name: str, sensor: unity_sensors.Sensor, space: Space) -> Value:
+def _stateless(trained: Trained, sensors: list[NamedSensor]) -> Graph:
+    g, codec = Graph(), trained.blueprint.actions
+    network = Network(g, trained, [_sensor(g, *one, scaled=True) for one in sensors], scaled=True)
+    _write_constants(g, memory_size=0)
+    if codec.dimensions:
+        zeros = np.zeros(codec.dimensions, np.float32)
+        drawn = steady = _in_units(g, codec, network.continuous(zeros))
+        if trained.blueprint.form.head == "flow":
+            drawn = _in_units(g, codec, network.continuous(_noise(g, network)))
+        _write_actions(g, "continuous", drawn, steady, codec.dimensions)
+    if codec.branches:
+        best = network.discrete(g.input(MASKS, (sum(codec.branches),), np.float32))
+        _write_actions(g, "discrete", best, best, codec.branches)
+    return g
+
+
+def _stateful(trained: Trained, sensors: list[NamedSensor], size: int) -> Graph:
+    g, codec, form = UnityGraph(MEMORY_IN, size), trained.blueprint.actions, trained.blueprint.form
+    leaves = [_sensor(g, *one, scaled=False) for one in sensors]
+    # Unity wants the masks' input with any discrete action, even if a chunk cannot use it.
+    masks = g.input(MASKS, (sum(codec.branches),), np.float32) if codec.branches else None
+    allowed, width = masks if form.chunk == 1 else None, sum(trained.blueprint.step.widths)
+    noises: list[Callable[[Network], Operand | None]] = [lambda _: None]
+    if form.head == "flow":
+        zeros = np.zeros(form.chunk * codec.dimensions, np.float32)
+        noises = [lambda network: _noise(g, network), lambda _: zeros]
+    carries = [g.cut(g.memory, start, start + width) for start in range(0, size, width)]
+    steps = [
+        stepping.step(g, trained, carry, leaves, None, allowed, noise)
+        for carry, noise in zip(carries, noises, strict=True)
+    ]
+    _write_constants(g, memory_size=size)
+    if codec.dimensions:
+        actions = [_in_units(g, codec, step.continuous) for step in steps]
+        _write_actions(g, "continuous", actions[0], actions[-1], codec.dimensions)
+    if codec.branches:
+        actions = [_indices(g, codec, step.discrete) for step in steps]
+        _write_actions(g, "discrete", actions[0], actions[-1], codec.branches)
+    g.output(MEMORY_OUT, g.reshape(g.concat([step.carry for step in steps]), (1, size)))
+    return g
+
+
+def _write_constants(g: Graph, memory_size: int) -> None:
+    g.output("version_number", floats([VERSION]))
+    g.output("memory_size", floats([memory_size]))
+
+
+def _write_actions(g: Graph, kind: str, drawn: Value, steady: Value, sizes: int | Shape) -> None:
+    g.output(f"{kind}_actions", drawn)
+    g.output(f"{kind}_action_output_shape", floats([sizes]))
+    g.output(f"deterministic_{kind}_actions", steady)
+
+
+def _noise(g: Graph, network: Network) -> Value:
+    return g.op("RandomNormalLike", network.location())
+
+
+def _indices(g: UnityGraph, codec: ActionCodec, choices: Value) -> Value:
+    branches = enumerate(codec.branches)
+    return g.concat([g.as_index(g.cut(choices, n, n + 1), count) for n, count in branches])
+
+
+def _sensor(g: Graph, name: str, sensor: unity_sensors.Sensor, space: Space, scaled: bool) -> Value:
+    """As it was recorded, except that with `scaled` an image keeps its white at 1."""
     x = g.input(name, sensor.shape, np.float32)
-    x = x if is_image(space) else g.affine(x, _white(sensor, space), 0)
+    x = x if scaled and is_image(space) else g.affine(x, _white(sensor, space), 0)
     return g.reshape(g.transpose(x, (1, 2, 0)) if sensor.channels_move else x, space.shape or ())
 
 
@@ -89,7 +151,7 @@ def _white(sensor: unity_sensors.Sensor, space: Space) -> float:
     return 255 if is_bytes else Sensor.of(space).white
 
 
-def _continuous(g: Graph, network: Network, codec: ActionCodec, noise: Value | np.ndarray) -> Value:
+def _in_units(g: Graph, codec: ActionCodec, continuous: Value) -> Value:
     """Within ±1 where there are bounds, and otherwise in the environment's units."""
     scale, centre, low, high = (
         np.where(codec.bounded, bounded, other)
@@ -100,10 +162,10 @@ def _continuous(g: Graph, network: Network, codec: ActionCodec, noise: Value | n
             (1, codec.high),
         )
     )
-    return g.clip(g.affine(network.continuous(noise), scale, centre), low, high)
+    return g.clip(g.affine(continuous, scale, centre), low, high)
 
 
-def _sensor_warnings(each: list[tuple[str, unity_sensors.Sensor, Space]]) -> list[str]:
+def _sensor_warnings(each: list[NamedSensor]) -> list[str]:
     warnings = []
     for name, sensor, space in each:
         if sensor.channels_move:
@@ -126,7 +188,7 @@ def _sensor_warnings(each: list[tuple[str, unity_sensors.Sensor, Space]]) -> lis
     return warnings
 
 
-def _action_warnings(codec: ActionCodec) -> list[str]:
+def _action_warnings(codec: ActionCodec, form: Form) -> list[str]:
     warnings, space = [], summary(codec.space)
     if (codec.bounded & ((codec.low != -1) | (codec.high != 1))).any():
         warnings.append(
@@ -137,4 +199,9 @@ def _action_warnings(codec: ActionCodec) -> list[str]:
         warnings.append("Actions without two bounds keep their own units, and may pass ±1.")
     if codec.starts.any():
         warnings.append(f"Unity counts choices from 0. Add the start of {space} in your agent.")
+    if codec.branches and form.chunk > 1:
+        warnings.append(
+            f"The model chooses several actions at once, so it ignores {MASKS}. If your agent "
+            "masks actions, train with policy.chunk=1."
+        )
     return warnings

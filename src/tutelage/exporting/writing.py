@@ -5,24 +5,43 @@ import json
 from typing import Any
 
 from tutelage.core import fields, spaces
-from tutelage.exporting import graph, parity, plain, probes, unity
+from tutelage.exporting import (
+    forms,
+    graph,
+    parity,
+    parity_stateful,
+    plain,
+    plain_stateful,
+    probes,
+    unity,
+)
 from tutelage.nets.trained import Trained
 from tutelage.system.outputs import Output
 
 
-def write(trained: Trained, output: Output, target: str) -> dict[str, Any]:
-    blueprint, draft = trained.blueprint, (unity if target == "unity" else plain).draft(trained)
+def write(
+    trained: Trained, output: Output, target: str, stateful: bool | None = None
+) -> dict[str, Any]:
+    blueprint = trained.blueprint
+    stateful = forms.is_stateful(blueprint.form, target, stateful)
+    if target == "unity":
+        draft = unity.draft(trained, stateful)
+    else:
+        draft = (plain_stateful if stateful else plain).draft(trained)
+    state_size = 0 if draft.state is None else draft.state.size
     metadata = {
         "observation_space": spaces.to_json(blueprint.observations.space),
         "action_space": spaces.to_json(blueprint.actions.space),
         "action_labels": blueprint.action_labels,
         "columns": dict(blueprint.columns),
         "form": fields.dump(blueprint.form),
+        **({"state_size": state_size} if stateful else {}),
         **draft.metadata,
     }
     model = draft.graph.model({key: json.dumps(value) for key, value in metadata.items()})
     model.producer_version = importlib.metadata.version("tutelage")
-    difference, warnings = parity.check(trained, draft, model), list(draft.warnings)
+    difference = (parity_stateful if stateful else parity).check(trained, draft, model)
+    warnings = list(draft.warnings)
     if difference > parity.TOLERANCE:
         warnings.append(
             f"These actions are too large for float32 to hold them to {parity.TOLERANCE:g}. "
@@ -37,7 +56,9 @@ def write(trained: Trained, output: Output, target: str) -> dict[str, Any]:
         "bytes": size,
         "inputs": graph.ports(model.graph.input),
         "outputs": graph.ports(model.graph.output),
-        "checked": probes.ROWS,
+        "optional_inputs": graph.optional_inputs(model),
+        "state_size": state_size,
+        "checked": probes.ROWS * (probes.steps(blueprint.form) if stateful else 1),
         "difference": difference,
         "warnings": warnings,
     }

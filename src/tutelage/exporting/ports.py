@@ -1,0 +1,105 @@
+"""The names and types of the plain target's inputs and outputs, which both its forms share."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from gymnasium import spaces
+
+from tutelage.core import tree
+from tutelage.core.actions import ActionCodec
+from tutelage.core.batch import Action
+from tutelage.core.conform import Layout
+from tutelage.core.masks import ObservedMask
+from tutelage.core.spaces import Space, is_image
+from tutelage.exporting.graph import Graph, Shape, Value, floats
+from tutelage.exporting.probes import Probe
+
+MASK, NOISE = "action_mask", "noise"
+
+MASK_IGNORED = (
+    "The model chooses several actions at once, so it cannot obey the observation's mask."
+)
+
+
+def claim(name: str, taken: set[str]) -> str:
+    """A name that is taken gains an underscore."""
+    while not name or name in taken:
+        name += "_"
+    taken.add(name)
+    return name
+
+
+def names(layout: Layout, root: str, taken: set[str]) -> list[str]:
+    """One for each leaf. An observation's keys stand alone."""
+    prefix = () if root == "obs" and isinstance(layout.parts, dict) else (root,)
+    places = (place for place, _ in tree.walk(layout.parts))
+    return [claim("_".join(map(str, (*prefix, *place))), taken) for place in places]
+
+
+def observation(g: Graph, layout: Layout, named: Sequence[str], window: Shape) -> list[Value]:
+    return [
+        g.input(name, (*window, *(space.shape or ())), _input_type(space))
+        for name, space in zip(named, layout.leaves, strict=True)
+    ]
+
+
+def allowed(
+    g: Graph, codec: ActionCodec, observed: ObservedMask | None, leaves: Sequence[Value]
+) -> Value:
+    """1 for each allowed choice. The observation's mask holds unless another is given."""
+    width = sum(codec.branches)
+    mask = g.input(MASK, (width,), np.bool_, default=observed is None)
+    # The default is a single row, which must be repeated before anything is computed from it.
+    given = g.op("Where", mask, floats(1), g.rows(floats(np.zeros(width))))
+    if observed is None:
+        return given
+    pieces = [g.reshape(leaves[n], (math.prod(leaves[n].shape),)) for n in observed.leaves]
+    held = g.clip(g.op("Abs", g.concat([g.cast(x, np.float32) for x in pieces])), 0, 1)
+    count = g.op("MatMul", given, floats(np.ones((width, 1))), shape=(1,))
+    absent = g.affine(g.clip(count, 0, 1), -1, 1)
+    return g.op("Add", given, g.op("Mul", absent, g.op("Ceil", held)))
+
+
+def action(g: Graph, codec: ActionCodec, parts: dict[bool, Value], chunk: Shape) -> Iterator[Value]:
+    """Each leaf of the action, cut from the continuous part (True) or the discrete one."""
+    used = {True: 0, False: 0}
+    for space in codec.layout.leaves:
+        is_box, shape = isinstance(space, spaces.Box), (*chunk, *(space.shape or ()))
+        start, size = used[is_box], math.prod(space.shape or ())
+        used[is_box] += size
+        if not size:
+            yield g.rows(np.zeros(shape, np.float32 if is_box else np.int64))
+            continue
+        x = g.reshape(g.cut(parts[is_box], start, start + size, axis=len(chunk)), shape)
+        if is_box and np.dtype(space.dtype).kind != "f":
+            x = g.cast(g.op("Floor", g.op("Add", x, floats(0.5))), np.int64)
+        yield x
+
+
+def feed(
+    leaves: Sequence[Value], observed: ObservedMask | None, probe: Probe
+) -> dict[str, np.ndarray]:
+    """A probe's observations, and its mask unless the default says the same."""
+    given = {
+        x.name: leaf.reshape(len(leaf), *x.shape).astype(x.dtype)
+        for x, leaf in zip(leaves, probe.leaves, strict=True)
+    }
+    return given if probe.mask.all() and not observed else given | {MASK: probe.mask}
+
+
+def read(codec: ActionCodec, leaves: Sequence[np.ndarray], chunk: int) -> Action:
+    """The leaves of the action side by side, and the actions of a chunk one after another."""
+    rows = len(leaves[0])
+    steps = [
+        leaf.reshape(rows * chunk, *(space.shape or ()))
+        for leaf, space in zip(leaves, codec.layout.leaves, strict=True)
+    ]
+    separate = codec.separate(codec.layout.join(steps))
+    return Action(*(part.reshape(rows, chunk * part.shape[1]) for part in separate))
+
+
+def _input_type(space: Space) -> type:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return np.int64
+    return np.uint8 if is_image(space) and space.dtype == np.uint8 else np.float32
