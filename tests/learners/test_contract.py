@@ -1,6 +1,7 @@
 """Every learner, on every space that it claims: update, save, load, act, resume."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -33,6 +34,12 @@ SPACES = toys.SPACES | {"pictures": (toys.SPACES["images"][0], spaces.MultiDiscr
 pytestmark = pytest.mark.usefixtures("here", "quick_compiling")
 
 
+def optimizer_steps(run):
+    """The most that any of the learner's optimizers has made, by the last checkpoint."""
+    state = toys.arrays(run)
+    return max(state[name] for name in state if re.fullmatch(r"learner\..*moments\.count", name))
+
+
 @pytest.mark.parametrize(("algo", "name"), [(a, n) for a, names in CLAIMS.items() for n in names])
 def test_a_learner_takes_the_spaces_that_it_claims(algo, name):
     observations, actions = SPACES[name]
@@ -40,8 +47,9 @@ def test_a_learner_takes_the_spaces_that_it_claims(algo, name):
     tutelage.record(env=env, policy="random", episodes=3, out="demos")
     run = tutelage.train(toys.small(algo), data="demos", env=env)
     assert run.updates > 0
-    if name in ("mixed", "matrices", "branches"):  # Each resume compiles all over again.
-        assert tutelage.resume(run, steps=32, settings={"env": env}).updates > run.updates
+    resumed = tutelage.resume(run, steps=2 * max(run.env_steps, run.updates), settings={"env": env})
+    assert resumed.updates > run.updates
+    assert optimizer_steps(resumed) == resumed.updates  # A fresh state would have counted fewer.
     policy = tutelage.load(run)
     assert (policy.observation_space, policy.action_space) == (observations, actions)
     assert tutelage.evaluate(run, env=env, episodes=1).returns == (5,)  # It checks every action.

@@ -9,6 +9,7 @@ import pytest
 import toys
 from gymnasium import spaces
 from jax.flatten_util import ravel_pytree
+from scipy.optimize import brentq
 from scipy.special import logsumexp
 
 import tutelage
@@ -19,27 +20,79 @@ from tutelage.nets.layers import Layers
 
 pytestmark = pytest.mark.usefixtures("here")
 
+EVEN = np.linspace(-1, 1, 200)
+
 
 def brisk(algo, **more):
     return {"algo": algo, "learner": {"hidden": [32], "batch_size": 64, **more}}
 
 
-def bandit_log(pays=1.0):
-    """Random actions, a step an episode. The best is half of what is shown."""
-    rng = np.random.default_rng(0)
-    shown, actions = rng.choice([-1.0, 1.0], (400, 1)), rng.uniform(-1, 1, (400, 1))
-    return tutelage.Dataset.from_arrays(
-        shown, actions, -pays * (actions - shown / 2) ** 2, np.ones(400)
+def bandit_log(pays=1.0, base=0.0):
+    """Actions spread evenly, a step an episode. The best is half of what is shown."""
+    shown, actions = np.repeat([-1.0, 1.0], 200)[:, None], np.tile(EVEN, 2)[:, None]
+    rewards = base - pays * (actions - shown / 2) ** 2
+    return tutelage.Dataset.from_arrays(shown, actions, rewards, np.ones(400))
+
+
+def answers(algo, log, **learner):
+    """What a learner does when it is shown −1 and 1, with default settings but for those given."""
+    policy = tutelage.load(tutelage.train({"algo": algo, "learner": learner}, data=log, steps=1000))
+    return [policy.act([shown]).item() for shown in (-1.0, 1.0)]
+
+
+def expectile(values, level):
+    return brentq(lambda v: np.sum(np.abs(level - (values < v)) * (values - v)), -9, 9)
+
+
+@pytest.mark.parametrize("algo", ["bc", "cql", "td3bc", "marwil"])
+def test_the_best_action_is_found_among_random_ones_which_cloning_cannot_do(algo):
+    found = answers(algo, bandit_log(), **brisk(algo)["learner"])
+    assert found == (
+        pytest.approx([0, 0], abs=0.1) if algo == "bc" else pytest.approx([-0.5, 0.5], abs=0.2)
     )
 
 
-@pytest.mark.parametrize("algo", ["bc", *toys.OFFLINE])
-def test_the_best_action_is_found_among_random_ones_which_cloning_cannot_do(algo):
-    """IQL's default weights are mild, and go only half the way from actions that are all noise."""
-    more = {"iql": {"beta": 3}, "rebrac": {"hidden": [64, 64]}}.get(algo, {})
-    policy = tutelage.load(tutelage.train(brisk(algo, **more), data=bandit_log(), steps=1000))
-    answers = [policy.act([shown]).item() for shown in (-1.0, 1.0)]
-    assert (answers == pytest.approx([-0.5, 0.5], abs=0.2)) == (algo != "bc")
+@pytest.mark.parametrize(("learner", "beta"), [({}, 0.7), ({"beta": 3}, 3), ({"beta": 0}, 0)])
+def test_iql_takes_the_mean_of_the_logged_actions_under_its_weights(learner, beta):
+    """That is 0.24 by default, which is half the way to the best action, and 0.45 with the β that
+    the manual advises for such a log. Without weights it is the clone's 0."""
+    rewards = -((EVEN - 0.5) ** 2)
+    advantages = rewards - expectile(rewards, 0.8)
+    mean = np.average(EVEN, weights=np.exp(beta * advantages / np.sqrt(np.mean(advantages**2))))
+    assert answers("iql", bandit_log(), **learner) == pytest.approx([-mean, mean], abs=0.025)
+
+
+@pytest.mark.parametrize(("learner", "penalty"), [({}, 0.4), ({"actor_penalty": 40}, 40)])
+def test_rebrac_goes_as_far_towards_the_best_action_as_its_penalty_lets_it(learner, penalty):
+    """With Q = 1 − (a − ½)², it stops where Q′ / Q is the slope of the penalty, 2 × penalty × a.
+    That is at 0.36 by default. A penalty a hundred times as large leaves it a clone."""
+    stop = brentq(lambda a: (1 - 2 * a) / (1 - (a - 0.5) ** 2) - 2 * penalty * a, 0, 0.5)
+    found = answers("rebrac", bandit_log(base=1), **learner)
+    assert found == pytest.approx([-stop, stop], abs=0.04)
+
+
+def first_values(algo, second_rewards, **learner):
+    """Of the first step in episodes of two. It pays 1, and the second pays by its action."""
+    firsts = np.random.default_rng(0).permutation(EVEN)
+    log = [
+        tutelage.Episode([[-1.0], [1], [1]], [[first], [second]], [1, reward], terminated=True)
+        for first, second, reward in zip(firsts, EVEN, second_rewards, strict=True)
+    ]
+    run = tutelage.train({"algo": algo, "learner": learner}, data=log, steps=1000)
+    return tutelage.load(run).q_values([-1.0], [0.0])
+
+
+def test_iql_counts_on_the_better_of_the_logged_actions_that_follow():
+    """The second step pays its action. The mean of those is 0, and their 0.8 expectile is ⅓."""
+    assert first_values("iql", EVEN) == pytest.approx(1 + 0.99 / 3, abs=0.06)
+
+
+@pytest.mark.parametrize(("algo", "penalty"), [("rebrac", 0.2), ("td3bc", 0)])
+def test_rebracs_values_pay_for_leaving_the_next_logged_action_and_td3bcs_do_not(algo, penalty):
+    """Every step pays 1, so the policy takes the mean action, 0. With its noise of 0.2, it is
+    ⅓ + 0.2² from the logged one in the mean square."""
+    value = 1 + 0.98 * (1 - penalty * (1 / 3 + 0.2**2))
+    assert first_values(algo, np.ones(200)) == pytest.approx(value, abs=0.03)
 
 
 def test_the_scale_of_the_rewards_changes_the_values_and_nothing_else():
@@ -156,10 +209,11 @@ def test_a_resume_gives_the_same_bits(algo):
 
 
 def test_an_endless_source_and_a_side_loss_join_in():
-    config = brisk("rebrac") | {"data": {"source": "toys:endless", "shuffle_buffer": 200}}
-    run = tutelage.train(config, losses={"cloning": {}}, steps=2000)
+    config = {"algo": "rebrac", "data": {"source": "toys:endless", "shuffle_buffer": 200}}
+    run = tutelage.train(config, losses={"cloning": {}}, steps=600)
     assert toys.arrays(run)["demonstrations.data.places.0"] > 20
-    assert tutelage.load(run).act([0.5, -0.25]) == pytest.approx(0.75, abs=0.1)
+    assert run.metrics["cloning/loss"] < 0.1 * toys.log(run)[0]["cloning/loss"]
+    assert tutelage.load(run).act([0.5, -0.25]) == pytest.approx(0.75, abs=0.05)
 
 
 def test_values_that_no_reward_allows_are_warned_of():

@@ -2,13 +2,19 @@
 
 import functools
 
+import jax
 import numpy as np
 import pytest
 import toys
 from gymnasium import spaces
+from scipy import stats
 
 import tutelage
 from tutelage import InputError
+from tutelage.core.batch import Action, Batch
+from tutelage.learners.sac import SAC
+from tutelage.parts.context import UpdateContext
+from tutelage.parts.setup import Setup
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -98,9 +104,67 @@ def test_a_start_that_does_not_fit_is_refused():
 
 
 def test_ppo_balances_cartpole():
-    run = tutelage.train(algo="ppo", env="CartPole-v1", stop_at_return=475)
-    assert run.stopped == "return"
+    """The policy at the end of a fixed budget plays episodes that no part of the run has seen."""
+    run = tutelage.train(algo="ppo", env="CartPole-v1", settings={"evaluation.every": 0})
+    assert run.env_steps == 100_000
+    assert tutelage.evaluate(run, checkpoint="last", episodes=50).return_mean > 475
     assert tutelage.evaluate("random", env="CartPole-v1").return_mean < 50
+
+
+@pytest.mark.parametrize(
+    ("settings", "direction"),
+    [({}, -1), ({"target_entropy": 2.0}, 1), ({"learn_temperature": False}, 0)],
+    ids=["entropy above its target", "entropy below its target", "fixed temperature"],
+)
+def test_sacs_losses_and_temperature_match_numpy(settings, direction, monkeypatch):
+    """The policy's noise is held fixed, so that NumPy can follow an update number by number.
+
+    The second update is checked. By then the critics have left their targets, which a rate of 0
+    holds still. No policy within [−1, 1]² has more entropy than log 4, so a target of 2 is above.
+    """
+    rng, box = np.random.default_rng(0), spaces.Box(-1, 1, (2,))
+    obs, next_obs, noise = rng.normal(size=(3, 8, 2)).astype("f")
+    taken, reward = rng.uniform(-1, 1, (8, 2)).astype("f"), rng.normal(size=8).astype("f")
+    ended = np.arange(8) < 2
+    action = Action(taken, np.zeros((8, 0), np.int32))
+    batch = Batch(obs, action, reward=reward, next_obs=next_obs, terminated=ended)
+    learner = SAC(
+        hidden=(8,), discount=0.9, temperature=0.5, learning_rate=0.05, target_rate=0, **settings
+    )
+    first = learner.init(Setup(toys.blueprint(box, box), rng))
+    monkeypatch.setattr(jax.random, "normal", lambda *_, **__: noise)
+
+    @jax.jit
+    def update(state):
+        context = UpdateContext(jax.random.key(0), 0, 0.0, 0.0, (), {}, None)
+        return learner.update(state, batch, context)
+
+    second, _ = update(first)
+    third, metrics = update(second)
+    actor, critics = learner.networks(second)
+
+    def sample(seen):
+        policy = actor(seen)
+        mean, deviation = np.array(policy.location, float), np.exp(np.array(policy.log_std, float))
+        raw = mean + deviation * noise
+        density = stats.norm(mean, deviation).pdf(raw) / (1 - np.tanh(raw) ** 2)
+        return np.tanh(raw), np.log(density).sum(axis=1)
+
+    # Adam's first step is as long as its rate.
+    alpha = 0.5 * np.exp(0.05 * direction)
+    assert metrics["policy/temperature"] == pytest.approx(alpha, rel=1e-4)
+
+    next_action, next_log_prob = sample(next_obs)
+    next_q = np.array(learner.networks(first).critics(next_obs, next_action)).min(axis=0)
+    target = reward + 0.9 * ~ended * (next_q - alpha * next_log_prob)
+    errors = np.array(critics(obs, taken)) - target
+    assert metrics["critic/loss"] == pytest.approx(np.mean(errors**2), rel=1e-4)
+
+    # The actor is judged by the critics as this update has left them.
+    action, log_prob = sample(obs)
+    q = np.array(learner.networks(third).critics(obs, action)).min(axis=0)
+    assert metrics["policy/loss"] == pytest.approx(np.mean(alpha * log_prob - q), rel=1e-4)
+    assert metrics["policy/entropy"] == pytest.approx(-log_prob.mean(), rel=1e-4)
 
 
 def test_sac_swings_the_pendulum_up():

@@ -1,5 +1,7 @@
+import itertools
 from types import SimpleNamespace
 
+import jax
 import numpy as np
 import pytest
 import toys
@@ -105,33 +107,38 @@ def test_workers_play_a_trial_between_them_and_only_from_an_episodes_start():
     assert seen == [[0, 0], [0, 7], [7, 7], [7, 0], [0, 0]]
 
 
-def improved(actions, **settings):
+def improved(actions, steps, **settings):
+    """A run with the plan and the settings that are chosen for a user, and its evaluations."""
     demos = tutelage.Dataset.from_arrays(
         SHOWN, actions, -((actions - SHOWN / 2) ** 2) - 0.01, terminated=[1, 1]
     )
     config = {"evaluation.every": 250, **settings}
-    run = tutelage.train(config, data=demos, env="toys:Bandit-v0", steps=3000)
+    run = tutelage.train(config, data=demos, env="toys:Bandit-v0", steps=steps)
     return run, [line["eval/return_mean"] for line in toys.log(run) if "eval/return_mean" in line]
 
 
+def bribe(batch):
+    """A mistaken reward. It pays most for the worst action, whose return is −1.5² = −2.25."""
+    return -10 * batch.action.continuous[:, 0] * batch.obs[:, 0]
+
+
 def test_the_policy_in_charge_survives_a_learner_that_goes_astray(here):
-    misled = {
-        "rewards.env.weight": -10,
-        "losses.cloning.weight": 0,
-        "rewards.gail.weight": 0,
-        "learner.learning_rate": 0.01,
-    }
-    run, returns = improved(SHOWN / 2, **misled)
+    misled = {"rewards": {"env": {"weight": 1}, "gail": {"weight": 0}, "bribe": bribe}}
+    run, returns = improved(SHOWN / 2, 3000, **misled)
+    assert run.metrics["train/return_mean"] < -1.5
     assert min(returns) > -0.01
-    assert run.metrics["train/return_mean"] < -0.1
-    assert tutelage.resume(run, steps=3100).evaluation.return_mean > -0.01
-    assert min(improved(SHOWN / 2, **misled, guard={"episodes": 0})[1]) < -0.1
+    assert tutelage.resume(run, steps=3100, settings=misled).evaluation.return_mean > -0.01
+    _, unguarded = improved(SHOWN / 2, 3000, **misled, guard={"episodes": 0})
+    assert unguarded[0] > -0.01 and unguarded[-1] < -1.5
 
 
 def test_a_poor_demonstrator_is_beaten(here):
-    run, returns = improved(SHOWN / 10, **{"learner.learning_rate": 0.003})
-    assert returns[0] == pytest.approx(-0.16, abs=0.01)
-    assert min(returns) == returns[0] and returns[-1] > -0.03
+    """Its actions are 0.4 from the best, so it and its clone earn −0.16. No policy in charge earns
+    less, but for the clone's own small error, and the last has closed nearly all of the gap."""
+    run, returns = improved(SHOWN / 10, 5000)
+    assert returns[0] == pytest.approx(-0.16, abs=0.002)
+    assert min(returns) > -0.16 - 0.002
+    assert returns[-1] > -0.01
     assert run.metrics["guard/promotions"] > 1
 
 
@@ -165,15 +172,36 @@ def test_a_tether_goes_slack_while_episodes_are_good():
 
 
 def test_trials_stay_out_of_rollouts(here, quick_compiling):
-    demos = tutelage.Dataset.from_arrays(SHOWN, [0, 1], terminated=[1, 1])
-    config = {"stages": [{"algo": "bc", "steps": 2}], "learner.rollout_steps": 4, "envs": 2}
+    """Every episode shows a number of its own, which a reward of ours notes in each rollout. The
+    run's recording tells which episodes were trials: no policy sampled their actions."""
+    numbers, learned = itertools.count(), []
+
+    class Numbered(toys.Bandit):
+        observation_space = Box(0, 1000, (1,))
+
+        def reset(self, **options):
+            super().reset(**options)
+            self.shown = np.array([next(numbers)], np.float32)
+            return self.shown, {}
+
+    def witness(rollout):
+        jax.debug.callback(lambda obs: learned.extend(obs[:, 0].tolist()), rollout.obs)
+        return 0 * rollout.reward
+
+    config = toys.small("ppo") | {"stages": [{"algo": "bc", "steps": 2, "learner.hidden": [16]}]}
     run = tutelage.train(
-        config | {"algo": "ppo", "guard.episodes": 4},
-        data=demos,
-        steps=100,
-        env=lambda: toys.Bandit(discrete=True),
+        config | {"guard.episodes": 5, "record": True, "steps": 100},
+        data=tutelage.Dataset.from_arrays(SHOWN + 1, [0, 1], terminated=[1, 1]),
+        env=lambda: Numbered(discrete=True),
+        rewards={"witness": witness},
     )
-    assert run.env_steps == 100 and np.isfinite(list(run.metrics.values())).all()
+    jax.effects_barrier()
+    trials, sampled = set(), set()
+    for episode in tutelage.read(run.path / "experience"):
+        (trials if episode.log_probs is None else sampled).add(episode.observations[0, 0])
+    assert len(trials) + len(sampled) == run.env_steps == 100
+    assert len(trials) > 10 and len(set(learned)) >= 3 * 12  # Several trials, between rollouts.
+    assert set(learned) <= sampled
 
 
 def test_a_stage_without_updates_says_how_to_get_some(here, quick_compiling):
