@@ -7,7 +7,26 @@ PYTEST ?= --numprocesses 2
 LOWEST ?= .venv-lowest
 NEWEST ?= .venv-newest
 
-.PHONY: demo test test-lowest test-newest lint benchmark reference
+# A little of every layer, in about two minutes. Nothing here may start Ray or a browser.
+QUICK := tests/core tests/maths tests/nets \
+	tests/data/test_dataset.py tests/data/test_every_reader.py \
+	tests/data/formats/test_tables.py tests/data/formats/test_unity_demo.py \
+	tests/envs/test_record.py tests/run/test_settings.py tests/cli/test_commands.py \
+	tests/cluster/test_sweep_plan.py tests/reporting/test_curves.py
+# From slower files: one run of each regime, a resume, stored runs, an estimate and an export.
+QUICK += \
+	tests/learners/test_bc.py::test_a_cartpole_controller_is_cloned_and_shuffled_actions_are_not \
+	tests/learners/test_dagger.py::test_the_policy_plays_and_the_expert_labels_even_if_it_is_a_run \
+	tests/learners/test_offline.py::test_iql_counts_on_the_better_of_the_logged_actions_that_follow \
+	tests/learners/test_online.py::test_ppo_balances_cartpole \
+	tests/run/test_guard.py::test_a_poor_demonstrator_is_beaten \
+	tests/run/test_guard.py::test_gail_measures_its_trials_and_resumes \
+	tests/run/test_resume.py::test_two_halves_equal_the_whole_bit_for_bit \
+	tests/run/test_stored.py::test_a_stored_run_of_format_2_keeps_its_units_and_resumes \
+	tests/judge/test_estimates.py::test_the_estimators_on_two_episodes_worked_out_on_paper \
+	tests/exporting/test_plain_target.py::test_stored_runs_export
+
+.PHONY: demo test test-quick test-lowest test-newest lint benchmark reference
 
 demo: $(VENV)/.base
 	$(BIN)/tutelage quickstart
@@ -15,6 +34,9 @@ demo: $(VENV)/.base
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest $(PYTEST)
+
+test-quick: $(VENV)/.dev
+	$(BIN)/python -m pytest $(PYTEST) $(QUICK)
 
 # Every lower bound of pyproject.toml becomes a pin, so one that cannot be installed fails here.
 test-lowest: | $(LOWEST)/bin/python
