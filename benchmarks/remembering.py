@@ -70,7 +70,9 @@ def peak_megabytes(task, window):
     if task == "dqn, 60,000 pictures in replay":
         settings |= {"algo": "dqn", "env": Static, "steps": 60_000, "learner.warmup_steps": 59_900}
     else:
-        shape, steps, dtype = ((48, 48, 3), 60, np.uint8) if "pictures" in task else ((64,), 1000, "f")
+        shape, steps, dtype = (
+            ((48, 48, 3), 60, np.uint8) if "pictures" in task else ((64,), 1000, "f")
+        )
         seen = (rng.integers(256, size=(1000, *shape), dtype=np.uint8) for _ in range(steps))
         data = [tutelage.Episode(each.astype(dtype), rng.integers(2, size=1000)) for each in seen]
         settings |= {"algo": "bc", "data": data, "steps": 20}

@@ -117,9 +117,12 @@ def settings_page() -> Iterator[str]:
     )
     yield _side_by_side({name: _settings_of(part) for name, part in learners.items()})
     for name, part in learners.items():
-        if others := part.spec.discrete_defaults:
-            listed = ", ".join(f"`{key}` {_value(value)}" for key, value in others.items())
-            yield f"Where all actions are discrete, `{name}` has {listed}."
+        for where, others in {
+            "Where all actions are discrete": part.spec.discrete_defaults,
+            "With `policy.memory`": part.spec.memory_defaults,
+        }.items():
+            if listed := ", ".join(f"`{key}` {_value(value)}" for key, value in others.items()):
+                yield f"{where}, `{name}` has {listed}."
 
     yield "## [`losses.NAME.`](../losses.md#settings-of-every-loss)"
     yield "Every loss has `name`, `data`, `action_units` and these:"

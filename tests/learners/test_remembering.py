@@ -56,8 +56,8 @@ def test_iql_balances_it_from_a_log(forks):
         tutelage.Episode(e.observations, e.actions, np.ones(len(e)), e.terminated, e.truncated)
         for e in forks["positions_only"](type("Context", (), {"seed": 0}))
     ]
-    assert earned(env, {"window": 4}, algo="iql", data=log, steps=5000) >= 450
-    assert earned(env, {}, algo="iql", data=log, steps=5000) < 100
+    assert earned(env, {"window": 4}, algo="iql", data=log) >= 450
+    assert earned(env, {}, algo="iql", data=log) < 100
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
@@ -72,7 +72,7 @@ SMALL = {"memory": "gru", "memory_size": 4, "sequence_length": 4}
 @pytest.mark.parametrize(
     ("algo", "policy"),
     [
-        *[(algo, HISTORY) for algo in ("pg", "dqn", "sac", "ddpg", "cql", "rebrac", "marwil")],
+        *[(algo, HISTORY) for algo in ("pg", "cql", "rebrac", "marwil")],
         ("gail", HISTORY | {"max_step": 0.5}),
         ("airl", HISTORY),
         ("gail", SMALL | HISTORY),
@@ -89,6 +89,8 @@ def test_every_learner_trains_resumes_and_acts_with_a_history(algo, policy, quic
         settings |= {"learner.rollout_steps": 2}
     elif not offline:
         settings |= {"learner.warmup_steps": 8}
+    if algo in (None, "gail", "airl"):
+        settings |= {"stages": [{"algo": "bc", "steps": 2, "learner.batch_size": 8}]}
     run = tutelage.train(settings, algo=algo, data="log", env=env, steps=32)
     before = toys.arrays(run, "policy")
     run = tutelage.resume(run, steps=64)

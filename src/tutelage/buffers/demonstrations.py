@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,7 @@ from tutelage.core.words import mid_sentence
 from tutelage.data.checks.fit import check_within_guess
 from tutelage.data.rows import chain_breaks
 from tutelage.data.table import EVERY_STEP, Selection, has_masks, to_table
+from tutelage.maths.statistics import block_rows
 from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.table import Links, Table, gather
 
@@ -125,20 +126,26 @@ class Demonstrations:
         ended = (steps.terminated | steps.truncated)[:-1]
         return Links.in_order(np.append(~ended & ~chain_breaks(steps.obs, steps.next_obs), False))
 
-    def frames(self, rows: int | None = None) -> Iterator[np.ndarray]:
-        """What networks see of the drawable steps among the first `rows`, before any has been
-        replaced. The leaves come one frame at a time, so a window is never held whole."""
-        table, window = self.on_host, self._blueprint.form.window
+    def frames(self, rows: int | None = None) -> Iterator[Iterable[np.ndarray]]:
+        """Each leaf that networks see of the drawable steps among the first `rows`, before any has
+        been replaced. It comes in blocks of rows, so that a window is never held whole."""
+        table, policy = self.on_host, self._blueprint.step
+        leaves = tree.leaves(table.steps.obs)
         if table.links is None:
-            yield from tree.leaves(tree.take(table.steps.obs, slice(rows)))
+            yield from ([leaf[:rows]] for leaf in leaves)
             return
         places = np.flatnonzero(table.steps.counts[:rows])
-        starts = np.maximum.accumulate(np.arange(self.size) * (table.links.previous == 0))[places]
-        for back in reversed(range(window)):
-            older, newer = (np.maximum(places - n, starts) for n in (back, back - 1))
-            moving = self._blueprint.step.moving
-            for leaf, moves in zip(tree.leaves(table.steps.obs), moving, strict=True):
-                yield leaf[newer] - leaf[older] if moves and back else leaf[older]
+        starts = np.maximum.accumulate(np.arange(self.size) * (table.links.previous == 0))
+
+        def blocks(leaf: np.ndarray, back: int, changes: bool) -> Iterator[np.ndarray]:
+            size = block_rows(leaf[0].size)
+            for block in np.split(places, range(size, len(places), size)):
+                older, newer = (np.maximum(block - n, starts[block]) for n in (back, back - 1))
+                yield leaf[newer] - leaf[older] if changes else leaf[older]
+
+        for back in reversed(range(policy.form.window)):
+            for leaf, moves in zip(leaves, policy.moving, strict=True):
+                yield blocks(leaf, back, moves and back > 0)
 
     def summary(self) -> str:
         dataset = self.recordings.dataset
@@ -167,7 +174,7 @@ class Demonstrations:
         else:
             places = np.flatnonzero(table.steps.counts[:rows])
             others = gather(others, places)._replace(action=table.chunks(places))
-        for column in itertools.chain(self.frames(rows), jax.tree.leaves(others)):
+        for column in itertools.chain(*self.frames(rows), jax.tree.leaves(others)):
             digest.update(column.ravel().data)
         return digest.hexdigest()
 

@@ -9,6 +9,11 @@ _CHUNK = 2**22
 """Numbers converted to float64 at a time."""
 
 
+def block_rows(width: int) -> int:
+    """How many rows of so many numbers are worked on at a time."""
+    return max(1, _CHUNK // max(1, width))
+
+
 class Moments(NamedTuple):
     """The mean and variance of all rows seen so far."""
 
@@ -23,7 +28,7 @@ class Moments(NamedTuple):
     def add(self, rows: Shaped[np.ndarray, "rows *shape"]) -> "Moments":
         """Merge more rows in, by the pairwise update of Chan, Golub and LeVeque (1979)."""
         seen, mean, variance = self
-        stride = max(1, _CHUNK // max(1, mean.size))
+        stride = block_rows(mean.size)
         for start in range(0, len(rows), stride):
             chunk = np.asarray(rows[start : start + stride], np.float64)
             seen = seen + len(chunk)

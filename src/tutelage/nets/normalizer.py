@@ -1,5 +1,6 @@
 """Standardising the vectors of an observation, once, before any network sees them."""
 
+import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -44,11 +45,12 @@ class Statistics(NamedTuple):
         return cls(tuple(None if shape is None else Moments.empty(shape) for shape in shapes))
 
     def add(self, obs: Tree) -> "Statistics":
-        return self.add_leaves(tree.leaves(obs))
+        return self.add_blocks([leaf] for leaf in tree.leaves(obs))
 
-    def add_leaves(self, leaves: Iterable[np.ndarray]) -> "Statistics":
+    def add_blocks(self, leaves: Iterable[Iterable[np.ndarray]]) -> "Statistics":
+        """From the rows of each leaf, which come a block at a time."""
         pairs = zip(self.moments, leaves, strict=True)
-        return Statistics(tuple(None if m is None else m.add(rows) for m, rows in pairs))
+        return Statistics(tuple(m and functools.reduce(Moments.add, rows, m) for m, rows in pairs))
 
     def normalizer(self) -> Normalizer:
         return Normalizer(

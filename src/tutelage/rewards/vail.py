@@ -28,7 +28,7 @@ class Bottleneck(NamedTuple):
 
 
 class VAILState(NamedTuple):
-    discriminator: DiscriminatorState
+    discriminator_state: DiscriminatorState
     beta: Any
     """The constraint's Lagrange multiplier."""
 
@@ -48,7 +48,10 @@ class VAIL(Adversarial):
     def update(
         self, state: VAILState, batch: Batch, context: RewardContext
     ) -> tuple[VAILState, Metrics]:
-        discriminator, (noise_key, blend_key) = state.discriminator, jax.random.split(context.key)
+        discriminator, (noise_key, blend_key) = (
+            state.discriminator_state,
+            jax.random.split(context.key),
+        )
         reader = discriminator.net.discriminator
         both = both_sides(
             lambda rows: reader.evidence(rows, discriminator.normalizer), batch, context
@@ -75,7 +78,7 @@ class VAIL(Adversarial):
         self, state: VAILState, batch: Batch, context: RewardContext
     ) -> Float[Array, " rows"]:
         """From the code's mean, with no noise."""
-        discriminator, net = state.discriminator, state.discriminator.net.discriminator
+        discriminator, net = state.discriminator_state, state.discriminator_state.net.discriminator
         logit = net(net.evidence(batch, discriminator.normalizer))
         return discriminator.reward(self, logit, batch, context.discount)
 

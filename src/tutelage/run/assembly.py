@@ -141,7 +141,7 @@ class Assembly:
             raise InputError("statistics=fixed takes them from --data or --init. Give one.")
         statistics = Statistics.empty(self._blueprint.inputs, off=kind == "none")
         for name in sorted(used):
-            statistics = statistics.add_leaves(self.datasets[name].frames())
+            statistics = statistics.add_blocks(self.datasets[name].frames())
         if kind == "none" or not used:
             return statistics
         shown = self.datasets[OWN if OWN in used else min(used)].recordings.dataset
@@ -151,7 +151,9 @@ class Assembly:
         learner, blueprint, datasets = self._learner, self._blueprint, self.datasets
         steps = self.settings.steps or plan.ENV_STEPS
         if not (self._online or self.settings.steps):
-            steps = plan.default_updates(datasets[OWN].all_rows, learner.batch_size, self._images)
+            steps = plan.default_updates(
+                datasets[OWN].all_rows, learner.batch_size, self._images, blueprint.form
+            )
         self.settings = settings = plan.with_schedule(self.settings, steps, learner.spec)
         rewards = (
             self._reward_builder.rewards,

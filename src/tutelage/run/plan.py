@@ -8,6 +8,7 @@ from typing import Any
 from tutelage.config.settings import Settings
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, suggest
+from tutelage.core.form import Form
 from tutelage.core.words import mid_sentence
 from tutelage.data.dataset import Dataset
 from tutelage.data.table import all_rewards
@@ -149,10 +150,12 @@ def settings_of(part: Any, named: Any, options: Mapping[str, Any]) -> dict[str, 
     return dict(options)
 
 
-def default_updates(rows: int, batch_size: int, images: bool) -> int:
-    """Thirty passes over the data, within limits. An update on images costs hundreds of others."""
+def default_updates(rows: int, batch_size: int, images: bool, form: Form) -> int:
+    """Thirty passes over the data, within limits. An update on images costs hundreds of others, and
+    one on sequences dozens."""
     passes = 100 * round(30 * rows / batch_size / 100)
-    return min(max(passes, 300 if images else 10_000), 200_000)
+    fewest = 300 if images else 2000 if form.is_recurrent else 10_000
+    return min(max(passes, fewest), 200_000)
 
 
 def default_warmup(steps: int) -> int:

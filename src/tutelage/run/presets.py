@@ -19,6 +19,7 @@ from tutelage.data.dataset import Dataset, facts
 from tutelage.data.table import all_rewards
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
+from tutelage.learners.bc import BC
 from tutelage.run import action_bounds, action_units, plan
 from tutelage.run.losses import IMAGE_BATCH
 from tutelage.run.resources import Resources
@@ -235,7 +236,9 @@ def _after(settings: Settings, first: str, resources: Resources) -> Settings:
     )
     stage: dict[str, Any] = {"algo": first, "learner": {key: getattr(last, key) for key in shared}}
     if first == "bc":
-        usual = plan.default_updates(_rows(demos), 128, stepper.observations.has_images)
+        form, images = _form(settings), stepper.observations.has_images
+        batch_size = BC.spec.defaults(form, stepper.actions).get("batch_size", BC.batch_size)
+        usual = plan.default_updates(_rows(demos), batch_size, images, form)
         stage["steps"] = min(usual, MAX_CLONE_UPDATES)
     return dataclasses.replace(settings, stages=[stage])
 

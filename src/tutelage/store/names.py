@@ -10,6 +10,7 @@ STORED = {
     "actor_state": "learning",
     "critic_state": "valuing",
     "value_state": "state_valuing",
+    "discriminator_state": "contest",
     "loss_params": "owned",
     "opt_state": "moments",
     "separate_opt_states": "separate_moments",
