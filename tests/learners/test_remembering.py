@@ -60,6 +60,19 @@ def test_iql_balances_it_from_a_log(forks):
     assert earned(env, {}, algo="iql", data=log) < 100
 
 
+def test_critics_see_the_actions_within_a_window_and_the_policy_does_not(quick_compiling):
+    tutelage.record(env="Pendulum-v1", policy="random", episodes=1, out="log")
+    policy = tutelage.load(tutelage.train({"policy.window": 3}, algo="iql", data="log", steps=20))
+    obs, answers = np.float32([1, 0, 0]), []
+    for applied in (-2, 2):
+        policy.reset()
+        policy.act(obs)
+        action = policy.act(obs, previous_action=np.float32([applied]))
+        answers.append((action, policy.q_values(obs, np.float32([0]))))
+    assert answers[0][0] == answers[1][0]
+    assert np.abs(answers[0][1] - answers[1][1]).min() > 1e-3
+
+
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_agents_that_decide_at_three_rates_and_leave_and_return_learn_cartpole(algo):
     assert earned("agent_toys:Carts", {}, algo=algo, steps=40_000) >= 450

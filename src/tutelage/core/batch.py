@@ -31,6 +31,8 @@ class History(NamedTuple):
     restarts: Any = None
     """Bool[sequences, length], where the rows are sequences to unroll. A row takes its state from
     `memory` where this is true, and otherwise from the row before it."""
+    older_actions: Any = None
+    """Like `actions`, those within the window that come before them. Only critics see these."""
 
     @property
     def frames(self) -> Tree:

@@ -75,7 +75,9 @@ class Form:
 
     @property
     def reach(self) -> int:
-        """How many steps back the window and the past actions go."""
+        """How many steps back the window and the past actions go. Critics see the actions of all
+        these steps: without them, a window's frames say more about the behaviour that was logged
+        than about the state."""
         return max(self.window - 1, self.actions_seen)
 
     @property

@@ -25,9 +25,12 @@ Deciding = Bool[np.ndarray, " envs"] | None
 class Greedy:
     """Unless the policy is plain, `begin` must be told of each episode's start."""
 
-    def __init__(self, blueprint: Blueprint, actor: Actor, normalizer: Normalizer) -> None:
+    def __init__(
+        self, blueprint: Blueprint, actor: Actor, normalizer: Normalizer, for_critics: bool = False
+    ) -> None:
         self._layout, self._codec = blueprint.observations, blueprint.actions
-        self._step, self._form = blueprint.step, blueprint.form
+        self._step = blueprint.step.for_critics() if for_critics else blueprint.step
+        self._form = blueprint.form
         self._mode = best_of(actor, normalizer) if self._form.is_plain else None
         if self._mode is None:
             # Flattening the modules at every call would cost more than running the network.
@@ -37,8 +40,9 @@ class Greedy:
         self._rngs: dict[int, np.random.Generator] = {}
 
     @classmethod
-    def of(cls, trained: Trained) -> "Greedy":
-        return cls(trained.blueprint, trained.networks.actor, trained.statistics.normalizer())
+    def of(cls, trained: Trained, for_critics: bool = False) -> "Greedy":
+        normalizer = trained.statistics.normalizer()
+        return cls(trained.blueprint, trained.networks.actor, normalizer, for_critics)
 
     def begin(self, fresh: Bool[np.ndarray, " envs"], seeds: Int[np.ndarray, " envs"]) -> None:
         """Forget the episodes that have ended. A new one's seed decides its flow head's noise."""

@@ -50,23 +50,22 @@ class Blueprint:
         return PolicyStep.of(self.form, self.observations, self.actions)
 
     def actor(self, layers: Layers, rng: np.random.Generator) -> Actor:
-        outputs, past = self.form.outputs(self.actions), self._past_actions
+        outputs, past = (
+            self.form.outputs(self.actions),
+            self.form.actions_seen * self.step.action_width,
+        )
         return Actor(self._trunk(rng), layers, outputs, rng, self.form, past)
 
     def critics(
         self, actor: Actor, layers: Layers, count: int, of_actions: bool, rng: np.random.Generator
     ) -> Critics:
         trunk = actor.trunk if self.shares_trunk else self._trunk(rng)
-        more = self._past_actions + self.form.state_size + of_actions * self.step.action_width
+        more = (self.form.reach + of_actions) * self.step.action_width + self.form.state_size
         return Critics(trunk, more, layers, count, rng)
 
     @property
     def shares_trunk(self) -> bool:
         return self.shared or self.frozen
-
-    @property
-    def _past_actions(self) -> int:
-        return self.form.actions_seen * self.step.action_width
 
     def _trunk(self, rng: np.random.Generator) -> Trunk:
         if self.trunk is None:

@@ -42,9 +42,10 @@ class Critics(eqx.Module):
     def features(self, obs: Inputs) -> Float[Array, "rows width"]:
         assert self.trunk is not None
         features = encode(self.trunk, obs)
-        if not isinstance(obs, History) or obs.memory is None:
+        if not isinstance(obs, History):
             return features
-        return jnp.hstack([features, jnp.tanh(obs.memory)])  # An LSTM's cell has no bound.
+        memory = None if obs.memory is None else jnp.tanh(obs.memory)  # An LSTM's has no bound.
+        return jnp.hstack([x for x in (features, obs.older_actions, memory) if x is not None])
 
     def with_trunk(self, trunk: Trunk | None) -> "Critics":
         changed: Critics = eqx.tree_at(lambda c: c.trunk, self, trunk, is_leaf=lambda x: x is None)

@@ -27,7 +27,7 @@ class Policy:
 
     def __init__(self, trained: Trained) -> None:
         self._trained, self._blueprint = trained, trained.blueprint
-        self._greedy = Greedy.of(trained)
+        self._greedy = Greedy.of(trained, for_critics=trained.networks.critics is not None)
         self._vector = self.observation_space.shape if is_vector(self.observation_space) else None
         self._observed = ObservedMask.find(self._blueprint.observations, self._blueprint.actions)
         self._episodes = 0

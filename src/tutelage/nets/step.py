@@ -7,8 +7,8 @@ choose by multiplying, so that the step needs only operators that every ONNX run
 
 import itertools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -76,6 +76,8 @@ class PolicyStep:
     high: tuple[float, ...]
     max_step: tuple[float, ...]
     """Like the bounds, for each continuous dimension and in the policy's units. Empty for none."""
+    actions_kept: int
+    """How many of the latest applied actions the carry holds."""
 
     @classmethod
     def of(cls, form: Form, observations: Layout, codec: ActionCodec) -> "PolicyStep":
@@ -90,7 +92,12 @@ class PolicyStep:
             tuple(low.clip(-largest).tolist()),
             tuple(high.clip(None, largest).tolist()),
             tuple((np.array(form.max_step) / scale).tolist()) if form.max_step else (),
+            max(form.actions_seen, bool(form.max_step)),
         )
+
+    def for_critics(self) -> "PolicyStep":
+        """The same policy, with a carry that also holds the actions that only critics see."""
+        return replace(self, actions_kept=max(self.actions_kept, self.form.reach))
 
     @property
     def action_width(self) -> int:
@@ -102,7 +109,7 @@ class PolicyStep:
         """Of the fields of a Carry."""
         form, later = self.form, self.form.actions_taken - 1
         frames = (form.window - 1) * sum(map(math.prod, self.shapes))
-        actions = max(form.actions_seen, bool(self.max_step)) * self.action_width
+        actions = self.actions_kept * self.action_width
         queue = later * (len(self.low) + len(self.branches))
         return 1, 1, frames, actions, form.state_size, queue, later
 
@@ -133,7 +140,7 @@ class PolicyStep:
     ) -> tuple[Carry, History]:
         """The first half of a step. An episode's first observation stands in for earlier ones."""
         now, form = self.unpack(carry), self.form
-        if previous is not None and form.follows_actions:
+        if previous is not None and self.actions_kept:
             kept = now.actions.shape[1] - self.action_width
             applied = self.vector(self.bounded(previous.action))
             newest = _either(previous.known, applied, now.actions[:, kept:])
@@ -146,13 +153,18 @@ class PolicyStep:
             standing_in = _joined(*[_flat(obs)] * (form.window - 1))
             now = now._replace(frames=_either(now.begun, now.frames, standing_in))
             frames = [self._frame(flat, obs) for flat in jnp.split(now.frames, form.window - 1, 1)]
-        history = History(
-            obs,
-            recall([*frames, obs], self.moving),
-            now.actions if form.actions_seen else None,
-            now.memory if form.is_recurrent else None,
-        )
-        return now, history
+        memory = now.memory if form.is_recurrent else None
+        return now, self.history([*frames, obs], now.actions, memory)
+
+    def history(self, frames: Sequence[Tree], actions: Any, memory: Any) -> History:
+        """From the window's frames and the vectors of the latest actions, the oldest first."""
+        seen = older = None
+        if actions is not None:
+            split = actions.shape[1] - self.form.actions_seen * self.action_width
+            seen = actions[:, split:] if self.form.actions_seen else None
+            complete = actions.shape[1] == self.form.reach * self.action_width
+            older = actions[:, :split] if split and complete else None
+        return History(frames[-1], recall(frames, self.moving), seen, memory, older_actions=older)
 
     def commit(
         self, now: Carry, obs: Tree, chunk: Action, memory: Float[Array, "envs state"] | None
@@ -178,7 +190,7 @@ class PolicyStep:
             action = self.limited(action, last[:, :dims], now.acted)
         frames = _shifted(now.frames, _flat(obs)) if self.form.window > 1 else now.frames
         actions = now.actions
-        if self.form.follows_actions:
+        if self.actions_kept:
             actions = _shifted(actions, self.vector(action))
         memory = now.memory if memory is None else memory
         return _joined(*Carry(one, one, frames, actions, memory, queue, queued)), action

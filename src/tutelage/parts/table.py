@@ -13,8 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from tutelage.core.batch import Action, Batch, History
-from tutelage.core.form import recall
+from tutelage.core.batch import Action, Batch
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.step import PolicyStep
 
@@ -138,20 +137,20 @@ class Table:
 
     def _with_history(self, batch: Batch, rows: Rows) -> Batch:
         assert self.links is not None and self.policy is not None
-        form, moving = self.policy.form, self.policy.moving
+        form = self.policy.form
         back = chain(self.links.previous, rows, form.reach + 1)
         frames = [gather(self.steps.obs, back[n]) for n in reversed(range(1, form.window))]
         frames.append(batch.obs)
-        actions, next_actions = self._past_actions(back[: form.actions_seen + 1])
+        actions, next_actions = self._past_actions(back)
         memory = batch.memory
         if form.is_recurrent and memory is None:
             memory = np.zeros((len(rows), form.state_size), np.float32)
-        batch = batch._replace(history=History(batch.obs, recall(frames, moving), actions, memory))
+        batch = batch._replace(history=self.policy.history(frames, actions, memory))
         if batch.next_obs is None:
             return batch
-        past = recall([*frames[1:], batch.next_obs], moving)
         next_memory = memory if batch.next_memory is None else batch.next_memory
-        return batch._replace(next_history=History(batch.next_obs, past, next_actions, next_memory))
+        then = self.policy.history([*frames[1:], batch.next_obs], next_actions, next_memory)
+        return batch._replace(next_history=then)
 
     def _past_actions(self, back: Int[Any, "steps rows"]) -> tuple[Any, Any]:
         """As a step sees them, and as the next one does. Recordings of states alone have none."""
