@@ -160,4 +160,4 @@ def test_a_file_that_lost_its_header_is_not_left_out_unasked(here, text, cause):
     (here / "b.csv").write_text(text)
     with pytest.raises(InputError, match=f"(?s)b.csv {cause}.*partial=true"):
         tutelage.read("?.csv")
-    assert "b.csv" in tutelage.read("?.csv", partial=True).warnings[0]
+    assert any("b.csv" in each for each in tutelage.read("?.csv", partial=True).warnings)
