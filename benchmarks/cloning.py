@@ -50,8 +50,8 @@ def trial(file, flags, episodes, seed):
                 losses = [json.loads(line)["held_out/loss"] for line in log]
             print(f"  seed {seed}: held-out loss {losses[-1]:.2f}, lowest {min(losses):.2f}")
             return *(100 * share for share in held_out), *costs
-        played, *_ = tutelage("evaluate", run, "--episodes", episodes, "--seed", 1000 + seed)
-        return played["return_mean"], trained["demonstration_return"], *costs
+        evaluated, *_ = tutelage("evaluate", run, "--episodes", episodes, "--seed", 1000 + seed)
+        return evaluated["return_mean"], trained["demonstration_return"], *costs
 
 
 def show_help():

@@ -39,17 +39,17 @@ def rank_one_run(seed):
         algo="sac", env="Pendulum-v1", steps=5000, seed=seed, settings=settings, quiet=True
     )
 
-    def played(step, episodes, seed):
+    def evaluated(step, episodes, seed):
         return tutelage.evaluate(run, checkpoint=step, episodes=episodes, seed=seed).return_mean
 
-    rough, chosen = {step: played(step, 10, 1) for step in range(100, 5001, 100)}, []
+    rough, chosen = {step: evaluated(step, 10, 1) for step in range(100, 5001, 100)}, []
     for level in np.linspace(min(rough.values()), max(rough.values()), POLICIES):
         chosen.append(min(rough.keys() - chosen, key=lambda step: abs(rough[step] - level)))
     print("| Step | Return | Estimate |")
     pairs = []
     for step in chosen:
         estimates = tutelage.compare(run, **MEDIUM, checkpoint=step)["estimates"]
-        pairs.append((played(step, 100, 2), estimates["fqe"]["value"]))
+        pairs.append((evaluated(step, 100, 2), estimates["fqe"]["value"]))
         print("| {} | {:.0f} | {:.0f} |".format(step, *pairs[-1]))
     correlation = spearmanr(np.array(pairs)).statistic
     print(f"| Rank correlation over {len(pairs)} policies | {correlation:.2f} |", flush=True)

@@ -79,11 +79,11 @@ def trial(name, config, seed, keep):
             callback=log.append,
             quiet=True,
         )
-    judged, played = (
+    judged, trained = (
         [line[key] for line in log if key in line]
         for key in ("eval/return_mean", "train/return_mean")
     )
-    figures = judged[0], min(judged), judged[-1], statistics.mean(played), min(played)
+    figures = judged[0], min(judged), judged[-1], statistics.mean(trained), min(trained)
     print(f"| {name} | {seed} | {' | '.join(f'{figure:.4g}' for figure in figures)} |", flush=True)
 
 

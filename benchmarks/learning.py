@@ -95,10 +95,10 @@ def trial(case, seed, early):
             for line in log
             if line.get("eval/return_mean", -math.inf) >= case.target
         )
-        played = tutelage.evaluate(run, episodes=case.episodes, seed=1000 + seed)
+        evaluated = tutelage.evaluate(run, episodes=case.episodes, seed=1000 + seed)
     late = [line[case.metric] for line in log[-len(log) // 5 :] if case.metric in line]
-    print(f"{case.env}, seed {seed}: {played}, after {run.seconds:.0f} s", file=sys.stderr)
-    return played.return_mean, next(met, math.inf), statistics.fmean(late or [math.nan])
+    print(f"{case.env}, seed {seed}: {evaluated}, after {run.seconds:.0f} s", file=sys.stderr)
+    return evaluated.return_mean, next(met, math.inf), statistics.fmean(late or [math.nan])
 
 
 def cell(values, middle=statistics.median):

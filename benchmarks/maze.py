@@ -31,7 +31,7 @@ def ten_tries(context):
     for number in range(10):
         cells = TO_THE_DEAD_END if number % 5 < 3 else TO_THE_GOAL
         marks = [env.unwrapped.maze.cell_rowcol_to_xy(np.array(cell)) for cell in cells]
-        seen, done, paid, ends = [env.reset(seed=int(rng.integers(2**31)))[0]], [], [], [False]
+        seen, done, rewards, ends = [env.reset(seed=int(rng.integers(2**31)))[0]], [], [], [False]
         while not any(ends):
             place, speed = seen[-1]["observation"].reshape(2, 2)
             if len(marks) > 1 and np.linalg.norm(marks[0] - place) < 0.4:
@@ -39,6 +39,6 @@ def ten_tries(context):
             push = np.clip(2 * (marks[0] - place) - speed, -1, 1) + rng.normal(0, 0.4, 2)
             done.append(push.clip(-1, 1).astype("f"))
             obs, reward, *ends, _ = env.step(done[-1])
-            seen, paid = [*seen, obs], [*paid, reward]
+            seen, rewards = [*seen, obs], [*rewards, reward]
         observations = {key: np.array([obs[key] for obs in seen]) for key in seen[0]}
-        yield tutelage.Episode(observations, np.array(done), paid, *ends)
+        yield tutelage.Episode(observations, np.array(done), rewards, *ends)

@@ -1,9 +1,9 @@
 """IQL and ReBRAC on locomotion logs of mixed quality: beside the log, cloning, and d3rlpy.
 
-    python benchmarks/mixed_logs.py time|play [TASK...]
+    python benchmarks/mixed_logs.py time|train [TASK...]
 
 d3rlpy gets as many updates as it makes, once started, in the time that Tutelage's whole run takes,
-reading and compiling included. `time` works those out, and needs an idle machine. `play` uses them.
+reading and compiling included. `time` works those out, and needs an idle machine. `train` uses them.
 """
 
 import argparse
@@ -62,7 +62,7 @@ def time_both(task):
         print(f"| {task} | {algo} | {seconds:.0f} s | {updates} of d3rlpy's updates |", flush=True)
 
 
-def play(task):
+def train_both(task):
     print(f"| {task} | the log | {tutelage.read(logs.locomotion(task)).returns.mean():.0f} |")
     for algo in ("bc", "iql", "rebrac"):
         columns = [[ours(algo, task, seed) for seed in SEEDS]]
@@ -75,8 +75,8 @@ def play(task):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stage", choices=["time", "play"])
+    parser.add_argument("stage", choices=["time", "train"])
     parser.add_argument("tasks", nargs="*", default=["Hopper", "HalfCheetah", "Walker2d"])
     arguments = parser.parse_args()
     for name in arguments.tasks:
-        (time_both if arguments.stage == "time" else play)(name)
+        (time_both if arguments.stage == "time" else train_both)(name)

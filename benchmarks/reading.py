@@ -24,8 +24,8 @@ def dataset(steps, length):
     shapes = [(length + 1, 11), (length, 3), length]
 
     def episode():
-        seen, done, paid = (rng.normal(size=shape).astype("f") for shape in shapes)
-        return tutelage.Episode(seen, np.tanh(done), paid, truncated=True)
+        seen, done, rewards = (rng.normal(size=shape).astype("f") for shape in shapes)
+        return tutelage.Episode(seen, np.tanh(done), rewards, truncated=True)
 
     return tutelage.Dataset(episode() for _ in range(steps // length))
 

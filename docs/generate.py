@@ -100,7 +100,7 @@ def settings_page() -> Iterator[str]:
     )
     yield "## The run"
     yield (
-        "See [Runs](../runs/runs.md#settings) and\n[Online RL](../playing.md#settings-of-the-run)."
+        "See [Runs](../runs/runs.md#settings) and\n[Online RL](../online.md#settings-of-the-run)."
     )
     elsewhere = (*SECTIONS, *OF_PARTS, *INTERNAL)
     yield _settings(s for s in _settings_of(Settings) if s.key not in elsewhere)
@@ -113,7 +113,7 @@ def settings_page() -> Iterator[str]:
     yield "## `learner.`"
     yield (
         "`algo` chooses the learner. See [Cloning](../cloning.md),\n"
-        "[Online RL](../playing.md) and [Offline RL](../offline.md#settings)."
+        "[Online RL](../online.md) and [Offline RL](../offline.md#settings)."
     )
     yield _side_by_side({name: _settings_of(part) for name, part in learners.items()})
     for name, part in learners.items():
@@ -139,7 +139,7 @@ def settings_page() -> Iterator[str]:
     yield _side_by_side({name: _settings_of(part) for name, part in _ours("reward").items()})
 
     explorers = _ours("explorer")
-    yield "## [`explore.`](../playing.md#explorers)"
+    yield "## [`explore.`](../online.md#explorers)"
     yield f"`name` is one of {_names(explorers)}, or [your own](../extending.md#an-explorer)."
     yield _side_by_side({name: _settings_of(part) for name, part in explorers.items()})
 
@@ -156,7 +156,7 @@ def metrics_page() -> Iterator[str]:
         "LOSS and REWARD stand for a name under\n"
         "`losses` and `rewards`, and a loss or an explorer of your own may add more. For healthy\n"
         "values, see [Cloning](../cloning.md#judging-a-clone),\n"
-        "[Online RL](../playing.md#metrics) and\n"
+        "[Online RL](../online.md#metrics) and\n"
         "[Adversarial imitation](../adversarial.md#reading-the-log)."
     )
     for topic, metrics in METRICS.items():

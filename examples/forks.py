@@ -59,7 +59,7 @@ def positions_only(context):
         yield tutelage.Episode(np.array(seen)[:, ::2], np.array(done), None, *ends)
 
 
-def played(data, env, policy, steps=None, seed=0, episodes=100):
+def evaluated(data, env, policy, steps=None, seed=0, episodes=100):
     settings = {"policy": policy, "evaluation.every": 0}
     clone = tutelage.train(
         algo="bc", data=data, env=env, steps=steps, seed=seed, settings=settings, quiet=True
@@ -74,7 +74,7 @@ def run(steps=None, seed=0, episodes=100):
         "CartPole without speeds, one frame": (positions_only, without_speeds, {}),
         "CartPole without speeds, four frames": (positions_only, without_speeds, {"window": 4}),
     }
-    return {name: played(*trial, steps, seed, episodes) for name, trial in trials.items()}
+    return {name: evaluated(*trial, steps, seed, episodes) for name, trial in trials.items()}
 
 
 if __name__ == "__main__":

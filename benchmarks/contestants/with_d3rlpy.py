@@ -17,15 +17,15 @@ def from_npz(path):
 
 
 def mean_return(learner, env_id, episodes, seed, action_scale=1):
-    """The episodes are played side by side, as Tutelage plays them."""
+    """The episodes are rolled out side by side, as Tutelage does."""
     envs = [gymnasium.make(env_id) for _ in range(episodes)]
-    playing = {env: env.reset(seed=1000 * seed + n)[0] for n, env in enumerate(envs)}
+    running = {env: env.reset(seed=1000 * seed + n)[0] for n, env in enumerate(envs)}
     total = 0.0
-    while playing:
-        actions = learner.predict(np.array(list(playing.values()), "f"))
-        for env, action in zip(list(playing), actions, strict=True):
-            playing[env], reward, terminated, truncated, _ = env.step(action_scale * action)
+    while running:
+        actions = learner.predict(np.array(list(running.values()), "f"))
+        for env, action in zip(list(running), actions, strict=True):
+            running[env], reward, terminated, truncated, _ = env.step(action_scale * action)
             total += reward
             if terminated or truncated:
-                del playing[env]
+                del running[env]
     return total / episodes
