@@ -3,7 +3,7 @@
     python benchmarks/mixed_logs.py time|train [TASK...]
 
 d3rlpy gets as many updates as it makes, once started, in the time that Tutelage's whole run takes,
-reading and compiling included. `time` works those out, and needs an idle machine. `train` uses them.
+reading and compiling included. `time` works those out, on an idle machine, and `train` uses them.
 """
 
 import argparse
