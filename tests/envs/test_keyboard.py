@@ -151,8 +151,8 @@ def test_no_display_is_an_error(played, monkeypatch):
 
 def test_a_missing_pygame_gives_its_install_line(played, monkeypatch):
     monkeypatch.setitem(sys.modules, "pygame", None)
-    for module in ("window", "keyboard"):
-        monkeypatch.delitem(sys.modules, f"tutelage.envs.{module}", raising=False)
+    for module in ("window", "play"):
+        monkeypatch.delitem(sys.modules, f"tutelage.envs.keyboard.{module}", raising=False)
     with pytest.raises(InputError, match=r"pip install .*keyboard"):
         played("")
 

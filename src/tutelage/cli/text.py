@@ -111,10 +111,8 @@ def comparison(measures: Mapping[str, Any]) -> Answer:
             rows["Trained on"] = "This log, with nothing held out, so these figures flatter"
         rows |= _agreement(measures, "")
     if not measures["estimates"]:
-        return Answer(
-            measures,
-            f"{table(rows)}\nNo return was estimated: that needs rewards and next observations.",
-        )
+        needs = "rewards, next observations, and a policy that acts on one observation at a time"
+        return Answer(measures, f"{table(rows)}\nNo return was estimated: that needs {needs}.")
     rows["Actions that the log covers"] = f"{measures['coverage']:.0%}"
     values = {"The log's own": _estimate(measures["log_value"])}
     values |= {ESTIMATES[name]: _estimate(each) for name, each in measures["estimates"].items()}
