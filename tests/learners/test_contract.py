@@ -66,9 +66,10 @@ def test_a_trunk_is_shared_or_separate_and_critics_have_their_own_layers(algo, s
     state, weight = toys.arrays(run), "trunk.module.arrays.mlp.layers.0.weight"
     actors, critics = (
         state[f"learner.learning.actor.{weight}"],
-        state[f"learner.valuing.critics.{weight}"],
+        state.get(f"learner.valuing.critics.{weight}"),
     )
-    assert (actors == critics).all() == shared
+    assert (critics is None) == shared  # A shared trunk is stored once, with the actor.
+    assert not np.array_equal(actors, critics)
     assert state["learner.valuing.critics.bodies.0.linear.1.weight"].shape == (7, 5)
     assert state["learner.valuing.critics.bodies.0.norms.1.gain"].shape == (5,)
     assert tutelage.load(run, trunk=toys.Trunk).act([1, 0, 0]).shape == (1,)
