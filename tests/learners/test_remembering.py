@@ -44,7 +44,7 @@ def test_dagger_learns_the_cue_from_an_expert_that_remembers():
 
 
 def test_ppo_balances_a_pole_whose_speeds_are_hidden(forks):
-    env, settings = forks["without_speeds"], {"algo": "ppo", "steps": 60_000}
+    env, settings = forks["without_speeds"], {"algo": "ppo", "steps": 100_000}
     assert earned(env, {"memory": "gru"}, **settings) >= 450
     assert earned(env, {"window": 2}, **settings) >= 450
     assert earned(env, {}, **settings) < 100
@@ -85,7 +85,7 @@ SMALL = {"memory": "gru", "memory_size": 4, "sequence_length": 4}
 @pytest.mark.parametrize(
     ("algo", "policy"),
     [
-        *[(algo, HISTORY) for algo in ("pg", "cql", "rebrac", "marwil")],
+        *[(algo, HISTORY) for algo in ("pg", "sac", "cql", "rebrac", "marwil")],
         ("gail", HISTORY | {"max_step": 0.5}),
         ("airl", HISTORY),
         ("gail", SMALL | HISTORY),
@@ -94,7 +94,7 @@ SMALL = {"memory": "gru", "memory_size": 4, "sequence_length": 4}
     ],
 )
 def test_every_learner_trains_resumes_and_acts_with_a_history(algo, policy, quick_compiling):
-    env = "CartPole-v1" if algo == "dqn" else "Pendulum-v1"
+    env = "Pendulum-v1"
     tutelage.record(env=env, policy="random", episodes=1, out="log")
     settings = {"policy": policy, "evaluation.episodes": 1, "learner.batch_size": 8}
     offline = algo in ("cql", "rebrac", "marwil")
@@ -102,7 +102,7 @@ def test_every_learner_trains_resumes_and_acts_with_a_history(algo, policy, quic
         settings |= {"learner.rollout_steps": 2}
     elif not offline:
         settings |= {"learner.warmup_steps": 8}
-    if algo in (None, "gail", "airl"):
+    if algo in ("gail", "airl"):
         settings |= {"stages": [{"algo": "bc", "steps": 2, "learner.batch_size": 8}]}
     run = tutelage.train(settings, algo=algo, data="log", env=env, steps=32)
     before = toys.arrays(run, "policy")

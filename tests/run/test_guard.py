@@ -13,7 +13,6 @@ from tutelage.collect.likeness import Likeness
 from tutelage.collect.tether import Tether, TetherSettings
 from tutelage.config.settings import read_config
 from tutelage.core.conform import Layout
-from tutelage.envs.views import View
 from tutelage.nets.normalizer import Normalizer
 from tutelage.training.health import LastingWin
 
@@ -97,13 +96,14 @@ def test_gail_measures_its_trials_and_resumes(here, quick_compiling):
     assert len(found) > 1 and all(2 <= distance <= 4.2 for distance in found)
 
 
-def test_workers_play_a_trial_between_them_and_only_from_an_episodes_start():
-    trial, view = Trial(7, toys.actor(Box(-1, 1, (1,))), 5), View(np.zeros((2, 2), "f"), None)
+def test_workers_share_a_trial_and_join_it_only_at_an_episodes_start():
+    actions = Box(-1, 1, (1,))
+    trial = Trial(7, toys.actor(actions), 5)
     assert [trial.share(worker, 3).episodes for worker in range(3)] == [2, 2, 1]
-    seats, seen = TrialSlots(2), []
-    for fresh in ([0, 0], [0, 1], [1, 0], [0, 1], [1, 0]):
-        seats.steer(trial.share(0, 3), view, np.array(fresh, bool), Normalizer((None,)))
-        seen.append(seats.trials.tolist())
+    slots, seen = TrialSlots(toys.blueprint(Box(-1, 1, (2,)), actions), 2), []
+    for starting in ([0, 0], [0, 1], [1, 0], [0, 1], [1, 0]):
+        slots.admit(trial.share(0, 3), np.array(starting, bool), Normalizer((None,)))
+        seen.append(slots.trials.tolist())
     assert seen == [[0, 0], [0, 7], [7, 7], [7, 0], [0, 0]]
 
 

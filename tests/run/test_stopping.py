@@ -46,14 +46,6 @@ WAYS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _hangups_are_heard():
-    """The tests may have been started with nohup."""
-    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    yield
-    signal.signal(signal.SIGHUP, before)
-
-
 class Stops(gymnasium.Wrapper):
     def __init__(self, stop, at_reset=None, at_step=None):
         super().__init__(toys.Counter())
