@@ -131,6 +131,8 @@ class Replay:
                 numbers[:, places] = own + rng.integers(shown, size=(shape[0], len(places)))
         if among is not None:
             numbers = among[numbers]
+        if not self.pinned:
+            return numbers
         return np.where(numbers < self.size, numbers, numbers - self.size + self.capacity)
 
     def _places(self, count: int, batch: int) -> Int[np.ndarray, " rows"]:

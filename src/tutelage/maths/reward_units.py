@@ -89,7 +89,7 @@ class RewardMeter:
             size = deviation if self._offset else math.sqrt(squares / rewarded)
             self._phase, self._exponent = self.SETTLED, _power(1 / size)
             self._largest *= not self._offset
-        if self._phase == self.SETTLED and self._largest:
+        if self._phase == self.SETTLED and self._largest * 10.0**self._exponent > LARGEST:
             self._exponent = min(self._exponent, _power(LARGEST / self._largest))
         return self.units
 

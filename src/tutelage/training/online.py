@@ -1,6 +1,7 @@
 """The driver that learns online, in environments."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -13,7 +14,7 @@ from tutelage.core import tree
 from tutelage.core.batch import Batch
 from tutelage.core.form import recall
 from tutelage.core.tree import Tree
-from tutelage.maths.reward_units import RewardMeter
+from tutelage.maths.reward_units import RewardMeter, RewardUnits
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Trained
@@ -120,7 +121,12 @@ class OnlineDriver:
     def _supply(self, table: Table) -> BatchSource:
         tether = self.episodes.tether
         strength: Any = tether and np.float32(tether.strength)
-        units = None if (found := self.meter.settled()).is_identity else found
+        units = _on_device(self.meter.settled())
         return BatchSource(
             table, self.datasets.tables(self.updates), self._normalizer, strength, units
         )
+
+
+@lru_cache(maxsize=1)  # Python's numbers would be converted anew at every update.
+def _on_device(units: RewardUnits) -> RewardUnits | None:
+    return None if units.is_identity else jax.device_put(units)
