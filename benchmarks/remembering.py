@@ -5,6 +5,7 @@ python benchmarks/remembering.py [returns] [memory]
 
 import contextlib
 import multiprocessing
+import os
 import resource
 import sys
 import tempfile
@@ -66,6 +67,7 @@ class Static(gymnasium.Env):
 
 
 def peak_megabytes(task, window):
+    os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(dir=Path.cwd())  # Compiling takes memory too.
     rng, settings = np.random.default_rng(0), {"policy.window": window, "evaluation.every": 0}
     if task == "dqn, 60,000 pictures in replay":
         settings |= {"algo": "dqn", "env": Static, "steps": 60_000, "learner.warmup_steps": 59_900}
