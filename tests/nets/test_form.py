@@ -58,11 +58,11 @@ def test_a_flow_head_passes_an_obstacle_that_the_mean_runs_into(here, monkeypatc
     monkeypatch.syspath_prepend(EXAMPLES)
     forks = runpy.run_path(str(EXAMPLES / "forks.py"))
     task = forks["either_side"], forks["Obstacle"]
-    assert forks["played"](*task, {"head": "flow"}, steps=3000) >= 0.9
-    assert forks["played"](*task, {}, steps=3000) < 0.7
+    assert forks["evaluated"](*task, {"head": "flow"}, steps=3000) >= 0.9
+    assert forks["evaluated"](*task, {}, steps=3000) < 0.7
     task = forks["positions_only"], forks["without_speeds"]
-    assert forks["played"](*task, {"window": 4}, episodes=20) >= 450
-    assert forks["played"](*task, {}, episodes=20) < 100
+    assert forks["evaluated"](*task, {"window": 4}, episodes=20) >= 450
+    assert forks["evaluated"](*task, {}, episodes=20) < 100
 
 
 @pytest.mark.parametrize(
