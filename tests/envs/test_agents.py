@@ -78,7 +78,9 @@ def test_every_outcome_belongs_to_the_pending_decision_of_its_slot(rates):
                 if slot not in going_on:
                     assert view.obs[slot, 2] == 0
                     numbers.append(view.obs[slot, 1])
-            after, reward, terminated, truncated, real = stepper.step(np.zeros(stepper.count, int))
+            after, reward, terminated, truncated, real, _ = stepper.step(
+                np.zeros(stepper.count, int)
+            )
             assert not (reward[~real].any() or terminated[~real].any() or truncated[~real].any())
             going_on = {}
             for slot in np.flatnonzero(real):

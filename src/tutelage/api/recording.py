@@ -54,7 +54,7 @@ def record(
     force: bool = False,
     quiet: bool = False,
 ) -> Evaluation:
-    """Roll out what `evaluate` can, write its episodes to the folder `out`, and give their returns.
+    """Roll out what `evaluate` can, write its episodes to the folder `out`, and say how they went.
 
     The policy "keyboard" lets a person play in a window, with a key from `keys` for each choice
     and at `fps` steps a second; 0 makes one step at each press.
@@ -92,8 +92,8 @@ def record(
             if growing.place.is_dir() and DATASET.entries(growing.place):
                 display.warn(_kept(recorder, growing, output))
             raise
-    returns, lengths = zip(*recorder.scores, strict=True)
-    return Evaluation(returns, lengths)
+    stepper.check_success_key()
+    return Evaluation.of(recorder.scores)
 
 
 def _places_beside(output: Output) -> Iterator[Path]:

@@ -47,11 +47,12 @@ class CompiledCollector:
         state = self._env.world, behaviour.state.leaves, behaviour.carry, self._applied
         state, made = self._steps(state, behaviour.weights(), request.normalizer, keys, steps)
         self._env.world, behaviour.state.leaves, behaviour.carry, self._applied = state
-        rows: Batch = jax.tree.map(np.asarray, made)
+        rows, flags = jax.tree.map(np.asarray, made)
         self._stepper.vouch_for(View(rows.obs, rows.mask), rows.reward, rows.next_obs)
         check_actions(rows.action, request.steps)
         real = np.arange(len(rows.reward)) < self._settings.total - request.steps
-        return Step(rows, rows.reward, real, None, np.zeros(len(real), np.int32))
+        success = self._stepper.success_in(flags, real)
+        return Step(rows, rows.reward, real, None, np.zeros(len(real), np.int32), success)
 
     def take_metrics(self) -> dict[str, float]:
         return {}
@@ -86,17 +87,18 @@ class CompiledCollector:
             continuous = codec.centre[None] + codec.scale[None] * continuous
             continuous = jnp.clip(continuous, codec.low[None], codec.high[None])
             given = self._env.actions(Action(continuous, discrete + codec.starts[None]))
-            world, (after, reward, terminated, truncated, _) = self._env.advance(
+            world, outcome, flags = self._env.advance(
                 world, given, steps + jnp.arange(self.envs) < min(settings.total, 2**31 - 1)
             )
+            after, reward, terminated, truncated, *_ = outcome
             rows = Batch(obs, action, mask, reward, typed(after), after.mask, terminated, truncated)
             rows = rows._replace(
                 log_prob=log_prob, applied=applied, memory=memory, next_memory=next_memory
             )
-            return (world, explorer, carry, applied), rows
+            return (world, explorer, carry, applied), (rows, flags)
 
-        state, rows = jax.lax.scan(step, state, (keys, steps))
-        return state, jax.tree.map(lambda column: jax.lax.collapse(column, 0, 2), rows)
+        state, made = jax.lax.scan(step, state, (keys, steps))
+        return state, jax.tree.map(lambda column: jax.lax.collapse(column, 0, 2), made)
 
     def _at_random(self, mask: Any, key: Array) -> Action:
         """Only off-policy learners start so, and their continuous actions are all bounded."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Int8
 
 from tutelage.collect.behaviour import BehaviourPolicy, Proposal
 from tutelage.collect.expert import Expert
@@ -57,6 +57,8 @@ class Step(NamedTuple):
     labelled: Bool[np.ndarray, " envs"] | None
     trials: Int[np.ndarray, " envs"]
     """The number of the trial that each is in; 0 for none."""
+    success: Int8[np.ndarray, " envs"] | None = None
+    """As in an Outcome."""
     turns: tuple[Turn, ...] = ()
     """For the recording, one from each worker."""
     broken: Bool[np.ndarray, " envs"] | None = None
@@ -152,7 +154,8 @@ class LocalCollector:
             memory=memory,
             next_memory=next_memory,
         )
-        step = Step(rows, outcome.reward, outcome.real, labelled, self._trial_slots.trials)
+        trials = self._trial_slots.trials
+        step = Step(rows, outcome.reward, outcome.real, labelled, trials, outcome.success)
         if not self._settings.recorded:
             return step
         turn = Turn(shown, given, outcome, log_prob - self._codec.log_stretch)

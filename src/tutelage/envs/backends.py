@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
-from jaxtyping import Bool
+from jaxtyping import Bool, Int8
 
 from tutelage.core import tree
 from tutelage.core.errors import InputError
@@ -13,6 +13,7 @@ from tutelage.envs import contract
 from tutelage.envs.make import Env, VectorEnv
 from tutelage.envs.masks import KEY, key_in, obeyed
 from tutelage.envs.notices import Notices
+from tutelage.envs.success import NO_FLAG, SuccessReader, highest, no_flags
 from tutelage.envs.views import Outcome, View, Viewer
 
 SEED_STRIDE = 1_000_003
@@ -36,8 +37,10 @@ class Copies:
     """Plain environments, stepped in turn. Copy i of n runs the episodes i, i + n and so on,
     and an episode's start depends only on its number and the seed."""
 
-    def __init__(self, envs: list[Env], name: str, notices: Notices) -> None:
-        self._envs, self.count = envs, len(envs)
+    def __init__(
+        self, envs: list[Env], name: str, notices: Notices, success: SuccessReader
+    ) -> None:
+        self._envs, self.count, self._success = envs, len(envs), success
         self._name, self._notices, self._key = name, notices, KEY
         self._in_step: set[int] | None = None
         """The copies that started alike for a learner, and have not been set apart."""
@@ -61,7 +64,7 @@ class Copies:
 
     def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> Outcome:
         actions = tree.apply(np.copy, actions)
-        reward, ended = np.zeros(self.count), []
+        reward, ended, success = np.zeros(self.count), [], None
         terminated = truncated = self._none
         for i in active.nonzero()[0].tolist():
             result = self._envs[i].step(tree.take(actions, i))
@@ -76,8 +79,11 @@ class Copies:
             except Exception:
                 contract.check_step(result)
                 raise
+            if (flag := self._success.read(info)) != NO_FLAG:
+                success = no_flags(self.count) if success is None else success
+                success[i] = flag
         self._ended, self._after = ended, self.viewer.gather(self._obs, self._masks)
-        return Outcome(self._after, reward, terminated, truncated, active)
+        return Outcome(self._after, reward, terminated, truncated, active, success)
 
     def go_on(self) -> View:
         for i in self._ended:
@@ -115,8 +121,8 @@ class Copies:
 class Vector:
     """A Gymnasium vector environment, in any of its three ways to reset."""
 
-    def __init__(self, env: VectorEnv) -> None:
-        self._env, self.count = env, int(env.num_envs)
+    def __init__(self, env: VectorEnv, success: SuccessReader) -> None:
+        self._env, self.count, self._success = env, int(env.num_envs), success
         mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         try:
             self._mode = AutoresetMode(mode)
@@ -146,8 +152,9 @@ class Vector:
             raise
         self._ended = outcome.terminated | outcome.truncated
         if self._mode == AutoresetMode.SAME_STEP and self._ended.any():
-            return outcome._replace(view=self._final(info))
-        return outcome
+            return outcome._replace(view=self._final(info), success=self._final_flags(info, real))
+        success = self._success.read_rows(info, real)
+        return outcome if success is None else outcome._replace(success=success)
 
     def go_on(self) -> View:
         view, ended = self._after, self._ended
@@ -168,6 +175,13 @@ class Vector:
         rows = [tree.take(self._after.obs, i) for i in range(self.count)]
         masks = _where(self._ended, self._masks(info.get("final_info", {})), self._given)
         return self.viewer.gather(_where(self._ended, info["final_obs"], rows), masks)
+
+    def _final_flags(
+        self, info: dict[str, Any], real: Bool[np.ndarray, " envs"]
+    ) -> Int8[np.ndarray, " envs"] | None:
+        """For a copy that has ended, `info` is already that of its reset."""
+        last = self._success.read_rows(info.get("final_info", info), real & self._ended)
+        return highest(last, self._success.read_rows(info, real & ~self._ended))
 
     def _view(self, obs: Tree, masks: list[Any]) -> View:
         leaves = [leaf.copy() for leaf in self.viewer.split(obs)]

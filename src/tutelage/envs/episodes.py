@@ -13,6 +13,7 @@ from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.controllers import Controller
 from tutelage.envs.pending import Pending
 from tutelage.envs.stepper import Stepper
+from tutelage.envs.success import NO_FLAG, succeeded
 from tutelage.envs.views import Outcome, View
 from tutelage.system import stopping
 
@@ -25,6 +26,16 @@ class Turn(NamedTuple):
     actions: Tree
     outcome: Outcome
     log_probs: Float[np.ndarray, " envs"] | None = None
+
+
+class Score(NamedTuple):
+    """How one episode went."""
+
+    total_reward: float
+    length: int
+    best_reward: float
+    success: bool | None
+    """None if none of its steps had a success flag."""
 
 
 def turns(
@@ -79,9 +90,11 @@ def _turns_of_agents(
             controller.begin(fresh, seed + SEED_STRIDE * numbers)
         actions = _act(stepper, controller, view)
         obs, mask, decided = pending.hold((view.obs, view.mask, actions), view.deciding)
-        after, reward, terminated, truncated, real = stepper.step(actions)
+        after, reward, terminated, truncated, real, success = stepper.step(actions)
         counts = real & (numbers < episodes)
         outcome = Outcome(after, reward * counts, terminated & counts, truncated & counts, counts)
+        if success is not None:
+            outcome = outcome._replace(success=np.where(counts, success, NO_FLAG))
         yield numbers, Turn(View(obs, mask, view.deciding), decided, outcome)
         stopping.check()
         ended = terminated | truncated
@@ -127,6 +140,11 @@ class EpisodeBuilder:
     def _close(self, env: int) -> Episode:
         turns, self._turns[env] = self._turns[env], []
         return episode_of(turns, env)
+
+
+def success_of(turns: Sequence[Turn], env: int) -> bool | None:
+    flags = (turn.outcome.success[env] for turn in turns if turn.outcome.success is not None)
+    return succeeded(max(flags, default=NO_FLAG))
 
 
 def episode_of(turns: Sequence[Turn], env: int) -> Episode:

@@ -4,14 +4,14 @@ This is the one module here that imports JAX, and only such an environment makes
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 from jax.dtypes import canonicalize_dtype
-from jaxtyping import Array, Bool, UInt32
+from jaxtyping import Array, Bool, Float, UInt32
 
 from tutelage.core import tree
 from tutelage.core.batch import Action
@@ -20,6 +20,7 @@ from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.faults import FAULTS
 from tutelage.envs.horizon import DefaultLimit
 from tutelage.envs.make import Env, time_limit
+from tutelage.envs.success import SuccessReader
 from tutelage.envs.views import Outcome, View, Viewer
 from tutelage.maths.keys import key_from
 
@@ -33,11 +34,16 @@ class World(NamedTuple):
     """The seed of each episode, and its steps so far. They make each step's key."""
 
 
+Flags: TypeAlias = dict[str, Float[Array, "*envs"]]
+"""What the steps' infos hold under the keys for success, which is checked on the host."""
+
+
 class Functional:
     """As with plain copies, an episode depends only on its number and the seed."""
 
-    def __init__(self, env: Env, count: int) -> None:
+    def __init__(self, env: Env, count: int, success: SuccessReader) -> None:
         inner: Any = env.unwrapped
+        self._success = success
         self._func, self._limit = inner.func_env, min(time_limit(env) or 2**31, 2**31 - 1)
         self.viewer, self.count = Viewer(env.observation_space, env.action_space), count
         self._default = env if isinstance(env, DefaultLimit) else None
@@ -60,18 +66,18 @@ class Functional:
         return self._on_host(self.world.view)
 
     def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> Outcome:
-        self.world, outcome = self._advance(self.world, actions, active)
+        self.world, outcome, flags = self._advance(self.world, actions, active)
         columns = outcome.reward, outcome.terminated, outcome.truncated
         found = Outcome.of(self._on_host(outcome.view), *columns, active)
         if self._default is not None and (found.truncated > found.terminated).any():
             self._default.say_cut()
-        return found
+        return found._replace(success=self._success.read_rows(flags, active)) if flags else found
 
     def go_on(self) -> View:
         return self._on_host(self.world.view)
 
-    def advance(self, world: World, actions: Tree, active: Any) -> tuple[World, Outcome]:
-        stepped: tuple[World, Outcome] = jax.vmap(self._next)(world, actions, active)
+    def advance(self, world: World, actions: Tree, active: Any) -> tuple[World, Outcome, Flags]:
+        stepped: tuple[World, Outcome, Flags] = jax.vmap(self._next)(world, actions, active)
         return stepped
 
     def actions(self, action: Action) -> Tree:
@@ -91,16 +97,31 @@ class Functional:
         state = self._func.initial(key := key_from(clock))
         return World(state, self._view(state, key, self._func.state_info(state)), clock)
 
-    def _next(self, world: World, action: Tree, active: Any) -> tuple[World, Outcome]:
+    def _next(self, world: World, action: Tree, active: Any) -> tuple[World, Outcome, Flags]:
         func, before, clock = self._func, world.state, world.clock + np.array([0, 1], np.uint32)
         state = func.transition(before, action, key := key_from(clock))
-        view = self._view(state, key, func.transition_info(before, action, state))
+        view = self._view(state, key, info := func.transition_info(before, action, state))
         reward = jnp.asarray(func.reward(before, action, state, key), jnp.float32).reshape(())
         terminated = jnp.asarray(func.terminal(state, key), bool).reshape(())
         ends: tuple[Any, Any] = active & terminated, active & (clock[1] >= self._limit)
         fresh = self._first(clock[0] + np.uint32(SEED_STRIDE * self.count % 2**32))
         after = _either(ends[0] | ends[1], fresh, World(state, view, clock))
-        return _either(active, after, world), Outcome(view, active * reward, *ends, active)
+        outcome = Outcome(view, active * reward, *ends, active)
+        return _either(active, after, world), outcome, self._flags(info)
+
+    def _flags(self, info: dict[str, Any]) -> Flags:
+        """If this refuses a value, the environment is stepped as plain copies, which say so."""
+        self._success.look_at(info)
+        flags = {}
+        for key in (key for key in self._success.keys if info.get(key) is not None):
+            value = info[key]
+            if isinstance(value, int | float | np.bool_ | np.number | np.ndarray | Array) and (
+                np.size(value) == 1
+            ):
+                flags[key] = jnp.asarray(value, jnp.float32).reshape(())
+            else:
+                self._success.refuse(key, value)
+        return flags
 
     def _view(self, state: Any, key: Array, info: dict[str, Any]) -> View:
         """Choices always come with a mask, so that every view has the same form."""

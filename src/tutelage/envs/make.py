@@ -46,6 +46,9 @@ class EnvSettings:
     keep_normalizers: Kept = "none"
     """Which of Gymnasium's wrappers NormalizeObservation and NormalizeReward are kept, though their
     statistics drift."""
+    success_key: str | None = None
+    """The key of a step's info that is true when the task has succeeded. Left out, `is_success` and
+    `success` are both read."""
 
     @property
     def name(self) -> str:

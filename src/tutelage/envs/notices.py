@@ -1,5 +1,7 @@
 """What there is to say about an environment, apart from its faults."""
 
+from collections.abc import Hashable, Iterable
+
 from tutelage.envs.faults import Warn
 
 
@@ -14,6 +16,13 @@ class Notices:
         self._warn, self._note = warn, note
         self.warnings: list[str] = []
         self.notes: list[str] = []
+        self.info_keys: set[Hashable] | None = None
+        """What the infos of steps have held. They are kept only if env.success_key is set."""
+
+    def saw_info(self, keys: Iterable[Hashable] | None) -> None:
+        if keys is not None:
+            self.info_keys = self.info_keys or set()
+            self.info_keys.update(keys)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:

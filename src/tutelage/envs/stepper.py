@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Self, TypeVar
 
 import gymnasium
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Int8
 
 from tutelage.core import tree
 from tutelage.core.episode import check_finite
@@ -21,6 +21,7 @@ from tutelage.envs.layers import follows_seed
 from tutelage.envs.make import EnvSettings, is_functional, make_env
 from tutelage.envs.notices import Notices
 from tutelage.envs.pools.twin import Pool
+from tutelage.envs.success import SuccessReader, warn_if_missing
 from tutelage.envs.views import Outcome, View
 
 Closable = TypeVar("Closable")
@@ -53,6 +54,7 @@ class Stepper:
         self._settings, self.notices = settings, notices or Notices(warn)
         self.name, self.steps, self._warn = settings.name, 0, warn
         self._why_alone: str | None = None
+        self._success = SuccessReader(settings.success_key, self.name, self.notices)
         with ExitStack() as opened:
             self._first = self._closed_with(opened, make_env(settings, warn, self.notices))
             if evaluating and self.has_agents:
@@ -93,10 +95,11 @@ class Stepper:
     def _choose_backend(
         self, settings: EnvSettings, count: int, pooled: bool, opened: ExitStack
     ) -> Backend:
+        success = self._success
         if isinstance(first := self._first, gymnasium.vector.VectorEnv):
             if pooled:
                 raise InputError(f"{self.name} is a vector already. Set env.pool=false.")
-            return Vector(first)
+            return Vector(first, success)
         if isinstance(first, ParallelEnv):
             if pooled:
                 raise InputError(
@@ -104,17 +107,18 @@ class Stepper:
                     "env.pool=false."
                 )
             others = self._others(settings, count - 1, opened)
-            return Agents([first, *others], self.name, self.notices)
+            return Agents([first, *others], self.name, self.notices, success)
         if pooled:
-            pool = Pool(settings, first, count)
+            pool = Pool(settings, first, count, success)
             opened.close()
             return self._closed_with(opened, pool)
         if is_functional(first):
             from tutelage.envs.functional import Functional
 
-            if (functional := Functional(first, count)).traces():
+            if (functional := Functional(first, count, success)).traces():
                 return functional
-        return Copies([first, *self._others(settings, count - 1, opened)], self.name, self.notices)
+        others = self._others(settings, count - 1, opened)
+        return Copies([first, *others], self.name, self.notices, success)
 
     def _others(self, settings: EnvSettings, count: int, opened: ExitStack) -> list[Any]:
         """All of them, or none."""
@@ -170,6 +174,10 @@ class Stepper:
         if self._why_alone is not None:
             self.close()
             raise InputError(f"{self._why_alone} {ONE_COPY}")
+
+    def check_success_key(self) -> None:
+        """Warn if no step gave env.success_key, here or in any stepper that shares the notices."""
+        warn_if_missing(self._settings.success_key, self.name, self.notices)
 
     def check_apart(self, other: "Stepper") -> None:
         if other._first.unwrapped is self._first.unwrapped:
@@ -238,6 +246,15 @@ class Stepper:
                 except InputError as error:
                     self._fail(error, "step")
         self.steps += len(reward)
+
+    def success_in(
+        self, info: dict[str, np.ndarray], real: Bool[np.ndarray, " steps"]
+    ) -> Int8[np.ndarray, " steps"] | None:
+        """The flags of such steps."""
+        try:
+            return self._success.read_rows(info, real)
+        except InputError as error:
+            self._fail(error, "step")
 
     def _checked(self, view: View) -> View:
         self._check_finite(view.obs, "observation")

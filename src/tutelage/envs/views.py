@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int8
 
 from tutelage.core import tree
 from tutelage.core.actions import ActionCodec
@@ -47,6 +47,8 @@ class Outcome(NamedTuple):
     truncated: Bool[np.ndarray, " envs"]
     real: Bool[np.ndarray, " envs"]
     """False where no step was made, as when a vector environment spent it on a reset."""
+    success: Int8[np.ndarray, " envs"] | None = None
+    """Each step's flag, as `envs/success.py` codes it. It may be None where no step gave one."""
 
     @classmethod
     def of(cls, view: View, reward: Any, terminated: Any, truncated: Any, real: Any) -> "Outcome":

@@ -21,6 +21,9 @@ class Trace(NamedTuple):
     end: int
     total_reward: float
     length: int
+    best_reward: float
+    success: bool | None
+    """None if none of its steps had a success flag."""
 
 
 def distinct(traces: Sequence[Trace]) -> int:

@@ -6,24 +6,42 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tutelage.core import tree
+from tutelage.core.words import counted
 from tutelage.envs.controllers import Controller
-from tutelage.envs.episodes import turns
+from tutelage.envs.episodes import Score, turns
 from tutelage.envs.notices import Notices
 from tutelage.envs.stepper import Stepper
+from tutelage.envs.success import no_flags, succeeded
 from tutelage.envs.views import View
 from tutelage.judge import repeats
 from tutelage.judge.repeats import Trace
-from tutelage.maths.statistics import mean_interval
+from tutelage.maths.statistics import mean_interval, wilson_interval
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The undiscounted return and the length of each episode."""
+    """The undiscounted return, the length, the success and the best reward of each episode."""
 
     returns: tuple[float, ...]
     lengths: tuple[int, ...]
     repeats: int = field(default=0, compare=False)
     """How many of the last episodes only repeat earlier ones. Mean and interval leave them out."""
+    successes: tuple[bool, ...] | None = None
+    """None if the environment gave no success flag."""
+    best_rewards: tuple[float, ...] = ()
+    """Each episode's highest single reward."""
+
+    @classmethod
+    def of(cls, episodes: Sequence[Trace | Score], repeats: int = 0) -> "Evaluation":
+        """Where some episodes have a success flag, those without one are failures."""
+        flagged = any(each.success is not None for each in episodes)
+        return cls(
+            tuple(each.total_reward for each in episodes),
+            tuple(each.length for each in episodes),
+            repeats,
+            tuple(bool(each.success) for each in episodes) if flagged else None,
+            tuple(each.best_reward for each in episodes),
+        )
 
     @property
     def episodes(self) -> int:
@@ -37,6 +55,36 @@ class Evaluation:
     def return_interval(self) -> tuple[float, float] | None:
         """The 95% confidence interval of the mean; None if only one episode counts."""
         return mean_interval(np.array(self._counted))
+
+    @property
+    def success_rate(self) -> float | None:
+        """The share of episodes that succeeded; None if the environment gave no success flag."""
+        if self.successes is None:
+            return None
+        return sum(self.successes[: len(self._counted)]) / len(self._counted)
+
+    @property
+    def success_interval(self) -> tuple[float, float] | None:
+        """Wilson's 95% confidence interval of that share."""
+        if self.successes is None:
+            return None
+        return wilson_interval(sum(self.successes[: len(self._counted)]), len(self._counted))
+
+    @property
+    def best_reward_mean(self) -> float | None:
+        """The mean of each episode's highest single reward; None if those were not given."""
+        best = self.best_rewards[: len(self._counted)]
+        return float(np.mean(best)) if best else None
+
+    @property
+    def success_text(self) -> str | None:
+        """The success rate as it is printed. `str` gives the same for the return."""
+        if self.successes is None or (interval := self.success_interval) is None:
+            return None
+        count = len(self._counted)
+        share = f"{sum(self.successes[:count])} of {counted(count, 'episode')}"
+        low, high = interval
+        return f"{self.success_rate:.1%} (95% interval {low:.1%} to {high:.1%}, {share})"
 
     @property
     def _counted(self) -> tuple[float, ...]:
@@ -55,12 +103,13 @@ class Evaluation:
 def concluded(traces: Sequence[Trace], name: str, notices: Notices) -> Evaluation:
     if (count := repeats.distinct(traces)) < len(traces):
         notices.note(repeats.described(name, len(traces), count))
-    returns, lengths = zip(*((trace.total_reward, trace.length) for trace in traces), strict=True)
-    return Evaluation(returns, lengths, len(traces) - count)
+    return Evaluation.of(traces, len(traces) - count)
 
 
 def roll_out(stepper: Stepper, controller: Controller, episodes: int, seed: int) -> Evaluation:
-    return EpisodeRunner(stepper).evaluate(controller, episodes, seed)
+    found = EpisodeRunner(stepper).evaluate(controller, episodes, seed)
+    stepper.check_success_key()
+    return found
 
 
 class EpisodeRunner:
@@ -123,13 +172,18 @@ class EpisodeRunner:
     ) -> Generator[None, None, tuple[list[Trace], dict[int, np.ndarray]]]:
         """With the first observation of each copy's first episode, and of the first's second."""
         returns, lengths = np.zeros(episodes), np.zeros(episodes, int)
+        best, flags = np.full(episodes, -np.inf), no_flags(episodes)
         begun, ends, starts = [0] * episodes, [0] * episodes, {}
         count = self.stepper.count
         fresh = set(range(count))
         for numbers, turn in turns(self.stepper, controller, episodes, seed, self.alone):
             outcome = turn.outcome
-            returns[numbers[outcome.real]] += outcome.reward[outcome.real]
-            lengths[numbers[outcome.real]] += 1
+            stepped, reward = numbers[outcome.real], outcome.reward[outcome.real]
+            returns[stepped] += reward
+            lengths[stepped] += 1
+            best[stepped] = np.maximum(best[stepped], reward)
+            if outcome.success is not None:
+                flags[stepped] = np.maximum(flags[stepped], outcome.success[outcome.real])
             for env in [env for env in fresh if outcome.real[env]] if fresh else ():
                 fresh.remove(env)
                 begun[numbers[env]] = turn.view.checksum(env)
@@ -140,8 +194,8 @@ class EpisodeRunner:
                     ends[numbers[env]] = outcome.view.checksum(env)
                     fresh.add(env)
             yield None
-        columns = begun, ends, returns.tolist(), lengths.tolist()
-        return list(map(Trace, *columns)), starts
+        columns = begun, ends, returns.tolist(), lengths.tolist(), best.tolist()
+        return list(map(Trace, *columns, map(succeeded, flags))), starts
 
     def _may_come_in_turn(
         self, traces: list[Trace], starts: dict[int, np.ndarray], seed: int, again: bool

@@ -1,6 +1,6 @@
 """One worker's part of an evaluation, on this machine or on Ray."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from tutelage.envs.make import PortableEnv
@@ -30,6 +30,7 @@ class ShareResult(NamedTuple):
     follows_seed: bool
     warnings: list[str]
     notes: list[str]
+    info_keys: set[Hashable] | None
 
 
 class Sharer:
@@ -47,7 +48,9 @@ class Sharer:
                 yield None
             else:
                 seeded = self._stepper.follows_seed
-                yield ShareResult(traces, runner.alone, seeded, said.warnings, said.notes)
+                yield ShareResult(
+                    traces, runner.alone, seeded, said.warnings, said.notes, said.info_keys
+                )
 
     def close(self) -> None:
         self._stepper.close()

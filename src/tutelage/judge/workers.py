@@ -85,6 +85,7 @@ class Workers:
                 self._notices.warn(text)
             for text in share.notes:
                 self._notices.note(text)
+            self._notices.saw_info(share.info_keys)
         traces = [trace for share in shares for trace in share.traces]
         return concluded(traces, self._name, self._notices)
 

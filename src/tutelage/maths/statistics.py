@@ -63,6 +63,15 @@ def mean_interval(values: Float[np.ndarray, " samples"]) -> tuple[float, float] 
     return student_interval(float(np.mean(values)), error, len(values))
 
 
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    """The 95% score interval for a share (Wilson, 1927), which holds up near 0 and 1."""
+    z = 1.959963984540054
+    centre = successes + z**2 / 2
+    margin = z * (successes * (trials - successes) / trials + z**2 / 4) ** 0.5
+    low, high = (centre - margin) / (trials + z**2), (centre + margin) / (trials + z**2)
+    return (0.0 if successes == 0 else low), (1.0 if successes == trials else high)
+
+
 def student_interval(value: float, error: float, samples: int) -> tuple[float, float]:
     """The 95% interval of a value whose standard error was taken from so many samples."""
     from scipy.special import stdtrit  # Slow to import, and seldom needed.

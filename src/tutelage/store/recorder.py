@@ -10,7 +10,7 @@ import numpy as np
 from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.data.formats.own.growing import GrowingDataset
-from tutelage.envs.episodes import Turn, episode_of
+from tutelage.envs.episodes import Score, Turn, episode_of, success_of
 from tutelage.system import stopping
 
 SAVE_SECONDS = 1.0
@@ -50,8 +50,8 @@ class Recorder:
 
     def __init__(self, dataset: GrowingDataset, revocable: bool) -> None:
         self._dataset, self._revocable = dataset, revocable
-        self.scores: list[tuple[float, int]] = []
-        """The return and the length of each finished episode."""
+        self.scores: list[Score] = []
+        """Of each finished episode."""
         self.unfinished_steps = 0
         """Of those that were kept, truncated, when the recording was stopped."""
         self.is_saved = False
@@ -87,7 +87,7 @@ class Recorder:
             for env in np.flatnonzero(outcome.real).tolist():
                 attempt = self._attempts.get(env) or self._attempts.setdefault(env, _Attempt(env))
                 if outcome.terminated[env] or outcome.truncated[env]:
-                    self._finish(episode_of([*self._attempts.pop(env).turns, turn], env))
+                    self._finish([*self._attempts.pop(env).turns, turn], env)
                 else:
                     attempt.turns.append(turn)
                     attempt.seconds = time.monotonic() - attempt.began
@@ -106,9 +106,11 @@ class Recorder:
             self.latest = None
             self.scores.pop()
 
-    def _finish(self, episode: Episode) -> None:
+    def _finish(self, turns: list[Turn], env: int) -> None:
+        episode = episode_of(turns, env)
         assert episode.rewards is not None
-        self.scores.append((float(episode.rewards.sum()), len(episode)))
+        total, best = float(episode.rewards.sum()), float(episode.rewards.max())
+        self.scores.append(Score(total, len(episode), best, success_of(turns, env)))
         self._accept(self.latest if self._revocable else episode)
         self.latest = episode if self._revocable else None
 

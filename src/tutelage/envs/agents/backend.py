@@ -15,6 +15,7 @@ from tutelage.envs.agents.slots import Observed, Result, Slot
 from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.masks import KEY, key_in, obeyed
 from tutelage.envs.notices import Notices
+from tutelage.envs.success import NO_FLAG, SuccessReader
 from tutelage.envs.views import MISFIT, Outcome, View, Viewer
 
 LONGEST_WAIT = 100_000
@@ -27,7 +28,9 @@ class Agents:
     Each step is one step of every copy, even if no agent decides in it.
     """
 
-    def __init__(self, envs: list[ParallelEnv], name: str, notices: Notices) -> None:
+    def __init__(
+        self, envs: list[ParallelEnv], name: str, notices: Notices, success: SuccessReader
+    ) -> None:
         self.ids = envs[0].ids
         if any(env.ids != self.ids for env in envs):
             raise InputError(
@@ -36,7 +39,7 @@ class Agents:
             )
         self.count = len(envs) * len(self.ids)
         self.viewer = Viewer(envs[0].observation_space, envs[0].action_space)
-        self._copies = [_Copy(env, self.viewer, name, notices) for env in envs]
+        self._copies = [_Copy(env, self.viewer, name, notices, success) for env in envs]
         self._slots = [slot for copy in self._copies for slot in copy.slots]
 
     def place(self, slot: int) -> str:
@@ -61,7 +64,11 @@ class Agents:
         ]
         observed, reward, terminated, truncated = zip(*filled, strict=True)
         real = np.array([result is not None for result in results])
-        return Outcome.of(self._view(list(observed)), reward, terminated, truncated, real)
+        outcome = Outcome.of(self._view(list(observed)), reward, terminated, truncated, real)
+        flags = [slot.success for slot in self._slots]
+        if max(flags) == NO_FLAG:
+            return outcome
+        return outcome._replace(success=np.where(real, flags, NO_FLAG).astype(np.int8))
 
     def go_on(self) -> View:
         for copy in self._copies:
@@ -78,8 +85,11 @@ class Agents:
 class _Copy:
     """One environment, and what each of its agents is doing."""
 
-    def __init__(self, env: ParallelEnv, viewer: Viewer, name: str, notices: Notices) -> None:
+    def __init__(
+        self, env: ParallelEnv, viewer: Viewer, name: str, notices: Notices, success: SuccessReader
+    ) -> None:
         self._env, self._viewer, self._name, self._notices = env, viewer, name, notices
+        self._success = success
         self._blank = Observed(tuple(map(_blank, viewer.observations.leaves)), None)
         self.slots = [Slot(agent, self._blank) for agent in env.ids]
         self.seed, self.is_over = 0, False
@@ -129,6 +139,8 @@ class _Copy:
     def _result(self, slot: Slot, report: Report) -> Result | None:
         agent = slot.agent
         slot.reward += report.rewards.get(agent, 0.0)
+        if isinstance(info := report.infos.get(agent, {}), Mapping):
+            slot.success = max(slot.success, self._success.read(info))
         terminated, truncated = agent in report.terminated, agent in report.truncated
         observed = self._observe(agent, report) if agent in report.observations else None
         if terminated or truncated:

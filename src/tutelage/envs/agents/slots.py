@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from tutelage.envs.agents.parallel import AgentId
+from tutelage.envs.success import NO_FLAG
 
 
 class Observed(NamedTuple):
@@ -40,6 +41,8 @@ class Slot:
     waited: int = 0
     reward: float = 0.0
     """The sum since the latest decision."""
+    success: int = NO_FLAG
+    """The highest flag since the latest decision."""
 
     def ask(self, observed: Observed) -> None:
         self.shown, self.deciding, self.waiting = observed, True, False
@@ -47,7 +50,7 @@ class Slot:
     def decide(self) -> None:
         self.deciding, self.waiting = False, True
         self.decisions += 1
-        self.waited, self.reward = 0, 0.0
+        self.waited, self.reward, self.success = 0, 0.0, NO_FLAG
 
     def vacate(self) -> None:
         self.deciding, self.waiting, self.decisions = False, False, 0

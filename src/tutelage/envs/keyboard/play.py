@@ -10,7 +10,7 @@ from tutelage.core.episode import Episode
 from tutelage.core.tree import Tree
 from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.controllers import Controller
-from tutelage.envs.episodes import Turn, turns
+from tutelage.envs.episodes import Score, Turn, turns
 from tutelage.envs.keyboard.keys import choose_controls
 from tutelage.envs.keyboard.window import Hint, Window
 from tutelage.envs.rendering import render
@@ -37,7 +37,7 @@ class _StartAgain(Exception):
 class Recorder(Protocol):
     """Where the episodes go."""
 
-    scores: list[tuple[float, int]]
+    scores: list[Score]
     latest: Episode | None
     """Finished, but open to being discarded."""
 
@@ -83,7 +83,9 @@ class Session:
         for _, turn in turns(self._stepper, Controller(self._act), 1, seed):
             self._steps, self._return = self._steps + 1, self._return + turn.outcome.reward[0]
             self._recorder.add(turn)
-        self._news = f"Last episode: return {self._return:.5g} in {self._steps:,} steps."
+        ending = {True: "success, ", False: "no success, ", None: ""}
+        success = ending[self._recorder.scores[-1].success]
+        self._news = f"Last episode: {success}return {self._return:.5g} in {self._steps:,} steps."
 
     def _act(self, view: View) -> Tree:
         self._frame, self._mask = render(self._stepper), view.row(0).mask

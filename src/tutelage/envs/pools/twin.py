@@ -11,18 +11,21 @@ from tutelage.core import tree
 from tutelage.core.errors import InputError, describe, missing_extra
 from tutelage.core.tree import Tree
 from tutelage.envs.make import Env, EnvSettings, time_limit
+from tutelage.envs.success import SuccessReader
 from tutelage.envs.views import Outcome, View, Viewer
 
 
 class Pool:
     """It starts an episode again at once, where EnvPool would spend the next step on that."""
 
-    def __init__(self, settings: EnvSettings, twin: Env, count: int) -> None:
+    def __init__(
+        self, settings: EnvSettings, twin: Env, count: int, success: SuccessReader
+    ) -> None:
         if importlib.util.find_spec("envpool") is None:
             raise missing_extra("env.pool=true", "EnvPool", "envpool")
         if settings.wrappers or not isinstance(settings.id, str):
             raise InputError("EnvPool takes an id, and no wrappers. Set env.pool=false.")
-        self._id, self.count = settings.id, count
+        self._id, self.count, self._success = settings.id, count, success
         self._options = {**settings.kwargs, "max_episode_steps": time_limit(twin)}
         self.viewer = Viewer(twin.observation_space, twin.action_space)
         try:
@@ -47,9 +50,10 @@ class Pool:
 
     def step(self, actions: Tree, active: Bool[np.ndarray, " envs"]) -> Outcome:
         """Those that are not active step too, as in any vector environment."""
-        obs, reward, terminated, truncated, _ = self._pool.step(actions)
+        obs, reward, terminated, truncated, info = self._pool.step(actions)
         self._after, self._ended = self._seen(obs), np.flatnonzero(terminated | truncated)
-        return Outcome(self._after, reward.astype(float), terminated, truncated, active)
+        success = self._success.read_rows(info, active)
+        return Outcome(self._after, reward.astype(float), terminated, truncated, active, success)
 
     def go_on(self) -> View:
         if not self._ended.size:
