@@ -21,14 +21,15 @@ def ranked(result: Mapping[str, Any]) -> Answer:
             str(row["variant"]),
             *map(shown, row["settings"].values()),
             "-" if row["steps"] is None else f"{row['steps']:,}",
-            "-" if row["mean"] is None else f"{row['mean']:.4g}",
+            *("-" if row[key] is None else f"{row[key]:.4g}" for key in figures),
             interval,
         ]
 
     rows, folder = result["ranking"], Path(result["sweep"])
-    name = metric_name(result["metric"]).capitalize()
+    figures = {"return_mean": "Return"} if "return_mean" in rows[0] else {}
+    figures["mean"] = metric_name(result["metric"]).capitalize()
     last = "95% interval" * any(row["interval"] for row in rows)
-    grid = [["Rank", "Variant", *rows[0]["settings"], "Steps", name, last]]
+    grid = [["Rank", "Variant", *rows[0]["settings"], "Steps", *figures.values(), last]]
     grid += map(cells, rows[:MAX_ROWS])
     grid = [list(map(one_line, row)) for row in grid]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]

@@ -47,6 +47,8 @@ def run(result: "Run") -> Answer:
         "stopped": result.stopped,
         "evaluation": result.evaluation and evaluation(result.evaluation).values,
         "demonstration_return": result.demonstration_return,
+        "demonstration_best_reward": result.demonstration_best_reward,
+        "incomparable": result.incomparable,
         "metrics": result.metrics,
         "warnings": result.warnings,
     }
@@ -55,25 +57,41 @@ def run(result: "Run") -> Answer:
 
 def runs(results: Sequence["Run"]) -> Answer:
     values: dict[str, Any] = {"runs": [run(result).values for result in results]}
-    returns = [result.evaluation.return_mean for result in results if result.evaluation]
-    if len(returns) < 2:
-        return Answer(
-            values | {"return_mean": next(iter(returns), None), "return_interval": None}, ""
-        )
-    seeds = tutelage.Evaluation(tuple(returns), ())
-    values |= {"return_mean": seeds.return_mean, "return_interval": seeds.return_interval}
-    return Answer(values, f"Return over the seeds: {str(seeds).replace('episodes', 'seeds')}")
+    values |= dict.fromkeys(("return_mean", "return_interval", "success_rate", "success_interval"))
+    found, lines = [result.evaluation for result in results if result.evaluation], []
+    if any(each.successes for each in found):
+        # A seed without a flag never succeeded, in an environment that gives it only on success.
+        rates = tutelage.Evaluation(tuple(each.success_rate or 0.0 for each in found), ())
+        values["success_rate"] = rates.return_mean
+        if interval := rates.return_interval:
+            low, high = values["success_interval"] = max(0.0, interval[0]), min(1.0, interval[1])
+            span = f"95% interval {low:.1%} to {high:.1%}, {len(found)} seeds"
+            lines.append(f"Success over the seeds: {rates.return_mean:.1%} ({span})")
+    if found:
+        seeds = tutelage.Evaluation(tuple(each.return_mean for each in found), ())
+        values |= {"return_mean": seeds.return_mean, "return_interval": seeds.return_interval}
+        if found[1:]:
+            lines.append(f"Return over the seeds: {str(seeds).replace('episodes', 'seeds')}")
+    return Answer(values, "\n".join(lines))
 
 
 def evaluation(result: "Evaluation") -> Answer:
     names = ("episodes", "return_mean", "return_interval", "returns", "lengths")
-    rows = {"Return": str(result), "Length": f"{sum(result.lengths) / result.episodes:.5g}"}
-    return Answer({name: getattr(result, name) for name in names}, table(rows))
+    success = ("success_rate", "success_interval", "successes", "best_reward_mean", "best_rewards")
+    best = result.best_reward_mean
+    rows = {"Success": result.success_text} if result.successes else {}
+    rows |= {
+        "Return": str(result),
+        "Best reward": None if best is None else f"{best:.5g} (the mean of each episode's highest)",
+        "Length": f"{sum(result.lengths) / result.episodes:.5g}",
+    }
+    return Answer({name: getattr(result, name) for name in (*names, *success)}, table(rows))
 
 
 def recorded(result: "Evaluation", out: Path) -> Answer:
     steps = sum(result.lengths)
     text = f"Recorded {result.episodes:,} episodes, {steps:,} steps, in {one_line(str(out))}."
+    text += f"\nSuccess: {result.success_text}" if result.successes else ""
     return Answer(
         {"out": str(out), "steps": steps, **evaluation(result).values}, f"{text}\nReturn: {result}"
     )

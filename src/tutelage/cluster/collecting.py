@@ -5,7 +5,7 @@ depends on their speed. A fragment arrives whole or not at all.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +18,9 @@ from tutelage.collect.local import CollectorSettings, LocalCollector, Step, Step
 from tutelage.core.batch import Batch
 from tutelage.envs.episodes import Turn
 from tutelage.envs.make import PortableEnv
+from tutelage.envs.notices import Notices
 from tutelage.envs.stepper import on_worker
+from tutelage.envs.success import NO_FLAG, no_flags
 from tutelage.parts.interfaces import Explorer
 from tutelage.parts.table import Table
 from tutelage.store.device import use_compile_cache
@@ -43,11 +45,12 @@ class FragmentRequest(NamedTuple):
 
 class Fragment(NamedTuple):
     steps: Step
-    """Every array has a leading axis of time."""
+    """Every array has a leading axis of time. `success` is never None, for joining's sake."""
     turns: list[Turn]
     explored: list[dict[str, float]]
     explorer_state: Any
     warnings: list[str]
+    info_keys: set[Hashable] | None
 
 
 class RemoteCollector:
@@ -61,7 +64,9 @@ class RemoteCollector:
         behaviour: BehaviourPolicy,
         total: int,
         fragment: int,
+        notices: Notices,
     ) -> None:
+        self._notices = notices
         self.envs, self._total, self._fragment = envs, total, fragment
         self._start_workers, self._behaviour = start_workers, behaviour
         self._arrived: deque[Step] = deque()
@@ -107,9 +112,12 @@ class RemoteCollector:
         for worker, fragment in zip(self._workers, fragments, strict=True):
             for text in fragment.warnings:
                 worker._terms.warn(text)
+            self._notices.saw_info(fragment.info_keys)
         before, self._losses = self._losses, np.array([worker.losses for worker in self._workers])
         broken = np.repeat(self._losses > before, self.envs // len(before))
         whole = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *(f.steps for f in fragments))
+        if whole.success.max() == NO_FLAG:
+            whole = whole._replace(success=None)
         columns, structure = jax.tree.flatten(whole)
         for time, row in enumerate(zip(*columns, strict=True)):
             step: Step = jax.tree.unflatten(structure, row)
@@ -159,14 +167,18 @@ class CollectorJob:
             yield None
 
         turns = [turn for step in made for turn in step.turns]
-        stacked = jax.tree.map(_stack, *(step._replace(turns=()) for step in made))
+        none = no_flags(self._stepper.count)
+        flags = _stack(*(none if step.success is None else step.success for step in made))
+        stacked = jax.tree.map(_stack, *(step._replace(turns=(), success=None) for step in made))
+        stacked = stacked._replace(success=flags)
         explored = []
         if request.ahead is None and steps >= self._random_steps:
             crossed = (steps + stride) // ADAPT_EVERY - request.steps // ADAPT_EVERY
             for _ in range(min(crossed, asked.length)):
                 explored.append(self._adapt(stacked.rows, request._replace(normalizer=normalizer)))
         state = None if self._index else list(map(np.asarray, behaviour.state.leaves))
-        yield Fragment(stacked, turns, explored, state, self._stepper.notices.warnings)
+        said = self._stepper.notices
+        yield Fragment(stacked, turns, explored, state, said.warnings, said.info_keys)
 
     def close(self) -> None:
         self._stepper.close()

@@ -18,6 +18,7 @@ from tutelage.collect.local import Collector, CollectorSettings
 from tutelage.config.settings import Settings
 from tutelage.data.sources import Context
 from tutelage.envs.make import PortableEnv
+from tutelage.envs.notices import Notices
 from tutelage.judge.workers import Judge
 from tutelage.system.display import Display
 
@@ -34,7 +35,7 @@ class RayCluster:
         self._terms = Terms(cpus, own.restarts, own.timeout, "cluster.timeout", display.warn)
 
     def collector(
-        self, envs: int, behaviour: BehaviourPolicy, collecting: CollectorSettings
+        self, envs: int, behaviour: BehaviourPolicy, collecting: CollectorSettings, notices: Notices
     ) -> Collector:
         count, env = self._settings.workers, PortableEnv.of(self._settings.env)
         job = functools.partial(
@@ -53,6 +54,7 @@ class RayCluster:
             behaviour,
             collecting.total,
             self._settings.cluster.fragment,
+            notices,
         )
 
     def judges(self, count: int, copies: int) -> list[Judge]:

@@ -2,7 +2,7 @@
 
 Now and then a frozen copy of the learner's policy is rolled out greedily, in a trial of whole
 episodes. They are steps of the run like any others. It is deployed if it does as well as the
-present one did.
+present one did: by its successes, if the environment reports them, and then by its scores.
 """
 
 import math
@@ -44,8 +44,8 @@ class GuardSettings:
     share: Annotated[float, Meta(gt=0, lt=1)] = 0.35
     """About what share of the run's steps goes to trials of candidate policies."""
     by: Literal["return", "likeness"] = "return"
-    """What a candidate's trial is scored by. `likeness` needs no reward: episodes should last and
-    look as the demonstrations do."""
+    """What a candidate's trial is scored by. With `return`, successes count first where there are
+    any. `likeness` needs neither: episodes should last and look as the demonstrations do."""
 
 
 class Trial(NamedTuple):
@@ -108,6 +108,9 @@ class Guard:
         self._average = self.deployed
         self._record = np.full(settings.episodes, np.nan)
         """The deployed policy's scores in its trial."""
+        self._record_successes = math.nan
+        """How many of those episodes succeeded. The states of earlier releases do not say."""
+        self._has_flag = False
         self._due = self._longest = self._promotions = self._averaged = self._opened = 0
         self._trial: Trial | None = None
         self._metrics: dict[str, float] = {}
@@ -122,7 +125,7 @@ class Guard:
             self._opened += 1
             candidate = self._average if self._marked else self.deployed
             self._trial = Trial(self._opened, candidate, self._settings.episodes)
-            self._scores, self._spent = list[float](), 0
+            self._scores, self._successes, self._spent = list[float](), 0, 0
             if self._likeness is not None:
                 self._likeness.forget()
         return self._trial
@@ -142,20 +145,29 @@ class Guard:
         """Some of the trial's episodes may never end, so another must open."""
         self._trial = None
 
-    def finish(self, trial: int, earned: float, length: int, steps: int) -> None:
+    def finish(
+        self, trial: int, earned: float, length: int, steps: int, success: bool | None = None
+    ) -> None:
         """Told of every episode's end, with the number of its trial."""
         self._longest = max(self._longest, length)
+        if success is not None and self._likeness is None:
+            self._has_flag = True
+            if self._marked and math.isnan(self._record_successes):
+                # The deployed policy must set its mark again, for its successes to be known.
+                self._record, self._trial, self._due = np.full_like(self._record, np.nan), None, 0
         if self._trial is None or trial != self._trial.number:
             return
         self._scores.append(self._likeness.score(length) if self._likeness else earned)
+        self._successes += bool(success) and self._likeness is None
         scores = np.array(self._scores)
         if len(scores) == self._settings.episodes:
             distance = self._likeness.distance() if self._likeness else 0.0
-            as_good = not self._marked or _lower_bound(scores) >= _lower_bound(self._record)
+            as_good = not self._marked or (self._successes, _lower_bound(scores)) >= self._mark
             if as_good and distance <= self._nearest + LEEWAY:
                 self._promotions += self._marked
                 self._nearest = min(self._nearest, distance)
                 self.deployed, self._record = self._trial.candidate, scores
+                self._record_successes = self._successes
             self._close(steps)
         elif self._marked and self._is_hopeless(scores):
             self._close(steps)
@@ -170,13 +182,14 @@ class Guard:
         counts = np.array([self._due, self._longest, self._promotions, self._averaged])
         actors = {"champion": self.deployed, "average": self._average}
         nearest = self._likeness and np.array(self._nearest)
-        return actors | {"record": self._record, "counts": counts, "nearest": nearest}
+        record = {"record": self._record, "successes": np.array(self._record_successes, float)}
+        return actors | record | {"counts": counts, "nearest": nearest}
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
         self.deployed, self._average = state["champion"], state["average"]
         self._due, self._longest, self._promotions, self._averaged = state["counts"].tolist()
-        self._record = state["record"]
+        self._record, self._record_successes = state["record"], float(state["successes"])
         if self._likeness is not None:
             self._nearest = float(state["nearest"])
 
@@ -184,16 +197,27 @@ class Guard:
     def _marked(self) -> bool:
         return not math.isnan(self._record[0])
 
+    @property
+    def _mark(self) -> tuple[float, float]:
+        """What a candidate must match: the successes, and among equals the score."""
+        return float(np.nan_to_num(self._record_successes)), _lower_bound(self._record)
+
     def _is_hopeless(self, scores: Float[np.ndarray, " done"]) -> bool:
-        """Whether it would lose even if the rest matched the best that either has scored."""
+        """Whether it would lose even if the rest matched the best that either has done. So the
+        rest count as successes only if either has had one: while neither has, a candidate that
+        does far worse is still stopped early."""
         rest = np.full(len(self._record) - len(scores), max(scores.max(), self._record.max()))
-        return _lower_bound(np.concatenate([scores, rest])) < _lower_bound(self._record)
+        successes = self._successes + (len(rest) if self._successes or self._mark[0] else 0)
+        return (successes, _lower_bound(np.concatenate([scores, rest]))) < self._mark
 
     def _close(self, steps: int) -> None:
         self._metrics = {
             "guard/trial_mean": float(np.mean(self._scores)),
             "guard/champion_mean": float(self._record.mean()),
         }
+        if self._has_flag or self._mark[0]:
+            self._metrics["guard/trial_success_rate"] = self._successes / len(self._scores)
+            self._metrics["guard/champion_success_rate"] = self._mark[0] / len(self._record)
         if self._likeness is not None:
             self._metrics["guard/trial_distance"] = self._likeness.distance()
         self._trial = None

@@ -8,6 +8,7 @@ from jaxtyping import Bool
 from tutelage.collect.guard import Guard
 from tutelage.collect.local import Collector, Step, StepRequest
 from tutelage.collect.tether import Tether
+from tutelage.envs.success import NO_FLAG, SUCCESS, succeeded
 from tutelage.nets.normalizer import Normalizer
 from tutelage.store.experience import Experience
 
@@ -24,12 +25,15 @@ class EpisodeStatistics:
         self._total = total
         self.guard, self.tether, self.steps = guard, tether, 0
         self._collector, self._experience = collector, experience
-        self._finished: list[tuple[float, int]] = []
+        self._finished: list[tuple[float, int, bool]] = []
+        self._has_flag = False
+        """Whether any step has had a success flag. An episode without one is then a failure."""
         self._labels = self._asked_about = 0
 
     def begin(self, seed: int) -> None:
         self._collector.begin(seed, self.steps)
         self._returns, self._lengths = [0.0] * self._collector.envs, [0] * self._collector.envs
+        self._flags = [NO_FLAG] * self._collector.envs
 
     def step(
         self, normalizer: Normalizer, ahead: int | None
@@ -57,8 +61,10 @@ class EpisodeStatistics:
     def take_metrics(self) -> dict[str, float]:
         metrics: dict[str, float] = {}
         if self._finished:
-            returns, lengths = np.mean(self._finished, axis=0).tolist()
+            returns, lengths, successes = np.mean(self._finished, axis=0).tolist()
             metrics = {"train/return_mean": returns, "train/length_mean": lengths}
+            if self._has_flag:
+                metrics["train/success_rate"] = successes
         if self._asked_about:
             metrics["expert/labelled"] = self._labels / self._asked_about
         self._finished, self._labels, self._asked_about = [], 0, 0
@@ -71,27 +77,31 @@ class EpisodeStatistics:
         if self.guard is not None:
             self.guard.watch(step.rows.obs, step.real, step.trials)
         columns = step.real, step.reward, step.rows.terminated, step.rows.truncated
-        rows = zip(*[column.tolist() for column in columns], strict=True)
+        flags = [NO_FLAG] * len(step.real) if step.success is None else step.success.tolist()
+        rows = zip(*[column.tolist() for column in columns], flags, strict=True)
         envs = itertools.cycle(range(self._collector.envs))
-        for env, (real, reward, terminated, truncated) in zip(envs, rows, strict=False):
+        for env, (real, reward, terminated, truncated, flag) in zip(envs, rows, strict=False):
             if not real:
                 continue
             self.steps += 1
             self._returns[env] += reward
             self._lengths[env] += 1
+            if flag > self._flags[env]:
+                self._flags[env], self._has_flag = flag, True
             if terminated or truncated:
                 episode = self._returns[env], self._lengths[env]
                 if not step.trials[env]:
-                    self._finished.append(episode)
+                    self._finished.append((*episode, self._flags[env] == SUCCESS))
                 if self.tether is not None:
                     self.tether.finish(*episode)
                 if self.guard is not None:
-                    self.guard.finish(step.trials[env], *episode, self.steps)
-                self._returns[env], self._lengths[env] = 0.0, 0
+                    success = succeeded(self._flags[env])
+                    self.guard.finish(step.trials[env], *episode, self.steps, success)
+                self._returns[env], self._lengths[env], self._flags[env] = 0.0, 0, NO_FLAG
 
     def _forget(self, broken: Bool[np.ndarray, " envs"]) -> None:
         for env in np.flatnonzero(broken).tolist():
-            self._returns[env], self._lengths[env] = 0.0, 0
+            self._returns[env], self._lengths[env], self._flags[env] = 0.0, 0, NO_FLAG
         if self.guard is not None:
             self.guard.call_off()
         if self._experience is not None:

@@ -30,7 +30,7 @@ class Cluster(Protocol):
     used: bool
 
     def collector(
-        self, envs: int, behaviour: BehaviourPolicy, collecting: CollectorSettings
+        self, envs: int, behaviour: BehaviourPolicy, collecting: CollectorSettings, notices: Notices
     ) -> Collector: ...
 
     def judges(self, count: int, copies: int) -> list[Judge]: ...
@@ -109,7 +109,7 @@ class Resources:
         if self.cluster is not None and self._settings.workers:
             if not self._evaluates_here:
                 self.eval_env.close()
-            return self.cluster.collector(envs, behaviour, collecting)
+            return self.cluster.collector(envs, behaviour, collecting, self._notices)
         if self._training is None or self._training.count != behaviour.envs:
             self._training = self._to_train_in(envs, self.eval_env)
         if self._training.is_compiled and not (

@@ -28,9 +28,14 @@ class Run:
     evaluation: Evaluation | None = None
     """Of the last checkpoint."""
     demonstration_return: float | None = None
+    """The demonstrations' mean return, unless it is `incomparable` with the policy's."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     """The last value that was logged of each."""
     warnings: tuple[str, ...] = ()
+    demonstration_best_reward: float | None = None
+    """The mean of each demonstration's highest single reward."""
+    incomparable: str | None = None
+    """Why the demonstrations' return cannot be set beside one in the environment."""
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -39,14 +44,26 @@ class Run:
         collected = f" and {self.env_steps:,} environment steps" if self.env_steps else ""
         rows = {}
         if self.evaluation is not None:
+            if success := self.evaluation.success_text:
+                rows["Policy's success"] = success
             rows["Policy's return"] = str(self.evaluation)
         if self.demonstration_return is not None:
             rows["Demonstrations' return"] = f"{self.demonstration_return:.5g}"
-        rows |= self._agreement()
+        rows |= self._in_place_of_returns() | self._agreement()
         rows["Saved in"] = str(self.path)
         heading = f"Made {self.updates:,} updates{collected} in {self.seconds:.1f} s"
         lines = [f"  {name:<24}{text}" for name, text in rows.items()]
         return "\n".join([f"{heading}{_REASONS[self.stopped]}.", *lines])
+
+    def _in_place_of_returns(self) -> dict[str, str]:
+        """An episode's best reward depends little on how long it was left to run."""
+        if self.evaluation is None or self.incomparable is None:
+            return {}
+        rows = {"Demonstrations' return": f"Not comparable, since {self.incomparable}"}
+        ours, theirs = self.evaluation.best_reward_mean, self.demonstration_best_reward
+        if ours is not None and theirs is not None:
+            rows["Mean best reward"] = f"Policy {ours:.4g}, demonstrations {theirs:.4g}"
+        return rows
 
     def _agreement(self) -> dict[str, str]:
         """How closely a clone follows its data."""

@@ -7,6 +7,8 @@ from typing import Any
 
 from tutelage.config.settings import Settings
 from tutelage.core import registry
+from tutelage.data.checks.comparable import best_reward_mean, why_incomparable
+from tutelage.envs.rules import rules_of
 from tutelage.run import plan, presets, stages
 from tutelage.run.assembly import Assembly
 from tutelage.run.resources import ClusterFactory, Resources
@@ -123,10 +125,10 @@ class Session:
             if stage.place.is_last or stopped != "steps":
                 folder.work.complete()
                 return self._result(loop, stage, reached, stopped, folder)
-            if stage.evaluations is not None and stage.evaluations.latest is not None:
-                self._display.note(f"After stage {stage.place.number}: {stage.evaluations.latest}")
-            returns = [] if stage.evaluations is None else stage.evaluations.recent
-            inherited = {"eval/return_mean": returns[-1]} if returns else {}
+            if stage.evaluations is not None and (found := stage.evaluations.latest):
+                success = f"success {found.success_text}, return " if found.successes else ""
+                self._display.note(f"After stage {stage.place.number}: {success}{found}")
+            inherited = {} if stage.evaluations is None else stage.evaluations.standing
             self.current, resumed = self._assemble(reached, self.current.handover()), None
 
     def _assemble(self, place: Place, start: Checkpoint | Handover | None) -> Assembly:
@@ -166,8 +168,15 @@ class Session:
             self._display.note(
                 f"No new policy has won a trial, so the starting one is still deployed. {remedy}"
             )
-        recordings = self._resources.recordings
-        returns = None if recordings is None else recordings.dataset.returns
+        recordings, env = self._resources.recordings, self._resources.eval_env
+        if env is not None and "eval/success_rate" not in loop.metrics:
+            env.check_success_key()
+        returns = best_reward = incomparable = None
+        if recordings is not None:
+            if env is not None:
+                incomparable = why_incomparable(recordings.dataset, rules_of(env).time_limit)
+            returns = None if incomparable else recordings.dataset.returns
+            best_reward = best_reward_mean(recordings.dataset)
         run = Run(
             path=folder.work.shown,
             updates=reached.updates,
@@ -178,6 +187,8 @@ class Session:
             demonstration_return=None if returns is None else float(returns.mean()),
             metrics=loop.metrics,
             warnings=tuple(self._display.warnings),
+            demonstration_best_reward=best_reward,
+            incomparable=incomparable,
         )
         self._display.note(str(run))
         return run

@@ -19,8 +19,8 @@ class Snapshot(NamedTuple):
 
 
 class CheckpointManager:
-    """The best has the highest evaluated return or, without evaluations, the lowest loss.
-    A stage before the last keeps only its latest."""
+    """The best has the highest success rate, and of equals the highest evaluated return. Without
+    evaluations it has the lowest loss. A stage before the last keeps only its latest."""
 
     def __init__(self, stage: str | None, evaluated: bool) -> None:
         self._stage = stage
@@ -28,6 +28,8 @@ class CheckpointManager:
             ("eval/return_mean", 1) if evaluated else ("held_out/loss", -1)
         )
         self._best_score: float | None = None
+        self._best_success: float | None = 0.0
+        """None if an earlier release chose the best, and so did not count its successes."""
         self._best_steps = 0
         self._kept: list[int] = []
         self._unsaved: dict[int, Snapshot] = {}
@@ -36,6 +38,7 @@ class CheckpointManager:
         self._kept = list(map(int, resume["kept"]))
         if resume["criterion"] == self._criterion:
             self._best_score, self._best_steps = resume["best_score"], resume["best_steps"]
+            self._best_success = resume.get("best_success")
 
     def keep(self, snapshot: Snapshot) -> None:
         self._kept.append(snapshot.steps)
@@ -43,11 +46,18 @@ class CheckpointManager:
 
     def consider(self, snapshot: Snapshot, line: Mapping[str, float]) -> None:
         score = self._sign * line.get(self._criterion, math.nan)
-        if math.isfinite(score) and (self._best_score is None or score >= self._best_score):
-            if self._best_steps not in self._kept:
-                self._unsaved.pop(self._best_steps, None)
-            self._best_score, self._best_steps = score, snapshot.steps
-            self._unsaved[snapshot.steps] = snapshot
+        success = line.get("eval/success_rate", 0.0)
+        if not math.isfinite(score):
+            return
+        if self._best_score is not None:
+            if (success, score) < (self._best_success or 0.0, self._best_score):
+                return
+            if self._best_success is None and success and self._best_steps not in self._kept:
+                self._kept.append(self._best_steps)  # It may have succeeded more often.
+        if self._best_steps not in self._kept:
+            self._unsaved.pop(self._best_steps, None)
+        self._best_success, self._best_score, self._best_steps = success, score, snapshot.steps
+        self._unsaved[snapshot.steps] = snapshot
 
     def save(
         self,
@@ -64,6 +74,7 @@ class CheckpointManager:
             "steps": last.steps,
             "best_steps": best_steps,
             "best_score": None if plain else self._best_score,
+            "best_success": self._best_success,
             "criterion": self._criterion,
             "kept": self._kept,
             **resume,

@@ -20,6 +20,13 @@ METRICS: dict[str, dict[str, str]] = {
         "train/return_mean": "Of the episodes that ended in training, noise included.",
         "train/length_mean": "The steps of those episodes.",
     },
+    "Success, where the environment has a flag": {
+        "eval/success_rate": "The share of evaluated episodes that succeeded.",
+        "eval/success_low": "The low end of that share's 95% interval.",
+        "eval/success_high": "Its high end.",
+        "eval/best_reward_mean": "The mean of each evaluated episode's highest single reward.",
+        "train/success_rate": "The share of the episodes that ended in training that succeeded.",
+    },
     "The policy": {
         "policy/loss": "The learner's own loss on the actor, without side losses.",
         "policy/accuracy": "Cloning: the share of discrete choices that match the data's.",
@@ -72,6 +79,8 @@ METRICS: dict[str, dict[str, str]] = {
         "guard/trial_mean": "The score in the trial that has just ended.",
         "guard/trial_distance": "By `likeness`: how far its states were from the demonstrations'.",
         "guard/champion_mean": "What the deployed policy scored in its own trial.",
+        "guard/trial_success_rate": "The share of the latest trial's episodes that succeeded.",
+        "guard/champion_success_rate": "The same for the deployed policy, in its own trial.",
         "guard/promotions": "How often a new policy has been deployed.",
         "tether/strength": "What cloning losses and learned rewards are multiplied by, 0 to 1.",
         "expert/labelled": "The share of steps that the expert answered.",

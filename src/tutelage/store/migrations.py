@@ -29,6 +29,9 @@ def migrated(
     # A shuffle buffer held whole windows and chunks. It fills again from where its streams stood.
     for links in filter(None, map(LINKS.fullmatch, wanted.keys() - stored.keys())):
         start_afresh(*(links[1] + part for part in ("buffer.", "links.", "cursor")))
+    # A guard did not count successes. It tries its deployed policy again if it meets a flag.
+    if "guard.successes" not in stored:
+        start_afresh("guard.successes")
     if version == 1 and "reward_meter" in wanted:  # Its rewards stay unscaled.
         arrays["reward_meter"] = np.zeros_like(wanted["reward_meter"])
     return arrays

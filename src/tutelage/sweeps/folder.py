@@ -38,10 +38,14 @@ TRIAL = re.compile(r"variant-[0-9]+-seed-[0-9]+")
 Metric: TypeAlias = Literal["eval/return_mean", "held_out/loss"]
 RETURN: Metric = "eval/return_mean"
 LOSS: Metric = "held_out/loss"
+SUCCESS = "eval/success_rate"
+"""It goes before the return. Whether there is one shows only once trials have run."""
+
+Status: TypeAlias = Literal["finished", "stopped", "failed", "unfinished", "skipped"]
 
 
 class Outcome(msgspec.Struct, frozen=True):
-    status: Literal["finished", "stopped", "failed", "unfinished", "skipped"]
+    status: Status
     score: float | None = None
     """The last that was measured."""
     steps: int | None = None
@@ -49,6 +53,8 @@ class Outcome(msgspec.Struct, frozen=True):
     error: str | None = None
     traceback: str | None = None
     warnings: tuple[str, ...] = ()
+    success: float | None = None
+    """The success rate that was measured with the score."""
 
 
 class Measurement(NamedTuple):
@@ -56,6 +62,7 @@ class Measurement(NamedTuple):
     steps: int
     share: float
     """Of the way to the trial's end."""
+    success: float | None
 
 
 class Gauge:
@@ -77,12 +84,15 @@ class Gauge:
         if self._metric in line and line.get("stage", 1) == self._stages:
             steps, count = int(line["env_steps"] or line["updates"]), len(self.history) + 1
             share = max(steps / self._total, count / self._iterations if self._iterations else 0)
-            self.history.append(Measurement(float(line[self._metric]), steps, share))
+            success = float(line[SUCCESS]) if SUCCESS in line else None
+            self.history.append(Measurement(float(line[self._metric]), steps, share, success))
 
-    @property
-    def last(self) -> tuple[float | None, int | None]:
-        """The score and its steps."""
-        return self.history[-1][:2] if self.history else (None, None)
+    def outcome(self, status: Status, **rest: Any) -> Outcome:
+        """With the last measurement."""
+        if not self.history:
+            return Outcome(status, **rest)
+        last = self.history[-1]
+        return Outcome(status, last.score, last.steps, success=last.success, **rest)
 
 
 @dataclass(frozen=True)
@@ -92,6 +102,8 @@ class Recorded:
     """Where relative paths start, and the user's modules lie."""
     digest: str
     """Of the trials, whose folders an edit would otherwise give to other variants."""
+    by_success: bool = False
+    """False in a sweep that an earlier release began, whose trials may not have counted any."""
 
 
 def is_sweep(path: Path) -> bool:
@@ -107,7 +119,7 @@ class SweepFolder:
 
     @classmethod
     def new(cls, path: Path, plan: Plan, metric: Metric) -> "SweepFolder":
-        return cls(path, plan, Recorded(metric, str(Path.cwd()), _digest(plan)))
+        return cls(path, plan, Recorded(metric, str(Path.cwd()), _digest(plan), True))
 
     @classmethod
     def open(cls, path: Path) -> "SweepFolder":
@@ -174,10 +186,9 @@ class SweepFolder:
     def outcome(self, trial: Trial) -> Outcome:
         if (ending := self.ending(trial)) is not None:
             return ending
-        score, steps = self.gauge(trial).last
         if not self.is_given_up(trial.variant):
-            return Outcome("unfinished", score, steps)
-        return Outcome("stopped" if self.run_of(trial).exists() else "skipped", score, steps)
+            return self.gauge(trial).outcome("unfinished")
+        return self.gauge(trial).outcome("stopped" if self.run_of(trial).exists() else "skipped")
 
     def pending(self) -> list[Trial]:
         """One that failed is tried again, since the cause may have passed."""

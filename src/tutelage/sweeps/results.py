@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from tutelage.core import fields
 from tutelage.maths.statistics import mean_interval
-from tutelage.sweeps.folder import RETURN, Outcome, SweepFolder
+from tutelage.sweeps.folder import LOSS, RETURN, SUCCESS, Outcome, SweepFolder
 from tutelage.sweeps.plan import Trial
 
 ORDER = ("finished", "unfinished", "stopped", "failed")
@@ -22,18 +23,24 @@ SHAPING_THE_LOSS = ("algo", "learner.objective", "policy", "data", "action_")
 def results(folder: SweepFolder) -> dict[str, Any]:
     plan, sign = folder.plan, -1 if folder.recorded.metric == RETURN else 1
     outcomes = {trial: folder.outcome(trial) for trial in plan.trials}
+    by_success = folder.recorded.by_success and any(
+        each.success is not None for each in outcomes.values()
+    )
     rows = [_row(folder, variant, outcomes) for variant in plan.variants]
+    if by_success:
+        rates = {trial: _scored_by_success(outcome) for trial, outcome in outcomes.items()}
+        rows = [_by_success(_row(folder, row["variant"], rates), row) for row in rows]
 
     def place(row: Mapping[str, Any]) -> tuple[float, ...]:
         """Of equals, such as those that reached one target, the quicker wins."""
         mean = math.inf if row["mean"] is None else sign * row["mean"]
-        return ORDER.index(row["status"]), mean, row["steps"] or 0
+        return ORDER.index(row["status"]), mean, -(row.get("return_mean") or 0), row["steps"] or 0
 
     rows.sort(key=place)
     for rank, row in enumerate(rows, 1):
         row["rank"] = rank if row["status"] == "finished" else None
     return {
-        "metric": folder.recorded.metric,
+        "metric": SUCCESS if by_success else folder.recorded.metric,
         "trials": dict(Counter(outcome.status for outcome in outcomes.values())),
         "ranking": rows,
         "notes": list(_notes(folder, rows)),
@@ -42,7 +49,7 @@ def results(folder: SweepFolder) -> dict[str, Any]:
 
 
 def metric_name(metric: str) -> str:
-    return "return" if metric == RETURN else "held-out loss"
+    return {SUCCESS: "success rate", RETURN: "return", LOSS: "held-out loss"}[metric]
 
 
 def remark(row: Mapping[str, Any]) -> str:
@@ -88,6 +95,18 @@ def _row(folder: SweepFolder, variant: int, outcomes: Mapping[Trial, Outcome]) -
             for trial, outcome in own.items()
         ],
     }
+
+
+def _scored_by_success(outcome: Outcome) -> Outcome:
+    """A trial that saw no flag never succeeded, since others did see one."""
+    return outcome if outcome.score is None else replace(outcome, score=outcome.success or 0.0)
+
+
+def _by_success(row: dict[str, Any], by_return: Mapping[str, Any]) -> dict[str, Any]:
+    """Means are rounded, so that equal counts of successes tie whatever seeds they came from."""
+    mean = row["mean"] and round(row["mean"], 12)
+    interval = row["interval"] and np.clip(row["interval"], 0, 1).tolist()
+    return row | {"mean": mean, "interval": interval, "return_mean": by_return["mean"]}
 
 
 def _notes(folder: SweepFolder, rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tutelage.core.errors import InputError, RunError, TutelageError, describe
 from tutelage.sweeps import payload
-from tutelage.sweeps.folder import OUTCOME, Gauge, Outcome, SweepFolder, is_sweep
+from tutelage.sweeps.folder import OUTCOME, Gauge, SweepFolder, is_sweep
 from tutelage.sweeps.plan import Trial
 from tutelage.sweeps.trainable import Running
 from tutelage.sweeps.trial_thread import Report, TrialThread
@@ -33,14 +33,13 @@ class SweepTrial(Running):
         files.remove(folder.run_of(trial) / OUTCOME)
         try:
             _train(folder, trial, thread)
-            score, steps = folder.gauge(trial).last
-            if score is None:
+            outcome = folder.gauge(trial).outcome("finished", warnings=tuple(thread.warnings))
+            if outcome.score is None:
                 raise RunError(f"It logged no finite {folder.recorded.metric}.")
-            outcome = Outcome("finished", score, steps, warnings=tuple(thread.warnings))
         except (Exception, SystemExit) as error:
             text = str(error) if isinstance(error, TutelageError) else describe(error)
             trace = "".join(traceback.format_exception(error))
-            outcome = Outcome("failed", *folder.gauge(trial).last, text, trace)
+            outcome = folder.gauge(trial).outcome("failed", error=text, traceback=trace)
         folder.end(trial, outcome)
         return {"done": True}
 

@@ -30,6 +30,9 @@ QUIET = {
     "TUNE_RESULT_BUFFER_LENGTH": "1",
 }
 
+SUCCESS_WEIGHT = 1e12
+"""ASHA takes one number. With this weight, returns decide only between equal success rates."""
+
 
 def tune_trials(
     folder: SweepFolder,
@@ -89,20 +92,23 @@ class FirstSeeds(FIFOScheduler):
         )
         for variant in folder.plan.variants:
             self._asha.on_trial_add(None, _Contestant(variant))
-            for score, _, share in folder.gauge(Trial(variant, self._first)).history:
-                self._judge(variant, score, min(share, 0.99))
+            for score, _, share, success in folder.gauge(Trial(variant, self._first)).history:
+                self._judge(variant, score, min(share, 0.99), success)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         variant, seed = own = Trial(*trial.config["trial"])
         if seed != self._first:
             return self.STOP if self._folder.is_given_up(variant) else self.CONTINUE
-        if "score" not in result or self._judge(variant, result["score"], result["share"]):
+        score, success = result.get("score"), result.get("success")
+        if score is None or self._judge(variant, score, result["share"], success):
             return self.CONTINUE
-        self._folder.end(own, Outcome("stopped", result["score"], result["steps"]))
+        self._folder.end(own, Outcome("stopped", score, result["steps"], success=success))
         return self.STOP
 
-    def _judge(self, variant: int, score: float, share: float) -> bool:
+    def _judge(self, variant: int, score: float, share: float, success: float | None) -> bool:
         """Whether it may go on."""
+        if success and self._folder.recorded.by_success:
+            score += SUCCESS_WEIGHT * success
         result = {"percent": 100 * share, "score": score}
         return bool(self._asha.on_trial_result(None, _Contestant(variant), result) != self.STOP)
 
@@ -138,6 +144,7 @@ class _Watch(tune.Callback):
         text = f"{self._done}/{self._total}  {folder.run_of(own).name} {outcome.status}"
         if outcome.status != "failed" and outcome.score is not None:
             text += f" with a {metric_name(folder.recorded.metric)} of {outcome.score:.4g}"
+            text += "" if outcome.success is None else f" and {outcome.success:.1%} success"
         values = label(folder.plan.variants[own.variant])
         text += f" ({values})" * bool(values)
         self._display.note(text + f": {outcome.error}" * bool(outcome.error))

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 from tutelage.config.settings import Settings
@@ -49,12 +50,15 @@ class Evaluations:
         self.latest: Evaluation | None = None
         self.recent: list[float] = []
         """The mean returns that the smoothed one is the mean of."""
+        self.success_rate: float | None = None
+        """The latest. Once there is one, an evaluation without any flag has only failures."""
         self.reached = False
         self._actor: object = None
 
-    def restore(self, recent: list[float]) -> None:
+    def restore(self, recent: list[float], success_rate: float | None) -> None:
         """In the background, a target that was met may not have stopped the run yet."""
         self.recent = recent[-self._settings.evaluation.smoothing :]
+        self.success_rate = None if success_rate is None else float(success_rate)
         self.reached = self.in_background and self._meets_target()
 
     def start(self, snapshot: Snapshot) -> None:
@@ -72,7 +76,9 @@ class Evaluations:
 
     def count(self, found: Evaluation) -> dict[str, float]:
         """Take that result in, and give its metrics."""
-        self.pending, self.latest = None, found
+        if found.successes is None and self.success_rate is not None:
+            found = replace(found, successes=(False,) * found.episodes)
+        self.pending, self.latest, self.success_rate = None, found, found.success_rate
         self.recent = [*self.recent, found.return_mean][-self._settings.evaluation.smoothing :]
         self.reached |= self._meets_target()
         line = {
@@ -82,6 +88,18 @@ class Evaluations:
         }
         if interval := found.return_interval:
             line["eval/return_low"], line["eval/return_high"] = interval
+        rate, best = found.success_rate, found.best_reward_mean
+        if rate is not None and best is not None and (interval := found.success_interval):
+            line |= {"eval/success_rate": rate, "eval/best_reward_mean": best}
+            line["eval/success_low"], line["eval/success_high"] = interval
+        return line
+
+    @property
+    def standing(self) -> dict[str, float]:
+        """What the latest policy is ranked by, under the names of the log."""
+        line = {"eval/return_mean": self.recent[-1]} if self.recent else {}
+        if self.success_rate is not None:
+            line["eval/success_rate"] = self.success_rate
         return line
 
     def _meets_target(self) -> bool:

@@ -135,7 +135,8 @@ class Loop:
             self._clock.earlier = float(checkpoint.record["seconds"])
             self._checkpoints.restore(resume)
             if self._evaluations is not None:
-                self._evaluations.restore(list(map(float, resume["recent_returns"])))
+                recent = list(map(float, resume["recent_returns"]))
+                self._evaluations.restore(recent, resume.get("success_rate"))
             if due := resume.get("due"):
                 line = {k: math.nan if v is None else float(v) for k, v in due["line"].items()}
                 self._due = Due(line, bool(due["evaluating"]))
@@ -153,6 +154,8 @@ class Loop:
     def inherit(self, evaluation: Mapping[str, float]) -> None:
         """The policy that the stage starts with is the best until another is better."""
         self._checkpoints.consider(self._snapshot(), evaluation)
+        if self._evaluations is not None:
+            self._evaluations.success_rate = evaluation.get("eval/success_rate")
 
     def run(self, listeners: Sequence[Listener]) -> Stop:
         """Train until a rule stops it. However it ends, the last sound state is saved."""
@@ -283,6 +286,7 @@ class Loop:
             judged = None  # The line that is due starts it again.
         resume = {
             "recent_returns": [] if self._evaluations is None else self._evaluations.recent,
+            "success_rate": self._evaluations and self._evaluations.success_rate,
             "place": stage.place,
             "due": due and {"line": strict(due.line), "evaluating": due.evaluating},
             "judged": judged and judged.steps,
@@ -313,8 +317,9 @@ class Loop:
 
 
 def _headline(metrics: dict[str, float], settings: Settings) -> dict[str, float]:
-    """The metrics worth a place beside the progress bar: returns, side losses, other losses."""
-    shown = [name for name in metrics if name.endswith("return_mean")]
+    """The metrics worth a place beside the progress bar: successes, returns, then losses."""
+    shown = [name for name in ("eval/success_rate", "train/success_rate") if name in metrics]
+    shown += [name for name in metrics if name.endswith("return_mean")]
     shown += [name for name in metrics if name in [f"{r}/accuracy" for r in settings.rewards]]
     shown += [name for name in metrics if name.partition("/")[0] in settings.losses]
     shown += [name for name in metrics if name.endswith("loss")]
