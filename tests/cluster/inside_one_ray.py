@@ -44,6 +44,14 @@ def test_ppo_learns_and_evaluation_workers_find_what_one_process_would():
     assert tutelage.evaluate(run, episodes=10, seed=500_000) == run.evaluation
 
 
+def test_workers_send_success_flags_though_only_some_steps_have_one():
+    config = toys.small("ppo") | {"workers": 2, "steps": 48, "log_every": 48}
+    env = {"id": "success_toys:Lottery", "kwargs": {"key": "won"}, "success_key": "won"}
+    run = tutelage.train(config | {"evaluation": {"every": 0}}, env=env)
+    assert 0 < run.metrics["train/success_rate"] < 1 and not run.warnings
+    assert run.metrics["train/success_rate"] == pytest.approx(1 - run.metrics["train/return_mean"])
+
+
 def test_gail_learns_from_the_discriminator_alone():
     demos = tutelage.Dataset.from_arrays(SHOWN, -SHOWN / 2, terminated=[1, 1])
     alone = {"workers": 2, "stages": [], "losses.cloning.weight": 0, "explore": "parameter"}

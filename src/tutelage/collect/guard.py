@@ -154,7 +154,7 @@ class Guard:
             self._has_flag = True
             if self._marked and math.isnan(self._record_successes):
                 # The deployed policy must set its mark again, for its successes to be known.
-                self._record, self._trial, self._due = np.full_like(self._record, np.nan), None, 0
+                self._record, self._trial, self._due = np.full(len(self._record), np.nan), None, 0
         if self._trial is None or trial != self._trial.number:
             return
         self._scores.append(self._likeness.score(length) if self._likeness else earned)

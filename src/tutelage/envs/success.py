@@ -142,5 +142,5 @@ def _numbers(value: Any) -> np.ndarray | None:
 
 def _has_rows(values: Any, count: int) -> bool:
     if isinstance(values, np.ndarray):
-        return values.shape[:1] == (count,)
+        return values.ndim > 0 and len(values) == count
     return isinstance(values, list | tuple) and len(values) == count

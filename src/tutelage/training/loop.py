@@ -318,7 +318,7 @@ class Loop:
 
 def _headline(metrics: dict[str, float], settings: Settings) -> dict[str, float]:
     """The metrics worth a place beside the progress bar: successes, returns, then losses."""
-    shown = [name for name in ("eval/success_rate", "train/success_rate") if name in metrics]
+    shown = [name for name in metrics if name.endswith("/success_rate")]
     shown += [name for name in metrics if name.endswith("return_mean")]
     shown += [name for name in metrics if name in [f"{r}/accuracy" for r in settings.rewards]]
     shown += [name for name in metrics if name.partition("/")[0] in settings.losses]
