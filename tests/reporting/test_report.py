@@ -24,6 +24,9 @@ from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Networks, Trained
 from tutelage.reporting import actions, charts, learning
 from tutelage.reporting.runs import read_groups
+from tutelage.sweeps.folder import RETURN, Outcome, SweepFolder
+from tutelage.sweeps.plan import Plan, Trial
+from tutelage.sweeps.results import results
 
 STORED = Path(__file__).parent.parent / "stored" / "run-v1"
 HOSTILE = "<img src=x onerror=alert(1)><script>$\\frac$\"'&amp;"
@@ -122,6 +125,67 @@ def test_what_is_missing_is_left_out_with_its_reason(here, capsys):
     (run / "checkpoints").mkdir()
     (run / "metrics.jsonl").unlink()
     assert re.search("nothing has been logged.*no finished checkpoint", words(run, clip=True))
+
+
+def with_successes(name, rates, final_return=0, **changes):
+    lines = [
+        {"env_steps": 8 * n, "updates": n, "eval/return_mean": final_return}
+        | {"eval/success_rate": rate, "eval/success_low": rate / 2, "eval/success_high": 0.9}
+        for n, rate in enumerate(rates, 1)
+    ]
+    return make_run(name, lines=lines, **changes)
+
+
+def test_a_page_leads_with_success_where_there_is_a_flag(here):
+    text = words(with_successes("run", [0.8, 0.6], 5))
+    tiles = "Final success rate 60% 95%: 30% to 90% Best success rate 80% at step 8 Final return 5"
+    assert tiles in text and "eval/success" not in text
+    assert text.index("Success rate against time") < text.index("Return against time")
+    assert "uccess" not in words(make_run("plain"))
+
+
+def test_runs_are_ranked_by_success_and_then_by_return(here):
+    runs = [make_run("unflagged", [999], learner={"critics": 3})]
+    runs += [with_successes("hovers", [0.1], 90, learner={"critics": 4})]
+    runs += [with_successes(f"tied-{n}", [rate], 1, seed=n) for n, rate in enumerate([0.4, 0.8])]
+    runs += [with_successes("best", [0.6], 2, learner={"critics": 5})]
+    table = words(*runs).partition("Run Final success rate")[2].partition("Ranked by")[0]
+    assert re.findall(r"(\w+) td3", table) == ["best", "tied", "hovers", "unflagged"]
+    assert "60% 95%: 0% to 100%" in table  # Student's interval of two seeds is 0.6 ± 2.54.
+
+
+@pytest.mark.parametrize(
+    ("env", "steps", "reason"),
+    [
+        ({}, 200, None),
+        ({}, 50, "were stopped after about 50 steps, while the environment's time limit is 200"),
+        ({"id": "stranger:Env-v0", "kwargs": {"max_episode_steps": 70}}, 50, "limit is 70"),
+        ({"id": "stranger:Env-v0"}, 200, "a length that may not be the environment's"),
+    ],
+)
+def test_the_demonstrations_return_is_shown_only_if_comparable(env, steps, reason, here):
+    (here / "stranger.py").write_text("open('ran', 'w').close()")
+    episode = tutelage.Episode(np.ones((steps + 1, 3)), np.ones((steps, 1)), np.full(steps, 3))
+    run = with_successes("run", [0.5], env=env)
+    shutil.rmtree(run / "checkpoints")
+    text = words(run, settings={"data": tutelage.Dataset([episode])})
+    assert (f"Demonstrations ({3 * steps})" in text) == ("mean return" in text) == (not reason)
+    assert not reason or reason in text.partition("return is not shown, since")[2]
+    assert not (here / "ran").exists()
+
+
+def test_a_sweep_with_successes_shows_them_with_the_return_beside(here):
+    plan = Plan({"sweep": {"grid": {"name": ["hovers", "finishes"]}, "seeds": 2}})
+    folder = SweepFolder.new(Path("sweep"), plan, RETURN)
+    folder.write_plan()
+    for variant, (score, rates) in enumerate([(90, [0, 0.2]), (30, [0.7, 0.7])], 1):
+        for seed, rate in enumerate(rates):
+            folder.end(Trial(variant, seed), Outcome("finished", score, 100, success=rate))
+    folder.write_results(results(folder))
+    text = words("sweep")
+    assert "final success rate, and then by the return; higher is better" in text
+    assert "Best success rate 70% 95%: 70% to 70% Best variant 2" in text
+    assert "Variant 1 Rank 2 Success rate 10% 95%: 0% to 100% Return 90" in text
 
 
 def test_a_trunk_that_is_not_named_is_not_imported(here):

@@ -1,6 +1,6 @@
 """Actions, column by column: as they were demonstrated, and as policies would take them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -53,13 +53,28 @@ class Answers(NamedTuple):
 PolicyAnswers: TypeAlias = tuple[Pen, str, Answers]
 
 
-def columns(codec: ActionCodec, action: Action) -> list[Column]:
+Names: TypeAlias = Mapping[str, Sequence[str]]
+"""The names of the numbers in each vector, as `Dataset.columns` has them."""
+
+
+def known_names(trained: "Trained", dataset: Dataset) -> Names:
+    return {**dataset.columns, **trained.blueprint.columns}
+
+
+def names_of(codec: ActionCodec, known: Names) -> dict[bool, list[str]]:
+    """Of the continuous columns, under False, and of the discrete ones, under True."""
     names: dict[bool, list[str]] = {False: [], True: []}
     for label, leaf in zip(codec.layout.labels, codec.layout.leaves, strict=True):
         places = list(np.ndindex(*leaf.shape or ()))
-        names[not isinstance(leaf, spaces.Box)] += (
-            [f"{label}{list(place)}" for place in places] if len(places) != 1 else [label]
-        )
+        own = known.get("actions" + label.removeprefix("action"), ())
+        if len(own) != len(places):
+            own = [f"{label}{list(place)}" for place in places] if len(places) != 1 else [label]
+        names[not isinstance(leaf, spaces.Box)] += own
+    return names
+
+
+def columns(codec: ActionCodec, action: Action, known: Names | None = None) -> list[Column]:
+    names = names_of(codec, known or {})
     return [
         Column(name, discrete, values)
         for discrete, block in zip(names, action, strict=True)
@@ -83,15 +98,23 @@ def ask_held_out(
     return unseen._replace(where=" on held-out episodes", in_training=seen)
 
 
+def fitted(trained: "Trained", dataset: Dataset) -> Dataset:
+    """In the policy's spaces. Data that does not fit them is refused."""
+    from tutelage.run.task import check_labels
+
+    blueprint = trained.blueprint
+    dataset = unflattened(dataset, blueprint.observations.space, blueprint.actions.space)
+    check_fit(dataset, blueprint.observations, blueprint.actions, "the policy")
+    check_labels(dataset, blueprint)
+    return dataset
+
+
 def ask(trained: "Trained", dataset: Dataset, normalized: bool) -> Answers:
     """Step by step from each episode's start, as a policy with a window or chunks needs."""
     from tutelage.nets.policy import Policy
-    from tutelage.run.task import check_labels
 
     codec, policy = trained.blueprint.actions, Policy(trained)
-    dataset = unflattened(dataset, trained.blueprint.observations.space, codec.space)
-    check_fit(dataset, trained.blueprint.observations, codec, "the policy")
-    check_labels(dataset, trained.blueprint)
+    dataset = fitted(trained, dataset)
     episodes = dataset[:: -(-len(dataset) // EPISODES)]
     length, taken = STEPS * (EPISODES // len(episodes)), []
     for episode in episodes:
@@ -101,9 +124,10 @@ def ask(trained: "Trained", dataset: Dataset, normalized: bool) -> Answers:
             taken.append(policy.act(tree.take(episode.observations, step), mask))
     logged = tree.concatenate([tree.take(e.actions, slice(length)) for e in episodes])
     shown = codec.decode(codec.encode(logged, normalized))
+    names = known_names(trained, dataset)
     return Answers(
-        columns(codec, codec.separate(shown)),
-        columns(codec, codec.separate(tree.stack(taken))),
+        columns(codec, codec.separate(shown), names),
+        columns(codec, codec.separate(tree.stack(taken)), names),
         min(len(episodes[0]), length),
     )
 

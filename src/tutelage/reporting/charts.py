@@ -168,6 +168,12 @@ def in_percent(axes: Axes) -> None:
     axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.3g}%"))
 
 
+def whole_percent_range(axes: Axes) -> None:
+    axes.set_ylim(-0.03, 1.03)
+    axes.set_yticks([0, 0.25, 0.5, 0.75, 1])
+    in_percent(axes)
+
+
 def edges_of(values: np.ndarray, bins: int = 25) -> np.ndarray:
     """Whole numbers get bins of whole widths."""
     low, high = float(values.min()), float(values.max())

@@ -1,4 +1,4 @@
-"""The charts of a log: the return, and every other metric."""
+"""The charts of a log: the success rate, the return, and every other metric."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -18,7 +18,14 @@ from tutelage.reporting.markup import Content, tag
 from tutelage.reporting.runs import Group, Run
 
 EVALUATED, TRAINED, STAGE = "eval/return_mean", "train/return_mean", "stage"
-INTERVAL = "eval/return_low", "eval/return_high"
+SUCCEEDED, SUCCEEDED_IN_TRAINING = "eval/success_rate", "train/success_rate"
+SUCCESS_RATES = SUCCEEDED, SUCCEEDED_IN_TRAINING
+
+INTERVALS = {
+    EVALUATED: ("eval/return_low", "eval/return_high"),
+    SUCCEEDED: ("eval/success_low", "eval/success_high"),
+}
+"""The ends of a metric's 95% interval over the episodes."""
 
 AXIS_NAMES: dict[Axis, str] = {
     "env_steps": "environment steps",
@@ -65,10 +72,16 @@ def return_metric(groups: Sequence[Group]) -> str:
     return EVALUATED if any(EVALUATED in log.columns for log in logs) else TRAINED
 
 
+def success_metric(groups: Sequence[Group]) -> str | None:
+    """None unless some run's environment has a success flag."""
+    logs = [run.log for group in groups for run in group.runs]
+    return next((name for name in SUCCESS_RATES if any(name in log.columns for log in logs)), None)
+
+
 def draw(
     axes: Axes, groups: Sequence[Group], panel: Panel, levels: Mapping[str, float] | None = None
 ) -> None:
-    """A line for each group, in the range of its seeds. The return, which is given `levels`, shows
+    """A line for each group, in the range of its seeds. A result, which is given `levels`, shows
     each seed and an interval instead: over the seeds, or over a lone run's episodes."""
     bins, bands = max(BINS // len(groups), 50), []
     for group in groups:
@@ -92,7 +105,11 @@ def draw(
         axes.axvline(x, color=charts.SOFT, linewidth=1, linestyle=":")
     if panel.metric.endswith(("loss", "error")) and 0 < 100 * axes.dataLim.y0 < axes.dataLim.y1:
         charts.logarithmic(axes)
+    if panel.metric in SUCCESS_RATES:
+        bands = [(Band(x, low.clip(0), high.clip(None, 1)), pen) for (x, low, high), pen in bands]
     charts.shade(axes, bands, bins, whole=levels is None)
+    if panel.metric in SUCCESS_RATES:
+        charts.whole_percent_range(axes)
     end = axes.dataLim.x1 if axes.dataLim.x1 > 0 else 1
     axes.set_xlim(-0.02 * end, 1.03 * end)
     axes.set_xlabel(AXIS_NAMES[panel.axis])
@@ -111,33 +128,53 @@ def save_returns(
         axes.figure.savefig(out, dpi=144, bbox_inches="tight", pad_inches=0.2)
 
 
-def returns(easel: Easel, groups: Sequence[Group], levels: Mapping[str, float]) -> Content:
-    metric, figures = return_metric(groups), []
+def successes(easel: Easel, groups: Sequence[Group]) -> Content:
+    metric = success_metric(groups)
+    return metric and _result(easel, groups, metric, "Success rate", {}, [])
+
+
+def returns(
+    easel: Easel, groups: Sequence[Group], levels: Mapping[str, float], remarks: Sequence[str] = ()
+) -> Content:
+    return _result(easel, groups, return_metric(groups), "Return", levels, remarks)
+
+
+def _result(
+    easel: Easel,
+    groups: Sequence[Group],
+    metric: str,
+    heading: str,
+    levels: Mapping[str, float],
+    remarks: Sequence[str],
+) -> Content:
+    figures = []
     for axis, name in AXIS_NAMES.items():
         if _shows(groups, panel := Panel(metric, axis)):
-            title = f"Return against {'time' if axis == 'seconds' else name}"
+            title = f"{heading} against {'time' if axis == 'seconds' else name}"
             chart = easel.large(partial(draw, groups=groups, panel=panel, levels=levels), title)
             figures.append(markup.figure(title, chart))
     if not figures:
         return None
-    lead = ["Of the greedy policy." if metric == EVALUATED else "While training, noise included."]
+    lead = ["Of the greedy policy." if metric in INTERVALS else "While training, noise included."]
     if any(group.runs[1:] for group in groups):
         lead.append("Faint lines are seeds, and a band is the 95% interval of their mean.")
     if any(_over_episodes(group, Panel(metric, "seconds")) for group in groups):
         lead.append("The band of a lone run is the 95% interval over its episodes.")
     if len(_stage_ends(groups, Panel(STAGE, "seconds"))):
         lead.append("A dotted line is the end of a stage.")
-    key = _key(groups) + [
+    shown = [g for g in groups if metric not in SUCCESS_RATES or success_metric([g]) == metric]
+    key = _key(shown) + [
         (pen, _level(*level)) for pen, level in zip(LEVELS, levels.items(), strict=False)
     ]
     return markup.section(
-        "Return", " ".join(lead), charts.legend(key), tag("div.grid.large", figures)
+        heading, " ".join([*lead, *remarks]), charts.legend(key), tag("div.grid.large", figures)
     )
 
 
 def metrics(easel: Easel, groups: Sequence[Group], notes: list[str]) -> Content:
     names = {name for group in groups for run in group.runs for name in run.log.columns}
-    names -= {STAGE, "eval/return_smoothed", *INTERVAL, return_metric(groups)}
+    names -= {STAGE, "eval/return_smoothed", return_metric(groups), success_metric(groups)}
+    names -= {end for ends in INTERVALS.values() for end in ends}
     judges = {name.partition("/")[0] for name in names if name.endswith("/expert_estimate")}
 
     def heading(panel: Panel) -> str:
@@ -195,9 +232,9 @@ def _over_seeds(group: Group, panel: Panel, interval: bool) -> tuple[Curve, Band
 
 
 def _over_episodes(group: Group, panel: Panel) -> Band | None:
-    if panel.metric != EVALUATED or group.runs[1:]:
+    if panel.metric not in INTERVALS or group.runs[1:]:
         return None
-    low, high = (Panel(name, panel.axis).of(group.runs[0]) for name in INTERVAL)
+    low, high = (Panel(name, panel.axis).of(group.runs[0]) for name in INTERVALS[panel.metric])
     return Band(low.x, low.y, np.interp(low.x, *high)) if low and high else None
 
 

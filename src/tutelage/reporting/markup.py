@@ -4,7 +4,7 @@ import base64
 import html
 import importlib.metadata
 import importlib.resources
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from tutelage.core import terminal
@@ -58,8 +58,13 @@ def number(value: float, digits: int = 4) -> str:
     return "−" + text[1:] if text.startswith("-") else text
 
 
-def span(low: float, high: float) -> str:
-    return f"{number(low)} to {number(high)}"
+def percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def span(low: float, high: float, text: Callable[[float], str] = number) -> str:
+    return f"{text(low)} to {text(high)}"
 
 
 def section(title: str, lead: Content, *content: Content) -> Html | None:

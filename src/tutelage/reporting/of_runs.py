@@ -7,15 +7,17 @@ from pathlib import Path
 
 from tutelage.core.errors import TutelageError
 from tutelage.core.words import some_of
+from tutelage.data.checks.comparable import ODD_EPISODES, why_incomparable
 from tutelage.data.dataset import Dataset, in_order
+from tutelage.judge.motion import has_motion
 from tutelage.judge.seen import held_out_of
 from tutelage.nets.trained import Trained
-from tutelage.reporting import actions, clips, learning, markup, summary
+from tutelage.reporting import actions, chunks, clips, learning, markup, summary
 from tutelage.reporting.charts import MAX_PENS, Easel, Pen
 from tutelage.reporting.markup import Content, Html
 from tutelage.reporting.masking import Mask
 from tutelage.reporting.run_inputs import RunInputs
-from tutelage.reporting.runs import Group, read_groups
+from tutelage.reporting.runs import Group, Run, read_groups
 
 MAX_POLICIES = 4
 """The groups whose first run is filmed, and compared with its demonstrations."""
@@ -37,18 +39,23 @@ class RunsPage:
             with self._or_note(group, "The demonstrations are left out."):
                 if (dataset := inputs.demonstrations(group.runs[0])) is not None:
                     self._data[group.number] = dataset
+        self._incomparable = dict(self._find_incomparable())
+        """By a group's number, why its demonstrations' return says nothing about its own."""
 
     @property
     def notes(self) -> list[str]:
-        named = [self._named(", ".join(names), note) for note, names in self._about.items()]
+        named = [
+            self._named(", ".join(dict.fromkeys(names)), note)
+            for note, names in self._about.items()
+        ]
         return named + self._general
 
     @property
     def levels(self) -> dict[str, float]:
-        """The mean return of each set of demonstrations."""
+        """The mean return of each set of demonstrations that can stand beside a policy's."""
         owners: dict[float, list[str]] = defaultdict(list)
         for number, dataset in self._data.items():
-            if (returns := dataset.returns) is not None:
+            if (returns := dataset.returns) is not None and number not in self._incomparable:
                 owners[float(returns.mean())].append(self.groups[number].name)
         return {
             "Demonstrations" + f" of {', '.join(names)}" * (len(owners) > 1): level
@@ -71,10 +78,13 @@ class RunsPage:
             self._general.append(f"Only the first {MAX_POLICIES} policies are shown acting.")
         if self._all[MAX_PENS:]:
             self._general.append(f"Only the first {MAX_PENS} of {len(self._all)} are drawn.")
-        if (returns := learning.returns(easel, groups, levels)) is None:
+        successes = learning.successes(easel, groups)
+        if (returns := learning.returns(easel, groups, levels, self._not_compared())) is None:
             self._general.append("No return was logged. Train with --env to see one.")
         sections = [
+            successes,
             returns,
+            self._motion(policies),
             self._policies(policies, clip),
             learning.metrics(easel, groups, self._general),
             summary.settings(groups),
@@ -96,6 +106,33 @@ class RunsPage:
             sections,
         )
 
+    def _find_incomparable(self) -> Iterator[tuple[int, str]]:
+        """Only of tasks with a success flag, in which people stop once the task is done."""
+        limits: dict[str, int | None] = {}
+        for number, dataset in self._data.items():
+            group = self.groups[number]
+            if dataset.returns is None or learning.success_metric([group]) is None:
+                continue
+            if (env := repr(group.runs[0].section("env"))) not in limits:
+                with self._or_note(group, "The environment's time limit is not known."):
+                    limits[env] = self._inputs.time_limit(group.runs[0])
+            cut = sum(not episode.terminated for episode in dataset)
+            if reason := why_incomparable(dataset, limits.get(env)):
+                yield number, reason
+            elif env not in limits and cut > ODD_EPISODES * len(dataset):
+                yield number, "they were cut off at a length that may not be the environment's"
+
+    def _not_compared(self) -> list[str]:
+        names: dict[str, list[str]] = defaultdict(list)
+        for number, reason in self._incomparable.items():
+            names[reason].append(self.groups[number].name)
+        return [
+            "The demonstrations' return is not shown"
+            + f" for {', '.join(some)}" * (len(some) < len(self.groups))
+            + f", since {reason}."
+            for reason, some in names.items()
+        ]
+
     def _policies(self, policies: Sequence[tuple[Group, Trained]], clip: bool) -> Content:
         films, answers = self._clips(policies) if clip else [], self._answers(policies)
         lead = "At the last checkpoint."
@@ -108,6 +145,31 @@ class RunsPage:
             None if beside else markup.grid(films),
             [actions.comparison(self._easel, *each, beside) for each in answers],
         )
+
+    def _motion(self, policies: Sequence[tuple[Group, Trained]]) -> Content:
+        """Where there is a simulator, only held-out episodes add to what its evaluations say."""
+        followed = []
+        for group, trained in policies:
+            dataset, run = self._data.get(group.number), group.runs[0]
+            if dataset is None or dataset.action_space is None:
+                continue
+            if not has_motion(trained.blueprint.form):
+                continue
+            with self._or_note(group, "Its actions are not compared."):
+                ordered, normalized, held = self._asked_about(run, trained, dataset)
+                if held or run.section("env").get("id") is None:
+                    found = chunks.follow(trained, ordered, normalized, held)
+                    followed.append((Pen.numbered(group.number), run.name, found))
+        return chunks.section(self._easel, followed, named=len(self._runs) > 1)
+
+    def _asked_about(
+        self, run: Run, trained: Trained, dataset: Dataset
+    ) -> tuple[Dataset, bool, list[int] | None]:
+        """The data with its columns in the policy's order, whether its actions are normalized, and
+        the places of the held-out episodes."""
+        normalized = (self._inputs.units(run) or dataset.action_units) == "normalized"
+        held = held_out_of(run.path, dataset)
+        return in_order(dataset, dict(trained.blueprint.columns), "the policy"), normalized, held
 
     def _clips(self, policies: Sequence[tuple[Group, Trained]]) -> list[Html]:
         figures = []
@@ -128,10 +190,7 @@ class RunsPage:
             if dataset is None or dataset.action_space is None:
                 continue
             with self._or_note(group, "Its actions are not compared."):
-                normalized = (self._inputs.units(run) or dataset.action_units) == "normalized"
-                held = held_out_of(run.path, dataset)
-                ordered = in_order(dataset, dict(trained.blueprint.columns), "the policy")
-                answers = actions.ask_held_out(trained, ordered, normalized, held)
+                answers = actions.ask_held_out(trained, *self._asked_about(run, trained, dataset))
                 key = id(dataset), tuple((c.name, c.values.tobytes()) for c in answers.shown)
                 alike[key].append((Pen.numbered(group.number), run.name, answers))
                 labels[key] = dataset.action_labels

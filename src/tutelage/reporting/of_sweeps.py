@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,11 +17,11 @@ from tutelage.core.words import counted
 from tutelage.reporting import charts, learning, markup
 from tutelage.reporting.charts import COLOURS, SOFT, Easel, Pen
 from tutelage.reporting.log import HUGE
-from tutelage.reporting.markup import Content, Html, number, tag
+from tutelage.reporting.markup import Content, Html, number, percent, tag
 from tutelage.reporting.masking import Mask, current, told_apart
 from tutelage.reporting.runs import Group, Run
 from tutelage.sweeps import results
-from tutelage.sweeps.folder import RETURN, SweepFolder
+from tutelage.sweeps.folder import LOSS, SUCCESS, SweepFolder
 from tutelage.sweeps.plan import Plan, label
 
 Row: TypeAlias = Mapping[str, Any]
@@ -44,29 +44,31 @@ def _page(folder: SweepFolder) -> Html:
     names = {key: _names(plan, key) for key in plan.varied}
     for row in table["ranking"]:
         row["shown"] = {key: names[key][shown(value)] for key, value in row["settings"].items()}
-    rows, name = table["ranking"], results.metric_name(table["metric"])
+    rows, metric = table["ranking"], table["metric"]
+    name = results.metric_name(metric)
     scored = [row for row in rows if row["mean"] is not None]
     pens = {row["variant"]: Pen(colour) for row, colour in zip(scored, COLOURS, strict=False)}
     notes = list(table["notes"])
     if rows[MAX_ROWS:]:
         notes.append(f"The table has the first {MAX_ROWS} variants. All are in results.json.")
-    better = "higher" if table["metric"] == RETURN else "lower"
+    better = "lower" if metric == LOSS else "higher"
+    order = f"the final {name}" + ", and then by the return" * (metric == SUCCESS)
     size = f"{counted(len(rows), 'variant')} with {counted(len(plan.seeds), 'seed')} each"
     written = leaves(current().setting("", plan.written()))
     fixed = [(tag("code", key), tag("code", shown(value))) for key, value in written]
     return markup.page(
         current().anonymous(folder.path.absolute().name),
-        f"A sweep of {size}, ranked by the final {name}; {better} is better",
-        _tiles(table, name),
+        f"A sweep of {size}, ranked by {order}; {better} is better",
+        _tiles(table),
         markup.callout("warning", "Warnings", results.failures(table) + table["warnings"]),
         markup.callout("note", "Notes", notes),
-        _charts(easel, folder, scored, pens, name),
-        markup.section("Ranking", None, _table(rows[:MAX_ROWS], pens, name)),
+        _charts(easel, folder, scored, pens, metric),
+        markup.section("Ranking", None, _table(rows[:MAX_ROWS], pens, metric)),
         markup.section(
             "What each setting did",
             f"A dot is the mean final {name} of a variant. Hollow ones are not ranked.",
             markup.grid(
-                _effect(easel, plan, scored, k, names[k]) for k in plan.varied[:MAX_EFFECTS]
+                _effect(easel, plan, scored, k, names[k], metric) for k in plan.varied[:MAX_EFFECTS]
             ),
         )
         if scored
@@ -84,49 +86,62 @@ def _names(plan: Plan, key: str) -> dict[str, str]:
     return told_apart({shown(value): shown(current().setting(key, value)) for value in values})
 
 
-def _tiles(table: Mapping[str, Any], name: str) -> Html:
+def _text_of(metric: str) -> Callable[[float], str]:
+    return percent if metric == SUCCESS else number
+
+
+def _tiles(table: Mapping[str, Any]) -> Html:
+    name, text = results.metric_name(table["metric"]), _text_of(table["metric"])
     best, counts, tiles = table["ranking"][0], table["trials"], []
     if best["rank"]:
-        tiles.append(markup.tile(f"Best {name}", number(best["mean"]), _interval(best)))
+        tiles.append(markup.tile(f"Best {name}", text(best["mean"]), _interval(best, text)))
         tiles.append(markup.tile("Best variant", str(best["variant"]), label(best["shown"])))
     each = ", ".join(f"{count:,} {status}" for status, count in counts.items())
     return tag("dl.tiles", tiles, markup.tile("Trials", f"{sum(counts.values()):,}", each))
 
 
-def _interval(row: Row) -> str | None:
-    return f"95%: {markup.span(*row['interval'])}" if row["interval"] else None
+def _interval(row: Row, text: Callable[[float], str]) -> str | None:
+    ends = row["interval"]
+    return f"95%: {markup.span(ends[0], ends[1], text)}" if ends else None
 
 
-def _table(rows: Sequence[Row], pens: Mapping[int, Pen], name: str) -> Html:
+def _table(rows: Sequence[Row], pens: Mapping[int, Pen], metric: str) -> Html:
+    """Success rates have the return beside them, which decides between equals."""
+    text, figures = _text_of(metric), [results.metric_name(metric).capitalize()]
+    figures += ["Return"] * (metric == SUCCESS)
+
     def cells(row: Row) -> list[Content]:
         title = f"Variant {row['variant']}"
-        mean = "–" if row["mean"] is None else number(row["mean"])
-        interval = _interval(row)
+        mean = "–" if row["mean"] is None else text(row["mean"])
+        interval = _interval(row, text)
+        returned = "–" if row.get("return_mean") is None else number(row["return_mean"])
         return [
             pens[row["variant"]].labelled(title) if row["variant"] in pens else title,
             str(row["rank"] or results.remark(row)),
             [mean, interval and tag("small", interval)],
+            *[returned] * (metric == SUCCESS),
             "–" if row["steps"] is None else f"{row['steps']:,}",
-            *(tag("code", text) for text in row["shown"].values()),
+            *(tag("code", value) for value in row["shown"].values()),
         ]
 
-    heads = ["Variant", "Rank", name.capitalize(), "Steps", *rows[0]["settings"]]
+    heads = ["Variant", "Rank", *figures, "Steps", *rows[0]["settings"]]
     return markup.table(heads, map(cells, rows))
 
 
 def _charts(
-    easel: Easel, folder: SweepFolder, rows: Sequence[Row], pens: Mapping[int, Pen], name: str
+    easel: Easel, folder: SweepFolder, rows: Sequence[Row], pens: Mapping[int, Pen], metric: str
 ) -> Content:
     if not rows:
         return None
+    name = results.metric_name(metric)
     title = f"Final {name}" + f" of the first {MAX_BARS}" * (len(rows) > MAX_BARS)
-    draw = partial(_draw_ranking, rows=rows[:MAX_BARS], pens=pens)
+    draw = partial(_draw_ranking, rows=rows[:MAX_BARS], pens=pens, metric=metric)
     figures = [markup.figure(title, easel.large(draw, title))]
     groups = [_group(folder, row, place) for place, row in enumerate(rows[: len(pens)])]
     groups = [group for group in groups if group.runs]
     for axis in dict.fromkeys(group.axis for group in groups):
         title = f"{name.capitalize()} against {learning.AXIS_NAMES[axis]}"
-        panel = learning.Panel(folder.recorded.metric, axis)
+        panel = learning.Panel(metric, axis)
         chart = easel.large(partial(learning.draw, groups=groups, panel=panel, levels={}), title)
         figures.append(markup.figure(title, chart))
     lead = (
@@ -147,7 +162,7 @@ def _group(folder: SweepFolder, row: Row, place: int) -> Group:
     return Group(f"Variant {row['variant']}", runs, place)
 
 
-def _draw_ranking(axes: Axes, rows: Sequence[Row], pens: Mapping[int, Pen]) -> None:
+def _draw_ranking(axes: Axes, rows: Sequence[Row], pens: Mapping[int, Pen], metric: str) -> None:
     """Little room is made for the bars, which over few seeds would flatten the dots."""
     bars = []
     for x, row in enumerate(rows):
@@ -164,6 +179,8 @@ def _draw_ranking(axes: Axes, rows: Sequence[Row], pens: Mapping[int, Pen]) -> N
         axes.vlines(x, *ends, color=colour, alpha=0.35, linewidth=5)
     (least, most), room = axes.get_ylim(), 0.4 * (high - low)
     axes.set_ylim(max(least, low - room), min(most, high + room))
+    if metric == SUCCESS:
+        charts.whole_percent_range(axes)
     every = math.ceil(len(rows) / 12)
     axes.set_xticks(range(0, len(rows), every), [str(row["variant"]) for row in rows[::every]])
     axes.set_xlim(-0.6, len(rows) - 0.4)
@@ -171,7 +188,7 @@ def _draw_ranking(axes: Axes, rows: Sequence[Row], pens: Mapping[int, Pen]) -> N
 
 
 def _effect(
-    easel: Easel, plan: Plan, rows: Sequence[Row], key: str, called: Mapping[str, str]
+    easel: Easel, plan: Plan, rows: Sequence[Row], key: str, called: Mapping[str, str], metric: str
 ) -> Html:
     """Numbers that were drawn lie on a scale. Listed values stand side by side, in their order."""
     sweep, rows = plan.sweep, rows[:MAX_DOTS]
@@ -187,6 +204,8 @@ def _effect(
     def draw(axes: Axes) -> None:
         axes.plot(x[ranked], y[ranked], "o", color=COLOURS[0], alpha=0.7, ms=5)
         axes.plot(x[~ranked], y[~ranked], "o", color=SOFT, markerfacecolor="none", ms=5)
+        if metric == SUCCESS:
+            charts.whole_percent_range(axes)
         if kind == "choice":
             ticks = range(0, len(names), math.ceil(len(names) / MAX_LABELS))
             axes.set_xticks(ticks, [f"#{n + 1}" if crowded else names[n] for n in ticks])

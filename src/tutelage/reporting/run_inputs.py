@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tutelage.config.settings import DataSettings, SourceSettings, combine, entries_in, to_settings
-from tutelage.core.errors import InputError
+from tutelage.core.errors import InputError, TutelageError
 from tutelage.data.dataset import Dataset, join
 from tutelage.data.sources import Context, is_path, open_files, read_source
 from tutelage.envs.make import EnvSettings
+from tutelage.envs.rules import rules_of
+from tutelage.envs.stepper import Stepper
 from tutelage.nets.trained import Trained
 from tutelage.reporting.runs import Run
 from tutelage.store.checkpoints import Checkpoint
@@ -56,6 +58,21 @@ class RunInputs:
             return None
         StoredConfig(run.path, self.trust).check(used, self.given, ("code", "file", "text"))
         return env
+
+    def time_limit(self, run: Run) -> int | None:
+        """The environment's own. Where that may not be made, or cannot be, it is the run's
+        setting, and without one the error is raised."""
+        try:
+            if (env := self.env(run)) is None:
+                return None
+            with Stepper(env) as stepper:
+                return rules_of(stepper).time_limit
+        except TutelageError:
+            keywords = run.section("env").get("kwargs")
+            stated = keywords.get("max_episode_steps") if isinstance(keywords, dict) else None
+            if isinstance(stated, int) and stated > 0:
+                return stated
+            raise
 
 
 def _owner_of_data(run: Run) -> Mapping[str, Any]:

@@ -1,26 +1,35 @@
 """What runs came to, and how they were set up, in numbers and words."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from tutelage.core.words import counted
 from tutelage.maths.statistics import mean_interval
 from tutelage.reporting import markup
 from tutelage.reporting.charts import MAX_PENS, Pen
 from tutelage.reporting.curves import curve_of, thin
-from tutelage.reporting.learning import EVALUATED, INTERVAL, TRAINED
-from tutelage.reporting.markup import Content, number, span, tag
+from tutelage.reporting.learning import (
+    EVALUATED,
+    INTERVALS,
+    SUCCEEDED,
+    SUCCEEDED_IN_TRAINING,
+    SUCCESS_RATES,
+    TRAINED,
+)
+from tutelage.reporting.markup import Content, number, percent, span, tag
 from tutelage.reporting.masking import current, told_apart
 from tutelage.reporting.runs import Group, Run
 from tutelage.training.health import LastingWin
 
-HEADLINES = {
-    EVALUATED: "Final return",
-    TRAINED: "Final return in training",
-}
-"""The first of these that a run has logged stands for its result."""
+HEADLINES = (
+    {SUCCEEDED: "success rate", SUCCEEDED_IN_TRAINING: "success rate in training"},
+    {EVALUATED: "return", TRAINED: "return in training"},
+)
+"""Of each set, the first that a run has logged stands for its result."""
 
 
 class Fact(NamedTuple):
@@ -30,6 +39,8 @@ class Fact(NamedTuple):
 
 def overview(groups: Sequence[Group], levels: Mapping[str, float]) -> Content:
     demonstrated = {name: Fact(number(level), "mean return") for name, level in levels.items()}
+    if ranked := any(_finals(group, metric).size for group in groups for metric in SUCCESS_RATES):
+        groups = sorted(groups, key=_standing, reverse=True)
     found = list(map(_facts, groups))
     if len(groups) == 1:
         *results, steps, time = found[0].items()
@@ -44,7 +55,8 @@ def overview(groups: Sequence[Group], levels: Mapping[str, float]) -> Content:
         [[title_of(group), tag("small", describe(group))], *(cell(facts.get(h)) for h in heads)]
         for group, facts in zip(groups, found, strict=True)
     ]
-    return tag("div.results", markup.table(["Run", *heads], rows))
+    order = tag("small", "Ranked by the final success rate, and then by the final return.")
+    return tag("div.results", markup.table(["Run", *heads], rows), order if ranked else None)
 
 
 def title_of(group: Group) -> Content:
@@ -107,24 +119,46 @@ def settings(groups: Sequence[Group]) -> Content:
     )
 
 
+def _finals(group: Group, metric: str) -> Float[np.ndarray, " seeds"]:
+    curves = (curve_of(run.log, metric, run.axis) for run in group.runs)
+    return np.array([curve.y[-1] for curve in curves if curve])
+
+
+def _standing(group: Group) -> list[float]:
+    """Higher is better. Means are rounded, so that equal counts of successes tie."""
+    each = (_finals(group, metric) for names in HEADLINES for metric in names)
+    evaluated, trained, *returns = (round(f.mean(), 12) if f.size else -np.inf for f in each)
+    return [evaluated, trained if evaluated < 0 else 0, *returns]
+
+
+def _results(group: Group, metric: str, name: str) -> dict[str, Fact]:
+    """The final value with its interval and, of an evaluation, the best."""
+    runs, text = group.runs, percent if metric in SUCCESS_RATES else number
+    if not (curves := [c for run in runs if (c := curve_of(run.log, metric, run.axis))]):
+        return {}
+    finals = np.array([curve.y[-1] for curve in curves])
+    interval = mean_interval(finals)
+    if metric in INTERVALS and not runs[1:]:
+        ends = [curve_of(runs[0].log, end, runs[0].axis) for end in INTERVALS[metric]]
+        last = [end.y[-1] for end in ends if end and end.x[-1] == curves[0].x[-1]]
+        interval = (last[0], last[1]) if last[1:] else None
+    if interval and metric in SUCCESS_RATES:
+        interval = max(interval[0], 0), min(interval[1], 1)
+    remark = interval and f"95%: {span(*interval, text)}"
+    facts = {f"Final {name}": Fact(text(finals.mean()), remark)}
+    if metric in INTERVALS and len(curves[0].x) > 1:
+        place = f"at step {curves[0].x[curves[0].y.argmax()]:,.0f}"
+        best = text(np.mean([curve.y.max() for curve in curves]).item())
+        facts[f"Best {name}"] = Fact(best, "mean of the seeds" if runs[1:] else place)
+    return facts
+
+
 def _facts(group: Group) -> dict[str, Fact]:
     """The results, then the steps and the time. Over seeds, each is a mean."""
-    runs, facts = group.runs, {}
-    for metric, name in HEADLINES.items():
-        if not (curves := [c for run in runs if (c := curve_of(run.log, metric, run.axis))]):
-            continue
-        finals = np.array([curve.y[-1] for curve in curves])
-        interval = mean_interval(finals)
-        if metric == EVALUATED and not runs[1:]:
-            ends = [curve_of(runs[0].log, end, runs[0].axis) for end in INTERVAL]
-            last = [end.y[-1] for end in ends if end and end.x[-1] == curves[0].x[-1]]
-            interval = (last[0], last[1]) if last[1:] else None
-        facts[name] = Fact(number(finals.mean()), interval and f"95%: {span(*interval)}")
-        if metric == EVALUATED and len(curves[0].x) > 1:
-            place = f"at step {curves[0].x[curves[0].y.argmax()]:,.0f}"
-            best = number(np.mean([curve.y.max() for curve in curves]).item())
-            facts["Best return"] = Fact(best, "mean of the seeds" if runs[1:] else place)
-        break
+    runs = group.runs
+    facts: dict[str, Fact] = {}
+    for names in HEADLINES:
+        facts |= next(filter(None, (_results(group, *each) for each in names.items())), {})
     facts |= _agreement(group, alone=not facts)
     steps, updates, seconds = (
         float(np.mean([run.log.end(axis) for run in runs]))
@@ -138,12 +172,7 @@ def _facts(group: Group) -> dict[str, Fact]:
 
 def _agreement(group: Group, alone: bool) -> dict[str, Fact]:
     """On held-out episodes. The training loss is shown only if nothing else would be."""
-
-    def finals(metric: str) -> np.ndarray:
-        curves = (curve_of(run.log, metric, run.axis) for run in group.runs)
-        return np.array([curve.y[-1] for curve in curves if curve])
-
-    facts = {}
+    finals, facts = partial(_finals, group), {}
     if (accuracy := finals("held_out/accuracy")).size:
         guess = finals("held_out/commonest_accuracy")
         remark = f"the commonest action: {guess.mean():.0%}" if guess.size else None
