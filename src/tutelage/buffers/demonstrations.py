@@ -18,6 +18,7 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.words import mid_sentence
 from tutelage.data.checks.fit import check_within_guess
+from tutelage.data.checks.pauses import idle_start
 from tutelage.data.rows import chain_breaks
 from tutelage.data.table import EVERY_STEP, Selection, has_masks, to_table
 from tutelage.maths.statistics import block_rows
@@ -115,6 +116,12 @@ class Demonstrations:
         whole, seed = self.recordings.whole_episodes, self.recordings.seed
         return {"episodes": self._held_episodes, "of": whole, "seed": seed}
 
+    def spread(self, count: int) -> Batch:
+        """At most so many steps, from all over the table, each with its history and its chunk."""
+        table = self.on_host
+        numbers = np.random.default_rng(0).permutation(self.rows)[:count]
+        return table.rows(table.drawn(np.sort(numbers)))
+
     def links(self) -> Links:
         """For replay, whose n-step returns may only pass rows that have a next observation."""
         steps, links = self.host, self.on_host.links
@@ -152,6 +159,11 @@ class Demonstrations:
         text = f"Read {len(dataset):,} episodes, {dataset.steps:,} steps ({dataset.format})."
         if changes := self.recordings.changes:
             text += f" {' '.join(changes)} To learn the ends as stored, set data.mend_ends=false."
+        if self._selection.skip_idle and (idle := sum(map(idle_start, dataset))):
+            text += (
+                f" Leaving out {idle:,} idle steps at the starts of episodes, from which the policy"
+                " would learn to wait for ever. To keep them, set data.skip_idle=false."
+            )
         if self._selection.thin > 1:
             text += f" Thinned to {self.rows:,}."
         if self._held_episodes:

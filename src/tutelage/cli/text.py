@@ -107,11 +107,13 @@ def exported(facts: Mapping[str, Any]) -> Answer:
         return f"{kind.capitalize()}\n{table(rows, indent='  ')}"
 
     carrying = "The state is zeros at an episode's start, and then what the step before gave."
+    drawing = "Feed standard normal noise at every step, as evaluations do. Without it, it is 0."
     lines = [
         one_line("Wrote {out} ({bytes:,} bytes, opset {opset}).".format(**facts)),
         ports("inputs"),
         ports("outputs"),
         *([carrying] if facts["state_size"] else []),
+        *([drawing] if "noise" in facts["optional_inputs"] else []),
         "On {checked:,} observations, the largest difference from Python was "
         "{difference:.2g}.".format(**facts),
         *map(warning, facts["warnings"]),

@@ -55,6 +55,9 @@ class DataSettings:
     mend_ends: bool = True
     """Whether terminations that fall on a time limit are learned as truncations, episodes that ran
     together are cut apart, and final observations from after a reset are left out."""
+    skip_idle: bool = True
+    """Whether cloning leaves out the steps at an episode's start in which neither the action nor
+    the observation changes."""
     held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.1
     """The share of episodes that is kept out of training, where there are at least 10. 0 also turns
     off early stopping."""
@@ -116,6 +119,17 @@ class EvaluationSettings:
     @property
     def copies(self) -> int:
         return 1 if self.every == 0 or self.workers else min(self.envs, self.episodes)
+
+
+@dataclass(frozen=True)
+class TuningSettings:
+    execute: list[Annotated[int, Meta(ge=1, le=256)]] = field(default_factory=list)
+    """The values of `policy.execute` that are tried in the environment once training has ended."""
+    noise: list[Annotated[float, Meta(ge=0, le=2)]] = field(default_factory=list)
+    """The values of `policy.noise` that are tried with each of them."""
+    episodes: Annotated[int, Meta(ge=0, le=10_000)] | None = None
+    """How many episodes every candidate plays at first. The best third then plays three times as
+    many, until one is left. 0 turns tuning off. None gives 20, or fewer in a very short run."""
 
 
 @dataclass(frozen=True)
@@ -182,6 +196,7 @@ class Settings:
     record: bool = False
     """Whether every step that is collected in training is kept as a dataset."""
     evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
+    tuning: TuningSettings = field(default_factory=TuningSettings)
     log_every: Count | None = None
     """How many steps pass between the lines of the log."""
     keep_every: Natural | None = None
@@ -296,7 +311,16 @@ def _spelt_out(section: str, value: Any) -> Any:
         return {main_key: value}
     if section in OF_ENTRIES and isinstance(value, Mapping):
         return {name: _spelt_out_entry(entry) for name, entry in value.items()}
-    of_keys = ("learner", "evaluation", "guard", "tether", "policy", "cluster", *OF_ENTRIES)
+    of_keys = (
+        "learner",
+        "evaluation",
+        "tuning",
+        "guard",
+        "tether",
+        "policy",
+        "cluster",
+        *OF_ENTRIES,
+    )
     return {} if value is None and section in of_keys else value
 
 

@@ -38,6 +38,9 @@ class Form:
     head: Literal["direct", "flow"] = "direct"
     """How the policy makes its action. `flow` draws one of the demonstrated ways to act, where
     `direct` would average them."""
+    noise: Annotated[float, Meta(ge=0, le=2)] = 1.0
+    """What a flow's noise is multiplied by in acting. Below 1 the policy keeps nearer to the
+    commonest way to act."""
     max_step: Positive | tuple[Positive, ...] | None = None
     """The largest change of a continuous action from one step to the next, in the environment's
     units: one number, or one for each dimension. None sets no limit."""

@@ -18,6 +18,7 @@ UNNAMED = "<object"
 _BUILT_IN: dict[str, dict[str, str]] = {
     "learner": {
         "bc": "tutelage.learners.bc:BC",
+        "flow": "tutelage.learners.flow:FlowMatching",
         "pg": "tutelage.learners.pg:PG",
         "ppo": "tutelage.learners.ppo:PPO",
         "ddpg": "tutelage.learners.td3:DDPG",

@@ -12,6 +12,7 @@ from tutelage.core.batch import Action, Batch, Need
 from tutelage.core.conform import Layout
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
+from tutelage.data.checks.pauses import idle_start
 from tutelage.maths.reward_units import RewardUnits
 
 TAIL = 10
@@ -29,10 +30,15 @@ class Selection:
     reward_units: RewardUnits = field(default_factory=RewardUnits)
     linked: bool = False
     """Whether all other steps stay too, as history, with `counts` false."""
+    skip_idle: bool = False
+    """Whether the steps before the demonstrator begins are left out."""
 
     def kept(self, episodes: Sequence[Episode]) -> Bool[np.ndarray, " steps"]:
         steps = _Steps(episodes)
-        kept = steps.number % self.thin == 0
+        number = steps.number
+        if self.skip_idle:
+            number = number - np.repeat(list(map(idle_start, episodes)), list(map(len, episodes)))
+        kept = (number >= 0) & (number % self.thin == 0)
         if "reward" not in self.needs:  # Critics would take ends for commoner than they are.
             kept |= steps.terminated
         if "next_obs" in self.needs:

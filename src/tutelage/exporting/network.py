@@ -12,8 +12,8 @@ from tutelage.core.form import is_vector
 from tutelage.exporting import tracing
 from tutelage.exporting.graph import Graph, Operand, Value, floats
 from tutelage.maths.distributions import FORBIDDEN
-from tutelage.nets import flow
-from tutelage.nets.layers import MLP, NORM_FLOOR, Convolution, LayerNorm
+from tutelage.nets import chunk_flow, flow
+from tutelage.nets.layers import MLP, NORM_FLOOR, Convolution, Dense, LayerNorm
 from tutelage.nets.normalizer import CLIP
 from tutelage.nets.trained import Trained
 from tutelage.nets.trunk import PACE, Camera, Sensor, UserTrunk
@@ -45,34 +45,55 @@ class Network:
             self.memory = tracing.call(g, cell, features, memory)
             features = g.concat([features, tracing.call(g, cell.output, self.memory)])
         self._hidden = _mlp(g, self._actor.body, features)
+        self._noise_scale = trained.blueprint.form.noise
+        self._drawn: list[tuple[Operand, Value]] = []
 
-    def location(self) -> Value:
-        return self._head(slice(len(self._actor.bounded)))
+    @property
+    def noise_width(self) -> int:
+        return self._actor.noise_width
 
     def continuous(self, noise: Operand | None) -> Value:
-        """Not yet clipped. A flow head needs `noise`."""
+        """Not yet clipped. A flow needs `noise`, which is standard normal."""
         g, bounded = self._g, np.array(self._actor.bounded)
         if self._actor.flow is not None:
-            assert noise is not None
-            return _flow(g, self._actor.flow, self._hidden, g.rows(noise))
-        location = self.location()
+            return g.cut(self._draw(noise), 0, len(bounded))
+        location = self._head(slice(len(bounded)))
         if bounded.all():
             return g.op("Tanh", location)
         if not bounded.any():
             return location
         return g.op("Where", bounded, g.op("Tanh", location), location)
 
-    def discrete(self, allowed: Value | None) -> Value:
+    def discrete(self, allowed: Value | None, noise: Operand | None) -> Value:
         """The best of each branch, counted from 0, among those for which `allowed` is 1."""
-        return self._g.concat([self._g.argmax(scores) for scores in self.scores(allowed)])
+        return self._g.concat([self._g.argmax(scores) for scores in self.scores(allowed, noise)])
 
-    def scores(self, allowed: Value | None) -> list[Value]:
+    def scores(self, allowed: Value | None, noise: Operand | None) -> list[Value]:
         """The logits of each branch, masked."""
-        g, scores = self._g, self._head(slice(len(self._actor.bounded), None))
+        g, dimensions = self._g, len(self._actor.bounded)
+        if self._actor.flow_size is None:
+            scores = self._head(slice(dimensions, None))
+        else:
+            scores = g.cut(self._draw(noise), dimensions, self.noise_width)
         if allowed is not None:
             scores = g.op("Add", scores, g.affine(allowed, -FORBIDDEN, FORBIDDEN))
         edges = itertools.pairwise(np.cumsum((0, *self._actor.branches)).tolist())
         return [g.cut(scores, start, stop) for start, stop in edges]
+
+    def _draw(self, noise: Operand | None) -> Value:
+        """Once for each noise, though both kinds of action may come of it."""
+        g, head = self._g, self._actor.flow
+        assert noise is not None and head is not None
+        for given, drawn in self._drawn:
+            if given is noise:
+                return drawn
+        start = g.affine(g.rows(noise), self._noise_scale, 0)
+        if isinstance(head, flow.Flow):
+            drawn = _flow(g, head, self._hidden, start)
+        else:
+            drawn = _chunk_flow(g, head, self._hidden, start)
+        self._drawn.append((noise, drawn))
+        return drawn
 
     def _head(self, columns: slice) -> Value:
         weight, bias = floats(self._actor.head.weight), floats(self._actor.head.bias)
@@ -183,17 +204,46 @@ def _mlp(g: Graph, mlp: MLP, x: Value, last_input: float | None = None) -> Value
         x = _dense(g, x, weight, bias)
         x = x if norm is None else _layer_norm(g, norm, x)
         if mlp.layers.activation == "silu":
-            x = g.op("Mul", x, g.op("Sigmoid", x))
+            x = _silu(g, x)
         else:
             x = g.op(mlp.layers.activation.capitalize(), x)
     return x
 
 
+def _silu(g: Graph, x: Value) -> Value:
+    return g.op("Mul", x, g.op("Sigmoid", x))
+
+
+def _rms_norm(g: Graph, x: Value) -> Value:
+    square = g.op("ReduceMean", g.op("Mul", x, x), shape=(1,), axes=[1])
+    return g.op("Div", x, g.op("Sqrt", g.affine(square, 1, NORM_FLOOR)))
+
+
 def _layer_norm(g: Graph, norm: LayerNorm, x: Value) -> Value:
     centred = g.op("Sub", x, g.op("ReduceMean", x, shape=(1,), axes=[1]))
-    variance = g.op("ReduceMean", g.op("Mul", centred, centred), shape=(1,), axes=[1])
-    deviation = g.op("Sqrt", g.affine(variance, 1, NORM_FLOOR))
-    return g.affine(g.op("Div", centred, deviation), floats(norm.gain), floats(norm.bias))
+    return g.affine(_rms_norm(g, centred), floats(norm.gain), floats(norm.bias))
+
+
+def _chunk_flow(g: Graph, head: chunk_flow.ChunkFlow, features: Value, x: Value) -> Value:
+    """The features and the time do not change along the flow, so their part of the first layer is
+    worked out apart."""
+
+    def layer(dense: Dense, x: Value) -> Value:
+        return _dense(g, x, dense.weight, dense.bias)
+
+    edges = np.cumsum([len(head.prior.weight), head.noise_width])
+    of_features, of_x, of_time = np.split(floats(head.first.weight), edges)
+    seen = _dense(g, features, of_features, head.first.bias)
+    for step in range(chunk_flow.STEPS):
+        clock = chunk_flow.FREQUENCIES[0] * step / chunk_flow.STEPS
+        bias = np.concatenate([np.sin(clock), np.cos(clock)]) @ of_time
+        hidden = g.op("Add", seen, _dense(g, x, of_x, bias))
+        for inner, outer in head.blocks:
+            hidden = g.op("Add", hidden, layer(outer, _silu(g, layer(inner, _rms_norm(g, hidden)))))
+        end, share = layer(head.last, _rms_norm(g, hidden)), 1 / (chunk_flow.STEPS - step)
+        x = g.op("Add", g.affine(x, 1 - share, 0), g.affine(end, share, 0))
+    guess = _dense(g, features, head.prior.weight, head.prior.bias)
+    return g.op("Add", guess, g.affine(x, floats(head.prior.scale), 0))
 
 
 def _flow(g: Graph, head: flow.Flow, hidden: Value, x: Value) -> Value:

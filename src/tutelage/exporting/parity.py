@@ -59,7 +59,7 @@ def runner(
     trained: Trained, draft: Draft, model: onnx.ModelProto
 ) -> Callable[[Probe], dict[str, np.ndarray]]:
     """A function that gives the graph's outputs for a probe, which it runs in several batches."""
-    model = _with_given_noise(model, len(trained.networks.actor.bounded))
+    model = _with_given_noise(model, trained.networks.actor.noise_width)
     stored = model.SerializeToString()
     inputs, outputs = ports(model.graph.input), list(ports(model.graph.output))
     with _must_run(trained):
@@ -118,9 +118,9 @@ def _in_python(trained: Trained, probe: Probe) -> tuple[np.ndarray, np.ndarray]:
     join = blueprint.observations.join
     frames = [join([leaf[:, n] for leaf in probe.leaves]) for n in range(blueprint.form.window)]
     obs = History(frames[-1], recall(frames, blueprint.step.moving))
-    normalizer = trained.statistics.normalizer()
+    normalizer, noise = trained.statistics.normalizer(), blueprint.form.noise * probe.noise
     with jax.default_matmul_precision("highest"):  # A GPU would keep only ten bits.
-        continuous, logits = _best(trained.networks.actor, normalizer, obs, probe.mask, probe.noise)
+        continuous, logits = _best(trained.networks.actor, normalizer, obs, probe.mask, noise)
     return np.asarray(continuous), np.asarray(logits)
 
 
@@ -128,7 +128,9 @@ def _in_python(trained: Trained, probe: Probe) -> tuple[np.ndarray, np.ndarray]:
 def _best(
     actor: Actor, normalizer: Normalizer, obs: Tree, mask: Any, noise: Any
 ) -> tuple[Float[Array, "rows dims"], Float[Array, "rows branches widest"]]:
-    return actor.best(normalizer(obs), mask, noise).continuous, actor(normalizer(obs), mask).logits
+    inputs = normalizer(obs)
+    logits = actor.distribution(actor.hidden(inputs), mask, noise).logits
+    return actor.best(inputs, mask, noise).continuous, logits
 
 
 @contextlib.contextmanager

@@ -94,7 +94,9 @@ def _step(
     """The greedy step. Where a `planned` choice ties with the best, Python takes it too."""
 
     def choose(inputs: History, _: Array) -> tuple[Action, Bool[Array, " rows"]]:
-        best, logits = actor.best(inputs, mask, noise), actor(inputs, mask).logits
+        scaled = step.form.noise * noise
+        best = actor.best(inputs, mask, scaled)
+        logits = actor.distribution(actor.hidden(inputs), mask, scaled).logits
         ties = parity.is_tied(logits.max(axis=2), chosen(logits, planned))
         finite = jnp.isfinite(best.continuous).all(axis=1) & jnp.isfinite(logits).all(axis=(1, 2))
         return best._replace(discrete=jnp.where(ties, planned, best.discrete)), finite

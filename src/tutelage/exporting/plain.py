@@ -24,22 +24,22 @@ def draft(trained: Trained) -> Draft:
     network, whole = Network(g, trained, recall(g, trained, frames)), form.outputs(codec)
     parts: dict[bool, Value] = {}
     observed = ObservedMask.find(layout, codec)
+    noise, noise_shape = None, ports.noise_shape(trained)
+    if form.head == "flow":
+        noise = g.reshape(g.input(NOISE, noise_shape, np.float32), (network.noise_width,))
     if codec.dimensions:
-        noise = None
-        if form.head == "flow":
-            noise = g.input(NOISE, (*chunk, codec.dimensions), np.float32)
-            noise = g.reshape(noise, (whole.dimensions,))
         x = g.affine(network.continuous(noise), whole.scale, whole.centre)
         parts[True] = g.reshape(g.clip(x, whole.low, whole.high), (*chunk, codec.dimensions))
     if codec.branches:
-        x = network.discrete(None if chunk else ports.allowed(g, codec, observed, frames[-1]))
+        allowed = None if chunk else ports.allowed(g, codec, observed, frames[-1])
+        x = network.discrete(allowed, noise)
         x = g.op("Add", x, whole.starts) if whole.starts.any() else x
         parts[False] = g.reshape(x, (*chunk, len(codec.branches)))
     for name, x in zip(outputs, ports.action(g, codec, parts, chunk), strict=True):
         g.output(name, x)
 
     def feed(probe: Probe) -> dict[str, np.ndarray]:
-        noise = probe.noise.reshape(len(probe.noise), *chunk, codec.dimensions)
+        noise = probe.noise.reshape(len(probe.noise), *noise_shape)
         return ports.feed(leaves, observed, probe) | {NOISE: noise}
 
     def read(found: dict[str, np.ndarray], probe: Probe) -> Action:

@@ -41,8 +41,8 @@ def draft(trained: Trained) -> Draft:
     observed, allowed, noise = ObservedMask.find(layout, codec), None, None
     if codec.branches and form.chunk == 1:
         allowed = ports.allowed(g, codec, observed, leaves)
-    noise_shape = (form.chunk, codec.dimensions) if form.chunk > 1 else (codec.dimensions,)
-    if form.head == "flow" and codec.dimensions:
+    noise_shape = ports.noise_shape(trained)
+    if form.head == "flow":
         noise = _flat_rows(g, g.input(noise_in, noise_shape, np.float32, default=0))
     applied = [
         g.input(name, space.shape or (), *_type_and_default(space))

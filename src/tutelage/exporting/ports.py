@@ -14,6 +14,7 @@ from tutelage.core.masks import ObservedMask
 from tutelage.core.spaces import Space, is_image
 from tutelage.exporting.graph import Graph, Shape, Value, floats
 from tutelage.exporting.probes import Probe
+from tutelage.nets.trained import Trained
 
 MASK, NOISE = "action_mask", "noise"
 
@@ -103,3 +104,9 @@ def _input_type(space: Space) -> type:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return np.int64
     return np.uint8 if is_image(space) and space.dtype == np.uint8 else np.float32
+
+
+def noise_shape(trained: Trained) -> tuple[int, ...]:
+    """An equal share of a flow's noise for each step of a chunk."""
+    chunk, width = trained.blueprint.form.chunk, trained.networks.actor.noise_width
+    return (chunk, width // chunk) if chunk > 1 else (width,)

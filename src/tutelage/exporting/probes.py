@@ -134,7 +134,7 @@ def _probe(
         mask[np.arange(ROWS), start + rng.integers(size, size=ROWS)] = True
     mask[: sum(BATCHES[:2]) if form.chunk == 1 else ROWS] = True  # These use the default.
     quiet = np.arange(ROWS) % 3 == 2
-    noise = rng.standard_normal((ROWS, len(actor.bounded)), np.float32) * ~quiet[:, None]
+    noise = rng.standard_normal((ROWS, actor.noise_width), np.float32) * ~quiet[:, None]
     return Probe(leaves, mask, noise, quiet)
 
 

@@ -38,10 +38,12 @@ def step(
     network = Network(g, trained, [*past, *obs], actions=history.actions, memory=history.memory)
     continuous: Any = floats([])
     discrete: Any = floats([])
+    drawn = noise(network)
     if codec.dimensions:
-        continuous = network.continuous(noise(network))
+        continuous = network.continuous(drawn)
     if codec.branches:
-        discrete = g.concat([g.argmax_as_float(scores) for scores in network.scores(allowed)])
+        scores = network.scores(allowed, drawn)
+        discrete = g.concat([g.argmax_as_float(branch) for branch in scores])
     chunk = Action(continuous, discrete)
     carry, action = tracing.call(g, policy.commit, now, obs, chunk, network.memory)
     return Stepped(action.continuous, action.discrete, carry)

@@ -80,15 +80,16 @@ def _stateless(trained: Trained, sensors: list[NamedSensor]) -> Graph:
     g, codec = Graph(), trained.blueprint.actions
     network = Network(g, trained, [_sensor(g, *one, scaled=True) for one in sensors], scaled=True)
     _write_constants(g, memory_size=0)
+    noises: list[Operand] = [np.zeros(network.noise_width, np.float32)]
+    if trained.blueprint.form.head == "flow":
+        noises.insert(0, _noise(g, network))
     if codec.dimensions:
-        zeros = np.zeros(codec.dimensions, np.float32)
-        drawn = steady = _in_units(g, codec, network.continuous(zeros))
-        if trained.blueprint.form.head == "flow":
-            drawn = _in_units(g, codec, network.continuous(_noise(g, network)))
-        _write_actions(g, "continuous", drawn, steady, codec.dimensions)
+        actions = [_in_units(g, codec, network.continuous(noise)) for noise in noises]
+        _write_actions(g, "continuous", actions[0], actions[-1], codec.dimensions)
     if codec.branches:
-        best = network.discrete(g.input(MASKS, (sum(codec.branches),), np.float32))
-        _write_actions(g, "discrete", best, best, codec.branches)
+        masks = g.input(MASKS, (sum(codec.branches),), np.float32)
+        actions = [network.discrete(masks, noise) for noise in noises]
+        _write_actions(g, "discrete", actions[0], actions[-1], codec.branches)
     return g
 
 
@@ -100,7 +101,7 @@ def _stateful(trained: Trained, sensors: list[NamedSensor], size: int) -> Graph:
     allowed, width = masks if form.chunk == 1 else None, sum(trained.blueprint.step.widths)
     noises: list[Callable[[Network], Operand | None]] = [lambda _: None]
     if form.head == "flow":
-        zeros = np.zeros(form.chunk * codec.dimensions, np.float32)
+        zeros = np.zeros(trained.networks.actor.noise_width, np.float32)
         noises = [lambda network: _noise(g, network), lambda _: zeros]
     carries = [g.cut(g.memory, start, start + width) for start in range(0, size, width)]
     steps = [
@@ -130,7 +131,7 @@ def _write_actions(g: Graph, kind: str, drawn: Value, steady: Value, sizes: int 
 
 
 def _noise(g: Graph, network: Network) -> Value:
-    return g.op("RandomNormalLike", network.location())
+    return g.op("RandomNormalLike", g.rows(np.zeros(network.noise_width, np.float32)))
 
 
 def _indices(g: UnityGraph, codec: ActionCodec, choices: Value) -> Value:

@@ -113,7 +113,7 @@ def roll_out(stepper: Stepper, controller: Controller, episodes: int, seed: int)
 
 
 class EpisodeRunner:
-    """Runs evaluations in one Stepper, each from the same starts."""
+    """Runs evaluations in one Stepper. Those with the same seed have the same starts."""
 
     def __init__(self, stepper: Stepper) -> None:
         self.stepper = stepper
@@ -121,7 +121,8 @@ class EpisodeRunner:
         """Whether one fresh copy runs all the episodes, since they may come in turn. Agents'
         episodes cannot be shared out either, but their copy need not be fresh."""
         self._used = False
-        self._first_start: int | None = None
+        self._first_starts: dict[int, int] = {}
+        """By seed."""
 
     def evaluate(self, controller: Controller, episodes: int, seed: int) -> Evaluation:
         *_, traces = filter(None, self.evaluating(controller, episodes, seed))
@@ -137,18 +138,14 @@ class EpisodeRunner:
             self.alone = True
             stepper.keep_one_copy()
             traces, _ = yield from self._tracing(controller, episodes, seed)
-            if not again:
-                self._first_start = traces[0].start
-            elif traces[0].start != self._first_start:
-                self._note_other_starts()
+            self._check_start(seed, traces[0].start)
             yield traces
             return
         if not self.alone:
             traces, starts = yield from self._tracing(controller, episodes, seed)
             self.alone = self._may_come_in_turn(traces, starts, seed, again)
             if not self.alone:
-                if again and traces[0].start != stepper.first_start:
-                    self._note_other_starts()
+                self._check_start(seed, traces[0].start)
                 yield traces
                 return
         if stepper.first_start is not None:
@@ -161,11 +158,12 @@ class EpisodeRunner:
             )
         yield traces
 
-    def _note_other_starts(self) -> None:
-        self.stepper.notices.note(
-            f"{self.stepper.name} starts otherwise each time from the same seed, so "
-            "evaluations differ in their episodes as well as in their policies."
-        )
+    def _check_start(self, seed: int, start: int) -> None:
+        if self._first_starts.setdefault(seed, start) != start:
+            self.stepper.notices.note(
+                f"{self.stepper.name} starts otherwise each time from the same seed, so "
+                "evaluations differ in their episodes as well as in their policies."
+            )
 
     def _tracing(
         self, controller: Controller, episodes: int, seed: int

@@ -74,7 +74,7 @@ class BC:
         if actor.flow is None:
             return rows
         key = jax.random.key(0) if key is None else key
-        error = actor.flow.error(hidden, batch.action.continuous, key)
+        error = actor.flow.error(hidden, batch.action, key)
         return rows | {"loss": rows["loss"] + error, "flow_error": error}
 
     def networks(self, state: BCState) -> Networks:

@@ -30,7 +30,7 @@ class Greedy:
     ) -> None:
         self._layout, self._codec = blueprint.observations, blueprint.actions
         self._step = blueprint.step.for_critics() if for_critics else blueprint.step
-        self._form = blueprint.form
+        self._form, self._noise_width = blueprint.form, actor.noise_width
         self._mode = best_of(actor, normalizer) if self._form.is_plain else None
         if self._mode is None:
             # Flattening the modules at every call would cost more than running the network.
@@ -97,9 +97,9 @@ class Greedy:
 
     def _noise(self, deciding: Deciding) -> Float[np.ndarray, "envs dims"]:
         due = np.asarray(self._step.unpack(self.carry).due[:, 0] > 0)
-        noise = np.zeros((len(due), self._form.chunk * self._codec.dimensions), np.float32)
+        noise = np.zeros((len(due), self._noise_width), np.float32)
         for env in np.flatnonzero(due if deciding is None else due & deciding).tolist():
-            noise[env] = self._rngs[env].standard_normal(noise.shape[1])
+            noise[env] = self._form.noise * self._rngs[env].standard_normal(noise.shape[1])
         return noise
 
 

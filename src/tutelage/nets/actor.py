@@ -9,6 +9,7 @@ from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action, History, Inputs
 from tutelage.core.form import Form
 from tutelage.maths.distributions import Distribution, by_branch, chosen
+from tutelage.nets.chunk_flow import ChunkFlow, FlowSize
 from tutelage.nets.flow import Flow
 from tutelage.nets.layers import MLP, Dense, Layers, parameter
 from tutelage.nets.memory import Memory
@@ -35,8 +36,9 @@ class Actor(eqx.Module):
     """For squashed noise, whose size depends on the state: what is added to `log_std`."""
     baseline: Dense | None
     """For an actor that is its own critic: the state's value, to which its scores add."""
-    flow: Flow | None
-    """If there is one, it chooses the continuous actions, and `head` only estimates their mean."""
+    flow: Flow | ChunkFlow | None
+    """A Flow chooses the continuous actions, and `head` then only estimates their mean. A
+    ChunkFlow takes the place of `head` altogether."""
     bounded: tuple[bool, ...] = eqx.field(static=True)
     branches: tuple[int, ...] = eqx.field(static=True)
 
@@ -48,16 +50,21 @@ class Actor(eqx.Module):
         rng: np.random.Generator,
         form: Form,
         past_actions: int,
+        flow_size: FlowSize | None = None,
     ):
         """`past_actions` is how many numbers they add to the trunk's features."""
         self.trunk, width = trunk, trunk.width + past_actions
         self.memory = Memory(width, form, rng) if form.is_recurrent else None
         self.body = MLP(width + form.memory_size * form.is_recurrent, layers, rng)
         # Small, so that a new policy starts central and undecided.
-        self.head = Dense(self.body.width, codec.dimensions + sum(codec.branches), rng, gain=0.01)
+        outputs = 0 if flow_size else codec.dimensions + sum(codec.branches)
+        self.head = Dense(self.body.width, outputs, rng, gain=0.01)
         self.log_std = parameter(np.full(codec.dimensions, -0.5))
-        self.spread = self.baseline = None
-        self.flow = Flow(self.body.width, codec.dimensions, rng) if form.head == "flow" else None
+        self.spread = self.baseline = self.flow = None
+        if flow_size is not None:
+            self.flow = ChunkFlow(self.body.width, codec.dimensions, codec.branches, flow_size, rng)
+        elif form.head == "flow":
+            self.flow = Flow(self.body.width, codec.dimensions, rng)
         self.bounded, self.branches = tuple(codec.bounded.tolist()), codec.branches
 
     def __call__(
@@ -84,24 +91,40 @@ class Actor(eqx.Module):
         mask: Bool[Array, "rows choices"] | None,
         noise: Float[Array, "rows dims"] | None,
     ) -> Action:
-        """The greedy action. Only a flow head takes `noise`, which is standard normal."""
+        """The greedy action. Only a flow takes `noise`."""
         hidden = self.hidden(obs)
-        mode = self.distribution(hidden, mask).mode()
-        if self.flow is None or noise is None:
+        mode = self.distribution(hidden, mask, noise).mode()
+        if not isinstance(self.flow, Flow) or noise is None:
             return mode
         return mode._replace(continuous=self.flow(hidden, noise))
 
+    @property
+    def noise_width(self) -> int:
+        return 0 if self.flow is None else self.flow.noise_width
+
+    @property
+    def flow_size(self) -> FlowSize | None:
+        return self.flow.size if isinstance(self.flow, ChunkFlow) else None
+
     def distribution(
-        self, hidden: Float[Array, "rows width"], mask: Bool[Array, "rows choices"] | None
+        self,
+        hidden: Float[Array, "rows width"],
+        mask: Bool[Array, "rows choices"] | None,
+        noise: Float[Array, "rows dims"] | None = None,
     ) -> Distribution:
-        out = self.head(hidden)
+        """That of a ChunkFlow lies around what it draws from `noise`, which is 0 if left out."""
+        if isinstance(self.flow, ChunkFlow):
+            noise = jnp.zeros((len(hidden), self.noise_width)) if noise is None else noise
+            out, squashing = self.flow(hidden, noise), (False,) * len(self.bounded)
+        else:
+            out, squashing = self.head(hidden), self.bounded
         location, scores = out[:, : len(self.bounded)], out[:, len(self.bounded) :]
         log_std = self.log_std[None] + (0 if self.spread is None else self.spread(hidden))
         return Distribution(
             location,
             jnp.broadcast_to(jnp.clip(log_std, *LOG_STD_RANGE), location.shape),
             by_branch(scores, self.branches, mask),
-            self.bounded,
+            squashing,
             squashed=self.spread is not None,
         )
 

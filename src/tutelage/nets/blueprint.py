@@ -11,6 +11,7 @@ from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.form import Form
 from tutelage.nets.actor import Actor
+from tutelage.nets.chunk_flow import FlowSize
 from tutelage.nets.critics import Critics
 from tutelage.nets.layers import Layers
 from tutelage.nets.step import PolicyStep
@@ -49,12 +50,14 @@ class Blueprint:
     def step(self) -> PolicyStep:
         return PolicyStep.of(self.form, self.observations, self.actions)
 
-    def actor(self, layers: Layers, rng: np.random.Generator) -> Actor:
+    def actor(
+        self, layers: Layers, rng: np.random.Generator, flow_size: FlowSize | None = None
+    ) -> Actor:
         outputs, past = (
             self.form.outputs(self.actions),
             self.form.actions_seen * self.step.action_width,
         )
-        return Actor(self._trunk(rng), layers, outputs, rng, self.form, past)
+        return Actor(self._trunk(rng), layers, outputs, rng, self.form, past, flow_size)
 
     def critics(
         self, actor: Actor, layers: Layers, count: int, of_actions: bool, rng: np.random.Generator

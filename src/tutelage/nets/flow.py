@@ -1,18 +1,38 @@
 """A flow-matching head (Lipman et al., 2023): a velocity that carries noise to an action."""
 
+from collections.abc import Callable
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from tutelage.core.batch import Action
 from tutelage.nets.layers import MLP, Dense, Layers
 
 STEPS = 10
 """Of Euler's method."""
 
 
+def matching_error(
+    velocity: Callable[[Array, Array, Array], Array],
+    hidden: Float[Array, "rows width"],
+    target: Float[Array, "rows dims"],
+    key: PRNGKeyArray,
+    latest: float = 1.0,
+) -> Float[Array, " rows"]:
+    """‖v(xₜ, t) − (x₁ − x₀)‖², at a random point of the line from noise x₀ to the target x₁."""
+    noise_key, time_key = jax.random.split(key)
+    noise = jax.random.normal(noise_key, target.shape)
+    time = latest * jax.random.uniform(time_key, (len(target), 1))
+    found = velocity(hidden, noise + time * (target - noise), time)
+    return jnp.mean((found - (target - noise)) ** 2, axis=1)
+
+
 class Flow(eqx.Module):
+    """The small head of `policy.head=flow`, for the continuous actions alone."""
+
     body: MLP
     head: Dense
 
@@ -29,18 +49,14 @@ class Flow(eqx.Module):
     ) -> Float[Array, "rows dims"]:
         return self.head(self.body(jnp.concatenate([hidden, x, time], axis=1)))
 
+    @property
+    def noise_width(self) -> int:
+        return len(self.head.bias)
+
     def error(
-        self,
-        hidden: Float[Array, "rows width"],
-        action: Float[Array, "rows dims"],
-        key: PRNGKeyArray,
+        self, hidden: Float[Array, "rows width"], action: Action, key: PRNGKeyArray
     ) -> Float[Array, " rows"]:
-        """‖v(xₜ, t) − (a − x₀)‖², at a random point of the line from noise x₀ to the action."""
-        noise_key, time_key = jax.random.split(key)
-        noise = jax.random.normal(noise_key, action.shape)
-        time = jax.random.uniform(time_key, (len(action), 1))
-        found = self.velocity(hidden, noise + time * (action - noise), time)
-        return jnp.mean((found - (action - noise)) ** 2, axis=1)
+        return matching_error(self.velocity, hidden, action.continuous, key)
 
     def __call__(
         self, hidden: Float[Array, "rows width"], noise: Float[Array, "rows dims"]

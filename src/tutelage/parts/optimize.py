@@ -12,6 +12,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from tutelage.nets.chunk_flow import Prior
 from tutelage.nets.trunk import is_frozen
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ class Adam:
         weights, rest = _partition(net)
 
         def whole(weights: Any) -> Any:
-            return eqx.combine(weights, rest, is_leaf=is_frozen)
+            return eqx.combine(weights, rest, is_leaf=_is_fixed)
 
         gradients, metrics = jax.grad(lambda weights: loss(whole(weights)), has_aux=True)(weights)
         gradient, unravel = ravel_pytree(gradients)
@@ -72,7 +73,11 @@ class Adam:
 
 def _partition(net: Any) -> tuple[Any, Any]:
     """The weights that are trained, and all else."""
-    return eqx.partition(net, eqx.is_inexact_array, is_leaf=is_frozen)
+    return eqx.partition(net, eqx.is_inexact_array, is_leaf=_is_fixed)
+
+
+def _is_fixed(node: object) -> bool:
+    return is_frozen(node) or isinstance(node, Prior)
 
 
 def polyak_update(slow: T, fast: T, rate: ArrayLike) -> T:

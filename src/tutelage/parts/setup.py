@@ -1,14 +1,17 @@
 """What a Learner builds its first state from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import equinox as eqx
 import jax
 import numpy as np
 
+from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError, describe
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.chunk_flow import FlowSize
 from tutelage.nets.critics import Critics
 from tutelage.nets.foreign import Foreign
 from tutelage.nets.layers import Layers
@@ -27,11 +30,17 @@ class Setup:
     """Another run's Actor, to go on from."""
     start_critics: Critics | None = None
     """An earlier stage's, which go on too if they have the shape that is asked for."""
+    sample: Callable[[], Batch] | None = None
+    """Gives some thousands of standardised steps from all over the run's data, if it has any."""
 
     def actor_state(
-        self, layers: Layers, squashed: bool = False, valued: bool = False
+        self,
+        layers: Layers,
+        squashed: bool = False,
+        valued: bool = False,
+        flow_size: FlowSize | None = None,
     ) -> ActorState:
-        actor = self.blueprint.actor(layers, self.rng) if self.start is None else self.start
+        actor = self.start or self.blueprint.actor(layers, self.rng, flow_size)
         actor = actor.fitted_with(squashed, valued, self.rng)
         trunk = with_frozen(actor.trunk, self.blueprint.frozen)
         actor = eqx.tree_at(lambda actor: actor.trunk, actor, trunk)

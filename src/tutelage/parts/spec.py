@@ -26,6 +26,8 @@ class Spec:
     """Whether it can train a recurrent policy on sequences."""
     plans: bool = False
     """Whether it can train chunks and a flow head, which have no density for a single step."""
+    draws_chunks: bool = False
+    """Whether its policy is a flow over whole chunks, discrete choices included."""
     explorer: str = "sample"
     envs: int = 1
     """The default explorer and number of environments, if it is online."""
@@ -49,7 +51,7 @@ class Spec:
         """`masks` names where action masks come from, if there are any."""
         self._check_actions(name, codec)
         if form.is_recurrent and not self.unrolls:
-            other = "bc" if self.regime == "offline" else "ppo"
+            other = "bc" if not self.is_online else "ppo"
             raise InputError(
                 f"{name} cannot unroll a recurrent policy (policy.memory={form.memory}). Use "
                 f"--algo {other}, or give {name} a policy.window and policy.past_actions instead."
@@ -59,6 +61,16 @@ class Spec:
         if planning and not self.plans:
             shown = " and ".join(planning)
             raise InputError(f"{name} cannot train a policy with {shown}. Use --algo bc.")
+        if self.draws_chunks and form.head != "flow":
+            raise InputError(
+                f"{name} trains a flow, and this policy has policy.head={form.head}. Leave out "
+                "policy.head and --init, or use --algo bc."
+            )
+        if form.head == "flow" and not (codec.dimensions or self.draws_chunks):
+            raise InputError(
+                "A flow head is for continuous actions; discrete choices are never averaged. "
+                "Leave policy.head out, or use --algo flow, which draws chunks of choices."
+            )
         if form.chunk > 1 and masks:
             raise InputError(
                 f"A chunk is chosen before its later masks are known, and {masks} has masks. "
@@ -96,11 +108,8 @@ def _check_form(form: Form, codec: ActionCodec) -> None:
             f"policy.execute={form.execute} takes more actions than a chunk of {form.chunk} holds. "
             f"Lower it, or set policy.chunk={form.execute} or more."
         )
-    if form.head == "flow" and not codec.dimensions:
-        raise InputError(
-            "A flow head is for continuous actions; discrete choices are never averaged. "
-            "Leave policy.head out."
-        )
+    if form.head != "flow" and form.noise != Form.noise:
+        raise InputError("policy.noise is for a flow. Use --algo flow, or leave it out.")
     if form.max_step is not None and not codec.dimensions:
         raise InputError(
             "policy.max_step limits continuous actions, and there are none. Leave it out."

@@ -1,18 +1,21 @@
 """Building a stage's parts from its resolved settings. Nothing is written until that has worked."""
 
 import dataclasses
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tutelage.buffers.demonstrations import OWN
 from tutelage.config.settings import Settings
+from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.critics import Critics
 from tutelage.nets.normalizer import Statistics
 from tutelage.parts.interfaces import reward_units_of
 from tutelage.parts.setup import Setup
+from tutelage.parts.table import standardize
 from tutelage.parts.updater import Updater
 from tutelage.run import online_parts, online_settings, plan, task
 from tutelage.run.datasets import DatasetBuilder
@@ -27,6 +30,9 @@ from tutelage.training import health
 from tutelage.training.evaluations import Evaluations
 from tutelage.training.loop import Driver, Place, Stage
 from tutelage.training.offline import OfflineDriver
+from tutelage.training.tuning import Tuning
+
+SAMPLE, SAMPLE_OF_IMAGES = 8192, 512
 
 
 class Assembly:
@@ -58,14 +64,15 @@ class Assembly:
             losses={planned.loss.name: planned.settings for planned in self._losses},
             rewards=self._reward_builder.written(),
         )
-        driver, experience = self._make_driver(state, self._first_statistics())
+        driver, experience = self._make_driver(state, self._first_statistics)
         evaluations = (
             None if resources.evaluator is None else Evaluations(resources.evaluator, self.settings)
         )
         own = resources.recordings
         watches = health.watches(self.settings, self._learner, None if own is None else own.dataset)
+        tuning = Tuning.of(resources.evaluator, self.settings, self._blueprint.form)
         self.stage = Stage(
-            self.settings, place, driver, evaluations, self.datasets, experience, watches
+            self.settings, place, driver, evaluations, self.datasets, experience, watches, tuning
         )
 
     def handover(self) -> Handover:
@@ -106,7 +113,12 @@ class Assembly:
         losses = tuple(planned.loss for planned in self._losses)
         rng = np.random.default_rng([self.settings.seed, 0])
         start = self._earlier and self._earlier.networks.actor
-        return Setup(self._blueprint, rng, losses, start, self._handed_critics)
+        sample = self._sample if OWN in self.datasets else None
+        return Setup(self._blueprint, rng, losses, start, self._handed_critics, sample)
+
+    def _sample(self) -> Batch:
+        steps = self.datasets[OWN].spread(SAMPLE_OF_IMAGES if self._images else SAMPLE)
+        return standardize(steps, self._first_statistics.normalizer())
 
     def _first_state(self) -> Any:
         """Data that is given is never ignored: if nothing reads it, a cloning loss does."""
@@ -124,6 +136,7 @@ class Assembly:
         self._losses.append(self._join("cloning", {}))
         return self._first_state()
 
+    @cached_property
     def _first_statistics(self) -> Statistics:
         fresh = self._earlier is None
         kind = self.settings.statistics or ("running" if self._online and fresh else "fixed")

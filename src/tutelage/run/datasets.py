@@ -62,7 +62,15 @@ class DatasetBuilder:
             units = action_units.settle(dataset, codec, None, display, setting)
         normalized = task.check_units(units, dataset, codec, display, env)
         thin = recordings.settings.thin
-        selection = Selection(needs, thin, discount_of(learner), reward_units_of(learner))
+        # A recurrent policy can count the steps, so for it a wait may be a part of the task.
+        clones = learner.spec.regime == "cloning" and not blueprint.form.is_recurrent
+        selection = Selection(
+            needs,
+            thin,
+            discount_of(learner),
+            reward_units_of(learner),
+            skip_idle=clones and recordings.settings.skip_idle,
+        )
         hold_out = name == OWN and self._alone and not (self._resolved.is_online or needs)
         self.datasets[name] = Demonstrations(
             recordings, blueprint, normalized, selection, hold_out, guessed and not normalized

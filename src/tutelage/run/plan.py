@@ -18,6 +18,8 @@ from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.interfaces import Explorer, Learner
 from tutelage.parts.spec import Spec
+from tutelage.store.checkpoints import Checkpoint
+from tutelage.system import files
 
 ADVERSARIAL = ("gail", "vail", "airl")
 """The presets, which --algo takes beside the learners."""
@@ -38,6 +40,14 @@ def spec_of(algo: Any) -> Spec | None:
 
 def is_online(algo: Any) -> bool:
     return (spec := spec_of(algo)) is not None and spec.is_online
+
+
+def form_of(settings: Settings) -> Form:
+    """Of the policy to be trained. One that `init` names brings its own."""
+    had = {}
+    if settings.init is not None:
+        had = Checkpoint.find(files.as_path(settings.init)).form
+    return fields.build(Form, had | settings.policy, "policy.")
 
 
 def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:

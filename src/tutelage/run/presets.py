@@ -11,9 +11,7 @@ import numpy as np
 
 from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import Settings, combine
-from tutelage.core import fields
 from tutelage.core.errors import InputError
-from tutelage.core.form import Form
 from tutelage.data.checks.fit import check_fit
 from tutelage.data.dataset import Dataset, facts
 from tutelage.data.table import all_rewards
@@ -21,10 +19,9 @@ from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
 from tutelage.learners.bc import BC
 from tutelage.run import action_bounds, action_units, plan
+from tutelage.run.cloning import choice, flow_preset
 from tutelage.run.losses import IMAGE_BATCH
 from tutelage.run.resources import Resources
-from tutelage.store.checkpoints import Checkpoint
-from tutelage.system import files
 
 MAX_CLONE_UPDATES = 10_000
 
@@ -56,6 +53,9 @@ def expand(settings: Settings, resources: Resources) -> Settings:
         resources.display.note(f"No --algo was given. {reason}")
     if settings.algo in plan.ADVERSARIAL:
         return _adversarial(settings, resources)
+    if (spec := plan.spec_of(settings.algo)) is not None and spec.draws_chunks:
+        settings = flow_preset.sized(settings, resources)
+        resources.display.note(flow_preset.described(settings))
     if settings.algo == "dagger" and resources.recordings is not None:
         return _after(settings, "bc", resources)
     return settings
@@ -83,14 +83,20 @@ def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
     if demos is None:
         if stepper is None:
             raise InputError("There is nothing to learn from. Give --data, --env or both.")
-        if _form(settings).is_recurrent:
+        if plan.form_of(settings).is_recurrent:
             return just("ppo", "there is only an environment, and the policy is recurrent")
         if _takes_replay(settings, stepper):
             return just("sac", "there is only an environment, and its actions are continuous")
         return just("ppo", "there is only an environment, and it takes any kind of action")
-    if (form := _form(settings)).chunk > 1 or form.head == "flow":
+    if (form := plan.form_of(settings)).chunk > 1 or form.head == "flow":
         return just("bc", "only cloning trains chunks and a flow head")
     unevenness = _unevenness(demos.dataset) if demos.has_actions and not form.is_recurrent else None
+    person = choice.like_a_person(demos, resources) if demos.has_actions else None
+    if person is not None and not (unevenness and _many_fail(demos.dataset)):
+        unevenness = None  # People's returns differ with their starts and their pace.
+        if why := choice.why_flow(settings, person, resources):
+            flow, reason = just("flow", why)
+            return flow, f"{reason} It remembers its chunk, so call reset() between episodes."
     if stepper is None:
         if unevenness:
             return just("iql", f"{unevenness}, and there is no environment")
@@ -117,6 +123,14 @@ def _unevenness(dataset: Dataset) -> str | None:
     if not _far_above(best, mean, dataset):
         return None
     return f"its returns are uneven ({mean:.4g} on average, and {best:.4g} at best)"
+
+
+def _many_fail(dataset: Dataset) -> bool:
+    """Whether over a quarter of the episodes never get a quarter of the way from the usual first
+    reward to the highest."""
+    rewards = [episode.rewards for episode in dataset if episode.rewards is not None]
+    first, best = np.median([each[0] for each in rewards]), np.array([r.max() for r in rewards])
+    return bool(np.mean(best - first <= (best.max() - first) / 4) > 1 / 4)
 
 
 def _better_part(dataset: Dataset) -> Dataset | None:
@@ -236,7 +250,7 @@ def _after(settings: Settings, first: str, resources: Resources) -> Settings:
     )
     stage: dict[str, Any] = {"algo": first, "learner": {key: getattr(last, key) for key in shared}}
     if first == "bc":
-        form, images = _form(settings), stepper.observations.has_images
+        form, images = plan.form_of(settings), stepper.observations.has_images
         batch_size = BC.spec.defaults(form, stepper.actions).get("batch_size", BC.batch_size)
         usual = plan.default_updates(_rows(demos), batch_size, images, form)
         stage["steps"] = min(usual, MAX_CLONE_UPDATES)
@@ -265,15 +279,7 @@ def _cloning(stepper: Stepper) -> dict[str, Any]:
 def _takes_replay(settings: Settings, stepper: Stepper) -> bool:
     """Whether TD3 and SAC, which need fewer steps than PPO, can train this policy."""
     bounded = not stepper.actions.branches and bool(stepper.actions.bounded.all())
-    return bounded and not _form(settings).is_recurrent
-
-
-def _form(settings: Settings) -> Form:
-    """Of the policy to be trained. One that `init` names brings its own."""
-    had = {}
-    if settings.init is not None:
-        had = Checkpoint.find(files.as_path(settings.init)).form
-    return fields.build(Form, had | settings.policy, "policy.")
+    return bounded and not plan.form_of(settings).is_recurrent
 
 
 def _rows(demos: Recordings) -> int:

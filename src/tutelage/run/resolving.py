@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import Settings
 from tutelage.core import registry
+from tutelage.core.actions import ActionCodec
+from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
 from tutelage.core.masks import ObservedMask
 from tutelage.data.table import has_masks
@@ -60,7 +62,9 @@ def resolve(
         blueprint = task.adopt_blueprint(settings, earlier.blueprint, env, spec.is_online, display)
 
     form, resumed = blueprint.form, isinstance(start, Checkpoint)
-    masks = _masks(blueprint, own, env, settings.seed) if form.chunk > 1 and not resumed else None
+    masks = None
+    if form.chunk > 1 and not resumed:
+        masks = source_of_masks(blueprint.observations, blueprint.actions, own, env, settings.seed)
     spec.check(type(learner).__name__, form, blueprint.actions, masks)
     _check_frozen(blueprint, earlier)
     learner = plan.suited(learner, settings, blueprint)
@@ -89,15 +93,19 @@ def _earlier_policy(
     return dataclasses.replace(settings, init=init, trunk=trunk), earlier
 
 
-def _masks(
-    blueprint: Blueprint, own: Recordings | None, env: Stepper | None, seed: int
+def source_of_masks(
+    observations: Layout,
+    actions: ActionCodec,
+    own: Recordings | None,
+    env: Stepper | None,
+    seed: int,
 ) -> str | None:
     """Where action masks come from, if there are any."""
     if own is not None and has_masks(own.dataset):
         return "the data"
-    if ObservedMask.find(blueprint.observations, blueprint.actions) is not None:
+    if ObservedMask.find(observations, actions) is not None:
         return "the observation"
-    if env is None or not blueprint.actions.branches:
+    if env is None or not actions.branches:
         return None
     env.reset(seed, 1)
     return None if env.view.mask is None else env.name

@@ -35,6 +35,7 @@ from tutelage.system.work_folder import WorkFolder
 FIXED = (
     "algo", "init", "seed", "envs", "action_units", "action_bounds", "out",
     "learner.hidden", "learner.activation", "learner.layer_norm", "learner.critic_activation",
+    "learner.width", "learner.blocks",
     "learner.reward_scale", "learner.reward_offset",
     "explore.name", "trunk.options", "trunk.shared", "trunk.frozen", "policy",
     "guard.episodes", "guard.by",
@@ -228,12 +229,12 @@ def _data_sections(values: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str
 
 
 def _go_on_as_in_format_1(values: Mapping[str, Any]) -> None:
-    """It mended no ends and left no wrapper out, and a run goes on as it began."""
+    """It mended no ends and left no steps or wrappers out, and a run goes on as it began."""
     if isinstance(env := values.get("env"), dict):
         env.setdefault("keep_normalizers", "all")
     for owner in [values, *entries_in(values)]:
         if isinstance(data := owner.get("data"), dict):
-            data["mend_ends"] = False
+            data["mend_ends"] = data["skip_idle"] = False
 
 
 def _table_of(key: str) -> str | None:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tutelage.config.settings import OF_A_STAGE, Settings, combine
+from tutelage.config.settings import OF_A_STAGE, Settings, TuningSettings, combine
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, suggest
 from tutelage.maths.reward_units import RewardUnits
@@ -107,6 +107,7 @@ def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
         stages=None,
         record=run.record and online,
         evaluation=dataclasses.replace(run.evaluation, every=every),
+        tuning=TuningSettings(),
         stop_at_return=None,
         log_every=run.log_every if alike else None,
         keep_every=0,

@@ -28,7 +28,7 @@ from tutelage.nets.normalizer import Statistics
 from tutelage.run import action_bounds
 from tutelage.system.display import Display
 
-FREE_OF_WEIGHTS = ("execute", "max_step", "sequence_length")
+FREE_OF_WEIGHTS = ("execute", "noise", "max_step", "sequence_length")
 """The policy.* settings that may differ from those of the policy to start from."""
 
 

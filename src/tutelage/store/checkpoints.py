@@ -30,6 +30,7 @@ from tutelage.data.columns import Columns
 from tutelage.data.pixels import PixelRange
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.chunk_flow import FlowSize
 from tutelage.nets.critics import Ensemble
 from tutelage.nets.layers import Layers
 from tutelage.nets.normalizer import Statistics
@@ -175,6 +176,12 @@ class Checkpoint:
         with reading(self.folder):
             return dict(self.record["policy"].get("form", {}))
 
+    @property
+    def flow_size(self) -> dict[str, Any]:
+        """The learner.* settings that a policy of `--algo flow` was built with."""
+        with reading(self.folder):
+            return dict(self.record["policy"].get("flow") or {})
+
     def policy(self, trunk: Any = None) -> Trained:
         """Rebuild the policy. A user's trunk is never imported by the name that the file gives."""
         with reading(self.folder):
@@ -213,12 +220,13 @@ class Checkpoint:
             statistics = Statistics.empty(blueprint.inputs, off=not stored["standardized"])
             reward_scale = fields.convert(stored["reward_scale"], fields.Positive, "reward_scale")
             offset, discount = map(float, stored.get("reward_offset", (0, 0)))
+            flow_size = stored.get("flow") and fields.build(FlowSize, stored["flow"])
             valued, baseline = stored["critics"], bool(stored["baseline"])
             ensemble = valued and (
                 fields.build(Layers, valued["layers"]),
                 fields.convert(valued["count"], Ensemble, "count"),
             )
-        actor = blueprint.actor(layers, rng).fitted_with(squashed, baseline, rng)
+        actor = blueprint.actor(layers, rng, flow_size).fitted_with(squashed, baseline, rng)
         critics = (
             blueprint.critics(actor, ensemble[0], ensemble[1], True, rng) if ensemble else None
         )
@@ -296,6 +304,7 @@ def _describe(trained: Trained) -> dict[str, Any]:
         "form": fields.dump(blueprint.form),
         "standardized": any(moments is not None for moments in statistics.moments),
         "layers": fields.dump(actor.body.layers),
+        "flow": actor.flow_size and fields.dump(actor.flow_size),
         "squashed": actor.spread is not None,
         "critics": critics
         and {"layers": fields.dump(critics.bodies[0].layers), "count": len(critics.bodies)},

@@ -40,6 +40,10 @@ METRICS: dict[str, dict[str, str]] = {
         "policy/weight_mean": "`iql`, `marwil`: the weight with which a step is cloned.",
         "learning_rate": "Cloning: the rate, as annealed.",
     },
+    "Tuning": {
+        "tuning/execute": "The `policy.execute` that was chosen by trial once training had ended.",
+        "tuning/noise": "The `policy.noise` that was chosen with it.",
+    },
     "Held-out episodes": {
         "held_out/loss": "Cloning's loss on the episodes that it does not train on.",
         "held_out/accuracy": "The share of their discrete choices that the policy matches.",

@@ -21,6 +21,7 @@ from tutelage.system import stopping
 from tutelage.system.display import Display
 from tutelage.training.evaluations import Evaluations
 from tutelage.training.health import Watch
+from tutelage.training.tuning import Tuning
 
 Stop: TypeAlias = Literal["steps", "time", "return", "callback"]
 
@@ -84,6 +85,7 @@ class Stage(NamedTuple):
     datasets: Datasets
     experience: Experience | None
     watches: list[Watch]
+    tuning: Tuning | None
 
 
 class Clock:
@@ -190,6 +192,8 @@ class Loop:
 
             evaluating = self._due is not None and self._due.evaluating
             self._collect(wait=evaluating)
+            if stop == "steps":
+                self._tune()
             stop = self._measure(stop)
             if self._asked_to_stop:
                 stop = self._heed_callback(stop, evaluated=evaluating)
@@ -214,6 +218,11 @@ class Loop:
 
     def _fall_due(self, evaluating: bool) -> None:
         self._due = Due(self._due.line if self._due else self._driver.take_metrics(), evaluating)
+
+    def _tune(self) -> None:
+        """Before the last evaluation. If it is interrupted, its line is still due on resuming."""
+        if (tuning := self._stage.tuning) is not None and self._due is not None:
+            self._due.line.update(tuning.run(self._driver.trained(), self._display))
 
     def _heed_callback(self, stop: Stop | None, evaluated: bool) -> Stop:
         """The run ends with an evaluation of its last policy, and no later stage begins."""
@@ -275,9 +284,9 @@ class Loop:
         reached = place.after(driver.updates, driver.env_steps)
         counts = {"updates": reached.updates, "env_steps": reached.env_steps}
         counts |= {"stage": place.number} if place.of > 1 else {}
-        return Snapshot(
-            driver.steps, driver.trained(), {"seconds": round(self.seconds, 3), **counts}
-        )
+        trained, tuning = driver.trained(), self._stage.tuning
+        trained = trained if tuning is None else tuning.applied(trained)
+        return Snapshot(driver.steps, trained, {"seconds": round(self.seconds, 3), **counts})
 
     def _save(self) -> None:
         stage, due, snapshot = self._stage, self._due, self._snapshot()

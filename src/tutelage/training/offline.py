@@ -44,7 +44,7 @@ class OfflineDriver:
         self._datasets, self._seed = datasets, seed
         self._statistics, self._normalizer = statistics, jax.device_put(statistics.normalizer())
         own, spec = datasets[OWN], learner.spec
-        score = learner.score if spec.stops_early else closeness
+        score = learner.score if spec.regime == "cloning" else closeness
         self._agreement = None if own.held_out is None else Agreement(own.held_out, score)
         self._drawn: dict[Updater, tuple[int, Indices]] = {}
         self._reward_units = reward_units_of(learner)

@@ -1,0 +1,89 @@
+"""Cloning chunks of actions by flow matching (Lipman et al., 2023; Black et al., 2024)."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+from msgspec import Meta
+
+from tutelage.core.batch import Batch
+from tutelage.core.errors import InputError
+from tutelage.core.fields import Count, Positive, Size, Weight
+from tutelage.learners.bc import BCState
+from tutelage.maths.losses import imitation
+from tutelage.nets.actor import Actor
+from tutelage.nets.chunk_flow import ChunkFlow, FlowSize
+from tutelage.nets.layers import Layers
+from tutelage.nets.prior import fit_prior
+from tutelage.nets.trained import Networks
+from tutelage.parts.context import UpdateContext
+from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
+from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
+
+WARMUP_UPDATES = 100
+
+
+@dataclass(frozen=True)
+class FlowMatching:
+    spec: ClassVar[Spec] = Spec("cloning", plans=True, draws_chunks=True)
+
+    width: Size = 256
+    """The width of the network's layers."""
+    blocks: Annotated[int, Meta(ge=0, le=32)] = 3
+    """How many residual blocks of two layers the network has."""
+    batch_size: Size = 256
+    """How many steps each update learns from."""
+    learning_rate: Positive = 2e-3
+    """The learning rate of the optimiser."""
+    anneal_updates: Count = 3000
+    """After t updates, learning rates are divided by 1 + t / `anneal_updates`."""
+    weight_decay: Weight = 0.01
+    """The strength of the optimiser's weight decay."""
+    observation_noise: Weight = 0.03
+    """The standard deviation of the noise that is added in training to the standardised
+    observation. It keeps the policy from learning its episodes by heart."""
+
+    def init(self, setup: Setup) -> BCState:
+        size = FlowSize(self.width, self.blocks)
+        if setup.start is not None and setup.start.flow_size != size:
+            raise InputError(
+                "flow can only go on from a policy that it has trained, with the same "
+                "learner.width and learner.blocks. Leave those out, or leave out --init."
+            )
+        state = setup.actor_state(Layers((), "silu"), flow_size=size)
+        if setup.start is None and setup.sample is not None:
+            prior = fit_prior(state.actor, setup.sample(), setup.blueprint.form.chunk)
+            state = eqx.tree_at(lambda state: state.actor.flow.prior, state, prior)
+        return BCState(state, state.actor)
+
+    def update(
+        self, state: BCState, batch: Batch, context: UpdateContext
+    ) -> tuple[BCState, Metrics]:
+        def loss(actor: Actor) -> tuple[Array, Metrics]:
+            error = batch.mean(_error(actor, batch, context.key, self.observation_noise))
+            return error, {"policy/loss": error}
+
+        warmup = jnp.minimum(1, (context.updates + 1) / WARMUP_UPDATES)
+        rate = self.learning_rate * warmup * annealed(context.updates, self.anneal_updates)
+        actor_state, metrics = context.update_actor(
+            Adam(rate, self.weight_decay), loss, state.actor_state, batch
+        )
+        average = averaged(state.average, actor_state.actor, context.updates)
+        return BCState(actor_state, average), metrics | {"learning_rate": rate}
+
+    def score(self, actor: Actor, batch: Batch) -> dict[str, Float[Array, " rows"]]:
+        """For held-out episodes: the loss, and how near the chunk drawn from no noise comes."""
+        measures = imitation(actor(batch.inputs, batch.mask), batch.action, "squared_error")
+        return measures | {"loss": _error(actor, batch, jax.random.key(0), 0)}
+
+    def networks(self, state: BCState) -> Networks:
+        return Networks(state.average)
+
+
+def _error(actor: Actor, batch: Batch, key: PRNGKeyArray, blur: float) -> Float[Array, " rows"]:
+    assert isinstance(actor.flow, ChunkFlow)
+    return actor.flow.error(actor.hidden(batch.inputs), batch.action, key, blur)

@@ -1,0 +1,1 @@
+"""Which clone suits some demonstrations, and how large it should be."""

@@ -1,0 +1,125 @@
+"""Whether the plan needs a flow policy, or the plain clone is good enough.
+
+Quick regressions come first, so a program's demonstrations cost no training here.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from tutelage.buffers.recordings import Recordings
+from tutelage.config.settings import Settings, TuningSettings
+from tutelage.core import tree
+from tutelage.data.checks.comparable import best_reward_mean, why_incomparable
+from tutelage.data.checks.demonstrator import Demonstrator
+from tutelage.data.dataset import Dataset
+from tutelage.envs.rules import rules_of
+from tutelage.judge.rollouts import Evaluation
+from tutelage.nets.acting import Greedy
+from tutelage.nets.trained import Trained
+from tutelage.run.assembly import Assembly
+from tutelage.run.cloning import flow_preset
+from tutelage.run.resources import Resources
+from tutelage.system import stopping
+from tutelage.training.evaluations import Evaluator
+from tutelage.training.loop import Place
+from tutelage.training.tuning import merits
+
+PLAIN_UPDATES, FLOW_UPDATES, SLICE = 5000, 1500, 50
+EPISODES, SEED = 20, 875_000
+
+SHORTFALL = 0.15
+"""By what share a clone may miss the demonstrations' level, and still be good enough."""
+
+OF_OTHER_PLANS = (
+    "init", "stages", "policy", "learner", "losses", "rewards", "explore", "guard", "tether",
+    "envs", "workers", "record", "statistics",
+)  # fmt: skip
+"""Whoever sets one of these has a learner in mind, or a policy."""
+
+
+def like_a_person(demos: Recordings, resources: Resources) -> Demonstrator | None:
+    """The measures of a demonstrator whose actions persist for reasons that neither the
+    observation nor the quality of the episode explains. Images cannot be measured so quickly."""
+    layout, codec = flow_preset.spaces_of(demos, resources)
+    if layout.has_images:
+        return None
+    shown = Demonstrator(demos.dataset, layout, codec)
+    return shown if shown.is_measurable and shown.has_intentions() else None
+
+
+def why_flow(settings: Settings, shown: Demonstrator, resources: Resources) -> str | None:
+    """What was measured, if a plain clone falls short and a flow policy promises more."""
+    demos = resources.recordings
+    assert demos is not None
+    unset = Settings()
+    if demos.streams or any(getattr(settings, k) != getattr(unset, k) for k in OF_OTHER_PLANS):
+        return None
+    settings = dataclasses.replace(settings, tuning=TuningSettings())
+    evaluator, held = resources.evaluator, demos.split(hold_out=True)[1]
+    if evaluator is None and not held:
+        return None
+    resources.display.note("The actions persist as a person's do. Trying a plain clone first.")
+    as_bc = dataclasses.replace(settings, algo="bc")
+    plain = _trained(as_bc, PLAIN_UPDATES, resources)
+    if evaluator is None:
+        share = shown.persistence_of(held, lambda episode: _actions(plain, episode.observations))
+        if share is None:
+            return None
+        return (
+            f"a plain clone's errors on held-out episodes are large, and {share:.0%} of them "
+            "persists from step to step"
+        )
+    assert resources.eval_env is not None
+    found = _tried(evaluator, plain, settings.seed)
+    shortfall = _shortfall(found, demos.dataset, rules_of(resources.eval_env).time_limit)
+    if shortfall is None:
+        return None
+    resources.display.note(f"It falls short: {shortfall}. Trying a briefly trained flow policy.")
+    as_flow = flow_preset.sized(dataclasses.replace(settings, algo="flow"), resources)
+    rival = _tried(evaluator, _trained(as_flow, FLOW_UPDATES, resources), settings.seed)
+    of_plain, of_flow = merits([[found], [rival]])
+    if of_flow.mean() <= of_plain.mean():
+        return None
+    return f"a plain clone falls short ({shortfall}), and a briefly trained flow policy does better"
+
+
+def _trained(settings: Settings, updates: int, resources: Resources) -> Trained:
+    """Nothing of it is written."""
+    driver = Assembly(
+        dataclasses.replace(settings, steps=updates), resources, Place(), None
+    ).stage.driver
+    while driver.steps < updates:
+        stopping.check()
+        driver.advance(min(updates, driver.steps + SLICE))
+    return driver.trained()
+
+
+def _tried(evaluator: Evaluator, trained: Trained, seed: int) -> Evaluation:
+    evaluator.start(trained, EPISODES, SEED + seed)
+    found = evaluator.result(wait=True)
+    assert found is not None
+    return found
+
+
+def _actions(trained: Trained, observations: tree.Tree) -> tree.Tree:
+    return Greedy.of(trained)(observations, None)
+
+
+def _shortfall(found: Evaluation, dataset: Dataset, time_limit: int | None) -> str | None:
+    """None if the clone is good enough. Recordings do not say which of their episodes succeeded."""
+    if found.success_rate is not None and found.success_rate >= 1 - SHORTFALL:
+        return None
+    if (returns := dataset.returns) is None:
+        if found.success_rate is None:
+            return "the demonstrations have no rewards that would show it to be good enough"
+        return f"it succeeds in {found.success_rate:.0%} of {found.episodes} episodes"
+    if why_incomparable(dataset, time_limit) is None:
+        name, ours, theirs, origin = "return", found.return_mean, returns.mean(), 0.0
+    else:
+        name, ours = "mean best reward", found.best_reward_mean or 0.0
+        theirs = best_reward_mean(dataset)
+        origin = float(np.mean([e.rewards[0] for e in dataset if e.rewards is not None]))
+    if ours >= theirs - SHORTFALL * abs(theirs - origin):
+        return None
+    return f"its {name} is {ours:.3g}, and the demonstrations' is {theirs:.3g}"

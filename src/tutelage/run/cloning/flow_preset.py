@@ -1,0 +1,117 @@
+"""The settings of `--algo flow` that follow from the data. What the user sets wins."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from tutelage.buffers.recordings import Recordings
+from tutelage.config.settings import Settings, combine
+from tutelage.core import fields
+from tutelage.core.actions import ActionCodec
+from tutelage.core.conform import Layout
+from tutelage.core.errors import InputError
+from tutelage.core.form import Form
+from tutelage.core.words import counted
+from tutelage.data.checks import fit
+from tutelage.data.checks.demonstrator import Demonstrator
+from tutelage.learners.flow import FlowMatching
+from tutelage.run import plan, resolving
+from tutelage.run.losses import IMAGE_BATCH
+from tutelage.run.resources import Resources
+from tutelage.store.checkpoints import Checkpoint
+from tutelage.system import files
+
+CHUNKS = (32, 16, 8, 4, 2)
+
+MOST_NUMBERS = 512
+"""In a chunk. More would cost more than all the rest of the network."""
+
+PASSES, FEWEST_UPDATES, MOST_UPDATES = 80, 3000, 50_000
+"""With many more passes a policy learns its episodes by heart, and gets stuck outside them."""
+
+NOISES = (0.6, 0.3, 1.0)
+"""The first is for when there is no environment to try them in."""
+
+MOTION = 0.2
+"""The share of the error that a second observation must remove. A policy that sees its own motion
+learns to go on as it is, and so pauses for ever where the demonstrator paused at all."""
+
+
+def sized(settings: Settings, resources: Resources) -> Settings:
+    if (demos := resources.recordings) is None:
+        raise InputError("flow learns from recordings. Give them with --data.")
+    demos.require_actions("flow")
+    layout, codec = spaces_of(demos, resources)
+    rows = (demos.dataset.steps + demos.unread_steps) // demos.settings.thin
+    if settings.init is None:
+        policy = _policy(settings, demos, layout, codec, resources)
+        learner = {"width": 128 if rows < 2000 else 256 if rows < 200_000 else 512}
+    else:
+        start = Checkpoint.find(files.as_path(settings.init))
+        policy, learner = start.form, start.flow_size
+    if layout.has_images:
+        learner["batch_size"] = IMAGE_BATCH
+    parts = combine(
+        {"policy": policy, "learner": learner},
+        {"policy": settings.policy, "learner": settings.learner},
+    )
+    form, tuning = fields.build(Form, parts["policy"], "policy."), settings.tuning
+    if resources.eval_env is not None and settings.evaluation.every != 0:
+        shares = sorted({max(1, form.chunk // n) for n in (1, 2, 4)})
+        executes = [] if settings.policy.get("execute") or form.chunk == 1 else shares
+        noises = [] if "noise" in settings.policy else list(NOISES)
+        tuning = dataclasses.replace(
+            tuning, execute=tuning.execute or executes, noise=tuning.noise or noises
+        )
+    batch_size = plan.make_learner(dataclasses.replace(settings, **parts), None).batch_size
+    passes = 100 * round(PASSES * rows / max(batch_size, FlowMatching.batch_size) / 100)
+    steps = settings.steps or settings.own_steps or min(max(passes, FEWEST_UPDATES), MOST_UPDATES)
+    return dataclasses.replace(settings, **parts, tuning=tuning, steps=steps)
+
+
+def described(settings: Settings) -> str:
+    form, tuning = plan.form_of(settings), settings.tuning
+    text = (
+        f"The flow policy sees {counted(form.window, 'observation')} and draws "
+        f"{counted(form.chunk, 'action')} at once. It learns for {settings.steps:,} updates."
+    )
+    if tuning.episodes != 0 and (tuning.execute or tuning.noise):
+        return f"{text} How it acts is then chosen by trial."
+    return f"{text} It takes {form.actions_taken} of them, with its noise scaled by {form.noise:g}."
+
+
+def spaces_of(demos: Recordings, resources: Resources) -> tuple[Layout, ActionCodec]:
+    if (env := resources.eval_env) is not None:
+        fit.check_fit(demos.dataset, env.observations, env.actions, env.name)
+        return env.observations, env.actions
+    dataset = demos.dataset
+    assert dataset.action_space is not None
+    return Layout(dataset.observation_space, "observation"), ActionCodec(dataset.action_space)
+
+
+def _policy(
+    settings: Settings, demos: Recordings, layout: Layout, codec: ActionCodec, resources: Resources
+) -> dict[str, Any]:
+    given = fields.build(Form, settings.policy, "policy.")
+    shown = Demonstrator(demos.dataset, layout, codec)
+    chunk = given.chunk
+    if "chunk" not in settings.policy:
+        masks = resolving.source_of_masks(layout, codec, demos, resources.eval_env, settings.seed)
+        chunk = max(1 if masks else _chunk(shown, demos, codec), given.execute or 1)
+    sees_motion = not layout.has_images and shown.is_measurable and shown.is_unexplained
+    return {
+        "head": "flow",
+        "window": 2 if sees_motion and shown.gain_from_motion() > MOTION else 1,
+        "chunk": chunk,
+        "execute": chunk // 2 or None,
+        "noise": NOISES[0],
+    }
+
+
+def _chunk(shown: Demonstrator, demos: Recordings, codec: ActionCodec) -> int:
+    """The longest whose first half is one movement, and of which an episode holds four."""
+    length = np.median([len(episode) for episode in demos.dataset])
+    longest = min(length / 4, MOST_NUMBERS / (codec.dimensions + sum(codec.branches)))
+    fitting = (n for n in CHUNKS if n <= longest and shown.correlation_of_actions(n // 2) > 0.5)
+    return next(fitting, 1)

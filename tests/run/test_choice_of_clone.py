@@ -1,0 +1,130 @@
+"""The plan takes a flow policy only where it has measured that a plain clone falls short."""
+
+import numpy as np
+import pytest
+from people import Detour, detours, idling
+
+import tutelage
+from tutelage.core.actions import ActionCodec
+from tutelage.core.conform import Layout
+from tutelage.data.checks.demonstrator import Demonstrator
+from tutelage.data.checks.pauses import idle_start
+from tutelage.run.cloning import choice
+
+pytestmark = pytest.mark.usefixtures("here")
+
+
+def acting(policy, episodes=40, steps=150):
+    """`policy` gives an episode's actions and reward from its number, its observations, and a
+    smooth signal that those do not show."""
+    rng, made = np.random.default_rng(0), []
+    for number in range(episodes):
+        waves = np.arange(steps + 1)[:, None] * rng.uniform(0.05, 0.15, 3) + rng.uniform(0, 7, 3)
+        seen, hidden = np.sin(waves[:, :2]), np.sin(waves[:-1, 2])
+        done, reward = policy(number, seen[:-1], hidden, rng)
+        rewards = reward * np.linspace(0, 1, steps)
+        made.append(tutelage.Episode(seen, done[:, None], rewards, truncated=True))
+    return tutelage.Dataset(made)
+
+
+def person(number, seen, hidden, rng):
+    return seen[:, 0] + 0.5 * hidden, 1 + 9 * (number % 10 == 0) * rng.uniform(0.1, 0.2)
+
+
+PROGRAMS = {
+    "linear": lambda n, seen, hidden, rng: (seen[:, 0], 1),
+    "smooth": lambda n, seen, hidden, rng: (np.tanh(3 * seen[:, 0] * seen[:, 1]), 1),
+    "noisy": lambda n, seen, hidden, rng: (seen[:, 0] + rng.normal(size=len(seen)), 1),
+    "good and bad": lambda n, seen, hidden, rng: (seen[:, n % 3 // 2], 1 + n % 3 // 2),
+}
+
+
+def has_intentions(data):
+    spaces = Layout(data.observation_space, "observation"), ActionCodec(data.action_space)
+    return Demonstrator(data, *spaces).has_intentions()
+
+
+def test_only_what_persists_unexplained_counts_as_an_intention():
+    assert has_intentions(acting(person))
+    assert [name for name, program in PROGRAMS.items() if has_intentions(acting(program))] == []
+
+
+def test_real_people_are_told_from_real_programs(samples):
+    people = ["human/pusht_keypoints.npz", "human/door.npz"]
+    programs = [f"mujoco/{task}_demos.npz" for task in ("hopper", "halfcheetah", "walker2d")]
+    programs += ["rllib_json/pendulum_medium_sac_50eps.zip", "rllib_json/cartpole_large.json"]
+    assert [f for f in people + programs if has_intentions(tutelage.read(samples / f))] == people
+
+
+@pytest.fixture
+def chosen(monkeypatch, capsys):
+    monkeypatch.setattr(choice, "PLAIN_UPDATES", 1000)
+    monkeypatch.setattr(choice, "FLOW_UPDATES", 300)
+
+    def reason(data, **keywords):
+        tutelage.train(data=data, steps=2, **keywords)
+        return capsys.readouterr().err
+
+    return reason
+
+
+def test_without_a_simulator_held_out_errors_decide(chosen):
+    assert "Choosing flow, since a plain clone's errors on held-out" in chosen(acting(person))
+    assert "Choosing iql" in chosen(acting(PROGRAMS["good and bad"]))
+    said = chosen(acting(PROGRAMS["smooth"]))
+    assert "Choosing bc" in said
+    assert "Trying" not in said
+
+
+def test_a_person_whose_episodes_often_fail_is_not_cloned(chosen):
+    def failing(number, *more):
+        return person(number, *more)[0], number % 2
+
+    assert "Choosing iql" in chosen(acting(failing))
+
+
+def test_whoever_sets_a_learners_settings_gets_that_learner(chosen):
+    assert "Choosing bc" in chosen(acting(person), settings={"learner.hidden": [8]})
+
+
+class Easy(Detour):
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, info | {"is_success": True}
+
+
+def test_with_a_simulator_a_trial_decides(chosen):
+    data = detours("continuous")
+    said = chosen(data, env=Detour)
+    assert "Choosing flow, since a plain clone falls short (its return is 0, and the" in said
+    said = chosen(data, env=Easy)
+    assert "Trying a plain clone" in said
+    assert "Cloning first" in said
+
+
+def episode(seen, done):
+    return tutelage.Episode(np.float32(seen)[:, None], np.float32(done)[:, None])
+
+
+WAITS, MOVES = [0] * 40, list(range(1, 21))
+
+
+@pytest.mark.parametrize(
+    ("seen", "done", "idle"),
+    [
+        ([*WAITS, 0, *MOVES], [*WAITS, *MOVES], 40),
+        ([9, 4, *WAITS[2:], 0, *MOVES], [*WAITS, *MOVES], 40),  # The scene comes to rest.
+        ([*WAITS, 5, *MOVES], [*WAITS, *MOVES], 0),  # It answers a signal.
+        ([*WAITS[4:], *[5] * 5, *MOVES], [*WAITS, *MOVES], 0),  # And takes a moment to.
+        (list(range(61)), [*WAITS, *MOVES], 0),  # It watches something come nearer.
+        ([0, *WAITS], WAITS, 0),
+        ([0, 0, 0, *MOVES], [0, 0, *MOVES], 0),
+    ],
+)
+def test_a_start_is_idle_only_if_nothing_is_waited_for(seen, done, idle):
+    assert idle_start(episode(seen, done)) == idle
+
+
+def test_jitter_does_not_hide_an_idle_start():
+    moving = tutelage.Dataset([episode([0, *MOVES], [0, *MOVES[:-1]])])
+    assert idle_start(idling(moving, 100, jitter=0.1)[0]) == pytest.approx(101, abs=1)
