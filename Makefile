@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 EVERYTHING := ".[dev,envpool,export,keyboard,mujoco,ray,report,tensorboard,video]"
+# It would bring pygame, which overwrites the files of pygame-ce. The extra `dev` has the rest.
+PUSHT := -m pip install --quiet --no-deps gym-pusht==0.1.8
 PYTEST ?= --numprocesses 2
 LOWEST ?= .venv-lowest
 NEWEST ?= .venv-newest
@@ -42,11 +44,13 @@ test-quick: $(VENV)/.dev
 test-lowest: | $(LOWEST)/bin/python
 	grep -oE '"[a-z][^"]*>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(LOWEST)/pins.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/pins.txt --editable $(EVERYTHING)
+	$(LOWEST)/bin/python $(PUSHT)
 	$(LOWEST)/bin/python -m pytest $(PYTEST)
 
 # What pip picks today. The newest JAX needs a recent Python: make test-newest PYTHON=python3.14
 test-newest: | $(NEWEST)/bin/python
 	$(NEWEST)/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable $(EVERYTHING)
+	$(NEWEST)/bin/python $(PUSHT)
 	$(NEWEST)/bin/python -m pytest $(PYTEST)
 
 lint: $(VENV)/.dev
@@ -71,4 +75,5 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) $(EVERYTHING)
+	$(BIN)/python $(PUSHT)
 	@touch $@ $(VENV)/.base

@@ -16,7 +16,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(python|console|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 """A block that starts Ray must not run here, outside a network namespace. It opts out with a second
 word after its language, as in ```console ray."""
-ELSEWHERE = ("controllers.py", "forks.py", "tune.py")  # Other tests use them.
+# Other tests use these.
+ELSEWHERE = ("control_loop.py", "controllers.py", "forks.py", "pusht.py", "tune.py")
 PROGRAMS = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples" / n for n in ELSEWHERE})
 
 

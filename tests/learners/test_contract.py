@@ -17,6 +17,7 @@ CONTINUOUS, DISCRETE = (
 )
 CLAIMS = {
     "bc": list(toys.SPACES),
+    "flow": ["scalars", "binary", "images", "mixed"],
     "pg": list(toys.SPACES),
     "ppo": list(toys.SPACES),
     "ddpg": ["matrices"],  # It is TD3 with other defaults.

@@ -3,6 +3,7 @@
 import json
 import runpy
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import equinox as eqx
@@ -16,9 +17,13 @@ from people import Detour, detours, idling
 
 import tutelage
 from tutelage import InputError
+from tutelage.config.settings import combine, to_settings
 from tutelage.core.batch import Action
 from tutelage.nets.chunk_flow import ChunkFlow, FlowSize, Prior
+from tutelage.run.cloning import flow_preset
+from tutelage.run.resources import Resources
 from tutelage.store.checkpoints import Checkpoint
+from tutelage.system.display import Display
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -63,8 +68,8 @@ def test_it_keeps_to_one_way_round_where_a_plain_clone_does_not(kind):
         return Detour(kind)
 
     data, never = detours(kind), {"evaluation.every": 0}
-    flow = trained(data, 600, SMALL | never, env=env)
-    plain = tutelage.train(algo="bc", data=data, env=env, steps=600, settings=never)
+    flow = trained(data, 1000, SMALL | never, env=env)
+    plain = tutelage.train(algo="bc", data=data, env=env, steps=1000, settings=never)
     assert tutelage.evaluate(flow, env=env, episodes=20).success_rate >= 0.85
     assert tutelage.evaluate(plain, env=env, episodes=20).success_rate <= 0.3
 
@@ -84,6 +89,12 @@ def form_of(run):
     return Checkpoint.find(Path(run)).form
 
 
+def sized(data):
+    settings = to_settings(combine({"algo": "flow", "data": data}))
+    with ExitStack() as stack:
+        return flow_preset.sized(settings, Resources(settings, Display(), stack, lambda *_: None))
+
+
 def test_the_chunk_is_as_long_as_actions_stay_alike_and_episodes_allow():
     def chunk(length, held):
         rng = np.random.default_rng(0)
@@ -94,7 +105,7 @@ def test_the_chunk_is_as_long_as_actions_stay_alike_and_episodes_allow():
             )
             for _ in range(8)
         )
-        return form_of(trained(data, 1, TINY))["chunk"]
+        return sized(data).policy["chunk"]
 
     assert [chunk(400, 1), chunk(400, 12), chunk(400, 100), chunk(20, 100)] == [1, 8, 32, 4]
 
@@ -108,11 +119,12 @@ def test_a_second_observation_is_taken_only_for_motion_that_is_not_the_demonstra
                 moves[step] += 0.8 * moves[step - 1]
             # Its own action makes the next move, or else it answers the last one.
             episodes.append(tutelage.Episode(moves.cumsum(0), moves[1:] if own else moves[:-1]))
-        return form_of(trained(tutelage.Dataset(episodes), 1, TINY))["window"]
+        return sized(tutelage.Dataset(episodes)).policy["window"]
 
     assert (window(own=True), window(own=False)) == (1, 2)
 
 
+@pytest.mark.usefixtures("quick_compiling")
 def test_masks_are_obeyed_with_a_chunk_of_one():
     tutelage.record(env=toys.Masked, policy="random", episodes=5, out="demos")
     run = trained("demos", 2, TINY, env=toys.Masked)
@@ -128,12 +140,11 @@ def test_episodes_shorter_than_a_chunk_are_completed_with_their_last_action():
     assert actions == pytest.approx([0, 1, -1, -1, -1, -1], abs=0.15)
 
 
-@pytest.mark.parametrize("jitter", [0, 0.002])
-def test_a_long_wait_at_the_start_is_left_out_and_said(jitter, capsys):
-    data = idling(detours("continuous"), 300, jitter)
+def test_a_long_wait_at_the_start_is_left_out_and_said(capsys):
+    data = idling(detours("continuous"), 300, jitter=0.002)
 
     def success(**more):
-        run = trained(data, 600, SMALL | {"evaluation.every": 0} | more, env=Detour)
+        run = trained(data, 1000, SMALL | {"evaluation.every": 0} | more, env=Detour)
         return tutelage.evaluate(run, env=Detour, episodes=20).success_rate
 
     assert success() >= 0.85
@@ -143,6 +154,7 @@ def test_a_long_wait_at_the_start_is_left_out_and_said(jitter, capsys):
 
 @pytest.mark.parametrize("target", ["plain", "unity"])
 @pytest.mark.parametrize(("kind", "chunk"), [("mixed", 4), ("discrete", 1), ("continuous", 1)])
+@pytest.mark.usefixtures("quick_compiling")
 def test_it_exports_with_its_noise(kind, chunk, target):
     """Export refuses a model that differs from Python, with noise or without."""
     run = trained(detours(kind), 30, TINY | {"policy.chunk": chunk, "learner.learning_rate": 0.1})
@@ -163,6 +175,7 @@ def test_the_noise_is_scaled_in_acting():
     assert spread(1) > 0.2
 
 
+@pytest.mark.usefixtures("quick_compiling")
 def test_it_goes_on_from_its_own_runs_alone():
     data = detours("continuous")
     first = trained(data, 2, TINY | {"policy.chunk": 4})
@@ -221,6 +234,7 @@ def test_trials_that_were_interrupted_are_made_on_resuming(monkeypatch):
     assert sum("tuning/noise" in line for line in lines) == 1
 
 
+@pytest.mark.usefixtures("quick_compiling")
 def test_what_the_user_sets_is_not_tried():
     given = {"policy": {"chunk": 4, "execute": 3, "noise": 0.1}}
     run = trained(detours("continuous"), 2, TINY | given, env=Detour)

@@ -11,7 +11,7 @@ from tutelage.data.checks.demonstrator import Demonstrator
 from tutelage.data.checks.pauses import idle_start
 from tutelage.run.cloning import choice
 
-pytestmark = pytest.mark.usefixtures("here")
+pytestmark = pytest.mark.usefixtures("here", "quick_compiling")
 
 
 def acting(policy, episodes=40, steps=150):
@@ -114,6 +114,7 @@ WAITS, MOVES = [0] * 40, list(range(1, 21))
     [
         ([*WAITS, 0, *MOVES], [*WAITS, *MOVES], 40),
         ([9, 4, *WAITS[2:], 0, *MOVES], [*WAITS, *MOVES], 40),  # The scene comes to rest.
+        ([*WAITS, 0, *[9] * 20], [*WAITS, *(n**3 for n in MOVES)], 40),  # It sets off gently.
         ([*WAITS, 5, *MOVES], [*WAITS, *MOVES], 0),  # It answers a signal.
         ([*WAITS[4:], *[5] * 5, *MOVES], [*WAITS, *MOVES], 0),  # And takes a moment to.
         (list(range(61)), [*WAITS, *MOVES], 0),  # It watches something come nearer.
@@ -126,5 +127,5 @@ def test_a_start_is_idle_only_if_nothing_is_waited_for(seen, done, idle):
 
 
 def test_jitter_does_not_hide_an_idle_start():
-    moving = tutelage.Dataset([episode([0, *MOVES], [0, *MOVES[:-1]])])
+    moving = tutelage.Dataset([episode([0, 0, *MOVES[:-1]], [0, *MOVES[:-1]])])
     assert idle_start(idling(moving, 100, jitter=0.1)[0]) == pytest.approx(101, abs=1)

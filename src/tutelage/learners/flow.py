@@ -15,7 +15,7 @@ from tutelage.core.fields import Count, Positive, Size, Weight
 from tutelage.learners.bc import BCState
 from tutelage.maths.losses import imitation
 from tutelage.nets.actor import Actor
-from tutelage.nets.chunk_flow import ChunkFlow, FlowSize
+from tutelage.nets.chunk_flow import FlowSize
 from tutelage.nets.layers import Layers
 from tutelage.nets.prior import fit_prior
 from tutelage.nets.trained import Networks
@@ -43,9 +43,6 @@ class FlowMatching:
     """After t updates, learning rates are divided by 1 + t / `anneal_updates`."""
     weight_decay: Weight = 0.01
     """The strength of the optimiser's weight decay."""
-    observation_noise: Weight = 0.03
-    """The standard deviation of the noise that is added in training to the standardised
-    observation. It keeps the policy from learning its episodes by heart."""
 
     def init(self, setup: Setup) -> BCState:
         size = FlowSize(self.width, self.blocks)
@@ -64,7 +61,7 @@ class FlowMatching:
         self, state: BCState, batch: Batch, context: UpdateContext
     ) -> tuple[BCState, Metrics]:
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            error = batch.mean(_error(actor, batch, context.key, self.observation_noise))
+            error = batch.mean(_error(actor, batch, context.key))
             return error, {"policy/loss": error}
 
         warmup = jnp.minimum(1, (context.updates + 1) / WARMUP_UPDATES)
@@ -78,12 +75,12 @@ class FlowMatching:
     def score(self, actor: Actor, batch: Batch) -> dict[str, Float[Array, " rows"]]:
         """For held-out episodes: the loss, and how near the chunk drawn from no noise comes."""
         measures = imitation(actor(batch.inputs, batch.mask), batch.action, "squared_error")
-        return measures | {"loss": _error(actor, batch, jax.random.key(0), 0)}
+        return measures | {"loss": _error(actor, batch, jax.random.key(0))}
 
     def networks(self, state: BCState) -> Networks:
         return Networks(state.average)
 
 
-def _error(actor: Actor, batch: Batch, key: PRNGKeyArray, blur: float) -> Float[Array, " rows"]:
-    assert isinstance(actor.flow, ChunkFlow)
-    return actor.flow.error(actor.hidden(batch.inputs), batch.action, key, blur)
+def _error(actor: Actor, batch: Batch, key: PRNGKeyArray) -> Float[Array, " rows"]:
+    assert actor.flow is not None
+    return actor.flow.error(actor.hidden(batch.inputs), batch.action, key)

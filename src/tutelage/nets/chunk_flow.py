@@ -102,17 +102,10 @@ class ChunkFlow(eqx.Module):
         return (self.last(_rms_norm(hidden)) - x) / (1 - time)
 
     def error(
-        self,
-        features: Float[Array, "rows features"],
-        chunk: Action,
-        key: PRNGKeyArray,
-        blur: float = 0.0,
+        self, features: Float[Array, "rows features"], chunk: Action, key: PRNGKeyArray
     ) -> Float[Array, " rows"]:
-        """Only up to the time at which the last of Euler's steps begins. The network's features get
-        noise of the size `blur`. The prior's do not, or the actions would come to have it too."""
+        """Only up to the time at which the last of Euler's steps begins."""
         left = (self.numbers(chunk) - self.prior.guess(features)) / self.prior.scale[None]
-        if blur:
-            features += blur * jax.random.normal(jax.random.fold_in(key, 2), features.shape)
         return matching_error(self.velocity, features, left, key, latest=1 - 1 / STEPS)
 
     def __call__(

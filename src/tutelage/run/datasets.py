@@ -2,6 +2,7 @@
 
 from tutelage.buffers.demonstrations import OWN, Datasets, Demonstrations
 from tutelage.buffers.recordings import Recordings
+from tutelage.config.settings import DataSettings
 from tutelage.core.batch import Need
 from tutelage.data.dataset import ActionUnits
 from tutelage.data.table import Selection
@@ -72,6 +73,9 @@ class DatasetBuilder:
             skip_idle=clones and recordings.settings.skip_idle,
         )
         hold_out = name == OWN and self._alone and not (self._resolved.is_online or needs)
+        if learner.spec.draws_chunks and env is not None and settings.evaluation.every != 0:
+            # It does not stop early, and the environment judges it better than held-out steps.
+            hold_out &= settings.data.held_out != DataSettings.held_out
         self.datasets[name] = Demonstrations(
             recordings, blueprint, normalized, selection, hold_out, guessed and not normalized
         )

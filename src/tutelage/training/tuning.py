@@ -66,7 +66,9 @@ class Tuning:
         left, episodes, played = list(trials), self._episodes, 0
         first = best = left[0]
         while len(left) > 1:
-            display.note(f"Trying {len(left)} ways to act, for {counted(episodes, 'episode')} each.")
+            display.note(
+                f"Trying {len(left)} ways to act, for {counted(episodes, 'episode')} each."
+            )
             for form in left:
                 seed = self._seed + SEED_STRIDE * played
                 self._evaluator.start(_with_form(trained, form), episodes, seed)

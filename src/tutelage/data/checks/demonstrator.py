@@ -34,7 +34,7 @@ LAGS = (1, 2, 3, 4)
 PERSISTENT = 0.2
 """The share of an error that must last over those lags for it to count as an intention."""
 
-UNEXPLAINED = 0.5
+UNEXPLAINED = 1 / 3
 """A nonlinear fit to a program's actions leaves less than this share of a linear one's error."""
 
 

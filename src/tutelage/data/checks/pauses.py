@@ -17,7 +17,7 @@ SHORTEST = 8
 
 STILL, JITTER = 0.02, 6
 """A number counts as unchanged within this share of its range over the episode, or within so many
-times its usual change from step to step while waiting."""
+times its jitter while waiting."""
 
 MOST_COLUMNS = 1024
 
@@ -30,26 +30,29 @@ def idle_start(episode: Episode) -> int:
     if episode.actions is None or len(episode) <= SHORTEST + 1:
         return 0
     done = _columns(episode.actions, len(episode))
-    begins = int(_strays(done, done[0], done[:SHORTEST]).argmax())
-    if begins <= SHORTEST:
+    if (np.ptp(done[:SHORTEST], axis=0) > np.ptp(done, axis=0) / 2).all():
+        return 0  # As in most episodes, and at a fraction of the cost.
+    away, jitter = np.abs(done - np.median(done[:SHORTEST], axis=0)), _jitter(done[:SHORTEST])
+    moving = int((away > _room(done, jitter)).any(axis=1).argmax())
+    # A movement begins gently, some steps before it is beyond doubt.
+    resting = np.flatnonzero((away[:moving] <= JITTER / 2 * jitter).all(axis=1))
+    if not len(resting) or (begins := int(resting[-1]) + 1) <= SHORTEST:
         return 0
     seen = _columns(episode.observations, len(episode))
-    changed = np.flatnonzero(_strays(seen, seen[begins], seen[:begins])[:begins])
+    strays = np.abs(seen[:begins] - seen[begins]) > _room(seen, _jitter(seen[:begins]))
     # A scene may take the first few steps to come to rest.
-    settled = not len(changed) or changed[-1] < begins // 4
-    return begins if settled else 0
+    return 0 if strays[begins // 4 :].any() else begins
 
 
-def _strays(
-    values: Float[np.ndarray, "steps columns"],
-    origin: Float[np.ndarray, " columns"],
-    waiting: Float[np.ndarray, "some columns"],
-) -> np.ndarray:
-    """The steps at which some number has left its origin. Whatever moves steadily while waiting,
-    as a falling ball or a clock does, has no jitter."""
-    jitter = np.median(np.abs(np.diff(waiting, 2, axis=0)), axis=0)
-    room = np.maximum(STILL * np.ptp(values, axis=0), JITTER * jitter)
-    return np.asarray((np.abs(values - origin) > room).any(axis=1))
+def _jitter(waiting: Float[np.ndarray, "steps columns"]) -> Float[np.ndarray, " columns"]:
+    """Whatever moves steadily, as a rolling ball or a clock does, has none."""
+    return np.asarray(np.median(np.abs(np.diff(waiting, 2, axis=0)), axis=0))
+
+
+def _room(
+    values: Float[np.ndarray, "steps columns"], jitter: Float[np.ndarray, " columns"]
+) -> Float[np.ndarray, " columns"]:
+    return np.asarray(np.maximum(STILL * np.ptp(values, axis=0), JITTER * jitter))
 
 
 def _columns(values: Tree, steps: int) -> Float[np.ndarray, "steps columns"]:

@@ -85,10 +85,11 @@ def why_flow(settings: Settings, shown: Demonstrator, resources: Resources) -> s
 
 
 def _trained(settings: Settings, updates: int, resources: Resources) -> Trained:
-    """Nothing of it is written."""
-    driver = Assembly(
-        dataclasses.replace(settings, steps=updates), resources, Place(), None
-    ).stage.driver
+    """Nothing of it is written. With an environment it learns as a first stage would, from all
+    the episodes."""
+    place = Place(of=1 if resources.evaluator is None else 2)
+    brief = dataclasses.replace(settings, steps=updates)
+    driver = Assembly(brief, resources, place, None).stage.driver
     while driver.steps < updates:
         stopping.check()
         driver.advance(min(updates, driver.steps + SLICE))

@@ -27,11 +27,14 @@ CHUNKS = (32, 16, 8, 4, 2)
 MOST_NUMBERS = 512
 """In a chunk. More would cost more than all the rest of the network."""
 
-PASSES, FEWEST_UPDATES, MOST_UPDATES = 80, 3000, 50_000
+PASSES, FEWEST_UPDATES, MOST_UPDATES = 60, 3000, 50_000
 """With many more passes a policy learns its episodes by heart, and gets stuck outside them."""
 
 NOISES = (0.6, 0.3, 1.0)
 """The first is for when there is no environment to try them in."""
+
+MOVED_ON = 0.87
+"""The correlation of actions that have changed by half their standard deviation."""
 
 MOTION = 0.2
 """The share of the error that a second observation must remove. A policy that sees its own motion
@@ -58,8 +61,7 @@ def sized(settings: Settings, resources: Resources) -> Settings:
     )
     form, tuning = fields.build(Form, parts["policy"], "policy."), settings.tuning
     if resources.eval_env is not None and settings.evaluation.every != 0:
-        shares = sorted({max(1, form.chunk // n) for n in (1, 2, 4)})
-        executes = [] if settings.policy.get("execute") or form.chunk == 1 else shares
+        executes = [] if settings.policy.get("execute") or form.chunk == 1 else _shares(form.chunk)
         noises = [] if "noise" in settings.policy else list(NOISES)
         tuning = dataclasses.replace(
             tuning, execute=tuning.execute or executes, noise=tuning.noise or noises
@@ -104,7 +106,7 @@ def _policy(
         "head": "flow",
         "window": 2 if sees_motion and shown.gain_from_motion() > MOTION else 1,
         "chunk": chunk,
-        "execute": chunk // 2 or None,
+        "execute": _execute(shown, chunk) if chunk > 1 else None,
         "noise": NOISES[0],
     }
 
@@ -115,3 +117,15 @@ def _chunk(shown: Demonstrator, demos: Recordings, codec: ActionCodec) -> int:
     longest = min(length / 4, MOST_NUMBERS / (codec.dimensions + sum(codec.branches)))
     fitting = (n for n in CHUNKS if n <= longest and shown.correlation_of_actions(n // 2) > 0.5)
     return next(fitting, 1)
+
+
+def _execute(shown: Demonstrator, chunk: int) -> int:
+    """As many actions as it takes for the demonstrator to have moved on. A policy that decides
+    more often than that dithers, and seldom gets out of a pause."""
+    alike = MOVED_ON * shown.correlation_of_actions(1)  # White noise is gone after one step.
+    shares = (n for n in _shares(chunk) if shown.correlation_of_actions(n) < alike)
+    return next(shares, chunk)
+
+
+def _shares(chunk: int) -> list[int]:
+    return sorted({max(1, chunk // n) for n in (1, 2, 4)})
