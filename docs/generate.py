@@ -35,6 +35,7 @@ SECTIONS = {
     "data": "../data/data.md",
     "env": "../runs/runs.md#settings",
     "evaluation": "../runs/runs.md#evaluation",
+    "tuning": "../people/people.md#trials-in-a-simulator",
     "cluster": "../scaling/cluster.md",
     "trunk": "../cloning.md#a-trunk-of-your-own",
     "policy": "../cloning.md#demonstrations-as-people-give-them",

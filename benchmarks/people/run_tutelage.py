@@ -1,6 +1,6 @@
 """People's demonstrations with default settings: one line of JSON for each run.
 
-    python benchmarks/people/run_tutelage.py ROW... [--seeds 1 2 3] [--steps N]
+    python benchmarks/people/run_tutelage.py ROW... [--seeds 4 5 6] [--steps N]
 
 It needs gym-pusht and gymnasium-robotics, and reads the recordings from TUTELAGE_SAMPLES. The
 seconds are those of the whole call to `train`, with reading, choosing, compiling and trials.
@@ -82,7 +82,7 @@ ROWS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="+", choices=ROWS)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[4, 5, 6])
     parser.add_argument("--steps", type=int, help="updates, in place of the default")
     arguments = parser.parse_args()
     for row in arguments.rows:

@@ -18,7 +18,8 @@ from people import Detour, detours, idling
 import tutelage
 from tutelage import InputError
 from tutelage.config.settings import combine, to_settings
-from tutelage.core.batch import Action
+from tutelage.core.batch import Action, Batch, History
+from tutelage.learners.flow import _with_past_hidden
 from tutelage.nets.chunk_flow import ChunkFlow, FlowSize, Prior
 from tutelage.run.cloning import flow_preset
 from tutelage.run.resources import Resources
@@ -110,18 +111,26 @@ def test_the_chunk_is_as_long_as_actions_stay_alike_and_episodes_allow():
     assert [chunk(400, 1), chunk(400, 12), chunk(400, 100), chunk(20, 100)] == [1, 8, 32, 4]
 
 
-def test_a_second_observation_is_taken_only_for_motion_that_is_not_the_demonstrators_own():
-    def window(own):
-        rng, episodes = np.random.default_rng(0), []
-        for _ in range(8):
-            moves = rng.normal(size=(201, 1))
-            for step in range(1, 201):
-                moves[step] += 0.8 * moves[step - 1]
-            # Its own action makes the next move, or else it answers the last one.
-            episodes.append(tutelage.Episode(moves.cumsum(0), moves[1:] if own else moves[:-1]))
+def test_a_second_observation_is_taken_only_if_its_change_tells_of_the_actions():
+    def window(lag):
+        moves = np.random.default_rng(0).normal(size=(8, 201, 1))
+        episodes = (tutelage.Episode(each.cumsum(0), each[lag : lag + 200]) for each in moves)
         return sized(tutelage.Dataset(episodes)).policy["window"]
 
-    assert (window(own=True), window(own=False)) == (1, 2)
+    assert window(lag=0) == 2  # It answers the last move.
+    assert window(lag=1) == 1  # It makes the next.
+
+
+def test_history_dropout_hides_the_changes_of_vectors_in_a_share_of_the_rows():
+    vectors, choices = np.ones((4000, 2), np.float32), np.ones(4000, np.int32)
+    history = History((vectors, choices), past=((vectors, choices),))
+    batch = Batch(history.obs, Action(vectors, choices[:, None]), history=history)
+    shown = _with_past_hidden(batch, 0.25, jax.random.key(0)).history
+    ((changes, earlier),) = shown.past
+    assert (changes[:, 0] == changes[:, 1]).all()
+    assert changes.mean() == pytest.approx(0.75, abs=0.03)
+    assert earlier.all()
+    assert shown.obs[0].all()
 
 
 @pytest.mark.usefixtures("quick_compiling")
@@ -179,7 +188,8 @@ def test_the_noise_is_scaled_in_acting():
 def test_it_goes_on_from_its_own_runs_alone():
     data = detours("continuous")
     first = trained(data, 2, TINY | {"policy.chunk": 4})
-    second = trained(data, 2, {"policy.execute": 1}, init=first)
+    second = tutelage.train(data=data, steps=2, init=first, settings={"policy.execute": 1})
+    assert "held_out/loss" not in second.metrics
     assert form_of(second) == form_of(first) | {"execute": 1}
     for policy in ({}, {"head": "flow"}):
         other = tutelage.train(algo="bc", data=data, steps=1, settings={"policy": policy})
@@ -220,6 +230,8 @@ def test_trials_choose_how_it_acts_on_episodes_that_no_evaluation_uses(monkeypat
     tried, judged = Noting.seeds[:-10], Noting.seeds[-10:]
     assert len(set(tried)) == 2 + 6
     assert not set(tried) & set(judged)
+    tutelage.resume(run, steps=40, settings={"env": Noting}, callback=lambda line: True)
+    assert form_of(run)["noise"] == 1
 
 
 def test_trials_that_were_interrupted_are_made_on_resuming(monkeypatch):
@@ -249,6 +261,8 @@ def test_what_the_user_sets_is_not_tried():
         ("flow", {"tuning.noise": [0.5, 1]}, "Pass --env"),
         ("flow", {"policy.head": "direct"}, "trains a flow"),
         ("flow", {"policy.memory": "gru"}, "cannot unroll.*--algo bc"),
+        ("flow", {"stages": [{"algo": "bc"}]}, "no stage can come before"),
+        ("bc", {"stages": [{"algo": "flow"}]}, "Only the last stage"),
         ("bc", {"policy.noise": 0.5}, "policy.noise is for a flow"),
         ("bc", {"tuning.noise": [0.5]}, "tuning.noise is for a flow"),
     ],
@@ -263,7 +277,7 @@ def test_the_example_trains_exports_and_drives_pusht(samples, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
     main = runpy.run_path(str(EXAMPLES / "pusht.py"))["main"]
     run, seconds = main(samples / "human" / "pusht_keypoints.npz", 100, episodes=2, rate=3000)
-    assert (form_of(run)["window"], form_of(run)["chunk"]) == (1, 16)
+    assert (form_of(run)["window"], form_of(run)["chunk"]) == (2, 16)
     assert run.demonstration_return is None
     assert len(seconds) > 20
     imported = {

@@ -10,6 +10,7 @@ from tutelage.core.conform import Layout
 from tutelage.data.checks.demonstrator import Demonstrator
 from tutelage.data.checks.pauses import idle_start
 from tutelage.run.cloning import choice
+from tutelage.store.checkpoints import Checkpoint
 
 pytestmark = pytest.mark.usefixtures("here", "quick_compiling")
 
@@ -83,8 +84,33 @@ def test_a_person_whose_episodes_often_fail_is_not_cloned(chosen):
     assert "Choosing iql" in chosen(acting(failing))
 
 
-def test_whoever_sets_a_learners_settings_gets_that_learner(chosen):
-    assert "Choosing bc" in chosen(acting(person), settings={"learner.hidden": [8]})
+def test_uneven_lengths_with_one_reward_a_step_are_no_failures(chosen):
+    data = acting(person, episodes=60, steps=300)
+    lengths = [300 if number % 20 == 0 else 90 for number in range(60)]
+    data = tutelage.Dataset(
+        tutelage.Episode(e.observations[: n + 1], e.actions[:n], np.ones(n), terminated=True)
+        for e, n in zip(data, lengths, strict=True)
+    )
+    assert "Choosing iql" in chosen(data, settings={"learner.expectile": 0.8})
+    assert "Choosing flow" in chosen(data)
+
+
+def test_a_clone_of_normalised_actions_is_compared_in_their_units():
+    data = acting(PROGRAMS["linear"], episodes=2)
+    units = {"action_units": "normalized", "settings": {"action_bounds": [0, 512]}}
+    run = tutelage.train(algo="bc", data=data, steps=500, **units)
+    found = choice._actions(Checkpoint.find(run.path).policy(), True, data[0])
+    assert found == pytest.approx(data[0].actions, abs=0.2)
+
+
+def test_rewards_that_show_no_level_leave_the_verdict_to_successes():
+    zeros = acting(lambda n, seen, *_: (seen[:, 0], 0), episodes=2)
+    found = tutelage.Evaluation((1.0, 1.0), (150, 150), 0, (False, False), (1.0, 1.0))
+    assert choice._shortfall(found, zeros, 150) == "it succeeds in 0% of 2 episodes"
+
+
+def test_whoever_shapes_the_policy_gets_a_plain_clone_of_that_shape(chosen):
+    assert "Choosing bc" in chosen(acting(person), settings={"policy.window": 2})
 
 
 class Easy(Detour):
@@ -97,6 +123,8 @@ def test_with_a_simulator_a_trial_decides(chosen):
     data = detours("continuous")
     said = chosen(data, env=Detour)
     assert "Choosing flow, since a plain clone falls short (its return is 0, and the" in said
+    said = chosen(data, env=Detour, settings={"tuning.episodes": 0})
+    assert "Choosing flow, since a plain clone's errors on held-out" in said
     said = chosen(data, env=Easy)
     assert "Trying a plain clone" in said
     assert "Cloning first" in said
@@ -129,3 +157,8 @@ def test_a_start_is_idle_only_if_nothing_is_waited_for(seen, done, idle):
 def test_jitter_does_not_hide_an_idle_start():
     moving = tutelage.Dataset([episode([0, 0, *MOVES[:-1]], [0, *MOVES[:-1]])])
     assert idle_start(idling(moving, 100, jitter=0.1)[0]) == pytest.approx(101, abs=1)
+
+
+def test_watching_readings_that_are_all_noise_is_not_idle():
+    seen = np.append(np.random.default_rng(0).uniform(0, 0.97, 40), [0.99, 0.5, 0.2])
+    assert idle_start(episode(seen, seen[:-1] > 0.97)) == 0

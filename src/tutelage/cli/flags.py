@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 ALGOS = (
-    "To clone: bc. From a reward: pg, ppo, ddpg, td3, sac, dqn. To imitate online: gail, vail, "
-    "airl. With an --expert: dagger. To improve on a log: cql, iql, rebrac, td3bc, marwil."
+    "To clone: bc, or flow for people's demonstrations. From a reward: pg, ppo, ddpg, td3, sac, "
+    "dqn. To imitate online: gail, vail, airl. With an --expert: dagger. To improve on a log: cql, "
+    "iql, rebrac, td3bc, marwil."
 )
 
 FORMATS = (

@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
-from tutelage.core.fields import Count, Positive, Size, Weight
+from tutelage.core.fields import Count, Fraction, Positive, Size, Weight
 from tutelage.learners.bc import BCState
 from tutelage.maths.losses import imitation
 from tutelage.nets.actor import Actor
@@ -43,6 +43,9 @@ class FlowMatching:
     """After t updates, learning rates are divided by 1 + t / `anneal_updates`."""
     weight_decay: Weight = 0.01
     """The strength of the optimiser's weight decay."""
+    history_dropout: Fraction = 0.5
+    """The share of training steps in which the earlier observations of a window are hidden. It
+    keeps the policy from merely going on as it was moving."""
 
     def init(self, setup: Setup) -> BCState:
         size = FlowSize(self.width, self.blocks)
@@ -53,15 +56,18 @@ class FlowMatching:
             )
         state = setup.actor_state(Layers((), "silu"), flow_size=size)
         if setup.start is None and setup.sample is not None:
-            prior = fit_prior(state.actor, setup.sample(), setup.blueprint.form.chunk)
+            prior = fit_prior(state.actor, setup.sample(), setup.blueprint.form)
             state = eqx.tree_at(lambda state: state.actor.flow.prior, state, prior)
         return BCState(state, state.actor)
 
     def update(
         self, state: BCState, batch: Batch, context: UpdateContext
     ) -> tuple[BCState, Metrics]:
+        hiding_key, key = jax.random.split(context.key)
+        shown = _with_past_hidden(batch, self.history_dropout, hiding_key)
+
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            error = batch.mean(_error(actor, batch, context.key))
+            error = batch.mean(_error(actor, shown, key))
             return error, {"policy/loss": error}
 
         warmup = jnp.minimum(1, (context.updates + 1) / WARMUP_UPDATES)
@@ -73,12 +79,29 @@ class FlowMatching:
         return BCState(actor_state, average), metrics | {"learning_rate": rate}
 
     def score(self, actor: Actor, batch: Batch) -> dict[str, Float[Array, " rows"]]:
-        """For held-out episodes: the loss, and how near the chunk drawn from no noise comes."""
+        """For held-out episodes: the error, and how near the chunk drawn from no noise comes. None
+        of these is a `loss` to choose a policy by, since they rise while it still gets better."""
         measures = imitation(actor(batch.inputs, batch.mask), batch.action, "squared_error")
-        return measures | {"loss": _error(actor, batch, jax.random.key(0))}
+        del measures["loss"]
+        return measures | {"flow_error": _error(actor, batch, jax.random.key(0))}
 
     def networks(self, state: BCState) -> Networks:
         return Networks(state.average)
+
+
+def _with_past_hidden(batch: Batch, share: float, key: PRNGKeyArray) -> Batch:
+    """In a share of the rows, the changes of the observed vectors are replaced by their mean."""
+    if batch.history is None or not batch.history.past:
+        return batch
+    hidden = jax.random.bernoulli(key, share, (len(batch.action.continuous),))
+
+    def blanked(leaf: Array) -> Array:
+        if not jnp.issubdtype(leaf.dtype, jnp.floating):
+            return leaf
+        return jnp.where(hidden.reshape(-1, *[1] * (leaf.ndim - 1)), 0, leaf)
+
+    past = jax.tree.map(blanked, batch.history.past)
+    return batch._replace(history=batch.history._replace(past=past))
 
 
 def _error(actor: Actor, batch: Batch, key: PRNGKeyArray) -> Float[Array, " rows"]:

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from tutelage.core.batch import Batch
+from tutelage.core.form import Form
 from tutelage.nets.actor import Actor
 from tutelage.nets.chunk_flow import ChunkFlow, Prior
 from tutelage.nets.layers import parameter
@@ -18,8 +19,11 @@ EXPLAINED = 0.9
 
 SMALLEST_SCALE = 1e-4
 
+UNSEEN_SCALE = 0.1
+"""For an action that never changes in the batch. Elsewhere in the data it may."""
 
-def fit_prior(actor: Actor, batch: Batch, chunk: int) -> Prior:
+
+def fit_prior(actor: Actor, batch: Batch, form: Form) -> Prior:
     """By ridge regression on the observed vectors of a standardised batch.
 
     Where an action is a target near an observed position, the flow is left only the offset to
@@ -28,8 +32,8 @@ def fit_prior(actor: Actor, batch: Batch, chunk: int) -> Prior:
     """
     assert isinstance(actor.flow, ChunkFlow)
     wanted = np.asarray(actor.flow.numbers(batch.action), float)
-    features = np.asarray(actor.hidden(batch.inputs), float) * _fixed_features(actor)
-    dims = batch.action.continuous.shape[1]
+    features = np.asarray(actor.hidden(batch.inputs), float) * _present_vectors(actor, form.window)
+    dims, chunk = batch.action.continuous.shape[1], form.chunk
 
     x, y = features - features.mean(axis=0), wanted - wanted.mean(axis=0)
     weight = np.linalg.solve(x.T @ x + RIDGE * len(x) * np.eye(x.shape[1]), x.T @ y)
@@ -41,15 +45,17 @@ def fit_prior(actor: Actor, batch: Batch, chunk: int) -> Prior:
 
     left: Float[np.ndarray, "rows numbers"] = wanted - features @ weight
     scale = left.std(axis=0).clip(SMALLEST_SCALE)
+    scale[np.ptp(wanted, axis=0) == 0] = UNSEEN_SCALE
     scale[dims:] = 0.5  # Choices share one scale, or a rare one would be drawn too often.
     return Prior(*map(parameter, (weight, left.mean(axis=0), scale)))
 
 
-def _fixed_features(actor: Actor) -> Bool[np.ndarray, " features"]:
-    """Those that training will not change. Past actions are left out, or the policy would start
-    out copying them."""
-    fixed, trunk = np.zeros(actor.body.width, bool), actor.trunk
+def _present_vectors(actor: Actor, window: int) -> Bool[np.ndarray, " features"]:
+    """An encoder's features change in training. And from earlier frames or past actions, the
+    guess would be to go on as before."""
+    used, trunk = np.zeros(actor.body.width, bool), actor.trunk
     if isinstance(trunk, StandardTrunk):
         widths = [CAMERA_WIDTH if s.is_image else math.prod(s.shape) for s in trunk.sensors]
-        fixed[: trunk.width] = np.repeat([not s.is_image for s in trunk.sensors], widths)
-    return fixed
+        used[: trunk.width] = np.repeat([not s.is_image for s in trunk.sensors], widths)
+        used[: trunk.width - trunk.width // window] = False
+    return used

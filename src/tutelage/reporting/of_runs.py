@@ -107,11 +107,16 @@ class RunsPage:
         )
 
     def _find_incomparable(self) -> Iterator[tuple[int, str]]:
-        """Only of tasks with a success flag, in which people stop once the task is done."""
+        """An environment is made, for its time limit, only if it has a success flag. In such tasks
+        people stop once the task is done."""
         limits: dict[str, int | None] = {}
         for number, dataset in self._data.items():
             group = self.groups[number]
-            if dataset.returns is None or learning.success_metric([group]) is None:
+            if dataset.returns is None or group.runs[0].section("env").get("id") is None:
+                continue
+            if learning.success_metric([group]) is None:
+                if reason := why_incomparable(dataset, None):
+                    yield number, reason
                 continue
             if (env := repr(group.runs[0].section("env"))) not in limits:
                 with self._or_note(group, "The environment's time limit is not known."):

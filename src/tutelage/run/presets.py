@@ -22,6 +22,8 @@ from tutelage.run import action_bounds, action_units, plan
 from tutelage.run.cloning import choice, flow_preset
 from tutelage.run.losses import IMAGE_BATCH
 from tutelage.run.resources import Resources
+from tutelage.store.checkpoints import Checkpoint
+from tutelage.system import files
 
 MAX_CLONE_UPDATES = 10_000
 
@@ -88,15 +90,17 @@ def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
         if _takes_replay(settings, stepper):
             return just("sac", "there is only an environment, and its actions are continuous")
         return just("ppo", "there is only an environment, and it takes any kind of action")
+    if settings.init is not None and Checkpoint.find(files.as_path(settings.init)).flow_size:
+        return just("flow", "that trained the policy to start from")
     if (form := plan.form_of(settings)).chunk > 1 or form.head == "flow":
         return just("bc", "only cloning trains chunks and a flow head")
     unevenness = _unevenness(demos.dataset) if demos.has_actions and not form.is_recurrent else None
-    person = choice.like_a_person(demos, resources) if demos.has_actions else None
+    measured = demos.has_actions and not settings.learner  # Those are some learner's settings.
+    person = choice.like_a_person(demos, resources) if measured else None
     if person is not None and not (unevenness and _many_fail(demos.dataset)):
         unevenness = None  # People's returns differ with their starts and their pace.
         if why := choice.why_flow(settings, person, resources):
-            flow, reason = just("flow", why)
-            return flow, f"{reason} It remembers its chunk, so call reset() between episodes."
+            return _flow_instead(*just("flow", why), resources)
     if stepper is None:
         if unevenness:
             return just("iql", f"{unevenness}, and there is no environment")
@@ -111,6 +115,18 @@ def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
         f"{start}; then improving, since there is an environment with a reward. If it has none, "
         "set rewards.env.weight=0. To stop at the clone, pass --algo bc."
     )
+
+
+def _flow_instead(settings: Settings, reason: str, resources: Resources) -> tuple[Settings, str]:
+    """With an environment, `steps` were meant as its steps, and would be far too many updates."""
+    usual = flow_preset.sized(dataclasses.replace(settings, steps=None), resources)
+    if plan.form_of(usual).chunk > 1:
+        reason += " It remembers its chunk, so reset() it between episodes."
+    if resources.eval_env is None:
+        return settings, reason
+    if (settings.steps or 0) > (usual.steps or 0):
+        settings = dataclasses.replace(settings, steps=usual.steps)
+    return settings, f"{reason} It is not improved online, so --steps only limits its updates."
 
 
 def _unevenness(dataset: Dataset) -> str | None:
@@ -130,7 +146,7 @@ def _many_fail(dataset: Dataset) -> bool:
     reward to the highest."""
     rewards = [episode.rewards for episode in dataset if episode.rewards is not None]
     first, best = np.median([each[0] for each in rewards]), np.array([r.max() for r in rewards])
-    return bool(np.mean(best - first <= (best.max() - first) / 4) > 1 / 4)
+    return bool(np.mean(best - first < (best.max() - first) / 4) > 1 / 4)
 
 
 def _better_part(dataset: Dataset) -> Dataset | None:

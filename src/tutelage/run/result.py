@@ -50,6 +50,9 @@ class Run:
         if self.demonstration_return is not None:
             rows["Demonstrations' return"] = f"{self.demonstration_return:.5g}"
         rows |= self._in_place_of_returns() | self._agreement()
+        if "tuning/execute" in self.metrics:
+            chosen = {key: self.metrics.get(f"tuning/{key}") for key in ("execute", "noise")}
+            rows["Chosen by trial"] = ", ".join(f"policy.{k}={v:g}" for k, v in chosen.items())
         rows["Saved in"] = str(self.path)
         heading = f"Made {self.updates:,} updates{collected} in {self.seconds:.1f} s"
         lines = [f"  {name:<24}{text}" for name, text in rows.items()]
@@ -75,6 +78,8 @@ class Run:
             )
         if "held_out/loss" in metrics:
             rows["Held-out loss"] = f"{metrics['held_out/loss']:.3g}"
+        elif "held_out/flow_error" in metrics:
+            rows["Held-out episodes"] = "`tutelage report` draws the policy's chunks over them"
         elif "policy/loss" in metrics and "critic/loss" not in metrics and not self.env_steps:
             rows["Held out"] = "Nothing, so the logged losses are those of training steps"
         if (kept := metrics.get("policy/updates", self.updates)) < self.updates:

@@ -86,7 +86,7 @@ def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
     given = combine(entry)
     for key in given.keys() - set(OF_A_STAGE):
         raise InputError(f"Stage {number} cannot have a '{key}'. {suggest(key, OF_A_STAGE)}")
-    if given.get("algo") is None or given["algo"] in plan.ADVERSARIAL:
+    if given.get("algo") is None or given["algo"] in (*plan.ADVERSARIAL, "flow"):
         raise InputError(
             f"Stage {number} needs a learner as its `algo`, such as bc. Only the last stage may be "
             "a preset: before it, name a learner and its `rewards`."

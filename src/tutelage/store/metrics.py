@@ -49,7 +49,7 @@ METRICS: dict[str, dict[str, str]] = {
         "held_out/accuracy": "The share of their discrete choices that the policy matches.",
         "held_out/commonest_accuracy": "What always guessing the commonest choice would score.",
         "held_out/squared_error": "From their continuous actions.",
-        "held_out/flow_error": "A flow head's error on them.",
+        "held_out/flow_error": "A flow's error in velocity on them.",
     },
     "Critics": {
         "critic/loss": "The squared error from the targets.",

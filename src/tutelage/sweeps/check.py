@@ -65,6 +65,7 @@ def _rehearse(plan: Plan, settings: Settings, resources: "Resources") -> Metric:
     from tutelage.buffers.demonstrations import OWN
     from tutelage.buffers.recordings import MIN_EPISODES_TO_HOLD_OUT
     from tutelage.run import presets
+    from tutelage.run.plan import spec_of
     from tutelage.run.session import Session
 
     session = Session(presets.expand(settings, resources), resources, None, resumed=None)
@@ -75,6 +76,11 @@ def _rehearse(plan: Plan, settings: Settings, resources: "Resources") -> Metric:
                 "There is nothing to rank trials by. Give an `env` and leave evaluation on, or "
                 f"clone in one stage from {MIN_EPISODES_TO_HOLD_OUT} episodes or more, with "
                 "data.held_out above 0."
+            )
+        if (spec := spec_of(last.algo)) is not None and spec.draws_chunks:
+            raise InputError(
+                "A flow policy's held-out error rises while it gets better, so it cannot rank "
+                "trials. Give an `env` and leave evaluation on, or sweep `algo: bc`."
             )
         return LOSS
     watched = plan.sweep.stop_early or plan.sweep.stop_after_iterations

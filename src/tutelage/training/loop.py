@@ -8,7 +8,9 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from tutelage.buffers.demonstrations import Datasets
 from tutelage.config.settings import Settings
+from tutelage.core import fields
 from tutelage.core.errors import RunError
+from tutelage.core.form import Form
 from tutelage.judge.rollouts import Evaluation
 from tutelage.nets.trained import Trained
 from tutelage.store import checkpoints, experience
@@ -139,6 +141,8 @@ class Loop:
             if self._evaluations is not None:
                 recent = list(map(float, resume["recent_returns"]))
                 self._evaluations.restore(recent, resume.get("success_rate"))
+            if self._stage.tuning is not None:
+                self._stage.tuning.restore(fields.build(Form, checkpoint.form))
             if due := resume.get("due"):
                 line = {k: math.nan if v is None else float(v) for k, v in due["line"].items()}
                 self._due = Due(line, bool(due["evaluating"]))

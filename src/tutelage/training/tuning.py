@@ -45,17 +45,18 @@ class Tuning:
             )
         if asked.noise and form.head != "flow":
             raise InputError("tuning.noise is for a flow. Use --algo flow, or leave it out.")
-        if asked.episodes == 0 or not (asked.execute or asked.noise):
+        if 0 in (asked.episodes, settings.evaluation.every) or not (asked.execute or asked.noise):
             return None
         if evaluator is None:
-            raise InputError(
-                "Tuning rolls the policy out, as evaluations do. Pass --env and leave "
-                "evaluation.every above 0, or set tuning.episodes=0."
-            )
+            raise InputError("Tuning rolls the policy out. Pass --env, or set tuning.episodes=0.")
         executes: Sequence[int | None] = asked.execute or (form.execute,)
         pairs = itertools.product(executes, asked.noise or [form.noise])
         forms = dict.fromkeys(replace(form, execute=n, noise=noise) for n, noise in pairs)
         return cls(evaluator, settings, sorted(forms, key=lambda each: each != form))
+
+    def restore(self, form: Form) -> None:
+        """A run that is extended acts as it was tuned to, until it is tuned again."""
+        self._chosen = form
 
     def applied(self, trained: Trained) -> Trained:
         return trained if self._chosen is None else _with_form(trained, self._chosen)

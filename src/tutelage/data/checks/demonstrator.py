@@ -82,7 +82,8 @@ class Demonstrator:
     def persistence_of(
         self, episodes: Sequence[Episode], predict: Callable[[Episode], Tree]
     ) -> float | None:
-        """How much of some other predictor's errors persists, if they are large and do."""
+        """How much of some other predictor's errors persists, if they are large and do. It
+        gives an episode's actions in the units in which they were recorded."""
         errors, owners = [], []
         for number, (episode, steps) in enumerate(_sample(episodes)):
             taken, found = (tree.take(a, steps) for a in (episode.actions, predict(episode)))
@@ -91,13 +92,14 @@ class Demonstrator:
         share = _persistence(np.vstack(errors), np.array(owners))
         return share if share >= PERSISTENT and self._is_large(np.vstack(errors)) else None
 
-    def gain_from_motion(self) -> float:
-        """The share of the error that goes once the observation's last change is known beside the
-        last two actions. Those come first, since much of the change is their own doing."""
-        known = np.hstack([self._seen, *(_standardized(self._back(self._done, n)) for n in (1, 2))])
-        change = _standardized(self._seen - self._back(self._seen, 1))
-        before, after = (self._fit(inputs) for inputs in (known, np.hstack([known, change])))
-        return _gain(*(e[self._held & (self._rows > self._first + 1)] for e in (before, after)))
+    def gain_from_motion(self, ahead: int) -> float:
+        """The share of the error in so many coming actions that goes once the observation's last
+        change is known."""
+        last = np.searchsorted(self._owner, self._owner, side="right") - 1
+        coming = np.hstack([self._done[np.minimum(self._rows + n, last)] for n in range(ahead)])
+        change = self._seen - self._seen[np.maximum(self._rows - 1, self._first)]
+        informed = np.hstack([self._seen, _standardized(change)])
+        return _gain(*(self._fit(x, wanted=coming)[self._held] for x in (self._seen, informed)))
 
     def correlation_of_actions(self, lag: int) -> float:
         """Of those that lie so many steps apart."""
@@ -132,16 +134,20 @@ class Demonstrator:
         informed = self._fit(np.hstack([self._seen, earned[self._owner]]))
         return _gain(self._errors[self._held], informed[self._held])
 
-    def _fit(self, inputs: Columns, features: int = FEATURES) -> Columns:
-        """The errors of a ridge regression on the inputs and on random rectified features."""
+    def _fit(
+        self, inputs: Columns, features: int = FEATURES, wanted: Columns | None = None
+    ) -> Columns:
+        """The errors of a ridge regression on the inputs and on random rectified features. It
+        predicts the actions, unless something else is `wanted`."""
+        y = self._done if wanted is None else wanted
         rng, width = np.random.default_rng(1), inputs.shape[1]
         weights = rng.normal(size=(width, features)) / math.sqrt(max(width, 1))
         rectified = np.maximum(inputs @ weights + rng.normal(size=features), 0)
         x = np.hstack([inputs, rectified, np.ones((len(inputs), 1))])
         fitted = x[~self._held]
-        gram, moment = fitted.T @ fitted, fitted.T @ self._done[~self._held]
+        gram, moment = fitted.T @ fitted, fitted.T @ y[~self._held]
         penalties = (ridge * len(fitted) * np.eye(len(gram)) for ridge in RIDGES)
-        errors = (self._done - x @ np.linalg.solve(gram + each, moment) for each in penalties)
+        errors = (y - x @ np.linalg.solve(gram + each, moment) for each in penalties)
         best: Columns = min(errors, key=lambda each: _size(each[self._held]))
         return best
 
@@ -149,9 +155,6 @@ class Demonstrator:
         continuous, discrete = self._codec.separate(actions)
         pairs = zip(discrete.T, self._choices, strict=True)
         return np.hstack([continuous, *(column[:, None] == each[None] for column, each in pairs)])
-
-    def _back(self, values: Columns, steps: int) -> Columns:
-        return np.asarray(values[np.maximum(self._rows - steps, self._first)])
 
 
 def _sample(episodes: Sequence[Episode]) -> list[tuple[Episode, slice]]:

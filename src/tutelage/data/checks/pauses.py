@@ -39,9 +39,10 @@ def idle_start(episode: Episode) -> int:
     if not len(resting) or (begins := int(resting[-1]) + 1) <= SHORTEST:
         return 0
     seen = _columns(episode.observations, len(episode))
-    strays = np.abs(seen[:begins] - seen[begins]) > _room(seen, _jitter(seen[:begins]))
-    # A scene may take the first few steps to come to rest.
-    return 0 if strays[begins // 4 :].any() else begins
+    strays = (np.abs(seen - seen[begins]) > _room(seen, _jitter(seen[:begins]))).any(axis=1)
+    # A scene may take the first few steps to come to rest. And if nothing ever stands out from the
+    # jitter, that is all there is to see, and so it is what the demonstrator was watching.
+    return begins if strays[begins:].any() and not strays[begins // 4 : begins].any() else 0
 
 
 def _jitter(waiting: Float[np.ndarray, "steps columns"]) -> Float[np.ndarray, " columns"]:

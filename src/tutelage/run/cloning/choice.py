@@ -4,12 +4,16 @@ Quick regressions come first, so a program's demonstrations cost no training her
 """
 
 import dataclasses
+import functools
 
 import numpy as np
 
 from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import Settings, TuningSettings
 from tutelage.core import tree
+from tutelage.core.actions import ActionCodec, with_bounds
+from tutelage.core.episode import Episode
+from tutelage.core.masks import with_observed_masks
 from tutelage.data.checks.comparable import best_reward_mean, why_incomparable
 from tutelage.data.checks.demonstrator import Demonstrator
 from tutelage.data.dataset import Dataset
@@ -55,15 +59,19 @@ def why_flow(settings: Settings, shown: Demonstrator, resources: Resources) -> s
     unset = Settings()
     if demos.streams or any(getattr(settings, k) != getattr(unset, k) for k in OF_OTHER_PLANS):
         return None
-    settings = dataclasses.replace(settings, tuning=TuningSettings())
-    evaluator, held = resources.evaluator, demos.split(hold_out=True)[1]
+    tuning, settings = settings.tuning, dataclasses.replace(settings, tuning=TuningSettings())
+    # Sized now, since evaluation workers close the environment that it asks for masks.
+    as_flow = flow_preset.sized(dataclasses.replace(settings, algo="flow"), resources)
+    evaluator = None if tuning.episodes == 0 else resources.evaluator
+    held = demos.split(hold_out=True)[1]
     if evaluator is None and not held:
         return None
     resources.display.note("The actions persist as a person's do. Trying a plain clone first.")
     as_bc = dataclasses.replace(settings, algo="bc")
-    plain = _trained(as_bc, PLAIN_UPDATES, resources)
+    plain = _trained(as_bc, PLAIN_UPDATES, resources, hold_out=evaluator is None)
     if evaluator is None:
-        share = shown.persistence_of(held, lambda episode: _actions(plain, episode.observations))
+        normalized = (settings.action_units or demos.dataset.action_units) == "normalized"
+        share = shown.persistence_of(held, functools.partial(_actions, plain, normalized))
         if share is None:
             return None
         return (
@@ -76,18 +84,18 @@ def why_flow(settings: Settings, shown: Demonstrator, resources: Resources) -> s
     if shortfall is None:
         return None
     resources.display.note(f"It falls short: {shortfall}. Trying a briefly trained flow policy.")
-    as_flow = flow_preset.sized(dataclasses.replace(settings, algo="flow"), resources)
-    rival = _tried(evaluator, _trained(as_flow, FLOW_UPDATES, resources), settings.seed)
+    rival = _tried(
+        evaluator, _trained(as_flow, FLOW_UPDATES, resources, hold_out=False), settings.seed
+    )
     of_plain, of_flow = merits([[found], [rival]])
     if of_flow.mean() <= of_plain.mean():
         return None
     return f"a plain clone falls short ({shortfall}), and a briefly trained flow policy does better"
 
 
-def _trained(settings: Settings, updates: int, resources: Resources) -> Trained:
-    """Nothing of it is written. With an environment it learns as a first stage would, from all
-    the episodes."""
-    place = Place(of=1 if resources.evaluator is None else 2)
+def _trained(settings: Settings, updates: int, resources: Resources, hold_out: bool) -> Trained:
+    """Nothing of it is written. The first of two stages holds no episodes out."""
+    place = Place(of=1 if hold_out else 2)
     brief = dataclasses.replace(settings, steps=updates)
     driver = Assembly(brief, resources, place, None).stage.driver
     while driver.steps < updates:
@@ -103,24 +111,35 @@ def _tried(evaluator: Evaluator, trained: Trained, seed: int) -> Evaluation:
     return found
 
 
-def _actions(trained: Trained, observations: tree.Tree) -> tree.Tree:
-    return Greedy.of(trained)(observations, None)
+def _actions(trained: Trained, normalized: bool, episode: Episode) -> tree.Tree:
+    layout, codec = trained.blueprint.observations, trained.blueprint.actions
+    masks = with_observed_masks(episode, layout, codec).action_masks
+    steps = slice(len(episode))
+    actions = Greedy.of(trained)(tree.take(episode.observations, steps), tree.take(masks, steps))
+    if not normalized:
+        return actions
+    inner, unbounded = codec.encode(actions), np.full(codec.dimensions, np.inf)
+    plain = ActionCodec(with_bounds(codec.space, -unbounded, unbounded))
+    return plain.decode(inner)
 
 
 def _shortfall(found: Evaluation, dataset: Dataset, time_limit: int | None) -> str | None:
     """None if the clone is good enough. Recordings do not say which of their episodes succeeded."""
     if found.success_rate is not None and found.success_rate >= 1 - SHORTFALL:
         return None
-    if (returns := dataset.returns) is None:
+    name, ours, theirs, origin = "return", found.return_mean, 0.0, 0.0
+    if (returns := dataset.returns) is not None and not why_incomparable(dataset, time_limit):
+        theirs = float(returns.mean())
+    elif returns is not None:
+        name, ours = "mean best reward", found.best_reward_mean or 0.0
+        theirs = best_reward_mean(dataset) or 0.0
+        origin = float(
+            np.mean([e.rewards[0] for e in dataset if e.rewards is not None], dtype=float)
+        )
+    if theirs == origin:  # The recorded rewards, if there are any, show no level to reach.
         if found.success_rate is None:
             return "the demonstrations have no rewards that would show it to be good enough"
         return f"it succeeds in {found.success_rate:.0%} of {found.episodes} episodes"
-    if why_incomparable(dataset, time_limit) is None:
-        name, ours, theirs, origin = "return", found.return_mean, returns.mean(), 0.0
-    else:
-        name, ours = "mean best reward", found.best_reward_mean or 0.0
-        theirs = best_reward_mean(dataset)
-        origin = float(np.mean([e.rewards[0] for e in dataset if e.rewards is not None]))
     if ours >= theirs - SHORTFALL * abs(theirs - origin):
         return None
     return f"its {name} is {ours:.3g}, and the demonstrations' is {theirs:.3g}"

@@ -37,13 +37,15 @@ MOVED_ON = 0.87
 """The correlation of actions that have changed by half their standard deviation."""
 
 MOTION = 0.2
-"""The share of the error that a second observation must remove. A policy that sees its own motion
-learns to go on as it is, and so pauses for ever where the demonstrator paused at all."""
+"""The share of the error that a second observation must remove. It has a price: a policy that sees
+its own stillness is apt to stay still."""
 
 
 def sized(settings: Settings, resources: Resources) -> Settings:
     if (demos := resources.recordings) is None:
         raise InputError("flow learns from recordings. Give them with --data.")
+    if settings.stages:
+        raise InputError("flow builds its own policy, so no stage can come before it. Use --init.")
     demos.require_actions("flow")
     layout, codec = spaces_of(demos, resources)
     rows = (demos.dataset.steps + demos.unread_steps) // demos.settings.thin
@@ -68,8 +70,8 @@ def sized(settings: Settings, resources: Resources) -> Settings:
         )
     batch_size = plan.make_learner(dataclasses.replace(settings, **parts), None).batch_size
     passes = 100 * round(PASSES * rows / max(batch_size, FlowMatching.batch_size) / 100)
-    steps = settings.steps or settings.own_steps or min(max(passes, FEWEST_UPDATES), MOST_UPDATES)
-    return dataclasses.replace(settings, **parts, tuning=tuning, steps=steps)
+    own_steps = settings.own_steps or min(max(passes, FEWEST_UPDATES), MOST_UPDATES)
+    return dataclasses.replace(settings, **parts, tuning=tuning, steps=settings.steps or own_steps)
 
 
 def described(settings: Settings) -> str:
@@ -101,12 +103,13 @@ def _policy(
     if "chunk" not in settings.policy:
         masks = resolving.source_of_masks(layout, codec, demos, resources.eval_env, settings.seed)
         chunk = max(1 if masks else _chunk(shown, demos, codec), given.execute or 1)
+    execute = _execute(shown, chunk) if chunk > 1 else None
     sees_motion = not layout.has_images and shown.is_measurable and shown.is_unexplained
     return {
         "head": "flow",
-        "window": 2 if sees_motion and shown.gain_from_motion() > MOTION else 1,
+        "window": 2 if sees_motion and shown.gain_from_motion(execute or 1) > MOTION else 1,
         "chunk": chunk,
-        "execute": _execute(shown, chunk) if chunk > 1 else None,
+        "execute": execute,
         "noise": NOISES[0],
     }
 
