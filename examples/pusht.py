@@ -4,7 +4,7 @@
     python examples/pusht.py pusht_keypoints.npz
 
 The demonstrations are those of Chi et al. (2023), under D4RL's keys. Each observation is the
-agent's position followed by the block's eight keypoints. It takes about four minutes on two cores.
+agent's position followed by the block's eight keypoints. It takes about three minutes on two cores.
 """
 
 import sys

@@ -1,7 +1,8 @@
 """LeRobot's Diffusion Policy on PushT's keypoints: train it against the clock, then score it.
 
 Run it with the Python of a virtual environment that has `lerobot==0.3.2`, `gym-pusht` and
-`pymunk<7`. Both commands print one line of JSON for each set of weights.
+`pymunk<7`, and a torchvision that suits its torch. Both commands print one line of JSON for each
+set of weights.
 
     python run_lerobot.py train --data pusht_keypoints.npz --minutes 50 --at 5 15 --out DIR
     python run_lerobot.py score DIR/*-minutes --episodes 200

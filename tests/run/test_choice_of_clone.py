@@ -84,6 +84,16 @@ def test_a_person_whose_episodes_often_fail_is_not_cloned(chosen):
     assert "Choosing iql" in chosen(acting(failing))
 
 
+def test_a_log_whose_episodes_pass_the_goal_but_end_badly_is_of_mixed_quality(chosen):
+    data = tutelage.Dataset(
+        tutelage.Episode(e.observations, e.actions, rewards, truncated=True)
+        for e, rewards in zip(
+            acting(person), [np.arange(150) > 20, np.arange(150) == 20] * 20, strict=True
+        )
+    )
+    assert "Choosing iql" in chosen(data)
+
+
 def test_uneven_lengths_with_one_reward_a_step_are_no_failures(chosen):
     data = acting(person, episodes=60, steps=300)
     lengths = [300 if number % 20 == 0 else 90 for number in range(60)]

@@ -27,6 +27,9 @@ from tutelage.system import files
 
 MAX_CLONE_UPDATES = 10_000
 
+ENDING = 5
+"""The steps whose rewards tell how an episode began or ended."""
+
 NARROW = 20
 """The most numbers in an observation and an action for which the usual critics are enough."""
 
@@ -142,11 +145,12 @@ def _unevenness(dataset: Dataset) -> str | None:
 
 
 def _many_fail(dataset: Dataset) -> bool:
-    """Whether over a quarter of the episodes never get a quarter of the way from the usual first
-    reward to the highest."""
+    """Whether over a quarter of the episodes end less than a quarter of the way from the usual
+    first rewards to the best last ones."""
     rewards = [episode.rewards for episode in dataset if episode.rewards is not None]
-    first, best = np.median([each[0] for each in rewards]), np.array([r.max() for r in rewards])
-    return bool(np.mean(best - first < (best.max() - first) / 4) > 1 / 4)
+    first = np.median([each[:ENDING].mean() for each in rewards])
+    last = np.array([each[-ENDING:].mean() for each in rewards])
+    return bool(np.mean(last - first < (last.max() - first) / 4) > 1 / 4)
 
 
 def _better_part(dataset: Dataset) -> Dataset | None:
