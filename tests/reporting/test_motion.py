@@ -125,3 +125,12 @@ def test_a_run_without_a_simulator_shows_its_joints_by_name_on_held_out_episodes
     )
     assert 'aria-label="elbow, predicted chunks"' in page
     assert HOSTILE in text and "<script" not in page
+
+
+def test_a_flow_policy_is_shown_over_the_episodes_that_it_held_out(here):
+    demos = tutelage.Dataset(episodes_of(*itertools.repeat(np.arange(16.0)[:, None], 10)))
+    settings = {"learner": {"width": 4, "blocks": 0, "batch_size": 4}}
+    tutelage.train(algo="flow", data=demos, steps=2, out="run", settings=settings, quiet=True)
+    text = words(tutelage.report("run", out="a.html").read_text("utf-8"))
+    assert "On 2 held-out episodes" in text
+    assert "nothing was held out" not in text

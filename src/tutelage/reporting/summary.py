@@ -181,6 +181,8 @@ def _agreement(group: Group, alone: bool) -> dict[str, Fact]:
         interval = mean_interval(loss)
         remark = interval and f"95%: {span(*interval)}"
         facts["Final held-out loss"] = Fact(number(loss.mean()), remark)
+    elif (error := finals("held_out/flow_error")).size:
+        facts["Held-out flow error"] = Fact(number(error.mean()), "no guide to success")
     elif alone and (loss := finals("policy/loss")).size:
         facts["Final training loss"] = Fact(number(loss.mean()), "nothing was held out")
     if (kept := finals("policy/updates")).size and kept.max() < group.runs[0].log.end("updates"):
