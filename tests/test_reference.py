@@ -17,6 +17,7 @@ SOURCE = ROOT / "src" / "tutelage"
 # The code that makes metrics, with the prefixes that its bare names gain on their way to the log.
 # The first match counts. Elsewhere, only a key with a slash is a metric.
 PREFIXES = {
+    "learners/flow.py:score": ["held_out/"],
     "learners/bc.py:score": ["policy/", "held_out/"],
     "maths/losses.py:": ["policy/", "held_out/"],
     "judge/agreement.py:": ["held_out/"],
