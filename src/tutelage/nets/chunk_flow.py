@@ -13,8 +13,9 @@ from msgspec import Meta
 
 from tutelage.core.batch import Action
 from tutelage.core.fields import Size
+from tutelage.nets.critics import action_vector
 from tutelage.nets.flow import matching_error
-from tutelage.nets.layers import NORM_FLOOR, Dense, parameter
+from tutelage.nets.layers import Dense, parameter, rms_norm
 
 STEPS = 5
 """Of Euler's method."""
@@ -80,13 +81,6 @@ class ChunkFlow(eqx.Module):
     def noise_width(self) -> int:
         return len(self.last.bias)
 
-    def numbers(self, chunk: Action) -> Float[Array, "rows numbers"]:
-        choices = [
-            (chunk.discrete[:, branch, None] == np.arange(count)[None]).astype(np.float32)
-            for branch, count in enumerate(self.branches)
-        ]
-        return jnp.hstack([chunk.continuous, *choices])
-
     def velocity(
         self,
         features: Float[Array, "rows features"],
@@ -98,14 +92,16 @@ class ChunkFlow(eqx.Module):
         clock = time * FREQUENCIES
         hidden = self.first(jnp.hstack([features, x, jnp.sin(clock), jnp.cos(clock)]))
         for inner, outer in self.blocks:
-            hidden = hidden + outer(jax.nn.silu(inner(_rms_norm(hidden))))
-        return (self.last(_rms_norm(hidden)) - x) / (1 - time)
+            hidden = hidden + outer(jax.nn.silu(inner(rms_norm(hidden))))
+        return (self.last(rms_norm(hidden)) - x) / (1 - time)
 
     def error(
         self, features: Float[Array, "rows features"], chunk: Action, key: PRNGKeyArray
     ) -> Float[Array, " rows"]:
         """Only up to the time at which the last of Euler's steps begins."""
-        left = (self.numbers(chunk) - self.prior.guess(features)) / self.prior.scale[None]
+        left = (
+            action_vector(chunk, self.branches) - self.prior.guess(features)
+        ) / self.prior.scale[None]
         return matching_error(self.velocity, features, left, key, latest=1 - 1 / STEPS)
 
     def __call__(
@@ -118,7 +114,3 @@ class ChunkFlow(eqx.Module):
 
         left, _ = jax.lax.scan(step, noise, jnp.arange(STEPS) / STEPS)
         return self.prior.guess(features) + self.prior.scale[None] * left
-
-
-def _rms_norm(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
-    return x * jax.lax.rsqrt(jnp.mean(x**2, axis=1, keepdims=True) + NORM_FLOOR)

@@ -38,9 +38,12 @@ def parameter(values: np.ndarray) -> Array:
     return array
 
 
+def rms_norm(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
+    return x * jax.lax.rsqrt(jnp.mean(x**2, axis=-1, keepdims=True) + NORM_FLOOR)
+
+
 def standardize(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
-    centred = x - x.mean(axis=-1, keepdims=True)
-    return centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=-1, keepdims=True) + NORM_FLOOR)
+    return rms_norm(x - x.mean(axis=-1, keepdims=True))
 
 
 @dataclass(frozen=True)

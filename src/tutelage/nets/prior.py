@@ -8,7 +8,8 @@ from jaxtyping import Bool, Float
 from tutelage.core.batch import Batch
 from tutelage.core.form import Form
 from tutelage.nets.actor import Actor
-from tutelage.nets.chunk_flow import ChunkFlow, Prior
+from tutelage.nets.chunk_flow import Prior
+from tutelage.nets.critics import action_vector
 from tutelage.nets.layers import parameter
 from tutelage.nets.trunk import CAMERA_WIDTH, StandardTrunk
 
@@ -30,8 +31,7 @@ def fit_prior(actor: Actor, batch: Batch, form: Form) -> Prior:
     learn, and is much more precise. Elsewhere a linear guess runs away as soon as the policy
     leaves the data, so there the guess is the mean.
     """
-    assert isinstance(actor.flow, ChunkFlow)
-    wanted = np.asarray(actor.flow.numbers(batch.action), float)
+    wanted = np.asarray(action_vector(batch.action, actor.branches), float)
     features = np.asarray(actor.hidden(batch.inputs), float) * _present_vectors(actor, form.window)
     dims, chunk = batch.action.continuous.shape[1], form.chunk
 

@@ -23,6 +23,14 @@ class Evaluator(Protocol):
         """Of the evaluation that was last started; None if it is not over."""
 
 
+def evaluated(evaluator: Evaluator, trained: Trained, episodes: int, seed: int) -> Evaluation:
+    """Start an evaluation, and wait for it."""
+    evaluator.start(trained, episodes, seed)
+    found = evaluator.result(wait=True)
+    assert found is not None
+    return found
+
+
 class InProcess:
     """Runs when it is asked for the result. `learners` gives what the learner trains in."""
 

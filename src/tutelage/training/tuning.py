@@ -16,7 +16,7 @@ from tutelage.envs.backends import SEED_STRIDE
 from tutelage.judge.rollouts import Evaluation
 from tutelage.nets.trained import Trained
 from tutelage.system.display import Display
-from tutelage.training.evaluations import Evaluator
+from tutelage.training.evaluations import Evaluator, evaluated
 
 EPISODES = 20
 
@@ -72,9 +72,7 @@ class Tuning:
             )
             for form in left:
                 seed = self._seed + SEED_STRIDE * played
-                self._evaluator.start(_with_form(trained, form), episodes, seed)
-                found = self._evaluator.result(wait=True)
-                assert found is not None
+                found = evaluated(self._evaluator, _with_form(trained, form), episodes, seed)
                 trials[form].append(found)
                 display.note(f"  {_described(form)}: {_summary(trials[form])}")
             earned = dict(zip(left, merits([trials[form] for form in left]), strict=True))

@@ -25,7 +25,7 @@ from tutelage.run.assembly import Assembly
 from tutelage.run.cloning import flow_preset
 from tutelage.run.resources import Resources
 from tutelage.system import stopping
-from tutelage.training.evaluations import Evaluator
+from tutelage.training.evaluations import evaluated
 from tutelage.training.loop import Place
 from tutelage.training.tuning import merits
 
@@ -79,14 +79,13 @@ def why_flow(settings: Settings, shown: Demonstrator, resources: Resources) -> s
             "persists from step to step"
         )
     assert resources.eval_env is not None
-    found = _tried(evaluator, plain, settings.seed)
+    trial = EPISODES, SEED + settings.seed
+    found = evaluated(evaluator, plain, *trial)
     shortfall = _shortfall(found, demos.dataset, rules_of(resources.eval_env).time_limit)
     if shortfall is None:
         return None
     resources.display.note(f"It falls short: {shortfall}. Trying a briefly trained flow policy.")
-    rival = _tried(
-        evaluator, _trained(as_flow, FLOW_UPDATES, resources, hold_out=False), settings.seed
-    )
+    rival = evaluated(evaluator, _trained(as_flow, FLOW_UPDATES, resources, hold_out=False), *trial)
     of_plain, of_flow = merits([[found], [rival]])
     if of_flow.mean() <= of_plain.mean():
         return None
@@ -102,13 +101,6 @@ def _trained(settings: Settings, updates: int, resources: Resources, hold_out: b
         stopping.check()
         driver.advance(min(updates, driver.steps + SLICE))
     return driver.trained()
-
-
-def _tried(evaluator: Evaluator, trained: Trained, seed: int) -> Evaluation:
-    evaluator.start(trained, EPISODES, SEED + seed)
-    found = evaluator.result(wait=True)
-    assert found is not None
-    return found
 
 
 def _actions(trained: Trained, normalized: bool, episode: Episode) -> tree.Tree:
