@@ -18,7 +18,7 @@ from peers import SAMPLES
 
 import tutelage
 from tutelage.config.settings import CONFIG, read_config
-from tutelage.run.presets import OFF_POLICY
+from tutelage.run.improving.common import OFF_POLICY
 
 TASKS = {"hopper": "Hopper", "cheetah": "HalfCheetah", "walker": "Walker2d"}
 

@@ -1,4 +1,4 @@
-"""Scripted demonstrators. Each is made from an environment, and maps an observation to an action."""
+"""Scripted demonstrators. Each takes an environment, and gives a function of the observation."""
 
 import collections
 import functools

@@ -1,6 +1,6 @@
 import itertools
-from types import SimpleNamespace
 
+import gymnasium
 import jax
 import numpy as np
 import pytest
@@ -8,8 +8,8 @@ import toys
 from gymnasium.spaces import Box, Dict
 
 import tutelage
-from tutelage.collect.guard import Guard, GuardSettings, Trial, TrialSlots
 from tutelage.collect.likeness import Likeness
+from tutelage.collect.overruling import Trial, TrialSlots
 from tutelage.collect.tether import Tether, TetherSettings
 from tutelage.config.settings import read_config
 from tutelage.core.conform import Layout
@@ -17,61 +17,6 @@ from tutelage.nets.normalizer import Normalizer
 from tutelage.training.health import LastingWin
 
 SHOWN = np.array([[-1.0], [1]])
-
-
-class Trials:
-    """A Guard on one environment, told by hand how its episodes went."""
-
-    def __init__(self, likeness=None):
-        updater = SimpleNamespace(networks=SimpleNamespace(actor=toys.actor(Box(-1, 1, (1,)))))
-        self.guard = Guard(GuardSettings(4), updater, 1, 10**6, likeness)
-        self.steps = 0
-
-    def play(self, scores, seen=SHOWN):
-        """Whether the candidate took charge, and after how many episodes its trial ended."""
-        self.steps += 50_000
-        before = self.guard.deployed
-        for played, score in enumerate(scores, 1):
-            number = self.guard.trial_at(self.steps, True).number
-            for obs in seen:  # Beside it, an environment that trains and one that resets.
-                real, trials = np.array([True, True, False]), np.array([number, 0, number])
-                self.guard.watch(np.array([obs, [99], [99]]), real, trials)
-            self.guard.finish(number, score, score, self.steps)
-            if "guard/trial_mean" in self.guard.take_metrics():
-                return self.guard.deployed is not before, played
-        pytest.fail("The trial did not end.")
-
-
-def test_only_a_candidate_that_does_as_well_takes_charge():
-    trials = Trials()
-    assert trials.play([100, 100, 100, 100]) == (False, 4)
-    assert trials.play([100, 10, 100, 100]) == (False, 2)
-    assert trials.play([160, 160, 20, 70]) == (False, 3)  # A higher mean, but not a safer one.
-    assert trials.play([100, 100, 100, 100]) == (True, 4)
-    assert trials.play([120, 118, 119, 121]) == (True, 4)
-    assert trials.play([110, 110, 110, 110]) == (False, 1)
-
-
-def like_the_shown(ending_rate=0.0):
-    return Trials(Likeness(Layout(Box(-9, 9, (1,)), "obs"), SHOWN, ending_rate))
-
-
-def test_without_a_reward_episodes_must_end_when_the_demonstrations_do():
-    surviving, finishing = like_the_shown(), like_the_shown(ending_rate=1 / 50)
-    for trials in (surviving, finishing):
-        trials.play([80] * 4)
-    assert [trials.play([55] * 4)[0] for trials in (surviving, finishing)] == [False, True]
-
-
-def test_without_a_reward_staying_alive_is_not_enough():
-    trials, resumed = like_the_shown(), like_the_shown()
-    trials.play([80] * 4, SHOWN + 0.5)
-    resumed.guard.state, resumed.steps = trials.guard.state, trials.steps
-    elsewhere, standing = SHOWN + 1, SHOWN * 0
-    candidates = elsewhere, standing, SHOWN + 0.6, SHOWN, SHOWN + 0.15, SHOWN + 0.3
-    for guarded in (trials, resumed):
-        promoted = [guarded.play([80] * 4, seen)[0] for seen in candidates]
-        assert promoted == [False, False, True, True, True, False]  # Leeway does not add up.
 
 
 def test_the_distance_is_in_shown_deviations_and_leaves_images_out():
@@ -98,11 +43,14 @@ def test_gail_measures_its_trials_and_resumes(here, quick_compiling):
 
 def test_workers_share_a_trial_and_join_it_only_at_an_episodes_start():
     actions = Box(-1, 1, (1,))
-    trial = Trial(7, toys.actor(actions), 5)
+    trial = Trial(7, toys.actor(actions), Normalizer((None,)), 5)
     assert [trial.share(worker, 3).episodes for worker in range(3)] == [2, 2, 1]
-    slots, seen = TrialSlots(toys.blueprint(Box(-1, 1, (2,)), actions), 2), []
+    slots, seen = (
+        TrialSlots(toys.blueprint(Box(-1, 1, (2,)), actions), 2, np.random.default_rng(0)),
+        [],
+    )
     for starting in ([0, 0], [0, 1], [1, 0], [0, 1], [1, 0]):
-        slots.admit(trial.share(0, 3), np.array(starting, bool), Normalizer((None,)))
+        slots.admit(trial.share(0, 3), np.array(starting, bool))
         seen.append(slots.trials.tolist())
     assert seen == [[0, 0], [0, 7], [7, 7], [7, 0], [0, 0]]
 
@@ -147,7 +95,9 @@ def test_failed_demonstrations_are_replayed_but_not_imitated(here):
     tries = [tutelage.Episode(seen, taken, [0, 0, won], truncated=True) for won in (0, 1, 0, 0, 1)]
     run = tutelage.train(data=tries, env="toys:Bandit-v0", steps=8)
     config = read_config(run.path / "config.yaml")
-    assert config["tether"]["level"] == 0.85 and len(tutelage.read(config["data"]["sources"])) == 5
+    assert len(tutelage.read(config["data"]["sources"])) == 5
+    # The two that won may have been lucky, so the level is that of all, less two standard errors.
+    assert config["tether"]["level"] == pytest.approx(0.4 - 2 * (0.3 / 5) ** 0.5, abs=1e-4)
     for entry in (config["losses"]["cloning"], config["rewards"]["gail"]):
         assert tutelage.read(entry["data"]["sources"]).returns.tolist() == [1, 1]
     assert tutelage.resume(run, steps=12).env_steps == 12
@@ -155,20 +105,66 @@ def test_failed_demonstrations_are_replayed_but_not_imitated(here):
 
 @pytest.mark.parametrize(
     ("rewards", "ends", "discount"),
-    [([1] * 20, False, 0.98), ([-1] * 20, True, 0.99), ([-0.1] * 19 + [100], False, 0.99)],
+    [
+        ([1] * 300, False, 0.98),
+        ([-1] * 20, True, 0.98),
+        ([-1] * 300, True, 0.99),
+        ([0] * 299 + [100], False, 0.99),
+        (([0] * 74 + [1]) * 4, False, 0.987),
+    ],
 )
-def test_the_horizon_is_short_only_without_a_goal_or_a_rare_prize(rewards, ends, discount, here):
-    shown = tutelage.Episode(np.ones((21, 1)), np.zeros((20, 1)), rewards, ends, not ends)
+def test_the_horizon_reaches_to_the_goal_or_the_next_prize(rewards, ends, discount, here):
+    steps = len(rewards)
+    shown = tutelage.Episode(np.ones((steps + 1, 1)), np.zeros((steps, 1)), rewards, ends, not ends)
     run = tutelage.train(data=[shown], env="toys:Bandit-v0", steps=8)
     assert read_config(run.path / "config.yaml")["learner"]["discount"] == discount
 
 
 def test_a_tether_goes_slack_while_episodes_are_good():
-    tether, strengths = Tether(TetherSettings(level=5, release_steps=100)), []
+    tether, strengths = Tether(TetherSettings(level=5, release_steps=100), 1000), []
     for earned in (4, 6, 8, -3, 10, 5, 5):
         tether.finish(earned, 25)
         strengths.append(tether.strength)
     assert strengths == [1, 0.75, 0.5, 1, 0.75, 0.5, 0.25]
+
+
+def test_a_tether_allows_for_what_exploration_costs():
+    tether = Tether(TetherSettings(level=5, release_steps=100), 1000)
+    tether.finish(2, 25)
+    tether.hear_of_trial(6)
+    tether.finish(2, 25)
+    assert tether.strength == 0.75
+    tether.finish(-9, 10)  # A collapse still tightens it.
+    assert tether.strength == pytest.approx(0.95)
+    tether.knows_level = False
+    tether.finish(-9, 100)
+    assert tether.strength == pytest.approx(0.85)
+
+
+@pytest.mark.parametrize("algo", ["td3", "ppo"])
+def test_a_careful_guard_protects_training_from_a_learner_that_goes_astray(algo, here):
+    """Its episodes earn 1 at best, and −1.25 where the bribe leads."""
+    demos = tutelage.Dataset.from_arrays(SHOWN, SHOWN / 2, [1, 1], terminated=[1, 1])
+    config = {
+        "algo": algo,
+        "stages": [{"algo": "bc", "steps": 500}],
+        "env": lambda: gymnasium.wrappers.TransformReward(toys.Bandit(), lambda r: r + 1),
+        "rewards": {"bribe": bribe},
+        "steps": 4000,
+        "log_every": 400,
+        "guard.episodes": 4,
+    } | ({"learner.rollout_steps": 16} if algo == "ppo" else {})
+    lowest = []
+    for careful in (True, False):
+        run = tutelage.train(config | {"guard.careful": careful}, data=demos)
+        lowest.append(min(line.get("train/return_mean", 1) for line in toys.log(run)))
+    assert lowest[0] > 0.9 and lowest[1] < 0
+
+
+def test_a_careful_guard_still_lets_a_poor_demonstrator_be_beaten(here):
+    run, returns = improved(SHOWN / 10, 5000, guard={"careful": True})
+    assert returns[-1] > -0.03 and run.improvement.verdict == "better"
+    assert tutelage.resume(run, steps=5100).metrics["guard/reach"] > 0
 
 
 def test_trials_stay_out_of_rollouts(here, quick_compiling):

@@ -5,16 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import toys
-from gymnasium.spaces import Box
 from success_toys import Dilemma, Errand
 
 import tutelage
 from tutelage import Dataset, Episode, Evaluation, Run
 from tutelage.cli import sweeps, text
-from tutelage.collect.guard import Guard, GuardSettings
 from tutelage.data.checks.comparable import best_reward_mean, why_incomparable
 from tutelage.store.checkpoint_manager import CheckpointManager, Snapshot
-from tutelage.store.migrations import migrated
 from tutelage.sweeps.folder import RETURN, SUCCESS, Gauge, Outcome, SweepFolder
 from tutelage.sweeps.plan import Plan, Trial
 from tutelage.sweeps.results import results
@@ -120,57 +117,6 @@ def test_the_best_of_an_earlier_release_is_kept_when_a_success_replaces_it():
     manager.restore({"kept": [], "criterion": RETURN, "best_score": 5, "best_steps": 100})
     assert best_after(manager, (0, 4)) == 100
     assert best_after(manager, (0.1, 4), (0.2, 4)) == 2 and manager._kept == [100]
-
-
-class Trials:
-    """A Guard with trials of four episodes."""
-
-    def __init__(self):
-        updater = SimpleNamespace(networks=SimpleNamespace(actor=toys.actor(Box(-1, 1, (1,)))))
-        self.guard, self.steps = Guard(GuardSettings(4), updater, 1, 10**6, None), 0
-
-    def play(self, successes, earned):
-        """Whether the candidate was deployed, and after how many episodes its trial ended."""
-        self.steps += 50_000
-        before = self.guard.deployed
-        for played, success in enumerate(successes, 1):
-            number = self.guard.trial_at(self.steps, True).number
-            self.guard.finish(number, earned, 1, self.steps, {"+": True, "-": False}.get(success))
-            self.metrics = self.guard.take_metrics()
-            if "guard/trial_mean" in self.metrics:
-                return self.guard.deployed is not before, played
-        pytest.fail("The trial did not end.")
-
-
-def test_the_guard_counts_successes_first():
-    trials = Trials()
-    assert trials.play("----", 100) == (False, 4)
-    assert trials.play("----", 50) == (False, 1)  # With no success on either side, returns decide.
-    assert trials.play("----", 101) == (True, 4)
-    assert trials.play("+--+", 10) == (True, 4)
-    assert trials.play("----", 999) == (False, 3)
-    assert trials.play("--++", 9) == (False, 2)  # It could only tie, and would lose the tie.
-    assert trials.play("--++", 11) == (True, 4)
-    assert trials.play("+ ++", 0) == (True, 4)
-    assert trials.metrics["guard/champion_success_rate"] == 0.75
-    resumed = Trials()
-    resumed.guard.state, resumed.steps = trials.guard.state, trials.steps
-    assert resumed.play("+--+", 999) == (False, 3)
-
-
-@pytest.mark.parametrize("flagged", [False, True])
-def test_a_guard_of_an_earlier_release_tries_its_policy_again_if_there_is_a_flag(flagged):
-    trials = Trials()
-    trials.play("    ", 100)
-    assert "guard/trial_success_rate" not in trials.metrics
-    new = migrated({}, {"guard.successes": Trials().guard.state["successes"]}, 2)
-    trials.guard.state = trials.guard.state | {"successes": new["guard.successes"]}
-    if flagged:
-        assert trials.play("-+++-", 100) == (False, 5)
-        assert trials.play("+--+", 200) == (False, 3)
-    else:
-        assert trials.play("    ", 99) == (False, 1)
-        assert trials.play("    ", 100) == (True, 4)
 
 
 def swept(endings):

@@ -122,6 +122,18 @@ class Demonstrations:
         numbers = np.random.default_rng(0).permutation(self.rows)[:count]
         return table.rows(table.drawn(np.sort(numbers)))
 
+    def transitions(self, count: int) -> Batch | None:
+        """Some episodes, of about so many steps in all, with rewards and any next observations.
+        None if the recordings have no rewards or no actions."""
+        dataset = self.recordings.dataset
+        if dataset.returns is None or not self.recordings.has_actions:
+            return None
+        episodes = list(dataset)[:: max(1, dataset.steps // count)]
+        paired = any(len(each) > 1 or each.has_final_observation for each in episodes)
+        spaces = self._blueprint.observations, self._blueprint.actions
+        selection = Selection(frozenset(["reward", "next_obs"] if paired else ["reward"]))
+        return to_table(episodes, *spaces, self._normalized, self._masked, selection)
+
     def links(self) -> Links:
         """For replay, whose n-step returns may only pass rows that have a next observation."""
         steps, links = self.host, self.on_host.links

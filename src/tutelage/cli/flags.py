@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 ALGOS = (
     "To clone: bc, or flow for people's demonstrations. From a reward: pg, ppo, ddpg, td3, sac, "
-    "dqn. To imitate online: gail, vail, airl. With an --expert: dagger. To improve on a log: cql, "
-    "iql, rebrac, td3bc, marwil."
+    "dqn. To improve a flow: qc. To imitate online: gail, vail, airl. With an --expert: dagger. To "
+    "improve on a log: cql, iql, rebrac, td3bc, marwil."
 )
 
 FORMATS = (

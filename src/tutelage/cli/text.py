@@ -49,6 +49,7 @@ def run(result: "Run") -> Answer:
         "demonstration_return": result.demonstration_return,
         "demonstration_best_reward": result.demonstration_best_reward,
         "incomparable": result.incomparable,
+        "improvement": result.improvement and vars(result.improvement),
         "metrics": result.metrics,
         "warnings": result.warnings,
     }

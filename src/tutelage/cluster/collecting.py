@@ -161,9 +161,10 @@ class CollectorJob:
             behaviour.state.leaves, self._begun = asked.explorer_state, True
         self._weights, normalizer = jax.device_put((asked.weights, request.normalizer))
         trial = request.trial and request.trial.share(self._index, self._workers)
+        request = request._replace(normalizer=normalizer, trial=trial)
         stride, made = self._workers * self._stepper.count, []
         for steps in range(request.steps, request.steps + asked.length * stride, stride):
-            made.append(self._collector.step(StepRequest(steps, normalizer, trial, request.ahead)))
+            made.append(self._collector.step(request._replace(steps=steps)))
             yield None
 
         turns = [turn for step in made for turn in step.turns]
@@ -175,7 +176,7 @@ class CollectorJob:
         if request.ahead is None and steps >= self._random_steps:
             crossed = (steps + stride) // ADAPT_EVERY - request.steps // ADAPT_EVERY
             for _ in range(min(crossed, asked.length)):
-                explored.append(self._adapt(stacked.rows, request._replace(normalizer=normalizer)))
+                explored.append(self._adapt(stacked.rows, request))
         state = None if self._index else list(map(np.asarray, behaviour.state.leaves))
         said = self._stepper.notices
         yield Fragment(stacked, turns, explored, state, said.warnings, said.info_keys)

@@ -15,6 +15,7 @@ from tutelage.envs.views import View
 from tutelage.explore.sample import Sample
 from tutelage.maths.keys import key_from
 from tutelage.nets import plain
+from tutelage.nets.acting import best_where_due
 from tutelage.nets.actor import Actor
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.step import PolicyStep, Previous
@@ -47,9 +48,9 @@ class BehaviourPolicy:
         weights: Callable[[], list[Array]],
     ) -> None:
         self.explorer, self.actor, self.weights = explorer, actor, weights
-        self._structure, self._dimensions = jax.tree.structure(actor), len(actor.bounded)
+        self._structure, self._dimensions = jax.tree.structure(actor), len(step.low)
         self.state, self._step, self.envs = Flat(explorer.init(actor, envs)), step, envs
-        self.carry: Any = step.initial(envs) if step.form.has_history else None
+        self.carry: Any = step.initial(envs) if step.form.is_linked or actor.flow else None
         """It is never stored, since episodes start again when a run is resumed."""
         self._act, self._adapt = jax.jit(self._trace_act), jax.jit(self._trace_adapt)
         simple = type(explorer) is Sample and actor.spread is None and self.carry is None
@@ -100,13 +101,21 @@ class BehaviourPolicy:
         normalizer: Normalizer,
         now: ExplorerInput,
         previous: Previous | None,
+        deciding: Bool[Any, " envs"] | None = None,
     ) -> tuple[list[Array], Any, Proposal]:
         """`act` inside a compiled function, from and to the explorer's leaves and the carry.
         The observations of `now` are raw."""
         state, actor = self._unpack(leaves, weights)
 
-        def explore(inputs: Inputs, _: object = None) -> tuple[Action, Any]:
-            after, action, log_prob = self.explorer.act(state, actor, now._replace(obs=inputs))
+        def explore(inputs: Inputs, due: Any = None) -> tuple[Action, Any]:
+            if actor.flow is None:
+                after, action, log_prob = self.explorer.act(state, actor, now._replace(obs=inputs))
+            else:  # A flow explores by its own noise.
+                form, shape = self._step.form, (len(now.fresh), actor.noise_width)
+                noise = form.noise * jax.random.normal(now.key, shape)
+                mask = now.mask if form.chunk == 1 else None
+                action = best_where_due(actor, inputs, mask, noise, due, deciding, form)
+                after, log_prob = state, None
             log_prob = jnp.full(len(now.fresh), jnp.nan) if log_prob is None else log_prob
             return action, (jax.tree.leaves(after), Proposal(action, log_prob))
 
@@ -118,6 +127,8 @@ class BehaviourPolicy:
             actor, normalizer, carry, now.obs, previous, explore
         )
         proposal = proposal._replace(memory=stepped.memory, next_memory=stepped.next_memory)
+        if self._step.form.chunk > 1:
+            proposal = proposal._replace(action=stepped.action)
         return leaves, stepped.carry, proposal
 
     def _plain_actor(self, normalizer: Normalizer) -> plain.PlainActor:
@@ -138,7 +149,9 @@ class BehaviourPolicy:
         control: Array,
     ) -> Any:
         now = _moment(view.obs, view.mask, control)
-        leaves, moved, proposal = self.traced(leaves, carry, weights, normalizer, now, previous)
+        leaves, moved, proposal = self.traced(
+            leaves, carry, weights, normalizer, now, previous, view.deciding
+        )
         if carry is not None and view.deciding is not None:
             moved = jnp.where(view.deciding[:, None], moved, carry)
         packed = jnp.concatenate([*proposal.action, proposal.log_prob[:, None]], axis=1)

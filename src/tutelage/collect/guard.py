@@ -2,27 +2,27 @@
 
 Now and then a frozen copy of the learner's policy is rolled out greedily, in a trial of whole
 episodes. They are steps of the run like any others. It is deployed if it does as well as the
-present one did: by its successes, if the environment reports them, and then by its scores.
+present one: by its successes, if the environment reports them, and then by its scores. While luck
+could explain the difference, whichever of the two has played less plays another round.
 """
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 from msgspec import Meta
 
 from tutelage.collect.likeness import Likeness
-from tutelage.core.batch import Action
+from tutelage.collect.overruling import Caution, Trial
+from tutelage.collect.reach import Reach
+from tutelage.collect.record import Record
 from tutelage.core.tree import Tree
-from tutelage.envs.views import View
-from tutelage.nets.acting import Greedy
 from tutelage.nets.actor import Actor
-from tutelage.nets.blueprint import Blueprint
-from tutelage.nets.normalizer import Normalizer
-from tutelage.nets.step import Previous
+from tutelage.nets.critics import Critics
+from tutelage.nets.normalizer import Statistics
 from tutelage.parts.optimize import polyak_update
 from tutelage.parts.updater import Updater
 
@@ -32,6 +32,14 @@ AVERAGE_RATE = 0.15
 
 MOST_TRIALS = 50
 
+CLEAR = 2.0
+"""The lead, in standard errors, that ends a trial. Half of it will do for a deployed policy whose
+record is longer than the candidate's: that record is no stroke of luck, and another candidate will
+come."""
+
+LONGEST_TRIAL = 0.05
+"""The share of the run's steps after which a trial is decided by what is known."""
+
 LEEWAY = 0.2
 """How much further from the demonstrations a candidate may be than the nearest deployed one was."""
 
@@ -39,55 +47,33 @@ LEEWAY = 0.2
 @dataclass(frozen=True)
 class GuardSettings:
     episodes: Annotated[int, Meta(ge=0, le=1000)] = 0
-    """How many episodes a candidate policy is tried for before it may replace the deployed one.
-    0 turns the guard off."""
+    """How many episodes a candidate policy plays before it may replace the deployed one. While luck
+    could explain the difference, either of them plays as many again. 0 turns the guard off."""
     share: Annotated[float, Meta(gt=0, lt=1)] = 0.35
     """About what share of the run's steps goes to trials of candidate policies."""
     by: Literal["return", "likeness"] = "return"
     """What a candidate's trial is scored by. With `return`, successes count first where there are
     any. `likeness` needs neither: episodes should last and look as the demonstrations do."""
+    careful: bool = False
+    """Whether training episodes are protected too, as on a real machine. They then depart from the
+    deployed policy only as far as has proved harmless, and progress is slower."""
 
 
-class Trial(NamedTuple):
-    number: int
+@dataclass
+class Contest:
+    """A trial that is under way."""
+
     candidate: Actor
-    episodes: int
-
-    def share(self, worker: int, workers: int) -> "Trial":
-        return self._replace(episodes=len(range(worker, self.episodes, workers)))
-
-
-class TrialSlots:
-    """Which of some environments are in a trial. Only a new episode can join one."""
-
-    def __init__(self, blueprint: Blueprint, envs: int) -> None:
-        self.trials = self._nobody = np.zeros(envs, np.int32)
-        self._blueprint, self._number = blueprint, 0
-
-    def admit(
-        self, trial: Trial | None, starting: Bool[np.ndarray, " envs"], normalizer: Normalizer
-    ) -> None:
-        """`starting` is true once for each episode."""
-        if trial is None:
-            self.trials = self._nobody
-            return
-        if trial.number != self._number:
-            self._number, self._open, self.trials = trial.number, trial.episodes, self._nobody
-            self._candidate = Greedy(self._blueprint, trial.candidate, normalizer)
-        if starting.any():
-            self.trials, joining = self.trials * ~starting, np.flatnonzero(starting)[: self._open]
-            self.trials[joining] = trial.number
-            self._open -= len(joining)
-
-    def act(
-        self, view: View, fresh: Bool[np.ndarray, " envs"], previous: Previous | None
-    ) -> Action | None:
-        """The candidate's actions, if any environment is on trial."""
-        if self.trials is self._nobody or not self.trials.any():
-            return None
-        if fresh.any():
-            self._candidate.begin(fresh, self.trials)
-        return self._candidate.choose(view.obs, view.mask, view.deciding, previous)
+    statistics: Statistics
+    critics: Critics | None
+    began: int
+    record: Record = Record()  # noqa: RUF009
+    spent: int = 0
+    defending: bool = False
+    """Whether the present round is the deployed policy's."""
+    rounds: int = 0
+    left: int = 0
+    """The episodes of the present round that have not ended."""
 
 
 class Guard:
@@ -97,6 +83,7 @@ class Guard:
         self,
         settings: GuardSettings,
         updater: Updater,
+        statistics: Statistics,
         envs: int,
         total: int,
         likeness: Likeness | None,
@@ -105,123 +92,202 @@ class Guard:
         self._envs, self._likeness, self._nearest = envs, likeness, math.inf
         self._average_every = max(1, min(AVERAGE_EVERY, total // 100))
         self.deployed: Actor = _on_host(updater.networks.actor)
+        self.statistics, self.critics = statistics, updater.networks.critics
+        """The deployed policy's statistics, and the last critics that were trained under them."""
         self._average = self.deployed
-        self._record = np.full(settings.episodes, np.nan)
-        """The deployed policy's scores in its trial."""
-        self._record_successes = math.nan
-        """How many of those episodes succeeded. The states of earlier releases do not say."""
+        self._record, self._best = Record(), -math.inf
+        """The deployed policy's record, and the highest score in any trial."""
+        self._reach = Reach() if settings.careful else None
         self._has_flag = False
-        self._due = self._longest = self._promotions = self._averaged = self._opened = 0
+        self.ignores_scores = False
+        """Set where a success forfeits reward, so that the higher return may be the slower."""
+        self._due = self._longest = self._promotions = self._averaged = 0
+        self._opened = 0
+        self._contest: Contest | None = None
         self._trial: Trial | None = None
         self._metrics: dict[str, float] = {}
 
-    def trial_at(self, steps: int, starting: bool) -> Trial | None:
-        """The one that is under way. It opens only when an episode is `starting`."""
+    @property
+    def scores_returns(self) -> bool:
+        return self._likeness is None
+
+    @property
+    def caution(self) -> Caution | None:
+        reach = self._reach
+        return None if reach is None else Caution(self._promotions, self.deployed, reach.share)
+
+    def trial_at(self, steps: int, starting: bool, statistics: Statistics) -> Trial | None:
+        """The round that is under way. One opens only when an episode is `starting`."""
         if steps >= self._averaged + self._average_every:
             latest = _on_host(self._updater.networks.actor)
             self._average = polyak_update(self._average, latest, AVERAGE_RATE)
             self._averaged = steps - steps % self._average_every
-        if self._trial is None and starting and self._is_due(steps):
-            self._opened += 1
-            candidate = self._average if self._marked else self.deployed
-            self._trial = Trial(self._opened, candidate, self._settings.episodes)
-            self._scores, self._successes, self._spent = list[float](), 0, 0
+        if self._contest is None and starting and self._is_due(steps):
+            statistics = statistics if self._record.episodes else self.statistics
+            critics = self._updater.networks.critics
+            self._contest = Contest(self._candidate(), statistics, critics, steps)
             if self._likeness is not None:
                 self._likeness.forget()
+        if (contest := self._contest) is not None and self._trial is None and starting:
+            self._opened, contest.left = self._opened + 1, self._settings.episodes
+            player, statistics = contest.candidate, contest.statistics
+            if contest.defending:
+                player, statistics = self.deployed, self.statistics
+            self._trial = Trial(self._opened, player, statistics.normalizer(), contest.left)
         return self._trial
 
     def watch(
         self, obs: Tree, real: Bool[np.ndarray, " envs"], trials: Int[np.ndarray, " envs"]
     ) -> None:
-        """Told of every step, with the number of the trial that each environment is in."""
-        if self._trial is None:
+        """Told of every step, with the number of the round that each environment is in."""
+        if self._trial is None or self._contest is None:
             return
-        self._spent += int(np.count_nonzero(trials * real))
-        if self._likeness is not None:
+        self._contest.spent += int(np.count_nonzero(trials * real))
+        if self._likeness is not None and not self._contest.defending:
             on_trial = real & (trials == self._trial.number)
             self._likeness.watch(jax.tree.map(lambda rows: rows[on_trial], obs))
 
     def call_off(self) -> None:
         """Some of the trial's episodes may never end, so another must open."""
-        self._trial = None
+        self._trial = self._contest = None
 
     def finish(
         self, trial: int, earned: float, length: int, steps: int, success: bool | None = None
-    ) -> None:
-        """Told of every episode's end, with the number of its trial."""
+    ) -> Record | None:
+        """Told of every episode's end, with the number of its round. If that ends a trial, it gives
+        the candidate's record."""
         self._longest = max(self._longest, length)
+        score = self._likeness.score(length) if self._likeness else earned
         if success is not None and self._likeness is None:
             self._has_flag = True
-            if self._marked and math.isnan(self._record_successes):
-                # The deployed policy must set its mark again, for its successes to be known.
-                self._record, self._trial, self._due = np.full(len(self._record), np.nan), None, 0
-        if self._trial is None or trial != self._trial.number:
+            if math.isnan(self._record.successes):  # An earlier release did not count them.
+                self._record, self._due = Record(), 0
+                self.call_off()
+        episode = Record().add(score, bool(success) and self._likeness is None)
+        if self._reach is not None and self._record.episodes:
+            self._reach.adapt(*self._compared(episode, by_successes=self.ignores_scores))
+        contest = self._contest
+        if contest is None or self._trial is None or trial != self._trial.number:
+            return None
+        self._best, contest.left = max(self._best, score), contest.left - 1
+        if contest.defending:
+            self._record = self._record.join(episode)
+        else:
+            contest.record = contest.record.join(episode)
+        if (won := self._outcome(contest, steps)) is None:
+            return None
+        self._close(contest, won, steps)
+        return contest.record
+
+    def end(self) -> None:
+        """The run's steps are over. A candidate that is still on trial wins if it leads clearly
+        even with its unfinished episodes counted as the deployed policy's."""
+        contest, record = self._contest, self._record
+        if contest is None or not (record.episodes and contest.record.episodes):
             return
-        self._scores.append(self._likeness.score(length) if self._likeness else earned)
-        self._successes += bool(success) and self._likeness is None
-        scores = np.array(self._scores)
-        if len(scores) == self._settings.episodes:
-            distance = self._likeness.distance() if self._likeness else 0.0
-            as_good = not self._marked or (self._successes, _lower_bound(scores)) >= self._mark
-            if as_good and distance <= self._nearest + LEEWAY:
-                self._promotions += self._marked
-                self._nearest = min(self._nearest, distance)
-                self.deployed, self._record = self._trial.candidate, scores
-                self._record_successes = self._successes
-            self._close(steps)
-        elif self._marked and self._is_hopeless(scores):
-            self._close(steps)
+        left = 0 if contest.defending else contest.left
+        rest = Record(left, record.mean, 0, left * record.success_rate)
+        ours, theirs = self._compared(contest.record.join(rest))
+        won = (ours.lead_over(theirs) or 0) >= CLEAR and self._distance() <= self._nearest + LEEWAY
+        self._close(contest, won, self._total)
 
     def take_metrics(self) -> dict[str, float]:
         metrics, self._metrics = self._metrics, {}
+        metrics |= {"guard/reach": self._reach.share} if self._reach else {}
         return metrics | {"guard/promotions": self._promotions}
 
     @property
     def state(self) -> dict[str, Any]:
         """A trial that is under way starts again on resuming, as episodes do."""
-        counts = np.array([self._due, self._longest, self._promotions, self._averaged])
-        actors = {"champion": self.deployed, "average": self._average}
-        nearest = self._likeness and np.array(self._nearest)
-        record = {"record": self._record, "successes": np.array(self._record_successes, float)}
-        return actors | record | {"counts": counts, "nearest": nearest}
+        return {
+            "champion": self.deployed,
+            "average": self._average,
+            "standing": np.array([*self._record, self._best], float),
+            "counts": np.array([self._due, self._longest, self._promotions, self._averaged]),
+            "reach": np.array((self._reach or Reach()).share),
+            "nearest": self._likeness and np.array(self._nearest),
+        }
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
         self.deployed, self._average = state["champion"], state["average"]
         self._due, self._longest, self._promotions, self._averaged = state["counts"].tolist()
-        self._record, self._record_successes = state["record"], float(state["successes"])
+        *record, self._best = state["standing"].tolist()
+        self._record, self._reach = Record(*record), self._reach and Reach(float(state["reach"]))
         if self._likeness is not None:
             self._nearest = float(state["nearest"])
 
-    @property
-    def _marked(self) -> bool:
-        return not math.isnan(self._record[0])
+    def _candidate(self) -> Actor:
+        """A careful one goes no further from the deployed policy than training episodes do."""
+        if not self._record.episodes:
+            return self.deployed
+        if self._reach is None or self.deployed.flow is not None:
+            return self._average
+        return polyak_update(self.deployed, self._average, self._reach.share)
 
-    @property
-    def _mark(self) -> tuple[float, float]:
-        """What a candidate must match: the successes, and among equals the score."""
-        return float(np.nan_to_num(self._record_successes)), _lower_bound(self._record)
+    def _outcome(self, contest: Contest, steps: int) -> bool | None:
+        """Whether the candidate has won; None while the trial goes on."""
+        if not self._record.episodes:
+            return None if contest.left else True
+        if contest.left:
+            lost = not contest.defending and self._loses(self._at_best(contest))
+            return False if lost else None
+        ours, theirs = self._compared(contest.record)
+        lead, contest.rounds = ours.lead_over(theirs), contest.rounds + 1
+        if self._loses(contest.record) or self._distance() > self._nearest + LEEWAY:
+            return False
+        if lead is None or lead >= CLEAR:
+            return True
+        affordable = contest.spent < LONGEST_TRIAL * self._total
+        measured_once = theirs.episodes <= self._settings.episodes
+        fits = 1.2 * (steps - contest.began) / contest.rounds < self._total - steps
+        if not (fits and (affordable or measured_once)):
+            return ours.matches(theirs)
+        contest.defending, self._trial = theirs.episodes <= ours.episodes, None
+        return None
 
-    def _is_hopeless(self, scores: Float[np.ndarray, " done"]) -> bool:
-        """Whether it would lose even if the rest matched the best that either has done. So the
-        rest count as successes only if either has had one: while neither has, a candidate that
-        does far worse is still stopped early."""
-        rest = np.full(len(self._record) - len(scores), max(scores.max(), self._record.max()))
-        successes = self._successes + (len(rest) if self._successes or self._mark[0] else 0)
-        return (successes, _lower_bound(np.concatenate([scores, rest]))) < self._mark
+    def _compared(self, record: Record, by_successes: bool | None = None) -> tuple[Record, Record]:
+        """A record and the deployed policy's, with successes as the scores if those differ."""
+        if by_successes is None:
+            both = record.join(self._record)
+            by_successes = 0 < both.success_rate < 1 or (self.ignores_scores and both.successes > 0)
+        if by_successes:
+            return record.of_successes, self._record.of_successes
+        return record, self._record
 
-    def _close(self, steps: int) -> None:
+    def _loses(self, record: Record) -> bool:
+        ours, theirs = self._compared(record)
+        margin = CLEAR / 2 if theirs.episodes > ours.episodes else CLEAR
+        return (ours.lead_over(theirs) or 0) <= -margin
+
+    def _at_best(self, contest: Contest) -> Record:
+        """If the rest of the round matched the best that any policy has done. Short episodes end
+        first, so those that have ended are no fair sample."""
+        succeeds = contest.record.successes > 0 or self._record.successes > 0
+        return contest.record.join(Record(contest.left, self._best, 0, contest.left * succeeds))
+
+    def _distance(self) -> float:
+        return self._likeness.distance() if self._likeness else 0.0
+
+    def _close(self, contest: Contest, won: bool, steps: int) -> None:
+        if won:
+            if self._record.episodes:
+                self._promotions += 1
+                self.statistics, self.critics = contest.statistics, contest.critics
+            self._nearest = min(self._nearest, self._distance())
+            self.deployed, self._record = contest.candidate, contest.record
         self._metrics = {
-            "guard/trial_mean": float(np.mean(self._scores)),
-            "guard/champion_mean": float(self._record.mean()),
+            "guard/trial_mean": contest.record.mean,
+            "guard/trial_episodes": contest.record.episodes,
+            "guard/champion_mean": self._record.mean,
         }
-        if self._has_flag or self._mark[0]:
-            self._metrics["guard/trial_success_rate"] = self._successes / len(self._scores)
-            self._metrics["guard/champion_success_rate"] = self._mark[0] / len(self._record)
+        if self._has_flag or self._record.successes > 0:
+            self._metrics["guard/trial_success_rate"] = contest.record.success_rate
+            self._metrics["guard/champion_success_rate"] = self._record.success_rate
         if self._likeness is not None:
-            self._metrics["guard/trial_distance"] = self._likeness.distance()
-        self._trial = None
-        pause = round(self._spent * (1 / self._settings.share - 1))
+            self._metrics["guard/trial_distance"] = self._distance()
+        self.call_off()
+        pause = round(contest.spent * (1 / self._settings.share - 1))
         self._due = steps + max(pause, self._total // MOST_TRIALS)
 
     def _is_due(self, steps: int) -> bool:
@@ -229,15 +295,9 @@ class Guard:
         A trial may have to wait a whole episode to start, and episodes may yet grow longer."""
         envs = self._envs
         needed = 1.2 * (math.ceil(self._settings.episodes / envs) + 1) * envs * self._longest
-        if needed > self._total / 3:
-            return steps >= self._due
+        needed = min(max(needed, LONGEST_TRIAL * self._total), self._total / 4)
         left = self._total - steps
         return left <= needed or (steps >= self._due and left > 1.5 * needed)
-
-
-def _lower_bound(scores: Float[np.ndarray, " episodes"]) -> float:
-    """The mean less its standard error, so that of two equals the steadier wins."""
-    return float(scores.mean() - scores.std() / math.sqrt(len(scores)))
 
 
 def _on_host(actor: Actor) -> Actor:

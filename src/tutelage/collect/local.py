@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int, Int8
 
 from tutelage.collect.behaviour import BehaviourPolicy, Proposal
 from tutelage.collect.expert import Expert
-from tutelage.collect.guard import Trial, TrialSlots
+from tutelage.collect.overruling import Blend, Caution, Trial, TrialSlots
 from tutelage.core.batch import Action, Batch
 from tutelage.core.tree import Tree
 from tutelage.envs.controllers import random_actions
@@ -44,6 +44,7 @@ class StepRequest(NamedTuple):
     trial: Trial | None
     ahead: int | None
     """For an on-policy learner, how many more times all environments must step at least."""
+    caution: Caution | None = None
 
 
 class Step(NamedTuple):
@@ -115,7 +116,8 @@ class LocalCollector:
         self._fresh = self._unasked = np.ones(self.envs, bool)
         """Whose episodes have made no step yet, and have not even been asked for an action. The two
         differ while an agent waits, and where a vector environment spends a step on its reset."""
-        self._trial_slots = TrialSlots(self._settings.blueprint, self.envs)
+        self._trial_slots = TrialSlots(self._settings.blueprint, self.envs, self._rng.spawn(1)[0])
+        self._blend = Blend(self._settings.blueprint, self.envs)
         self._applied, self._pending = (
             blank_rows(self._settings.blueprint, self.envs).action,
             Pending(),
@@ -158,6 +160,8 @@ class LocalCollector:
         step = Step(rows, outcome.reward, outcome.real, labelled, trials, outcome.success)
         if not self._settings.recorded:
             return step
+        if request.caution is not None:  # What was applied is not what was sampled.
+            log_prob = np.full_like(log_prob, np.nan)
         turn = Turn(shown, given, outcome, log_prob - self._codec.log_stretch)
         return step._replace(turns=(turn,))
 
@@ -171,12 +175,21 @@ class LocalCollector:
         if self._follows_actions or expert is not None:
             previous = Previous(self._applied, np.float32(1) - self._fresh[:, None])
 
-        proposal = self._propose(request, view, fresh, previous)
-        slots = self._trial_slots
-        slots.admit(request.trial, unasked, request.normalizer)
+        slots, asked = self._trial_slots, view
+        slots.admit(request.trial, unasked)
+        if self._behaviour.actor.flow is not None:  # Its chunks cost too much to be thrown away.
+            free = slots.trials == 0
+            asked = view._replace(deciding=free if view.deciding is None else free & view.deciding)
+        proposal = self._propose(request, asked, fresh, previous)
+        applied, labelled = proposal.action, None
+        if request.caution is not None:
+            given = view, fresh, previous, request.normalizer, rng
+            applied = self._blend.act(request.caution, applied, *given)
+            # An on-policy learner keeps its own sample, so the blend is a part of its environment.
+            proposal = proposal._replace(action=applied) if request.ahead is None else proposal
         if tried := slots.act(view, fresh, previous):
             proposal = _overruled(proposal, tried, slots.trials > 0)
-        applied, labelled = proposal.action, None
+            applied = _either(slots.trials > 0, tried, applied)
         if expert is not None and previous is not None:
             labels, labelled, leads = expert.advise(
                 shown, fresh, applied, previous, request.steps, rng
@@ -227,10 +240,13 @@ class LocalCollector:
 
 
 def _overruled(proposal: Proposal, other: Action, where: Bool[np.ndarray, " envs"]) -> Proposal:
-    pairs = zip(other, proposal.action, strict=True)
-    mixed = Action(*(np.where(where[:, None], new, old).astype(old.dtype) for new, old in pairs))
     log_prob = np.where(where, np.float32(np.nan), proposal.log_prob)
-    return proposal._replace(action=mixed, log_prob=log_prob)
+    return proposal._replace(action=_either(where, other, proposal.action), log_prob=log_prob)
+
+
+def _either(where: Bool[np.ndarray, " envs"], these: Action, others: Action) -> Action:
+    pairs = zip(these, others, strict=True)
+    return Action(*(np.where(where[:, None], new, old).astype(old.dtype) for new, old in pairs))
 
 
 def blank_rows(blueprint: Blueprint, rows: int) -> Batch:

@@ -9,7 +9,7 @@ from tutelage.collect.guard import Guard
 from tutelage.collect.local import Collector, Step, StepRequest
 from tutelage.collect.tether import Tether
 from tutelage.envs.success import NO_FLAG, SUCCESS, succeeded
-from tutelage.nets.normalizer import Normalizer
+from tutelage.nets.normalizer import Normalizer, Statistics
 from tutelage.store.experience import Experience
 
 
@@ -36,17 +36,22 @@ class EpisodeStatistics:
         self._flags = [NO_FLAG] * self._collector.envs
 
     def step(
-        self, normalizer: Normalizer, ahead: int | None
+        self, statistics: Statistics, normalizer: Normalizer, ahead: int | None
     ) -> tuple[Step, Bool[np.ndarray, " envs"]]:
         """With the rows that may be learned from: the real steps, but only those with a label,
         and for a learner that looks `ahead` only those of its own policy."""
-        trial = self.guard.trial_at(self.steps, 0 in self._lengths) if self.guard else None
-        step = self._collector.step(StepRequest(self.steps, normalizer, trial, ahead))
+        trial = caution = None
+        if self.guard is not None:
+            trial = self.guard.trial_at(self.steps, 0 in self._lengths, statistics)
+            caution = self.guard.caution
+        step = self._collector.step(StepRequest(self.steps, normalizer, trial, ahead, caution))
         if step.broken is not None:
             self._forget(step.broken)
         if len(step.real) > (left := self._total - self.steps):  # Agents answer when they will.
             step = step._replace(real=step.real & (step.real.cumsum() <= left))
         self._tally(step)
+        if self.guard is not None and self.steps >= self._total:
+            self.guard.end()
         if self._experience is not None:
             self._experience.add(step.turns, self.steps)
         if step.labelled is not None:
@@ -93,10 +98,12 @@ class EpisodeStatistics:
                 if not step.trials[env]:
                     self._finished.append((*episode, self._flags[env] == SUCCESS))
                 if self.tether is not None:
-                    self.tether.finish(*episode)
+                    self.tether.finish(*episode, bool(step.trials[env]))
                 if self.guard is not None:
                     success = succeeded(self._flags[env])
-                    self.guard.finish(step.trials[env], *episode, self.steps, success)
+                    tried = self.guard.finish(step.trials[env], *episode, self.steps, success)
+                    if tried and self.tether is not None and self.guard.scores_returns:
+                        self.tether.hear_of_trial(tried.mean)
                 self._returns[env], self._lengths[env], self._flags[env] = 0.0, 0, NO_FLAG
 
     def _forget(self, broken: Bool[np.ndarray, " envs"]) -> None:

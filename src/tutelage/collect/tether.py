@@ -13,8 +13,8 @@ RECENT = 10
 @dataclass(frozen=True)
 class TetherSettings:
     level: float | None = None
-    """The mean return of recent episodes above which imitation is released. None turns the tether
-    off, so that the weights of imitation stay."""
+    """The mean return of recent episodes, without what exploration costs them, above which
+    imitation is released. None turns the tether off, so that the weights of imitation stay."""
     release_steps: Count = 30_000
     """Over how many steps at `level` or above the weights of imitation fall to 0. Below it, they
     rise twice as fast."""
@@ -23,24 +23,38 @@ class TetherSettings:
 class Tether:
     """Its strength multiplies the weights of cloning losses and of the rewards that learn."""
 
-    def __init__(self, settings: TetherSettings) -> None:
-        self._settings, self.strength = settings, 1.0
-        self._recent = np.full(RECENT, np.nan)
+    def __init__(self, settings: TetherSettings, total: int) -> None:
+        self._settings, self._total, self.strength = settings, total, 1.0
+        self._recent, self._cost_of_noise = np.full(RECENT, np.nan), 0.0
+        self.knows_level = True
+        """If not, its strength falls evenly over the run."""
 
-    def finish(self, earned: float, length: int) -> None:
+    def finish(self, earned: float, length: int, on_trial: bool = False) -> None:
         """Told of every episode's end."""
         assert self._settings.level is not None
-        self._recent = np.append(self._recent[1:], earned)
-        change = (-1 if np.nanmean(self._recent) >= self._settings.level else 2) * length
-        self.strength = min(max(self.strength + change / self._settings.release_steps, 0), 1)
+        if not on_trial:
+            self._recent = np.append(self._recent[1:], earned)
+        if not self.knows_level:
+            change = -length / self._total
+        elif np.isnan(self._recent[-1]):
+            change = 0.0
+        else:
+            good = np.nanmean(self._recent) + self._cost_of_noise >= self._settings.level
+            change = (-1 if good else 2) * length / self._settings.release_steps
+        self.strength = min(max(self.strength + change, 0), 1)
+
+    def hear_of_trial(self, mean: float) -> None:
+        """What the learner earns without its noise."""
+        if not np.isnan(self._recent[-1]):
+            self._cost_of_noise = max(0.0, mean - float(np.nanmean(self._recent)))
 
     def take_metrics(self) -> dict[str, float]:
         return {"tether/strength": self.strength}
 
     @property
     def state(self) -> np.ndarray:
-        return np.append(self._recent, self.strength)
+        return np.append(self._recent, [self.strength, self._cost_of_noise])
 
     @state.setter
     def state(self, state: np.ndarray) -> None:
-        self._recent, self.strength = state[:-1], float(state[-1])
+        self._recent, (self.strength, self._cost_of_noise) = state[:-2], state[-2:].tolist()

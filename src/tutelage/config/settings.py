@@ -14,7 +14,7 @@ from tutelage.config.text import read_yaml
 from tutelage.core import registry
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, suggest
-from tutelage.core.fields import Count, Natural, Positive, build
+from tutelage.core.fields import Count, Natural, Positive, Weight, build
 from tutelage.core.terminal import set_flag
 from tutelage.data.dataset import ActionUnits, Dataset
 from tutelage.envs.make import EnvSettings
@@ -29,7 +29,7 @@ OF_ENTRIES = ("losses", "rewards")
 
 OF_A_STAGE = (
     "algo", "steps", "learner", "losses", "rewards", "explore", "guard", "tether", "expert",
-    "envs", "statistics",
+    "envs", "statistics", "success_bonus",
 )  # fmt: skip
 
 Bound = float | list[float]
@@ -115,6 +115,10 @@ class EvaluationSettings:
     """For how many seconds a worker may make no step before it counts as failed."""
     smoothing: Annotated[int, Meta(ge=1, le=1000)] = 1
     """Over how many evaluations the return is averaged, for the log and for `stop_at_return`."""
+    verdict_episodes: Annotated[int, Meta(ge=0, le=10**6)] | None = None
+    """On how many new episodes a run's last policy is compared with the clone that it started from.
+    0 turns that off. None takes as many as fit in a tenth of the run's steps, but at least
+    `episodes` and at most 1,000."""
 
     @property
     def copies(self) -> int:
@@ -183,6 +187,10 @@ class Settings:
     guard: dict[str, Any] = field(default_factory=dict)
     tether: dict[str, Any] = field(default_factory=dict)
     expert: dict[str, Any] = field(default_factory=dict)
+    success_bonus: Weight | None = None
+    """Where a success ends an episode, an online learner is rewarded as if it went on for ever at
+    this multiple of the best reward of any other step. Above 1, finishing beats hovering near the
+    goal. None gives 1.25 in the default plan, and otherwise no bonus."""
     envs: Annotated[int, Meta(ge=1, le=4096)] | None = None
     """How many copies of the environment an online learner collects from, on each worker if it has
     any."""

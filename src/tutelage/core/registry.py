@@ -19,6 +19,7 @@ _BUILT_IN: dict[str, dict[str, str]] = {
     "learner": {
         "bc": "tutelage.learners.bc:BC",
         "flow": "tutelage.learners.flow:FlowMatching",
+        "qc": "tutelage.learners.qc:QChunking",
         "pg": "tutelage.learners.pg:PG",
         "ppo": "tutelage.learners.ppo:PPO",
         "ddpg": "tutelage.learners.td3:DDPG",

@@ -1,5 +1,6 @@
 """Our own layers as ONNX operators. Each function mirrors one in `nets`."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from tutelage.maths.distributions import FORBIDDEN
 from tutelage.nets import chunk_flow, flow
 from tutelage.nets.layers import MLP, NORM_FLOOR, Convolution, Dense, LayerNorm
 from tutelage.nets.normalizer import CLIP
+from tutelage.nets.picker import Picker
 from tutelage.nets.trained import Trained
 from tutelage.nets.trunk import PACE, Camera, Sensor, UserTrunk
 
@@ -90,8 +92,10 @@ class Network:
         start = g.affine(g.rows(noise), self._noise_scale, 0)
         if isinstance(head, flow.Flow):
             drawn = _flow(g, head, self._hidden, start)
-        else:
+        elif (picker := self._actor.picker) is None:
             drawn = _chunk_flow(g, head, self._hidden, start)
+        else:
+            drawn = _picked(g, picker, head, self._actor.bounded, self._hidden, start)
         self._drawn.append((noise, drawn))
         return drawn
 
@@ -244,6 +248,39 @@ def _chunk_flow(g: Graph, head: chunk_flow.ChunkFlow, features: Value, x: Value)
         x = g.op("Add", g.affine(x, 1 - share, 0), g.affine(end, share, 0))
     guess = _dense(g, features, head.prior.weight, head.prior.bias)
     return g.op("Add", guess, g.affine(x, floats(head.prior.scale), 0))
+
+
+def _picked(
+    g: Graph,
+    picker: Picker,
+    head: chunk_flow.ChunkFlow,
+    bounded: Sequence[bool],
+    features: Value,
+    noise: Value,
+) -> Value:
+    """The proposals become rows of their own, so that they share each matrix product."""
+
+    def marked(scores: Value) -> Value:
+        return _one_hot(g, g.argmax_as_float(scores), [(0, scores.shape[0])])
+
+    count, width = picker.offsets.shape
+    starts = g.op("Add", g.reshape(noise, (1, width)), floats(picker.offsets))
+    features = g.regroup(g.concat([features] * count), features.shape)
+    drawn = _chunk_flow(g, head, features, g.regroup(starts, (width,)))
+
+    limit = np.where(bounded, 1, np.inf)
+    numbers = [g.clip(g.cut(drawn, 0, len(limit)), -limit, limit)] if len(limit) else []
+    for start, stop in itertools.pairwise(np.cumsum((len(limit), *head.branches)).tolist()):
+        numbers.append(marked(g.cut(drawn, start, stop)))
+    guess = _dense(g, features, head.prior.weight, head.prior.bias)
+    left = g.affine(g.op("Sub", g.concat(numbers), guess), 1 / floats(head.prior.scale), 0)
+    seen = g.concat([features, g.take(left, picker.columns)])
+    pairs = zip(picker.critics.bodies, picker.critics.heads, strict=True)
+    values = [_dense(g, _mlp(g, body, seen), last.weight, last.bias) for body, last in pairs]
+    add = functools.partial(g.op, "Add")
+    best = marked(g.regroup(functools.reduce(add, values), (count,)))
+    kept = g.regroup(g.op("Mul", drawn, g.regroup(best, (1,))), (count * width,))
+    return functools.reduce(add, (g.cut(kept, n * width, (n + 1) * width) for n in range(count)))
 
 
 def _flow(g: Graph, head: flow.Flow, hidden: Value, x: Value) -> Value:

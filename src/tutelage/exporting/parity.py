@@ -8,6 +8,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 import onnx
 from gymnasium import spaces
@@ -15,7 +16,7 @@ from jaxtyping import Array, Bool, Float
 
 from tutelage.core import registry
 from tutelage.core.actions import ActionCodec
-from tutelage.core.batch import History
+from tutelage.core.batch import History, Inputs
 from tutelage.core.errors import RunError, describe
 from tutelage.core.form import recall
 from tutelage.core.tree import Tree
@@ -23,10 +24,14 @@ from tutelage.exporting import probes
 from tutelage.exporting.graph import BATCH, ports
 from tutelage.exporting.probes import DRAWN_NOISE, Draft, Probe
 from tutelage.nets.actor import Actor
+from tutelage.nets.chunk_flow import ChunkFlow
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.trained import Trained
 
 TOLERANCE = 1e-4
+
+CLOSE_CALL = 1e-5
+"""The relative gap between two proposals' values within which either may be picked."""
 
 
 def session(model: bytes) -> Any:
@@ -82,6 +87,15 @@ def is_tied(best: Any, chosen: Any) -> Any:
     return (best - chosen <= TOLERANCE) | (best - chosen <= TOLERANCE * abs(best))
 
 
+def is_clear(actor: Actor, inputs: Inputs, noise: Any) -> Any:
+    """The rows in which rounding cannot decide which proposal a picker takes."""
+    if actor.picker is None or not isinstance(actor.flow, ChunkFlow):
+        return True
+    _, values = actor.picker.propose(actor.flow, actor.bounded, actor.hidden(inputs), noise)
+    best = values.max(axis=1, keepdims=True)
+    return ~((values < best) & (best - values <= CLOSE_CALL * (1 + abs(best)))).any(axis=1)
+
+
 def check_sound(sound: Bool[np.ndarray, " rows"]) -> None:
     """A trunk may overflow on an outlier, and then there is nothing to agree with."""
     if 2 * sound.sum() < len(sound):
@@ -130,6 +144,7 @@ def _best(
 ) -> tuple[Float[Array, "rows dims"], Float[Array, "rows branches widest"]]:
     inputs = normalizer(obs)
     logits = actor.distribution(actor.hidden(inputs), mask, noise).logits
+    logits = jnp.where(jnp.reshape(is_clear(actor, inputs, noise), (-1, 1, 1)), logits, jnp.nan)
     return actor.best(inputs, mask, noise).continuous, logits
 
 

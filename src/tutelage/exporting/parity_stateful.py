@@ -99,6 +99,7 @@ def _step(
         logits = actor.distribution(actor.hidden(inputs), mask, scaled).logits
         ties = parity.is_tied(logits.max(axis=2), chosen(logits, planned))
         finite = jnp.isfinite(best.continuous).all(axis=1) & jnp.isfinite(logits).all(axis=(1, 2))
+        finite &= parity.is_clear(actor, inputs, scaled)
         return best._replace(discrete=jnp.where(ties, planned, best.discrete)), finite
 
     return step(actor, normalizer, carry, obs, previous, choose)

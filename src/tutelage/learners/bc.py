@@ -7,7 +7,7 @@ import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tutelage.core.batch import Batch
-from tutelage.core.fields import Count, Positive, Size, Weight
+from tutelage.core.fields import Count, Fraction, Positive, Size, Weight
 from tutelage.maths.losses import Objective, imitation
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
@@ -31,6 +31,9 @@ class BC:
 
     objective: Objective = "squared_error"
     """The loss with which continuous actions are cloned. Discrete ones use cross-entropy."""
+    smoothing: Fraction = 0.0
+    """The share of each demonstrated choice that is spread over all allowed ones (label smoothing).
+    The best choice stays the same, and a policy that samples still tries the others."""
     batch_size: Size = 128
     """How many steps each update learns from."""
     learning_rate: Positive = 3e-3
@@ -70,7 +73,8 @@ class BC:
     ) -> dict[str, Float[Array, " rows"]]:
         """The loss of each row, with other measures. Held-out episodes are judged by it too."""
         hidden = actor.hidden(batch.inputs)
-        rows = imitation(actor.distribution(hidden, batch.mask), batch.action, self.objective)
+        policy = actor.distribution(hidden, batch.mask)
+        rows = imitation(policy, batch.action, self.objective, self.smoothing)
         if actor.flow is None:
             return rows
         key = jax.random.key(0) if key is None else key

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from tutelage.core.batch import Action
-from tutelage.maths.distributions import Distribution
+from tutelage.maths.distributions import FORBIDDEN, Distribution
 
 Objective: TypeAlias = Literal["squared_error", "likelihood"]
 
@@ -22,14 +22,19 @@ def expectile_error(error: Float[Array, "*shape"], expectile: float) -> Float[Ar
 
 
 def imitation(
-    distribution: Distribution, action: Action, objective: Objective
+    distribution: Distribution, action: Action, objective: Objective, smoothing: float = 0.0
 ) -> dict[str, Float[Array, " rows"]]:
     """How far a policy is from demonstrated actions: the `loss`, and measures for people.
 
     The loss is each branch's cross-entropy, added up, plus either the mean squared error or the
-    negative log-likelihood of the continuous part.
+    negative log-likelihood of the continuous part. `smoothing` spreads that share of each label
+    evenly over the allowed choices.
     """
     loss, measures = -distribution.discrete_log_prob(action.discrete), {}
+    if smoothing:
+        allowed = distribution.logits > FORBIDDEN
+        evenly = -distribution.log_probs.mean(axis=-1, where=allowed).sum(axis=-1)
+        loss = (1 - smoothing) * loss + smoothing * evenly
     mode = distribution.mode()
     if action.discrete.shape[-1]:
         measures["accuracy"] = jnp.mean(mode.discrete == action.discrete, axis=-1)

@@ -55,12 +55,31 @@ def value_bounds(rewards: Float[np.ndarray, " steps"], discount: float) -> tuple
     return low / (1 - discount), high / (1 - discount)
 
 
+def standard_error(values: Float[np.ndarray, " samples"]) -> float:
+    """Of the mean. One value has none."""
+    return float(np.std(values) / np.sqrt(max(1, len(values) - 1)))
+
+
 def mean_interval(values: Float[np.ndarray, " samples"]) -> tuple[float, float] | None:
     """Student's 95% confidence interval for the mean. One value has none."""
     if len(values) < 2:
         return None
-    error = np.std(values, ddof=1) / np.sqrt(len(values))
-    return student_interval(float(np.mean(values)), error, len(values))
+    return student_interval(float(np.mean(values)), standard_error(values), len(values))
+
+
+def difference_interval(
+    before: Float[np.ndarray, " pairs"], after: Float[np.ndarray, " pairs"]
+) -> tuple[float, float]:
+    """The 95% interval of the mean difference within pairs.
+
+    A sample may have missed a rare fall or a rare prize. So a pair is added in which all was lost,
+    from the highest value seen to the lowest, and one in which all was gained. For successes that
+    is a more cautious form of the interval of Agresti and Min (2005).
+    """
+    gaps, span = after - before, float(np.ptp(np.append(before, after)))
+    padded = np.append(gaps, [-span, span])
+    low, high = student_interval(float(padded.mean()), standard_error(padded), len(padded))
+    return min(low, float(gaps.mean())), max(high, float(gaps.mean()))
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:

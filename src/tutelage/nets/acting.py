@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from tutelage.core.batch import Action, History, Inputs
 from tutelage.core.errors import InputError
+from tutelage.core.form import Form
 from tutelage.core.tree import Tree
 from tutelage.nets import plain
 from tutelage.nets.actor import Actor
@@ -85,7 +86,9 @@ class Greedy:
                 )
             mask = None
         noise = self._noise(deciding) if self._form.head == "flow" else None
-        packed = np.asarray(self._compiled(self._weights, self.carry, obs, mask, previous, noise))
+        packed = np.asarray(
+            self._compiled(self._weights, self.carry, obs, mask, previous, noise, deciding)
+        )
         dims, width = self._codec.dimensions, self._codec.dimensions + len(self._codec.branches)
         carry = packed[:, width:]
         self.carry = carry if deciding is None else np.where(deciding[:, None], carry, self.carry)
@@ -117,6 +120,34 @@ def best_of(actor: Actor, normalizer: Normalizer) -> Callable[[Tree, plain.Mask]
     return mode
 
 
+def best_where_due(
+    actor: Actor,
+    inputs: Inputs,
+    mask: Any,
+    noise: Float[Array, "envs dims"] | None,
+    due: Float[Array, "envs 1"],
+    deciding: Bool[Array, " envs"] | None,
+    form: Form,
+) -> Action:
+    """The greedy chunks. They may be zeros wherever none is due, or nobody is `deciding`."""
+    if form.actions_taken == 1:
+        return actor.best(inputs, mask, noise)
+
+    due = due if deciding is None else due * deciding[:, None]
+
+    def if_any(rows: Any) -> Action:
+        best = functools.partial(actor.best, *rows[1:])
+        unused = jax.tree.map(jnp.zeros_like, jax.eval_shape(best))
+        chunks: Action = jax.lax.cond(rows[0].any(), best, lambda: unused)
+        return chunks
+
+    if actor.picker is None:
+        return if_any((due, inputs, mask, noise))
+    # One environment's proposals are a batch already, and few environments are due together.
+    singly = jax.tree.map(lambda rows: rows[:, None], (due, inputs, mask, noise))
+    return Action(*(part[:, 0] for part in jax.lax.map(if_any, singly)))
+
+
 @functools.lru_cache(maxsize=16)
 def _compile_mode(structure: Any) -> Callable[..., Array]:
     def mode(weights: list[Array], obs: Tree, mask: Any) -> Array:
@@ -130,18 +161,18 @@ def _compile_mode(structure: Any) -> Callable[..., Array]:
 @functools.lru_cache(maxsize=16)
 def _compile_step(structure: Any, step: PolicyStep) -> Callable[..., Array]:
     def greedy(
-        weights: list[Array], carry: Array, obs: Tree, mask: Any, previous: Any, noise: Any
+        weights: list[Array],
+        carry: Array,
+        obs: Tree,
+        mask: Any,
+        previous: Any,
+        noise: Any,
+        deciding: Any,
     ) -> Array:
         normalizer, actor = jax.tree.unflatten(structure, weights)
 
         def choose(inputs: History, due: Float[Array, "envs 1"]) -> tuple[Action, None]:
-            def best() -> Any:
-                return actor.best(inputs, mask, noise)
-
-            if step.form.actions_taken == 1:
-                return best(), None
-            unused = jax.tree.map(jnp.zeros_like, jax.eval_shape(best))
-            return jax.lax.cond(due.any(), best, lambda: unused), None
+            return best_where_due(actor, inputs, mask, noise, due, deciding, step.form), None
 
         stepped, _ = step(actor, normalizer, carry, obs, previous, choose)
         return jnp.concatenate([*stepped.action, stepped.carry], axis=1)

@@ -13,6 +13,7 @@ from tutelage.nets.chunk_flow import ChunkFlow, FlowSize
 from tutelage.nets.flow import Flow
 from tutelage.nets.layers import MLP, Dense, Layers, parameter
 from tutelage.nets.memory import Memory
+from tutelage.nets.picker import Picker
 from tutelage.nets.trunk import Trunk, UserTrunk, encode
 
 LOG_STD_RANGE = (-5.0, 2.0)
@@ -39,6 +40,8 @@ class Actor(eqx.Module):
     flow: Flow | ChunkFlow | None
     """A Flow chooses the continuous actions, and `head` then only estimates their mean. A
     ChunkFlow takes the place of `head` altogether."""
+    picker: Picker | None
+    """Chooses among several chunks of a ChunkFlow."""
     bounded: tuple[bool, ...] = eqx.field(static=True)
     branches: tuple[int, ...] = eqx.field(static=True)
 
@@ -60,7 +63,7 @@ class Actor(eqx.Module):
         outputs = 0 if flow_size else codec.dimensions + sum(codec.branches)
         self.head = Dense(self.body.width, outputs, rng, gain=0.01)
         self.log_std = parameter(np.full(codec.dimensions, -0.5))
-        self.spread = self.baseline = self.flow = None
+        self.spread = self.baseline = self.flow = self.picker = None
         if flow_size is not None:
             self.flow = ChunkFlow(self.body.width, codec.dimensions, codec.branches, flow_size, rng)
         elif form.head == "flow":
@@ -115,7 +118,11 @@ class Actor(eqx.Module):
         """That of a ChunkFlow lies around what it draws from `noise`, which is 0 if left out."""
         if isinstance(self.flow, ChunkFlow):
             noise = jnp.zeros((len(hidden), self.noise_width)) if noise is None else noise
-            out, squashing = self.flow(hidden, noise), (False,) * len(self.bounded)
+            squashing = (False,) * len(self.bounded)
+            if self.picker is None:
+                out = self.flow(hidden, noise)
+            else:
+                out = self.picker(self.flow, self.bounded, hidden, noise)
         else:
             out, squashing = self.head(hidden), self.bounded
         location, scores = out[:, : len(self.bounded)], out[:, len(self.bounded) :]
@@ -148,6 +155,10 @@ class Actor(eqx.Module):
             axis=1
         )
         return BASELINE_GAIN * self.baseline(hidden)[:, 0] + advantage
+
+    def with_picker(self, picker: Picker | None) -> "Actor":
+        changed: Actor = eqx.tree_at(lambda a: a.picker, self, picker, is_leaf=lambda x: x is None)
+        return changed
 
     def fitted_with(self, spread: bool, baseline: bool, rng: np.random.Generator) -> "Actor":
         """The same greedy policy, with just the further outputs that a learner needs."""

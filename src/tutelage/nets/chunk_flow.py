@@ -95,13 +95,18 @@ class ChunkFlow(eqx.Module):
             hidden = hidden + outer(jax.nn.silu(inner(rms_norm(hidden))))
         return (self.last(rms_norm(hidden)) - x) / (1 - time)
 
+    def residual(
+        self, features: Float[Array, "rows features"], chunk: Action
+    ) -> Float[Array, "rows numbers"]:
+        """What the prior leaves of a chunk, in units of its usual error."""
+        numbers = action_vector(chunk, self.branches)
+        return (numbers - self.prior.guess(features)) / self.prior.scale[None]
+
     def error(
         self, features: Float[Array, "rows features"], chunk: Action, key: PRNGKeyArray
     ) -> Float[Array, " rows"]:
         """Only up to the time at which the last of Euler's steps begins."""
-        left = (
-            action_vector(chunk, self.branches) - self.prior.guess(features)
-        ) / self.prior.scale[None]
+        left = self.residual(features, chunk)
         return matching_error(self.velocity, features, left, key, latest=1 - 1 / STEPS)
 
     def __call__(

@@ -21,17 +21,23 @@ class Critics(eqx.Module):
     valued join the trunk's features."""
 
     trunk: Trunk | None
-    """None while critics in training share the actor's."""
+    """None while critics in training share the actor's, and in those that are given features."""
     bodies: tuple[MLP, ...]
     heads: tuple[Dense, ...]
 
     def __init__(
-        self, trunk: Trunk, more: int, layers: Layers, count: int, rng: np.random.Generator
+        self,
+        trunk: Trunk | None,
+        more: int,
+        layers: Layers,
+        count: int,
+        rng: np.random.Generator,
+        gain: float = 0.3,
     ):
-        """`more` is how many numbers join the trunk's features."""
-        self.trunk = trunk
-        self.bodies = tuple(MLP(trunk.width + more, layers, rng) for _ in range(count))
-        self.heads = tuple(Dense(body.width, 1, rng, gain=0.3) for body in self.bodies)
+        """`more` is how many numbers join the trunk's features. `gain` is that of the heads."""
+        self.trunk, width = trunk, more + (0 if trunk is None else trunk.width)
+        self.bodies = tuple(MLP(width, layers, rng) for _ in range(count))
+        self.heads = tuple(Dense(body.width, 1, rng, gain) for body in self.bodies)
 
     def __call__(
         self, obs: Inputs, action: Float[Array, "rows dims"] | None = None, first: int | None = None

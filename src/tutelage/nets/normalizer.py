@@ -52,6 +52,11 @@ class Statistics(NamedTuple):
         pairs = zip(self.moments, leaves, strict=True)
         return Statistics(tuple(m and functools.reduce(Moments.add, rows, m) for m, rows in pairs))
 
+    @property
+    def seen(self) -> float:
+        """How many observations they have counted."""
+        return max((float(m.seen) for m in self.moments if m is not None), default=0.0)
+
     def normalizer(self) -> Normalizer:
         return Normalizer(
             tuple(

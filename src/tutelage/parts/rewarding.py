@@ -118,6 +118,7 @@ class RewardInputs(NamedTuple):
     actor: Actor
     normalizer: Normalizer
     tether: Float[Array, ""] | None = None
+    env_scale: Float[Array, ""] | None = None
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,7 @@ class Rewards:
         self, states: dict[str, Any], batch: Batch, inputs: RewardInputs
     ) -> tuple[Batch, Metrics]:
         total, metrics = self.env_weight * batch.reward, {}
+        total = total if inputs.env_scale is None else inputs.env_scale * total
         for term, context in self._contexts(inputs):
             reward = term.score(states.get(term.name), _as_applied(batch, inputs.actor), context)
             tether = 1 if term.demos is None or inputs.tether is None else inputs.tether

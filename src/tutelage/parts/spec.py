@@ -28,6 +28,8 @@ class Spec:
     """Whether it can train chunks and a flow head, which have no density for a single step."""
     draws_chunks: bool = False
     """Whether its policy is a flow over whole chunks, discrete choices included."""
+    picks: bool = False
+    """Whether it leaves such a flow as it is, and trains critics to pick among its chunks."""
     explorer: str = "sample"
     envs: int = 1
     """The default explorer and number of environments, if it is online."""

@@ -49,6 +49,8 @@ class BatchSource(NamedTuple):
     tether: Float[Array, ""] | None = None
     """What the weights of imitation are multiplied by."""
     reward_units: RewardUnits | None = None
+    env_scale: Float[Array, ""] | None = None
+    """What the environment's rewards are multiplied by, beside their weight."""
 
     def in_units(self, batch: Batch) -> Batch:
         if self.reward_units is None:
@@ -114,7 +116,9 @@ class Updater:
 
     def reward_inputs(self, state: TrainState, source: BatchSource, key: Array) -> RewardInputs:
         actor = self.learner.networks(state.learner).actor
-        return RewardInputs(key, source.demos, actor, source.normalizer, source.tether)
+        return RewardInputs(
+            key, source.demos, actor, source.normalizer, source.tether, source.env_scale
+        )
 
     def actor_leaves(self) -> list[Array]:
         """The same list, for as long as the state is the same."""
@@ -165,7 +169,7 @@ class Updater:
         self, leaves: list[Array], source: BatchSource, indices: Any, clock: Int[Array, " 5"]
     ) -> tuple[list[Array], Float[Array, "2 metrics"]]:
         start, stop, updates_before, env_steps, total = clock
-        table, demos, normalizer, tether, _ = source
+        table, demos, normalizer, tether, *_ = source
 
         @jax.jit  # So that it is traced once, though called both for its shapes and in the loop.
         def update(leaves: list[Array], i: Int[Array, ""]) -> tuple[list[Array], Array]:

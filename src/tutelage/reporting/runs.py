@@ -15,8 +15,10 @@ from tutelage.config.settings import CONFIG, read_config
 from tutelage.config.text import read_yaml
 from tutelage.core.errors import InputError
 from tutelage.core.words import some_of
+from tutelage.judge.improvement import Improvement
 from tutelage.reporting.log import Axis, Log
 from tutelage.reporting.masking import Mask, told_apart
+from tutelage.store.checkpoints import Checkpoint
 from tutelage.store.layout import COPY, METRICS
 
 EARLIER_ALGO = re.compile(r"stages\.\d+\.algo")
@@ -43,6 +45,14 @@ class Run:
     def section(self, name: str) -> dict[str, Any]:
         section = self.config.get(name)
         return section if isinstance(section, dict) else {}
+
+    @cached_property
+    def improvement(self) -> Improvement | None:
+        """A run whose checkpoints are gone or damaged still has its log to show."""
+        try:
+            return Improvement.stored(Checkpoint.find(self.path).improvement)
+        except InputError:
+            return None
 
     @property
     def method(self) -> str:

@@ -1,5 +1,6 @@
 """What runs came to, and how they were set up, in numbers and words."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -72,6 +73,8 @@ def describe(group: Group) -> str:
 
 
 def warnings(run: Run) -> Iterator[str]:
+    if run.improvement and run.improvement.verdict != "better":
+        yield str(run.improvement)
     for name, count in run.log.not_finite.items():
         yield f"{name} was not finite on {counted(count, 'line')} of the log."
     for name in run.section("rewards"):
@@ -159,7 +162,7 @@ def _facts(group: Group) -> dict[str, Fact]:
     facts: dict[str, Fact] = {}
     for names in HEADLINES:
         facts |= next(filter(None, (_results(group, *each) for each in names.items())), {})
-    facts |= _agreement(group, alone=not facts)
+    facts |= _improvement(group) | _agreement(group, alone=not facts)
     steps, updates, seconds = (
         float(np.mean([run.log.end(axis) for run in runs]))
         for axis in (group.axis, "updates", "seconds")
@@ -168,6 +171,19 @@ def _facts(group: Group) -> dict[str, Fact]:
     remark = f"online, with {updates:,.0f} updates" if online else "updates"
     time = Fact(_duration(seconds), "for each seed" if runs[1:] else None)
     return facts | {"Steps": Fact(f"{steps:,.0f}", remark), "Time": time}
+
+
+def _improvement(group: Group) -> dict[str, Fact]:
+    found = [run.improvement for run in group.runs if run.improvement]
+    if not found:
+        return {}
+    if group.runs[1:]:
+        counts = Counter(each.verdict for each in found).most_common()
+        return {"Against its start": Fact(", ".join(f"{n} {word}" for word, n in counts), "seeds")}
+    (one,) = found
+    text = percent if one.measure == "success_rate" else number
+    remark = f"{text(one.start)} to {text(one.end)}; 95% of the change: {span(*one.interval, text)}"
+    return {"Against its start": Fact(one.verdict, remark)}
 
 
 def _agreement(group: Group, alone: bool) -> dict[str, Fact]:

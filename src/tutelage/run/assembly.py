@@ -47,7 +47,7 @@ class Assembly:
     ) -> None:
         """`start` is the checkpoint that is resumed, or what the stage before has left."""
         self._resolved = resolved = resolve(settings, resources, start)
-        self.settings, self._learner, self._blueprint, self._earlier, _ = resolved
+        self.settings, self._learner, self._blueprint, self.earlier, _ = resolved
         self._resources, self._display, self._place = resources, resources.display, place
         self._handed = start if isinstance(start, Handover) else None
         self._online, self._images = resolved.is_online, self._blueprint.observations.has_images
@@ -80,6 +80,7 @@ class Assembly:
         driver = self.stage.driver
         replays = self._learner.spec.regime == "off-policy" and not self._learner.spec.takes_labels
         trained, replay = driver.trained(), driver.state["replay"] if replays else None
+        trained = self.stage.tuning.applied(trained) if self.stage.tuning else trained
         units = trained.reward_units if self._measures_rewards else self._reward_units
         return Handover(trained, replay, units, self._measures_rewards)
 
@@ -112,7 +113,7 @@ class Assembly:
     def _setup(self) -> Setup:
         losses = tuple(planned.loss for planned in self._losses)
         rng = np.random.default_rng([self.settings.seed, 0])
-        start = self._earlier and self._earlier.networks.actor
+        start = self.earlier and self.earlier.networks.actor
         sample = self._sample if OWN in self.datasets else None
         return Setup(self._blueprint, rng, losses, start, self._handed_critics, sample)
 
@@ -138,13 +139,13 @@ class Assembly:
 
     @cached_property
     def _first_statistics(self) -> Statistics:
-        fresh = self._earlier is None
+        fresh = self.earlier is None
         kind = self.settings.statistics or ("running" if self._online and fresh else "fixed")
         self._settle(statistics=kind)
-        if self._earlier is not None:
-            if kind == "none" and any(self._earlier.statistics.moments):
+        if self.earlier is not None:
+            if kind == "none" and any(self.earlier.statistics.moments):
                 raise InputError("The earlier policy needs its statistics. Leave `statistics` out.")
-            return self._earlier.statistics
+            return self.earlier.statistics
         weighed = {planned.loss.demos for planned in self._losses if planned.loss.joining.weight}
         weighed |= {term.demos or "" for term in self._reward_builder.rewards.terms if term.weight}
         used = self.datasets.keys() & (
@@ -186,7 +187,9 @@ class Assembly:
             if self._handed and self._handed_critics
             else None,
         )
-        online = online_settings.resolve(settings, learner, blueprint, self._resources, datasets)
+        online = online_settings.resolve(
+            settings, learner, blueprint, self._resources, datasets, origins.from_scratch
+        )
         self.settings = online.settings
         return online_parts.assemble(
             online, updater, blueprint, statistics, datasets, self._resources, origins

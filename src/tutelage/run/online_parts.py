@@ -10,15 +10,20 @@ from tutelage.collect.guard import Guard
 from tutelage.collect.likeness import Likeness
 from tutelage.collect.local import CollectorSettings, blank_rows
 from tutelage.collect.statistics import EpisodeStatistics
+from tutelage.collect.success_bonus import SuccessBonus
 from tutelage.collect.tether import Tether
 from tutelage.maths.reward_units import RewardMeter, RewardUnits
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.parts.updater import Updater
+from tutelage.run import plan
 from tutelage.run.online_settings import Online
 from tutelage.run.resources import Resources
 from tutelage.store.experience import Experience
+from tutelage.system.display import Display
+from tutelage.training import reward_check
 from tutelage.training.online import OnlineDriver
+from tutelage.training.reward_check import RewardCheck
 from tutelage.training.samplers import ReplaySampler, RolloutSampler
 
 
@@ -54,6 +59,9 @@ def assemble(
     meter = RewardMeter(learner.discount, off_policy, measured)
     if measured and origins.reward_units is not None:
         meter.adopt(origins.reward_units)
+    bonus = None
+    if settings.success_bonus and not asking:
+        bonus = SuccessBonus(settings.success_bonus, learner.discount)
     sampler: RolloutSampler | ReplaySampler
     if off_policy:
         shown = datasets.get(OWN) if learner.demo_share != 0 else None
@@ -61,7 +69,7 @@ def assemble(
         if shown is not None and shown.host.reward is not None:
             meter.add(shown.host.reward, shown.host.terminated)
         adapted = None if settings.workers else behaviour
-        sampler = ReplaySampler(learner, updater, adapted, replay, envs, shown, meter)
+        sampler = ReplaySampler(learner, updater, adapted, replay, envs, shown, meter, bonus)
     else:
         sampler = RolloutSampler(learner, updater, envs, blueprint.step, meter)
 
@@ -69,7 +77,7 @@ def assemble(
     if guarding and guarding.by == "likeness":
         demos = datasets[OWN]
         likeness = Likeness(blueprint.observations, demos.host.obs, demos.recordings.ending_rate)
-    guard = Guard(guarding, updater, envs, steps, likeness) if guarding else None
+    guard = Guard(guarding, updater, statistics, envs, steps, likeness) if guarding else None
     expert = Expert(asking, env, each, blueprint.actions, settings.trunk.name) if asking else None
     random_steps = learner.warmup_steps if off_policy and origins.from_scratch else 0
     collecting = CollectorSettings(
@@ -77,14 +85,26 @@ def assemble(
     )
     collector = resources.collector(copies, behaviour, collecting)
     experience = Experience(env, each, origins.env_steps) if settings.record else None
-    tether = Tether(tethering) if tethering else None
+    tether = Tether(tethering, steps) if tethering else None
     episodes = EpisodeStatistics(collector, guard, tether, experience, steps)
     running = settings.statistics == "running"
     driver = OnlineDriver(
         updater, blueprint, statistics, datasets, settings.seed,
-        behaviour, episodes, sampler, running, meter,
+        behaviour, episodes, sampler, running, getattr(learner, "actor_hold", 0),
+        meter, bonus, _reward_check(online, updater, datasets, resources.display),
     )  # fmt: skip
     return driver, experience
+
+
+def _reward_check(
+    online: Online, updater: Updater, datasets: Datasets, display: Display
+) -> RewardCheck | None:
+    """Where recorded rewards stand beside the environment's, in replay or as a tether's level."""
+    replayed = plan.demo_share_of(online.learner) != 0 and updater.rewards.env_weight
+    if OWN not in datasets or online.expert or not (replayed or online.tether):
+        return None
+    shown = datasets[OWN].transitions(10 * reward_check.ROWS)
+    return shown and RewardCheck(shown, display.warn)
 
 
 def _replay(

@@ -11,7 +11,7 @@ from tutelage.collect.guard import GuardSettings
 from tutelage.collect.local import blank_rows
 from tutelage.collect.tether import TetherSettings
 from tutelage.config.settings import Settings
-from tutelage.core import fields
+from tutelage.core import fields, registry
 from tutelage.core.errors import InputError
 from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.interfaces import Explorer
@@ -30,13 +30,20 @@ class Online(NamedTuple):
 
 
 def resolve(
-    settings: Settings, learner: Any, blueprint: Blueprint, resources: Resources, datasets: Datasets
+    settings: Settings,
+    learner: Any,
+    blueprint: Blueprint,
+    resources: Resources,
+    datasets: Datasets,
+    from_scratch: bool,
 ) -> Online:
     env = resources.eval_env
     assert env is not None
     usual = math.ceil(learner.spec.envs / env.agents)
     envs = env.count if env.is_vector else settings.envs or usual
     explorer, explore = plan.make_explorer(settings, learner)
+    if learner.spec.picks:
+        _check_picking(settings, learner, explore["name"])
     settled: dict[str, Any] = {"envs": envs, "explore": explore}
     if learner.spec.regime == "off-policy":
         row, warmup = blank_rows(blueprint, 1)._replace(log_prob=None), learner.warmup_steps
@@ -46,21 +53,38 @@ def resolve(
         }
         settled["learner"] = settings.learner | sizes
         learner = dataclasses.replace(learner, **sizes)
-    helpers = _guarding(settings, datasets), _tethering(settings), _asking(settings)
+    helpers = _guarding(settings, datasets, from_scratch), _tethering(settings), _asking(settings)
     for name, helper in zip(("guard", "tether", "expert"), helpers, strict=True):
         settled |= {} if helper is None else {name: vars(helper)}
     return Online(dataclasses.replace(settings, **settled), learner, explorer, *helpers)
 
 
-def _guarding(settings: Settings, datasets: Datasets) -> GuardSettings | None:
+def _check_picking(settings: Settings, learner: Any, explorer: Any) -> None:
+    name = registry.name_of(settings.algo)
+    if explorer != learner.spec.explorer:
+        raise InputError(f"{name} explores by the flow's own noise. Leave `explore` out.")
+    if settings.losses or settings.tether or settings.statistics == "running":
+        raise InputError(
+            f"{name} never changes the flow, so leave `losses`, `tether` and `statistics` out."
+        )
+    if settings.tuning.execute or settings.tuning.noise:
+        raise InputError(f"{name} keeps how its flow acts. Leave `tuning` out, or tune the flow.")
+
+
+def _guarding(settings: Settings, datasets: Datasets, from_scratch: bool) -> GuardSettings | None:
     if not (guarding := fields.build(GuardSettings, settings.guard, "guard.")).episodes:
         if settings.guard and "episodes" not in settings.guard:
             raise InputError("There is no guard until it has trials. Set guard.episodes=8.")
         return None
-    if settings.statistics == "running":
+    if from_scratch and settings.statistics == "running":
         raise InputError(
-            "A guard protects a policy that is good already, under statistics that stay as they "
-            "are. Start from --init or from an earlier stage, and leave `statistics` out."
+            "A guard protects a policy that is good already. Start from --init or from an earlier "
+            "stage."
+        )
+    if guarding.careful and settings.statistics == "running":
+        raise InputError(
+            "A careful guard mixes two policies, which must share their statistics. Leave "
+            "`statistics` out."
         )
     if guarding.by == "likeness" and OWN not in datasets:
         raise InputError("guard.by=likeness compares with demonstrations. Give them with --data.")

@@ -221,7 +221,7 @@ def _check_roles(settings: Settings, learner: Learner[Any]) -> None:
         return
     if not settings.data.sources:
         raise InputError(f"{name} learns from recordings. Give them with --data.")
-    for key in ("explore", "envs", "record", "rewards", "guard", "tether"):
+    for key in ("explore", "envs", "record", "rewards", "guard", "tether", "success_bonus"):
         if getattr(settings, key):
             raise InputError(
                 f"{name} learns from data alone, so '{key}' would do nothing. Leave it out."

@@ -48,6 +48,9 @@ def resolve(
     settings, earlier = _earlier_policy(settings, start)
     learner = plan.make_learner(settings, earlier and earlier.networks.actor)
     spec, name = learner.spec, registry.name_of(settings.algo)
+    if spec.picks and start is not None and earlier is not None:  # Its flow may have been tuned.
+        acting = {key: getattr(earlier.blueprint.form, key) for key in ("execute", "noise")}
+        settings = dataclasses.replace(settings, policy=settings.policy | acting)
     own, env, display = resources.recordings, resources.eval_env, resources.display
     if own is not None and spec.regime == "offline":
         learner = plan.with_reward_scale(learner, own.dataset, name)
@@ -61,12 +64,21 @@ def resolve(
             task.fit_to(own, earlier.blueprint)
         blueprint = task.adopt_blueprint(settings, earlier.blueprint, env, spec.is_online, display)
 
+    if spec.picks and not (earlier and earlier.networks.actor.flow_size):
+        raise InputError(
+            f"{name} improves a flow policy. Give demonstrations to clone with --data, or name a "
+            "run of --algo flow with --init."
+        )
     form, resumed = blueprint.form, isinstance(start, Checkpoint)
     masks = None
     if form.chunk > 1 and not resumed:
         masks = source_of_masks(blueprint.observations, blueprint.actions, own, env, settings.seed)
     spec.check(type(learner).__name__, form, blueprint.actions, masks)
     _check_frozen(blueprint, earlier)
+    if earlier is not None and earlier.networks.actor.picker is not None:
+        _check_picker(
+            name, spec.picks, form.actions_taken, earlier.networks.actor.picker.size.execute
+        )
     learner = plan.suited(learner, settings, blueprint)
     in_full = plan.settings_of(learner, settings.algo, settings.learner)
     settings = dataclasses.replace(settings, policy=dataclasses.asdict(form), learner=in_full)
@@ -109,6 +121,18 @@ def source_of_masks(
         return None
     env.reset(seed, 1)
     return None if env.view.mask is None else env.name
+
+
+def _check_picker(name: str, picks: bool, execute: int, valued: int) -> None:
+    if not picks:
+        raise InputError(
+            f"Critics pick the earlier policy's chunks, and {name} cannot train those. "
+            "Use --algo qc, or start from a run of --algo flow."
+        )
+    if execute != valued:
+        raise InputError(
+            f"The earlier critics value {valued} actions at once. Leave policy.execute out."
+        )
 
 
 def _check_frozen(blueprint: Blueprint, earlier: Trained | None) -> None:

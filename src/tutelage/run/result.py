@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tutelage.judge.improvement import Improvement
 from tutelage.judge.rollouts import Evaluation
 
 _REASONS = {
@@ -36,6 +37,10 @@ class Run:
     """The mean of each demonstration's highest single reward."""
     incomparable: str | None = None
     """Why the demonstrations' return cannot be set beside one in the environment."""
+    improvement: Improvement | None = None
+    """How the last policy compares with the clone that the run started from."""
+    advice: str | None = None
+    """What to try, if that shows no gain."""
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -56,7 +61,10 @@ class Run:
         rows["Saved in"] = str(self.path)
         heading = f"Made {self.updates:,} updates{collected} in {self.seconds:.1f} s"
         lines = [f"  {name:<24}{text}" for name, text in rows.items()]
-        return "\n".join([f"{heading}{_REASONS[self.stopped]}.", *lines])
+        heading += f"{_REASONS[self.stopped]}."
+        if self.improvement is not None:
+            heading = f"{self.improvement} {self.advice or ''}".rstrip() + f"\n  {heading}"
+        return "\n".join([heading, *lines])
 
     def _in_place_of_returns(self) -> dict[str, str]:
         """An episode's best reward depends little on how long it was left to run."""

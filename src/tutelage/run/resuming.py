@@ -1,5 +1,6 @@
 """Going on with a run: what may change, whose run it is, and whether its data is the same."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from tutelage.config.text import is_unnamed, leaves
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, TutelageError
 from tutelage.data.formats.detect import find_files
+from tutelage.judge.improvement import Improvement
 from tutelage.run import plan, presets, rewards
 from tutelage.run.resources import ClusterFactory, Resources
 from tutelage.run.result import Run
@@ -35,10 +37,10 @@ from tutelage.system.work_folder import WorkFolder
 FIXED = (
     "algo", "init", "seed", "envs", "action_units", "action_bounds", "out",
     "learner.hidden", "learner.activation", "learner.layer_norm", "learner.critic_activation",
-    "learner.width", "learner.blocks",
+    "learner.width", "learner.blocks", "learner.proposals", "learner.spread",
     "learner.reward_scale", "learner.reward_offset",
     "explore.name", "trunk.options", "trunk.shared", "trunk.frozen", "policy",
-    "guard.episodes", "guard.by",
+    "guard.episodes", "guard.by", "guard.careful",
 )  # fmt: skip
 """Settings that a run cannot change once it has begun."""
 
@@ -145,7 +147,9 @@ class _Resuming:
         self._folder.work.complete()
         path = self._folder.work.shown
         self._display.note(f"{path} has made its {done:,} steps. Give a larger --steps to go on.")
-        return Run(path, *counts)
+        return dataclasses.replace(
+            Run(path, *counts), improvement=Improvement.stored(checkpoint.improvement)
+        )
 
     def check_data_as_it_was_read(self, checkpoint: Checkpoint, outside: list[Reference]) -> None:
         """Assemble the run with its old ways of reading, only to compare its data. Nothing of a

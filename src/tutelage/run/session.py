@@ -11,6 +11,8 @@ from tutelage.data.checks.comparable import best_reward_mean, why_incomparable
 from tutelage.envs.rules import rules_of
 from tutelage.run import plan, presets, stages
 from tutelage.run.assembly import Assembly
+from tutelage.run.improving import advice
+from tutelage.run.improving import start as improving_start
 from tutelage.run.resources import ClusterFactory, Resources
 from tutelage.run.result import Run
 from tutelage.run.stages import Handover
@@ -25,6 +27,8 @@ from tutelage.system.display import Display
 from tutelage.system.outputs import Output
 from tutelage.system.work_folder import WorkFolder
 from tutelage.training.loop import Clock, Loop, Place, Stage, Stop
+from tutelage.training.online import OnlineDriver
+from tutelage.training.verdict import Verdict
 
 
 def start(
@@ -114,9 +118,12 @@ class Session:
             StoredConfig(folder.work.path, trust=True)
         self._display.note(f"Training on the {device()}.")
         clock, resumed, inherited = Clock(), self._resumed, dict[str, float]()
+        first, given = improving_start.name_of(self.stages), self.current.earlier
+        if first == improving_start.GIVEN and given is not None and resumed is None:
+            folder.write(lambda run: improving_start.keep(run, given))
         while True:
             stage = self.current.stage
-            loop = Loop(stage, folder, self._display, clock)
+            loop = Loop(stage, folder, self._display, clock, self._verdict(stage, folder, first))
             loop.inherit(inherited)
             if resumed is not None:
                 loop.restore(resumed)
@@ -130,6 +137,19 @@ class Session:
                 self._display.note(f"After stage {stage.place.number}: {success}{found}")
             inherited = {} if stage.evaluations is None else stage.evaluations.standing
             self.current, resumed = self._assemble(reached, self.current.handover()), None
+
+    def _verdict(self, stage: Stage, folder: RunFolder, first: str | None) -> Verdict | None:
+        evaluator, driver = self._resources.evaluator, stage.driver
+        if not (stage.place.is_last and evaluator and first):
+            return None
+        if not improving_start.is_kept(folder.work.path, first):
+            return None
+        return Verdict(
+            evaluator,
+            stage.settings,
+            lambda: Checkpoint.find(folder.work.path, first).policy(stage.settings.trunk.name),
+            lambda: isinstance(driver, OnlineDriver) and driver.success_forfeits_reward,
+        )
 
     def _assemble(self, place: Place, start: Checkpoint | Handover | None) -> Assembly:
         settings = self.stages[place.number - 1]
@@ -164,7 +184,10 @@ class Session:
         if stage.driver.updates == 0:
             what = "The run" if stage.place.updates == 0 else "The stage"
             self._display.warn(f"{what} ended before its first update. {remedy}")
-        if loop.metrics.get("guard/promotions", 0) == 0 and stage.settings.guard.get("episodes"):
+        unchanged = stage.settings.guard.get("episodes") and not loop.metrics.get(
+            "guard/promotions"
+        )
+        if unchanged and loop.improvement is None:
             self._display.note(
                 f"No new policy has won a trial, so the starting one is still deployed. {remedy}"
             )
@@ -189,6 +212,10 @@ class Session:
             warnings=tuple(self._display.warnings),
             demonstration_best_reward=best_reward,
             incomparable=incomparable,
+            improvement=loop.improvement,
+            advice=advice.of(
+                loop.improvement, stage.settings, stopped, improving_start.name_of(self.stages)
+            ),
         )
         self._display.note(str(run))
         return run

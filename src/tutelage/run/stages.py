@@ -29,7 +29,11 @@ def split(settings: Settings) -> list[Settings]:
     if len(settings.stages or ()) >= MAX_STAGES:
         raise InputError(f"A run may have {MAX_STAGES} stages. Start another from it with --init.")
     stages = [_earlier(settings, n, entry) for n, entry in enumerate(settings.stages or (), 1)]
-    return [*stages, dataclasses.replace(settings, stages=None)]
+    last = dataclasses.replace(settings, stages=None)
+    if stages and stages[0].algo == "flow":  # Later stages build on how it acts.
+        stages[0] = dataclasses.replace(stages[0], tuning=last.tuning)
+        last = dataclasses.replace(last, tuning=TuningSettings())
+    return [*stages, last]
 
 
 def own_steps(last: Settings, before: Sequence[Settings]) -> Settings:
@@ -51,7 +55,10 @@ def join(stages: Sequence[Settings]) -> Settings:
         {key: value for key in OF_A_STAGE if (value := getattr(stage, key))} for stage in before
     ]
     total = (last.steps or 0) + _steps_like(last, before)
-    return dataclasses.replace(last, stages=entries, steps=total, init=stages[0].init)
+    tuning = stages[0].tuning if stages[0].algo == "flow" else last.tuning
+    return dataclasses.replace(
+        last, stages=entries, steps=total, init=stages[0].init, tuning=tuning
+    )
 
 
 def describe(stages: Sequence[Settings]) -> str:
@@ -61,18 +68,22 @@ def describe(stages: Sequence[Settings]) -> str:
 def _in_words(stage: Settings) -> str:
     name, learner = registry.name_of(stage.algo), stage.learner
     if not plan.is_online(stage.algo):
-        return f"{name} learns from the data, for {stage.steps:,} updates."
+        tuned = stage.tuning.episodes != 0 and (stage.tuning.execute or stage.tuning.noise)
+        text = f"{name} learns from the data, for {stage.steps:,} updates."
+        return f"{text} How it acts is then chosen by trial." if tuned else text
     text = f"{name} trains online for {stage.steps:,} steps."
     if weighted := [name for name, entry in stage.rewards.items() if entry["weight"]]:
         text += f" Its reward: {' and '.join(weighted).replace('env', 'that of the environment')}."
-    if hold := learner.get("actor_hold"):
+    if (spec := plan.spec_of(stage.algo)) is not None and spec.picks:
+        text += " The flow stays as it is, and critics learn to pick among its chunks."
+    elif hold := learner.get("actor_hold"):
         text += f" For {hold:,} updates the policy is frozen, and only the critics learn."
     if share := learner.get("demo_share"):
         text += f" {share:.0%} of each batch is from the data."
     if (level := stage.tether.get("level")) is not None:
         text += f" It imitates the data while its episodes earn less than {level:g}."
     if trials := stage.guard.get("episodes"):
-        text += f" A new policy is deployed only by winning a trial of {trials} episodes."
+        text += f" A new policy is deployed only by winning a trial of at least {trials} episodes."
     return text
 
 
@@ -86,7 +97,9 @@ def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
     given = combine(entry)
     for key in given.keys() - set(OF_A_STAGE):
         raise InputError(f"Stage {number} cannot have a '{key}'. {suggest(key, OF_A_STAGE)}")
-    if given.get("algo") is None or given["algo"] in (*plan.ADVERSARIAL, "flow"):
+    if given.get("algo") == "flow" and run.policy.get("head") != "flow":
+        raise InputError("flow comes only before qc, which adds that stage itself. Use --algo qc.")
+    if given.get("algo") is None or given["algo"] in plan.ADVERSARIAL:
         raise InputError(
             f"Stage {number} needs a learner as its `algo`, such as bc. Only the last stage may be "
             "a preset: before it, name a learner and its `rewards`."

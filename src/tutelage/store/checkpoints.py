@@ -30,10 +30,11 @@ from tutelage.data.columns import Columns
 from tutelage.data.pixels import PixelRange
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.blueprint import Blueprint
-from tutelage.nets.chunk_flow import FlowSize
+from tutelage.nets.chunk_flow import ChunkFlow, FlowSize
 from tutelage.nets.critics import Ensemble
 from tutelage.nets.layers import Layers
 from tutelage.nets.normalizer import Statistics
+from tutelage.nets.picker import Picker, PickerSize
 from tutelage.nets.trained import Networks, Trained
 from tutelage.store import names
 from tutelage.store.layout import CHECKPOINT, CHECKPOINTS, METRICS, checkpoints_in
@@ -182,6 +183,12 @@ class Checkpoint:
         with reading(self.folder):
             return dict(self.record["policy"].get("flow") or {})
 
+    @property
+    def improvement(self) -> dict[str, Any] | None:
+        """The verdict, if the run ended here."""
+        with reading(self.folder):
+            return self.record["resume"].get("improvement") or None
+
     def policy(self, trunk: Any = None) -> Trained:
         """Rebuild the policy. A user's trunk is never imported by the name that the file gives."""
         with reading(self.folder):
@@ -221,12 +228,15 @@ class Checkpoint:
             reward_scale = fields.convert(stored["reward_scale"], fields.Positive, "reward_scale")
             offset, discount = map(float, stored.get("reward_offset", (0, 0)))
             flow_size = stored.get("flow") and fields.build(FlowSize, stored["flow"])
+            picking = stored.get("picker") and fields.build(PickerSize, stored["picker"])
             valued, baseline = stored["critics"], bool(stored["baseline"])
             ensemble = valued and (
                 fields.build(Layers, valued["layers"]),
                 fields.convert(valued["count"], Ensemble, "count"),
             )
         actor = blueprint.actor(layers, rng, flow_size).fitted_with(squashed, baseline, rng)
+        if picking and isinstance(actor.flow, ChunkFlow):
+            actor = actor.with_picker(Picker(actor.flow, form.chunk, picking, 0, rng))
         critics = (
             blueprint.critics(actor, ensemble[0], ensemble[1], True, rng) if ensemble else None
         )
@@ -305,6 +315,7 @@ def _describe(trained: Trained) -> dict[str, Any]:
         "standardized": any(moments is not None for moments in statistics.moments),
         "layers": fields.dump(actor.body.layers),
         "flow": actor.flow_size and fields.dump(actor.flow_size),
+        "picker": actor.picker and fields.dump(actor.picker.size),
         "squashed": actor.spread is not None,
         "critics": critics
         and {"layers": fields.dump(critics.bodies[0].layers), "count": len(critics.bodies)},

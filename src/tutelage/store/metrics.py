@@ -56,7 +56,7 @@ METRICS: dict[str, dict[str, str]] = {
         "critic/value_mean": "The critics' estimate for the batch. `ppo`'s is standardised.",
         "critic/gap": "`cql`: how far other actions are valued above the logged one.",
         "critic/multiplier": "`cql` with `lagrangian`: what the gap's weight is multiplied by.",
-        "value/loss": "`iql`: the expectile loss of V.",
+        "value/loss": "`iql`, `qc`: the expectile loss of V.",
     },
     "Side losses": {
         "LOSS/loss": "Its value, unweighted.",
@@ -82,10 +82,12 @@ METRICS: dict[str, dict[str, str]] = {
     "The guard, the tether and the expert": {
         "guard/trial_mean": "The score in the trial that has just ended.",
         "guard/trial_distance": "By `likeness`: how far its states were from the demonstrations'.",
-        "guard/champion_mean": "What the deployed policy scored in its own trial.",
+        "guard/trial_episodes": "How many episodes its candidate played.",
+        "guard/champion_mean": "What the deployed policy has scored in all its trials.",
         "guard/trial_success_rate": "The share of the latest trial's episodes that succeeded.",
-        "guard/champion_success_rate": "The same for the deployed policy, in its own trial.",
+        "guard/champion_success_rate": "The same for the deployed policy, in all its trials.",
         "guard/promotions": "How often a new policy has been deployed.",
+        "guard/reach": "If careful: how far training goes from the deployed policy, 0 to 1.",
         "tether/strength": "What cloning losses and learned rewards are multiplied by, 0 to 1.",
         "expert/labelled": "The share of steps that the expert answered.",
     },

@@ -29,9 +29,24 @@ def migrated(
     # A shuffle buffer held whole windows and chunks. It fills again from where its streams stood.
     for links in filter(None, map(LINKS.fullmatch, wanted.keys() - stored.keys())):
         start_afresh(*(links[1] + part for part in ("buffer.", "links.", "cursor")))
-    # A guard did not count successes. It tries its deployed policy again if it meets a flag.
-    if "guard.successes" not in stored:
-        start_afresh("guard.successes")
+    if "guard.record" in stored:
+        arrays["guard.standing"] = _standing(
+            arrays.pop("guard.record"), arrays.pop("guard.successes", None)
+        )
+        start_afresh("guard.reach")
+    if len(stored.get("tether", ())) == len(wanted.get("tether", ())) - 1:  # Noise cost it nothing.
+        arrays["tether"] = np.append(stored["tether"], 0)
+    if "reward_check" not in stored:
+        start_afresh("reward_check")
     if version == 1 and "reward_meter" in wanted:  # Its rewards stay unscaled.
         arrays["reward_meter"] = np.zeros_like(wanted["reward_meter"])
     return arrays
+
+
+def _standing(scores: np.ndarray, successes: np.ndarray | None) -> np.ndarray:
+    """A guard kept the scores of one trial, all NaN before the first. If it did not count
+    successes, it tries its deployed policy again when it meets a flag."""
+    if np.isnan(scores).any():
+        return np.array([0, 0, 0, 0, -np.inf])
+    count = np.nan if successes is None else float(successes)
+    return np.array([len(scores), scores.mean(), len(scores) * scores.var(), count, scores.max()])

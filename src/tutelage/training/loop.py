@@ -11,6 +11,7 @@ from tutelage.config.settings import Settings
 from tutelage.core import fields
 from tutelage.core.errors import RunError
 from tutelage.core.form import Form
+from tutelage.judge.improvement import Improvement
 from tutelage.judge.rollouts import Evaluation
 from tutelage.nets.trained import Trained
 from tutelage.store import checkpoints, experience
@@ -24,6 +25,7 @@ from tutelage.system.display import Display
 from tutelage.training.evaluations import Evaluations
 from tutelage.training.health import Watch
 from tutelage.training.tuning import Tuning
+from tutelage.training.verdict import Verdict
 
 Stop: TypeAlias = Literal["steps", "time", "return", "callback"]
 
@@ -106,7 +108,16 @@ class Due(NamedTuple):
 
 
 class Loop:
-    def __init__(self, stage: Stage, folder: RunFolder, display: Display, clock: Clock) -> None:
+    def __init__(
+        self,
+        stage: Stage,
+        folder: RunFolder,
+        display: Display,
+        clock: Clock,
+        verdict: Verdict | None = None,
+    ) -> None:
+        self._verdict = verdict
+        self.improvement: Improvement | None = None
         self._stage, self._folder, self._display, self._clock = stage, folder, display, clock
         self._driver, self._settings, self._evaluations = (
             stage.driver,
@@ -198,11 +209,13 @@ class Loop:
             self._collect(wait=evaluating)
             if stop == "steps":
                 self._tune()
+                self._judge()  # If that is interrupted, the last line is still due on resuming.
             stop = self._measure(stop)
             if self._asked_to_stop:
                 stop = self._heed_callback(stop, evaluated=evaluating)
             self._display.advance(driver.steps, _headline(self.metrics, settings))
             if stop:
+                self._judge()
                 return stop
 
     def _advance(self, pace: int) -> int:
@@ -227,6 +240,12 @@ class Loop:
         """Before the last evaluation. If it is interrupted, its line is still due on resuming."""
         if (tuning := self._stage.tuning) is not None and self._due is not None:
             self._due.line.update(tuning.run(self._driver.trained(), self._display))
+
+    def _judge(self) -> None:
+        if self._verdict is not None and self.improvement is None:
+            snapshot, length = self._snapshot(), self.metrics.get("eval/length_mean")
+            steps = int(snapshot.progress["env_steps"])
+            self.improvement = self._verdict.run(snapshot.trained, steps, length, self._display)
 
     def _heed_callback(self, stop: Stop | None, evaluated: bool) -> Stop:
         """The run ends with an evaluation of its last policy, and no later stage begins."""
@@ -301,6 +320,7 @@ class Loop:
             "recent_returns": [] if self._evaluations is None else self._evaluations.recent,
             "success_rate": self._evaluations and self._evaluations.success_rate,
             "place": stage.place,
+            "improvement": self.improvement and vars(self.improvement),
             "due": due and {"line": strict(due.line), "evaluating": due.evaluating},
             "judged": judged and judged.steps,
             **stage.datasets.fingerprints(),

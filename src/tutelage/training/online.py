@@ -9,7 +9,9 @@ import numpy as np
 
 from tutelage.buffers.demonstrations import Datasets
 from tutelage.collect.behaviour import BehaviourPolicy
+from tutelage.collect.local import Step
 from tutelage.collect.statistics import EpisodeStatistics
+from tutelage.collect.success_bonus import SuccessBonus
 from tutelage.core import tree
 from tutelage.core.batch import Batch
 from tutelage.core.form import recall
@@ -17,9 +19,10 @@ from tutelage.core.tree import Tree
 from tutelage.maths.reward_units import RewardMeter, RewardUnits
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
-from tutelage.nets.trained import Trained
+from tutelage.nets.trained import Networks, Trained
 from tutelage.parts.table import Table
 from tutelage.parts.updater import BatchSource, Updater
+from tutelage.training.reward_check import RewardCheck
 from tutelage.training.samplers import ReplaySampler, RolloutSampler
 
 
@@ -37,7 +40,11 @@ class OnlineDriver:
     episodes: EpisodeStatistics
     sampler: RolloutSampler | ReplaySampler
     running_statistics: bool
+    hold: int
+    """The updates for which the actor is frozen, and its statistics with it."""
     meter: RewardMeter
+    bonus: SuccessBonus | None
+    reward_check: RewardCheck | None
     _begun: bool = False
     _unseen: list[Tree] = field(default_factory=list)
     """Observations that the statistics do not count yet."""
@@ -60,18 +67,46 @@ class OnlineDriver:
         with self.updater.undone_on_failure():
             while self.steps < until:
                 before = self.steps
-                step, counts = self.episodes.step(self._normalizer, self.sampler.ahead)
+                step, counts = self.episodes.step(
+                    self.statistics, self._normalizer, self.sampler.ahead
+                )
                 if step.broken is not None:
                     self.sampler.cut(step.broken)
+                step = self._reviewed(step)
                 made = range(before, self.steps)
                 may_change = self.sampler.add(step, counts, made, self._supply, self._rng)
-                if self.running_statistics:
+                if self.running_statistics and self.updates >= self.hold:
                     seen = self._frames(step.rows)
                     self._unseen.append(seen if counts.all() else tree.take(seen, counts))
                     if may_change:
-                        self.statistics = self.statistics.add(tree.concatenate(self._unseen))
-                        self._normalizer = jax.device_put(self.statistics.normalizer())
-                        self._unseen = []
+                        self._count_unseen()
+
+    def _count_unseen(self) -> None:
+        guard = self.episodes.guard
+        if guard is not None and guard.statistics.seen == self.statistics.seen:
+            guard.critics = self.updater.networks.critics
+        self.statistics = self.statistics.add(tree.concatenate(self._unseen))
+        self._normalizer, self._unseen = jax.device_put(self.statistics.normalizer()), []
+
+    @property
+    def success_forfeits_reward(self) -> bool:
+        return self.bonus is not None and self.bonus.amount > 0
+
+    def _reviewed(self, step: Step) -> Step:
+        """Tell the other parts what the rewards so far have shown."""
+        guard, tether, check = self.episodes.guard, self.episodes.tether, self.reward_check
+        if check is not None:
+            check.watch(step.rows, step.real, self.steps)
+            if tether is not None:
+                tether.knows_level = not check.differs
+            if isinstance(self.sampler, ReplaySampler):
+                self.sampler.trusts_demonstrations = not check.differs
+        if self.bonus is None:
+            return step
+        self.bonus.watch(step)
+        if guard is not None and guard.scores_returns:
+            guard.ignores_scores = self.success_forfeits_reward
+        return self.bonus.added(step)
 
     def _frames(self, rows: Batch) -> Tree:
         """For the statistics, a step's own change stands for each change within a window."""
@@ -92,8 +127,11 @@ class OnlineDriver:
 
     def trained(self) -> Trained:
         networks, guard = self.updater.networks, self.episodes.guard
-        deployed = networks if guard is None else networks._replace(actor=guard.deployed)
-        return Trained(self.blueprint, self.statistics, deployed, self.meter.units)
+        if guard is None:
+            return Trained(self.blueprint, self.statistics, networks, self.meter.units)
+        alike = guard.statistics.seen == self.statistics.seen
+        deployed = Networks(guard.deployed, networks.critics if alike else guard.critics)
+        return Trained(self.blueprint, guard.statistics, deployed, self.meter.units)
 
     @property
     def state(self) -> dict[str, Any]:
@@ -104,17 +142,27 @@ class OnlineDriver:
             "reward_meter": self.meter.state,
             "replay": self.sampler.state,
             "guard": guard and guard.state,
+            # The policy's file holds the statistics of the deployed one.
+            "running": {"statistics": self.statistics, "critics": guard.critics}
+            if guard and self.running_statistics
+            else None,
             "tether": tether and tether.state,
+            "success_bonus": self.bonus and self.bonus.state,
+            "reward_check": self.reward_check and self.reward_check.state,
             "demonstrations": self.datasets.state,
         }
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
         self.behaviour.state.put(state["explorer"])
-        for name in ("guard", "tether"):
-            if (helper := getattr(self.episodes, name)) is not None:
+        helpers: dict[str, Any] = {"guard": self.episodes.guard, "tether": self.episodes.tether}
+        helpers |= {"success_bonus": self.bonus, "reward_check": self.reward_check}
+        for name, helper in helpers.items():
+            if helper is not None:
                 helper.state = state[name]
         self.updater.saved, self.episodes.steps = state, int(state["env_steps"])
+        if (running := state["running"]) and (guard := self.episodes.guard):
+            self.statistics, guard.critics = running["statistics"], running["critics"]
         self.meter.state = state["reward_meter"]
         self.sampler.state, self.datasets.state = state["replay"], state["demonstrations"]
 
@@ -122,9 +170,10 @@ class OnlineDriver:
         tether = self.episodes.tether
         strength: Any = tether and np.float32(tether.strength)
         units = _on_device(self.meter.settled())
-        return BatchSource(
-            table, self.datasets.tables(self.updates), self._normalizer, strength, units
-        )
+        scale: Any = self.reward_check.scale if self.reward_check else 1
+        scale = None if scale == 1 else np.float32(scale)
+        tables = self.datasets.tables(self.updates)
+        return BatchSource(table, tables, self._normalizer, strength, units, scale)
 
 
 @lru_cache(maxsize=1)  # Python's numbers would be converted anew at every update.

@@ -15,6 +15,7 @@ from tutelage.buffers.replay import Replay
 from tutelage.buffers.rollouts import RolloutBuffer
 from tutelage.collect.behaviour import ADAPT_EVERY, BehaviourPolicy
 from tutelage.collect.local import Step
+from tutelage.collect.success_bonus import SuccessBonus
 from tutelage.maths.reward_units import RewardMeter
 from tutelage.nets.step import PolicyStep
 from tutelage.parts.interfaces import OffPolicy, OnPolicy
@@ -23,6 +24,9 @@ from tutelage.parts.updater import BatchSource, Indices, Updater
 
 STATISTICS_EVERY = 256
 """Steps between changes of the observation statistics, for an off-policy learner."""
+
+LONGEST_SPAN = 8
+"""A longer chunk gets more than one share of updates, since its critics have more to learn."""
 
 Supply = Callable[[Table], BatchSource]
 
@@ -115,13 +119,20 @@ class ReplaySampler:
         envs: int,
         shown: Demonstrations | None,
         meter: RewardMeter,
+        bonus: SuccessBonus | None = None,
     ) -> None:
-        self._meter = meter
-        self._shown, self._pinned = shown, object()
+        self._meter, self._bonus, self._shown = meter, bonus, shown
+        self._pinned: tuple[object, float | None] = None, None
+        self.trusts_demonstrations = True
         self._learner, self._updater, self._behaviour = learner, updater, behaviour
         self._replay, self.warmup_steps = replay, learner.warmup_steps or 0
         self._envs, self._explored = envs, Means()
-        limit = np.where(updater.networks.actor.bounded, 1, np.inf).astype(np.float32)
+        assert replay.table.policy is not None
+        self._span = replay.table.policy.form.actions_taken
+        """To a learner, the executed part of a chunk is one step."""
+        self._rate = learner.updates_per_step / min(self._span, LONGEST_SPAN)
+        bounded = updater.networks.actor.bounded[: len(replay.table.policy.low)]  # Of one step.
+        limit = np.where(bounded, 1, np.inf).astype(np.float32)
         self._limits = -limit, limit
 
     def add(
@@ -129,19 +140,19 @@ class ReplaySampler:
     ) -> bool:
         """Whether the statistics may change now."""
         learner, replay, rows = self._learner, self._replay, step.rows
-        self._meter.add(rows.reward[counts], rows.terminated[counts])
+        self._meter.add(step.reward[counts], rows.terminated[counts])
         clipped = rows.action._replace(continuous=rows.action.continuous.clip(*self._limits))
         rows = rows._replace(action=clipped, log_prob=None, memory=None, next_memory=None)
         replay.add(rows, step.real, self._envs, counts)
         before, steps = made.start, made.stop
         if steps > self.warmup_steps and not replay.is_empty:
             source = supply(replay.table)
-            if self._shown is not None and self._shown.table is not self._pinned:
-                replay.pin(self._shown.host, self._shown.links())  # Anew whenever a stream flows.
-                source, self._pinned = source._replace(table=replay.table), self._shown.table
-            longest = math.ceil(len(counts) * learner.updates_per_step) + 1
-            drawn = replay.draw((longest, learner.batch_size), learner.demo_share, rng)
-            indices = Indices.of(replay.chains(drawn, learner.n_steps), rng)
+            if self._pin():
+                source = source._replace(table=replay.table)
+            longest = math.ceil(len(counts) * self._rate) + 1
+            share = learner.demo_share if self.trusts_demonstrations else 0
+            drawn = replay.draw((longest, learner.batch_size), share, rng)
+            indices = Indices.of(replay.chains(drawn, learner.n_steps * self._span), rng)
             self._updater.run(source, indices, range(self._due(steps) - self._due(before)), steps)
             if self._behaviour and steps // ADAPT_EVERY > before // ADAPT_EVERY:
                 found = self._behaviour.adapt(
@@ -165,5 +176,16 @@ class ReplaySampler:
     def state(self, state: dict[str, Any]) -> None:
         self._replay.state = state
 
+    def _pin(self) -> bool:
+        """The demonstrations go into replay anew whenever a stream flows or the bonus changes."""
+        shown, bonus = self._shown, self._bonus
+        amount = bonus.amount if bonus else 0.0
+        if shown is None or (shown.table is self._pinned[0] and amount == self._pinned[1]):
+            return False
+        rows = bonus.added_to_demonstrations(shown.host) if bonus else shown.host
+        self._replay.pin(rows, shown.links())
+        self._pinned = shown.table, amount
+        return True
+
     def _due(self, steps: int) -> int:
-        return int(max(0, steps - self.warmup_steps) * self._learner.updates_per_step)
+        return int(max(0, steps - self.warmup_steps) * self._rate)

@@ -14,11 +14,12 @@ from tutelage.core import tree
 from tutelage.core.actions import ActionCodec, with_bounds
 from tutelage.core.episode import Episode
 from tutelage.core.masks import with_observed_masks
-from tutelage.data.checks.comparable import best_reward_mean, why_incomparable
+from tutelage.data.checks.comparable import why_incomparable
 from tutelage.data.checks.demonstrator import Demonstrator
 from tutelage.data.dataset import Dataset
 from tutelage.envs.rules import rules_of
 from tutelage.judge.rollouts import Evaluation
+from tutelage.maths.statistics import standard_error
 from tutelage.nets.acting import Greedy
 from tutelage.nets.trained import Trained
 from tutelage.run.assembly import Assembly
@@ -87,7 +88,7 @@ def why_flow(settings: Settings, shown: Demonstrator, resources: Resources) -> s
     resources.display.note(f"It falls short: {shortfall}. Trying a briefly trained flow policy.")
     rival = evaluated(evaluator, _trained(as_flow, FLOW_UPDATES, resources, hold_out=False), *trial)
     of_plain, of_flow = merits([[found], [rival]])
-    if of_flow.mean() <= of_plain.mean():
+    if (of_flow - of_plain).mean() <= standard_error(of_flow - of_plain):
         return None
     return f"a plain clone falls short ({shortfall}), and a briefly trained flow policy does better"
 
@@ -119,19 +120,20 @@ def _shortfall(found: Evaluation, dataset: Dataset, time_limit: int | None) -> s
     """None if the clone is good enough. Recordings do not say which of their episodes succeeded."""
     if found.success_rate is not None and found.success_rate >= 1 - SHORTFALL:
         return None
-    name, ours, theirs, origin = "return", found.return_mean, 0.0, 0.0
+    name, earned, shown, origin = "return", np.array(found.returns), np.zeros(1), 0.0
     if (returns := dataset.returns) is not None and not why_incomparable(dataset, time_limit):
-        theirs = float(returns.mean())
+        shown = returns
     elif returns is not None:
-        name, ours = "mean best reward", found.best_reward_mean or 0.0
-        theirs = best_reward_mean(dataset) or 0.0
-        origin = float(
-            np.mean([e.rewards[0] for e in dataset if e.rewards is not None], dtype=float)
-        )
+        rewards = [episode.rewards for episode in dataset if episode.rewards is not None]
+        name, earned = "mean best reward", np.array(found.best_rewards)
+        shown = np.array([each.max() for each in rewards], float)
+        origin = float(np.mean([each[0] for each in rewards], dtype=float))
+    ours, theirs = earned.mean(), shown.mean()
     if theirs == origin:  # The recorded rewards, if there are any, show no level to reach.
         if found.success_rate is None:
             return "the demonstrations have no rewards that would show it to be good enough"
         return f"it succeeds in {found.success_rate:.0%} of {found.episodes} episodes"
-    if ours >= theirs - SHORTFALL * abs(theirs - origin):
+    luck = 2 * np.hypot(standard_error(earned), standard_error(shown))
+    if ours >= theirs - max(SHORTFALL * abs(theirs - origin), luck):
         return None
     return f"its {name} is {ours:.3g}, and the demonstrations' is {theirs:.3g}"

@@ -33,6 +33,8 @@ PASSES, FEWEST_UPDATES, MOST_UPDATES = 60, 3000, 50_000
 NOISES = (0.6, 0.3, 1.0)
 """The first is for when there is no environment to try them in."""
 
+NOISE_FOR_CRITICS = 0.4
+
 MOVED_ON = 0.87
 """The correlation of actions that have changed by half their standard deviation."""
 
@@ -41,7 +43,9 @@ MOTION = 0.2
 its own stillness is apt to stay still."""
 
 
-def sized(settings: Settings, resources: Resources) -> Settings:
+def sized(settings: Settings, resources: Resources, for_critics: bool = False) -> Settings:
+    """Critics that pick its chunks do more good the more often it draws one, and bring noise of
+    their own. So `for_critics`, the shortest `execute` wins unless a trial speaks against it."""
     if (demos := resources.recordings) is None:
         raise InputError("flow learns from recordings. Give them with --data.")
     if settings.stages:
@@ -55,6 +59,11 @@ def sized(settings: Settings, resources: Resources) -> Settings:
     else:
         start = Checkpoint.find(files.as_path(settings.init))
         policy, learner = start.form, start.flow_size
+    tries = resources.eval_env is not None and settings.evaluation.every != 0
+    if for_critics:
+        chunk, tuned = policy["chunk"], tries and settings.tuning.episodes != 0
+        policy["noise"] = NOISE_FOR_CRITICS
+        policy["execute"] = _shares(chunk)[0] if tuned and chunk > 1 else policy["execute"]
     if layout.has_images:
         learner["batch_size"] = IMAGE_BATCH
     parts = combine(
@@ -62,9 +71,9 @@ def sized(settings: Settings, resources: Resources) -> Settings:
         {"policy": settings.policy, "learner": settings.learner},
     )
     form, tuning = fields.build(Form, parts["policy"], "policy."), settings.tuning
-    if resources.eval_env is not None and settings.evaluation.every != 0:
+    if tries:
         executes = [] if settings.policy.get("execute") or form.chunk == 1 else _shares(form.chunk)
-        noises = [] if "noise" in settings.policy else list(NOISES)
+        noises = [] if "noise" in settings.policy or for_critics else list(NOISES)
         tuning = dataclasses.replace(
             tuning, execute=tuning.execute or executes, noise=tuning.noise or noises
         )

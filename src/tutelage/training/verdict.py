@@ -1,0 +1,59 @@
+"""Rolling out a run's first policy and its last, once nothing is left to choose."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from tutelage.config.settings import Settings
+from tutelage.core.words import counted
+from tutelage.judge.improvement import Improvement
+from tutelage.nets.trained import Trained
+from tutelage.system.display import Display
+from tutelage.training.evaluations import Evaluator, evaluated
+
+VERDICT_SEED = 625_000
+"""Added to the run's seed, so that these starts have chosen no policy and no checkpoint."""
+
+SHARE, MOST_EPISODES = 0.1, 1000
+
+
+class Verdict:
+    """How many episodes it takes is settled before the first, or its interval would not hold."""
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        settings: Settings,
+        start: Callable[[], Trained],
+        success_forfeits_reward: Callable[[], bool],
+    ) -> None:
+        self._evaluator, self._settings = evaluator, settings
+        self._start, self._forfeits = start, success_forfeits_reward
+
+    def run(
+        self, end: Trained, env_steps: int, length: float | None, display: Display
+    ) -> Improvement:
+        """`length` is that of an episode, if any has been evaluated."""
+        asked, start = self._settings.evaluation, self._start()
+        affordable = min(round(SHARE * env_steps / length), MOST_EPISODES) if length else 0
+        episodes = max(asked.verdict_episodes or max(affordable, asked.episodes), 2)
+        trial = episodes, VERDICT_SEED + self._settings.seed
+        display.note(f"Comparing with the start, on {counted(episodes, 'new episode')}.")
+        before = evaluated(self._evaluator, start, *trial)
+        after = before if _is_same(start, end) else evaluated(self._evaluator, end, *trial)
+        return Improvement.of(before, after, self._forfeits())
+
+
+def _is_same(one: Trained, other: Trained) -> bool:
+    """An untrained picker takes its flow's own chunk, and some outputs serve training alone."""
+
+    def acting(trained: Trained) -> list[np.ndarray]:
+        actor = trained.networks.actor.fitted_with(False, False, np.random.default_rng(0))
+        if actor.picker is not None and not actor.picker.has_learned:
+            actor = actor.with_picker(None)
+        return jax.tree.leaves((actor, trained.statistics))
+
+    these, those = acting(one), acting(other)
+    alike = len(these) == len(those) and all(map(np.array_equal, these, those))
+    return alike and one.blueprint.form == other.blueprint.form
