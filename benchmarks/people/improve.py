@@ -19,7 +19,7 @@ from tutelage.collect.local import TRAINING_SEED
 
 TUNING_STEPS = 3 * 20 * 300
 
-TASKS = {"pusht": (PUSHT, pusht, 150_000, 200), "door": (DOOR, door, 150_000, 100)}
+TASKS = {"pusht": (PUSHT, pusht, 150_000, 200), "door": (DOOR, door, 120_000, 100)}
 
 
 class Noting(gymnasium.Wrapper):

@@ -42,6 +42,12 @@ def test_another_scale_offset_or_sign_is_noticed(kind, change):
     assert differing_rewards(steps(kind, 500, change=change), steps(kind, 1000)) is not None
 
 
+def test_a_prize_that_the_policy_has_only_come_near_raises_no_alarm():
+    collected = steps("sparse", 1000, change=np.zeros_like)
+    at_the_goal = np.vstack([collected.features[:90] + 0.1, np.full((10, 4), 30)])
+    assert differing_rewards(Steps(at_the_goal, 1.0 * (np.arange(100) < 90)), collected) is None
+
+
 def test_other_rewards_mislead_neither_the_critics_nor_the_tether(here):
     """The recording claims a thousand times the best reward for its poor actions."""
     rng = np.random.default_rng(0)

@@ -96,8 +96,10 @@ def test_failed_demonstrations_are_replayed_but_not_imitated(here):
     run = tutelage.train(data=tries, env="toys:Bandit-v0", steps=8)
     config = read_config(run.path / "config.yaml")
     assert len(tutelage.read(config["data"]["sources"])) == 5
-    # The two that won may have been lucky, so the level is that of all, less two standard errors.
-    assert config["tether"]["level"] == pytest.approx(0.4 - 2 * (0.3 / 5) ** 0.5, abs=1e-4)
+    # The two that won may have been lucky. The mean of all, less two standard errors, is sure.
+    sure = config["tether"]["level"] - config["tether"]["error"]
+    assert config["tether"]["level"] == 0.85
+    assert sure == pytest.approx(0.4 - 2 * (0.3 / 5) ** 0.5, abs=1e-3)
     for entry in (config["losses"]["cloning"], config["rewards"]["gail"]):
         assert tutelage.read(entry["data"]["sources"]).returns.tolist() == [1, 1]
     assert tutelage.resume(run, steps=12).env_steps == 12
@@ -126,6 +128,13 @@ def test_a_tether_goes_slack_while_episodes_are_good():
         tether.finish(earned, 25)
         strengths.append(tether.strength)
     assert strengths == [1, 0.75, 0.5, 1, 0.75, 0.5, 0.25]
+
+
+def test_a_tether_goes_slack_slowly_where_its_level_may_be_luck():
+    for earned, strength in ((5, 0.4), (3, 0.8), (1.9, 1)):
+        tether = Tether(TetherSettings(level=5, error=3, release_steps=100), 1000)
+        tether.finish(earned, 60)
+        assert tether.strength == pytest.approx(strength)
 
 
 def test_a_tether_allows_for_what_exploration_costs():

@@ -12,7 +12,7 @@ LUCK = 5.0
 """Where scores vary, losses are counted in so many of their standard deviations instead, if that is
 more than the score itself. Otherwise luck would throw the reach about."""
 
-SHORTEST = 0.02
+SHORTEST = 0.005
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Reach:
     """Dual ascent on that constraint. It grows a little with each episode that keeps up, and a
     crash cuts it to about a third."""
 
-    share: float = 0.1
+    share: float = 0.05
 
     def adapt(self, episode: Record, deployed: Record) -> None:
         unit = max(abs(deployed.mean), LUCK * deployed.deviation)

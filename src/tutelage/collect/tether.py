@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tutelage.core.fields import Count
+from tutelage.core.fields import Count, Weight
 
 RECENT = 10
 """Episodes."""
@@ -15,9 +15,12 @@ class TetherSettings:
     level: float | None = None
     """The mean return of recent episodes, without what exploration costs them, above which
     imitation is released. None turns the tether off, so that the weights of imitation stay."""
+    error: Weight = 0.0
+    """How far `level` may be too high, since the demonstrations may have been lucky. Returns that
+    are within this of it release imitation too, but three times as slowly."""
     release_steps: Count = 30_000
-    """Over how many steps at `level` or above the weights of imitation fall to 0. Below it, they
-    rise twice as fast."""
+    """Over how many steps at `level` or above the weights of imitation fall to 0. Further
+    below it than `error`, they rise twice as fast."""
 
 
 class Tether:
@@ -39,8 +42,9 @@ class Tether:
         elif np.isnan(self._recent[-1]):
             change = 0.0
         else:
-            good = np.nanmean(self._recent) + self._cost_of_noise >= self._settings.level
-            change = (-1 if good else 2) * length / self._settings.release_steps
+            lack = self._settings.level - np.nanmean(self._recent) - self._cost_of_noise
+            pace = -1 if lack <= 0 else -1 / 3 if lack <= self._settings.error else 2
+            change = pace * length / self._settings.release_steps
         self.strength = min(max(self.strength + change, 0), 1)
 
     def hear_of_trial(self, mean: float) -> None:

@@ -74,10 +74,12 @@ def differing_rewards(
     found = gaps(theirs[near], shown.rewards[near])
     usual = gaps(ours[control], collected.rewards[control])
     recorded, given = shown.rewards[near], collected.rewards[like]
-    # A rare reward is compared only where both sides have it. Where one has, the other may just
-    # have fallen short.
-    rare = (recorded != np.median(shown.rewards)) & (given != np.median(collected.rewards))
-    for pairs in (np.ones_like(rare), rare):
+    # Where only the recording has a prize, the policy may just have fallen short of it. And a rare
+    # prize is compared apart, or it would be outvoted.
+    commonest = np.median(collected.rewards)
+    fell_short = (given == commonest) & (recorded > given) & (commonest in shown.rewards)
+    rare = (recorded != np.median(shown.rewards)) & (given != commonest)
+    for pairs in (~fell_short, rare):
         if pairs.sum() < FEWEST_RARE:
             continue
         slack = CONTRAST * np.median(usual[pairs]) + NEGLIGIBLE * np.abs(recorded[pairs])

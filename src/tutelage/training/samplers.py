@@ -145,6 +145,8 @@ class ReplaySampler:
         rows = rows._replace(action=clipped, log_prob=None, memory=None, next_memory=None)
         replay.add(rows, step.real, self._envs, counts)
         before, steps = made.start, made.stop
+        if before < self.warmup_steps:  # Greedy trials do not show what other actions would do.
+            self.warmup_steps += int(np.count_nonzero(step.trials * step.real))
         if steps > self.warmup_steps and not replay.is_empty:
             source = supply(replay.table)
             if self._pin():

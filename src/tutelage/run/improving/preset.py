@@ -15,8 +15,10 @@ from tutelage.run.resources import Resources
 
 SUCCESS_BONUS = 1.25
 
-SMOOTHING = 0.4
+SMOOTHING = 0.6
 """The share of a clone's choices that it leaves to chance in training, and so can explore with."""
+
+TRIALS_SHARE = 0.15
 
 UPDATES = 100_000
 """A shorter run makes up to one update a step to come near these, and a longer one half as many."""
@@ -32,6 +34,8 @@ def of_a_plain_clone(settings: Settings, first: str, resources: Resources) -> Se
     steps, replays = settings.steps or plan.ENV_STEPS, common.takes_replay(settings, stepper)
     started = settings.stages != [] or settings.init is not None
     parts: dict[str, Any] = {"guard": {"episodes": common.TRIAL_EPISODES * started}, "rewards": {}}
+    if started and not settings.guard.get("careful"):  # A careful run advances only by its trials.
+        parts["guard"]["share"] = TRIALS_SHARE
     if first == "bc":
         parts |= _imitation(demos, stepper, steps, replays)
     algo = "ppo"
@@ -43,6 +47,8 @@ def of_a_plain_clone(settings: Settings, first: str, resources: Resources) -> Se
             else "sac"
         )
         parts["learner"] = _off_policy(first, stepper, demos, steps, started)
+        if common.has_no_start(settings):  # Such a clone is the steadier.
+            parts["learner"]["activation"] = "tanh"
         if demonstrations.is_rewarded(demos.dataset):
             # IQL's critics keep their own scale.
             weight = plan.usual_scale if first == "iql" else demonstrations.reward_weight
@@ -88,10 +94,14 @@ def _imitation(demos: Recordings, stepper: Stepper, steps: int, replays: bool) -
     cloning["weight"] = min(10.0, max(1.0, common.rows_of(demos) / STEPS_FOR_A_WEIGHT))
     if not demonstrations.is_rewarded(demos.dataset):
         return {"losses": {"cloning": cloning | {"fade_steps": steps}}}
-    level = demonstrations.level(demos.dataset, demos.ending_rate, rules_of(stepper).time_limit)
+    level = demonstrations.level(
+        demos.dataset, better or demos.dataset, demos.ending_rate, rules_of(stepper).time_limit
+    )
+    if not replays:  # A few rollouts cannot outweigh a cloning loss, so a mistake would stay.
+        level = {"level": round(level["level"] - level["error"], 10)}
     return {
         "losses": {"cloning": cloning},
-        "tether": {"level": level, "release_steps": max(1, round(0.15 * steps))},
+        "tether": level | {"release_steps": max(1, round(0.15 * steps))},
         "rewards": {"gail": imitated} if replays else {},
     }
 
@@ -109,13 +119,17 @@ def _off_policy(
         "n_steps": 1,
         "target_rate": 0.01,
         "updates_per_step": min(1.0, max(0.5, round(UPDATES / steps, 2))),
-        "demo_share": (0.1 if first == "bc" else 0.5) * linked,
+        # Critics overrate what they could do in a narrow recording that the policy never revisits.
+        "demo_share": 0.5 * (linked and first == "iql"),
     }
     if started:
         hold = min(1000 if first == "bc" else 6000, steps // 10)
-        learner |= common.FROM_A_GOOD_START | {"actor_hold": hold}
+        learner |= common.FROM_A_GOOD_START | {
+            "actor_hold": hold,
+            "warmup_steps": plan.default_warmup(steps),
+        }
     if first == "bc":
         learner["learning_rate"] = 1e-3
     if first == "bc" and rewarded:
-        learner["discount"] = demonstrations.discount(dataset, demos.ending_rate)
+        learner |= demonstrations.lookahead(dataset, demos.ending_rate)
     return learner
