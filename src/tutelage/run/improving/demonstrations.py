@@ -48,7 +48,8 @@ def level(
 
 def lookahead(dataset: Dataset, ending_rate: float) -> dict[str, float]:
     """Critics learn sooner by a short horizon, but it must reach to whatever matters next: the
-    following reward that counts, or the end of the task. Rare rewards need longer returns to travel back."""
+    following reward that counts, or the end of the task.
+    Rare rewards need longer returns to travel back."""
     sizes = np.abs(all_rewards(dataset), dtype=float)
     between_rewards = len(sizes) * (sizes**2).sum() / sizes.sum() ** 2
     wait = max(between_rewards, 1 / ending_rate if ending_rate else 0)
