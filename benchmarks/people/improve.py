@@ -2,7 +2,7 @@
 
     python benchmarks/people/improve.py pusht door [--seeds 11 12 13]
 
-`steps` counts the episodes that chose `policy.execute` at their longest, and the guard's trials.
+`steps` counts the guard's trials and, at their longest, the episodes that chose the clone.
 `dip` is the lowest success of any 80 episodes in a row while it trained, trials included.
 """
 
@@ -17,7 +17,7 @@ from run_tutelage import DOOR, PUSHT, door, pusht
 import tutelage
 from tutelage.collect.local import TRAINING_SEED
 
-TUNING_STEPS = 3 * 20 * 300
+TUNING_STEPS = 5 * 20 * 300
 
 TASKS = {"pusht": (PUSHT, pusht, 150_000, 200), "door": (DOOR, door, 120_000, 100)}
 

@@ -107,6 +107,12 @@ def test_a_trial_that_stays_close_ends_with_its_share_of_the_steps_and_the_stead
     assert not won and its + defended == 0.05 * 4000 / 10
 
 
+def test_a_candidate_that_never_succeeds_does_not_displace_one_that_seldom_does():
+    arena = Arena(total=4000)
+    arena.guard.state = arena.guard.state | {"standing": np.array([24, 1, 0, 2, 1])}
+    assert not arena.trial(always((1, False)), always((1, False)), cost=50)[0]
+
+
 def test_successes_count_before_returns():
     arena = Arena()
     arena.trial(always((100, False)))

@@ -50,6 +50,7 @@ def test_successes_decide_unless_both_always_succeed():
     assert Improvement.of(slow, quick, False).measure == "return"
     forfeited = Improvement.of(slow, quick, True)
     assert (forfeited.measure, forfeited.verdict) == ("success_rate", "unknown")
+    assert forfeited.interval[0] < -0.1  # Twenty successes do not show that it never fails.
 
 
 def test_a_task_without_luck_needs_one_episode():

@@ -55,6 +55,13 @@ def test_it_loads_and_resumes(runs):
     assert longer.env_steps == 8400 and longer.improvement.end > 0.9
 
 
+def test_a_run_that_starts_from_it_keeps_its_critics_though_the_data_has_no_rewards(runs, here):
+    _, better, env = runs
+    data = people.idling(people.detours("continuous"), 0) if env().env.kind != "mixed" else None
+    run = tutelage.train(init=better, env=env, data=data, steps=100)
+    assert run.evaluation.success_rate >= 0.8 and run.improvement.interval == (0, 0)
+
+
 def test_the_exported_model_picks_too_even_without_noise(runs, here):
     from tutelage.exporting import parity
 

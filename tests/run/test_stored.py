@@ -76,3 +76,11 @@ def test_a_stored_recurrent_policy_remembers_as_it_did_and_resumes(here):
     assert actions == pytest.approx([-0.037950, -0.007159, -0.044289], abs=1e-5)
     run = shutil.copytree(VERSION_2 / "recurrent", here / "recurrent")
     assert tutelage.resume(run, steps=32).env_steps == 32
+
+
+def test_a_stored_flow_with_critics_picks_as_it_did_and_resumes(here):
+    policy = tutelage.load(VERSION_2 / "qc")
+    actions = [policy.act([1, 0, speed]).item() for speed in (0, 1, -2)]
+    assert actions == pytest.approx(QC, abs=1e-5)
+    run = tutelage.resume(shutil.copytree(VERSION_2 / "qc", here / "qc"), steps=64)
+    assert run.env_steps == 64 and run.improvement.episodes == 2

@@ -153,7 +153,7 @@ class BehaviourPolicy:
             leaves, carry, weights, normalizer, now, previous, view.deciding
         )
         if carry is not None and view.deciding is not None:
-            moved = jnp.where(view.deciding[:, None], moved, carry)
+            moved = jnp.where(view.deciding[:, None], moved, carry * ~now.fresh[:, None])
         packed = jnp.concatenate([*proposal.action, proposal.log_prob[:, None]], axis=1)
         return leaves, moved, packed, () if proposal.memory is None else proposal[2:]
 

@@ -43,7 +43,7 @@ class Record(NamedTuple):
         variance = both.squares / (both.episodes - 1) * (1 / self.episodes + 1 / other.episodes)
         return (self.mean - other.mean) / math.sqrt(variance)
 
-    def matches(self, other: "Record") -> bool:
-        """By the mean less its standard error, so that of two equals the steadier wins."""
-        root = math.sqrt(min(self.episodes, other.episodes))
-        return self.mean - self.deviation / root >= other.mean - other.deviation / root
+    @property
+    def lower_bound(self) -> float:
+        """The mean less its standard error, so that of two equals the steadier wins."""
+        return self.mean - self.deviation / math.sqrt(self.episodes)

@@ -38,7 +38,9 @@ class Improvement:
         scores = np.array(flags if by_success else [start.returns, end.returns], float)
         before, after = scores[:, :count]
         gap = float(after.mean() - before.mean())
-        low, high = (gap, gap) if exact or start is end else difference_interval(before, after)
+        low, high = gap, gap
+        if not (exact or start is end):
+            low, high = difference_interval(before, after, span=float(by_success))
         return cls(
             float(before.mean()),
             float(after.mean()),

@@ -80,7 +80,7 @@ class QChunking(OffPolicy):
         assert actor is not None and isinstance(actor.flow, ChunkFlow)
         layers = Layers(self.critic_hidden, "relu", layer_norm=True)
         size = PickerSize(self.proposals, form.actions_taken, layers, self.critics)
-        if actor.picker is None or actor.picker.size != size:
+        if actor.picker is None:
             actor = actor.with_picker(Picker(actor.flow, form.chunk, size, self.spread, setup.rng))
         assert actor.picker is not None
         critics, value = actor.picker.critics, Critics(None, actor.body.width, layers, 1, setup.rng)

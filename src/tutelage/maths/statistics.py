@@ -68,15 +68,15 @@ def mean_interval(values: Float[np.ndarray, " samples"]) -> tuple[float, float] 
 
 
 def difference_interval(
-    before: Float[np.ndarray, " pairs"], after: Float[np.ndarray, " pairs"]
+    before: Float[np.ndarray, " pairs"], after: Float[np.ndarray, " pairs"], span: float = 0.0
 ) -> tuple[float, float]:
     """The 95% interval of the mean difference within pairs.
 
     A sample may have missed a rare fall or a rare prize. So a pair is added in which all was lost,
-    from the highest value seen to the lowest, and one in which all was gained. For successes that
-    is a more cautious form of the interval of Agresti and Min (2005).
+    from the highest value seen to the lowest or over a known `span`, and one in which all was
+    gained. For successes that is a more cautious form of Agresti and Min's (2005).
     """
-    gaps, span = after - before, float(np.ptp(np.append(before, after)))
+    gaps, span = after - before, max(span, float(np.ptp(np.append(before, after))))
     padded = np.append(gaps, [-span, span])
     low, high = student_interval(float(padded.mean()), standard_error(padded), len(padded))
     return min(low, float(gaps.mean())), max(high, float(gaps.mean()))

@@ -131,6 +131,11 @@ class Assembly:
             raise InputError(f"The loss '{name}' never reads its `demos`. Leave its data out.")
         if not (unread and self._online) or self._resolved.replays_data or self._place.number > 1:
             return state
+        if self._learner.spec.picks:
+            self._display.warn(
+                "The critics do not learn from the data, and the flow stays as it is."
+            )
+            return state
         if "cloning" in self.settings.losses:
             raise InputError("No loss reads the data of --data. Leave it out.")
         self._display.note("The data joins as a cloning loss; see the settings losses.cloning.*.")

@@ -59,7 +59,11 @@ def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
     part, options = registry.resolve("learner", name), dict(settings.learner)
     known = field_names(part)
     if start is not None:
-        for key, value in fields.dump(start.body.layers).items():
+        had = fields.dump(start.body.layers)
+        if (picker := start.picker) is not None and "proposals" in known:
+            had |= {"proposals": picker.size.proposals, "critics": picker.size.critics}
+            had["critic_hidden"] = fields.dump(picker.size.layers.hidden)
+        for key, value in had.items():
             if key in known and fields.dump(options.setdefault(key, value)) != value:
                 raise InputError(
                     f"learner.{key} is {options[key]}, but the policy to start from has {value}. "

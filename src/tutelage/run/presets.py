@@ -33,6 +33,11 @@ nothing shows whether it is."""
 def expand(settings: Settings, resources: Resources) -> Settings:
     """The settings with a choice made and a preset spelt out, as config.yaml then holds them."""
     settings = _with_action_units(settings, resources)
+    if settings.guard.get("careful") and settings.tuning.episodes is None:
+        # Trials of half-trained clones are not for a real machine.
+        settings = dataclasses.replace(
+            settings, tuning=dataclasses.replace(settings.tuning, episodes=0)
+        )
     if settings.algo is None:
         settings, reason = _choose(settings, resources)
         resources.display.note(f"No --algo was given. {reason}")

@@ -71,7 +71,7 @@ def resolve(
         )
     form, resumed = blueprint.form, isinstance(start, Checkpoint)
     masks = None
-    if form.chunk > 1 and not resumed:
+    if form.chunk > 1 and start is None:
         masks = source_of_masks(blueprint.observations, blueprint.actions, own, env, settings.seed)
     spec.check(type(learner).__name__, form, blueprint.actions, masks)
     _check_frozen(blueprint, earlier)

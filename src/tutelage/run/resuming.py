@@ -40,7 +40,7 @@ FIXED = (
     "learner.width", "learner.blocks", "learner.proposals", "learner.spread",
     "learner.reward_scale", "learner.reward_offset",
     "explore.name", "trunk.options", "trunk.shared", "trunk.frozen", "policy",
-    "guard.episodes", "guard.by", "guard.careful",
+    "guard.episodes", "guard.by", "guard.careful", "success_bonus",
 )  # fmt: skip
 """Settings that a run cannot change once it has begun."""
 

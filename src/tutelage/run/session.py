@@ -1,5 +1,6 @@
 """Starting a run, and seeing it through."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -118,15 +119,17 @@ class Session:
             StoredConfig(folder.work.path, trust=True)
         self._display.note(f"Training on the {device()}.")
         clock, resumed, inherited = Clock(), self._resumed, dict[str, float]()
-        first, given = improving_start.name_of(self.stages), self.current.earlier
-        if first == improving_start.GIVEN and given is not None and resumed is None:
-            folder.write(lambda run: improving_start.keep(run, given))
+        first = improving_start.name_of(self.stages)
         while True:
             stage = self.current.stage
-            loop = Loop(stage, folder, self._display, clock, self._verdict(stage, folder, first))
+            loop = Loop(stage, folder, self._display, clock)
             loop.inherit(inherited)
             if resumed is not None:
                 loop.restore(resumed)
+            elif first == improving_start.GIVEN and stage.place.number == 1:
+                loop.save()  # A folder that held the start alone could not be resumed.
+                folder.write(functools.partial(improving_start.keep, self.current.earlier))
+            loop.verdict = self._verdict(stage, folder, first)
             stopped = "steps" if loop.is_over else self._run(loop, stage, folder)
             reached = stage.place.after(stage.driver.updates, stage.driver.env_steps)
             if stage.place.is_last or stopped != "steps":

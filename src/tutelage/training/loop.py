@@ -108,15 +108,9 @@ class Due(NamedTuple):
 
 
 class Loop:
-    def __init__(
-        self,
-        stage: Stage,
-        folder: RunFolder,
-        display: Display,
-        clock: Clock,
-        verdict: Verdict | None = None,
-    ) -> None:
-        self._verdict = verdict
+    def __init__(self, stage: Stage, folder: RunFolder, display: Display, clock: Clock) -> None:
+        self.verdict: Verdict | None = None
+        """One that is still to be given when the stage ends."""
         self.improvement: Improvement | None = None
         self._stage, self._folder, self._display, self._clock = stage, folder, display, clock
         self._driver, self._settings, self._evaluations = (
@@ -194,7 +188,7 @@ class Loop:
         pace, saved = 1, -math.inf
         while True:
             if time.monotonic() - saved >= settings.checkpoint_seconds:
-                self._save()
+                self.save()
                 saved = time.monotonic()
             stopping.check()
             with stopping.held():
@@ -242,10 +236,11 @@ class Loop:
             self._due.line.update(tuning.run(self._driver.trained(), self._display))
 
     def _judge(self) -> None:
-        if self._verdict is not None and self.improvement is None:
-            snapshot, length = self._snapshot(), self.metrics.get("eval/length_mean")
+        if self.verdict is not None:
+            snapshot, length = self._snapshot(), self.metrics.get("eval/length_mean", 0)
             steps = int(snapshot.progress["env_steps"])
-            self.improvement = self._verdict.run(snapshot.trained, steps, length, self._display)
+            self.improvement = self.verdict.run(snapshot.trained, steps, length, self._display)
+            self.verdict = None
 
     def _heed_callback(self, stop: Stop | None, evaluated: bool) -> Stop:
         """The run ends with an evaluation of its last policy, and no later stage begins."""
@@ -311,7 +306,7 @@ class Loop:
         trained = trained if tuning is None else tuning.applied(trained)
         return Snapshot(driver.steps, trained, {"seconds": round(self.seconds, 3), **counts})
 
-    def _save(self) -> None:
+    def save(self) -> None:
         stage, due, snapshot = self._stage, self._due, self._snapshot()
         judged = None if self._evaluations is None else self._evaluations.pending
         if judged is not None and due is not None and judged.steps == snapshot.steps:
@@ -341,7 +336,7 @@ class Loop:
         """A line that is still due is written as far as it goes, after the checkpoint's end of
         the log, so that resuming replaces it."""
         with stopping.held():
-            self._save()
+            self.save()
             progress = self._snapshot().progress
             if self._due is not None:
                 self._folder.log(progress | self._due.line)

@@ -62,6 +62,8 @@ class OnlineDriver:
     def advance(self, until: int) -> None:
         if not self._begun:
             self.episodes.begin(self.seed)
+            if self.episodes.guard and isinstance(self.sampler, ReplaySampler) and not self.updates:
+                self.sampler.warmup_steps += self.steps  # Those so far may all have been trials.
             self._rng, self._begun = np.random.default_rng([self.seed, 6, self.steps]), True
             self._normalizer = jax.device_put(self.statistics.normalizer())
         with self.updater.undone_on_failure():

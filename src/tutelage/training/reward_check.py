@@ -28,6 +28,9 @@ MOST, CONTRAST, NEGLIGIBLE = 0.75, 5.0, 0.05
 """Rewards differ if this share of the pairs is so many times further apart than is usual, and by
 this share of their size."""
 
+NEGLIGIBLE_IF_RARE = 0.5
+"""A prize may shrink with a time that no observation shows."""
+
 
 class Steps(NamedTuple):
     features: Float[np.ndarray, "rows numbers"]
@@ -79,10 +82,13 @@ def differing_rewards(
     commonest = np.median(collected.rewards)
     fell_short = (given == commonest) & (recorded > given) & (commonest in shown.rewards)
     rare = (recorded != np.median(shown.rewards)) & (given != commonest)
-    for pairs in (~fell_short, rare):
+    for pairs, negligible in ((~fell_short, NEGLIGIBLE), (rare, NEGLIGIBLE_IF_RARE)):
         if pairs.sum() < FEWEST_RARE:
             continue
-        slack = CONTRAST * np.median(usual[pairs]) + NEGLIGIBLE * np.abs(recorded[pairs])
+        slack = (
+            CONTRAST * np.median(usual[pairs])
+            + negligible * np.maximum(abs(recorded), abs(given))[pairs]
+        )
         if np.mean(found[pairs] > slack) > MOST:
             return recorded[pairs], given[pairs]
     return None
@@ -123,13 +129,15 @@ class RewardCheck:
         if (found := differing_rewards(self._shown, collected)) is None:
             return
         (theirs, ours), self.differs = found, True
-        if theirs.any() and ours.any():
-            self.scale = 10.0 ** round(np.log10(np.abs(theirs).mean() / np.abs(ours).mean()))
+        # An offset is no change of units, so sizes are compared only if either side stands still.
+        sizes = np.std(found, axis=1) if theirs.std() and ours.std() else np.abs(found).mean(axis=1)
+        self.scale = 10.0 ** round(np.log10(sizes[0] / sizes[1])) if sizes.all() else 1.0
+        scaled = f" To match their size, its rewards are learned times {self.scale:g}."
         self._warn(
             "The demonstrations' rewards are not the environment's: in steps that are alike, they "
-            f"earn {theirs.mean():.3g} on average where it gives {ours.mean():.3g}. Their actions "
-            "still count, but from here on critics and the tether ignore their rewards. To use "
-            "those too, record the demonstrations in this environment."
+            f"earn {theirs.mean():.3g} on average where it gives {ours.mean():.3g}."
+            f"{scaled * (self.scale != 1)} Their actions still count, but from here on critics and "
+            "the tether ignore their rewards. To use those too, record them in this environment."
         )
 
     @property

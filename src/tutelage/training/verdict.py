@@ -12,7 +12,7 @@ from tutelage.nets.trained import Trained
 from tutelage.system.display import Display
 from tutelage.training.evaluations import Evaluator, evaluated
 
-VERDICT_SEED = 625_000
+VERDICT_SEED, PILOT_SEED = 625_000, 562_500
 """Added to the run's seed, so that these starts have chosen no policy and no checkpoint."""
 
 SHARE, MOST_EPISODES = 0.1, 1000
@@ -32,16 +32,26 @@ class Verdict:
         self._start, self._forfeits = start, success_forfeits_reward
 
     def run(
-        self, end: Trained, env_steps: int, length: float | None, display: Display
-    ) -> Improvement:
-        """`length` is that of an episode, if any has been evaluated."""
-        asked, start = self._settings.evaluation, self._start()
-        affordable = min(round(SHARE * env_steps / length), MOST_EPISODES) if length else 0
-        episodes = max(asked.verdict_episodes or max(affordable, asked.episodes), 2)
-        trial = episodes, VERDICT_SEED + self._settings.seed
-        display.note(f"Comparing with the start, on {counted(episodes, 'new episode')}.")
+        self, end: Trained, env_steps: int, length: float, display: Display
+    ) -> Improvement | None:
+        """`length` is that of the last policy's episodes, or 0. There is no verdict by a reward
+        that the run has ignored and that is always 0."""
+        asked, start, seed = (
+            self._settings.evaluation,
+            self._start(),
+            VERDICT_SEED + self._settings.seed,
+        )
+        if not (episodes := asked.verdict_episodes):
+            pilot = evaluated(self._evaluator, start, 2, PILOT_SEED + self._settings.seed)
+            affordable = round(SHARE * env_steps / max(length, sum(pilot.lengths) / 2))
+            episodes = max(min(affordable, MOST_EPISODES), asked.episodes)
+        trial = max(episodes, 2), seed
+        display.note(f"Comparing with the start, on {counted(trial[0], 'new episode')}.")
         before = evaluated(self._evaluator, start, *trial)
         after = before if _is_same(start, end) else evaluated(self._evaluator, end, *trial)
+        ignored = self._settings.rewards.get("env", {}).get("weight") == 0
+        if ignored and not any(any(each.returns) or each.successes for each in (before, after)):
+            return None
         return Improvement.of(before, after, self._forfeits())
 
 

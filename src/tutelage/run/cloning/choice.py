@@ -37,7 +37,7 @@ SHORTFALL = 0.15
 """By what share a clone may miss the demonstrations' level, and still be good enough."""
 
 OF_OTHER_PLANS = (
-    "init", "stages", "policy", "learner", "losses", "rewards", "explore", "guard", "tether",
+    "init", "stages", "policy", "learner", "losses", "rewards", "explore", "tether",
     "envs", "workers", "record", "statistics",
 )  # fmt: skip
 """Whoever sets one of these has a learner in mind, or a policy."""
@@ -60,7 +60,8 @@ def why_flow(settings: Settings, shown: Demonstrator, resources: Resources) -> s
     unset = Settings()
     if demos.streams or any(getattr(settings, k) != getattr(unset, k) for k in OF_OTHER_PLANS):
         return None
-    tuning, settings = settings.tuning, dataclasses.replace(settings, tuning=TuningSettings())
+    tuning = settings.tuning
+    settings = dataclasses.replace(settings, tuning=TuningSettings(), guard={}, success_bonus=None)
     # Sized now, since evaluation workers close the environment that it asks for masks.
     as_flow = flow_preset.sized(dataclasses.replace(settings, algo="flow"), resources)
     evaluator = None if tuning.episodes == 0 else resources.evaluator

@@ -27,7 +27,8 @@ def name_of(stages: Sequence[Settings]) -> str | None:
     return None if stages[0].init is None else GIVEN
 
 
-def keep(run: Path, given: Trained) -> None:
+def keep(given: Trained | None, run: Path) -> None:
+    assert given is not None
     folder = run / CHECKPOINTS / checkpoints.name_at(0, GIVEN)
     checkpoints.save(folder, given, {"seconds": 0, "updates": 0, "env_steps": 0})
 
