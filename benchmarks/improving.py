@@ -58,6 +58,9 @@ def cases():
             f"{name}-sac",
             lambda task=task: locomotion(task, every=200_000, algo="sac", data=None),
         )
+    for name in ("hopper", "walker"):
+        careful = locomotion(TASKS[name], every=200_000) | {"guard.careful": True}
+        yield f"{name}-careful", lambda careful=careful: careful
     yield "maze", in_the_maze
     for env, controller in ("Acrobot-v1", "pump"), ("MountainCar-v0", "rock"):
         config = {"env": env, "data": scripted(env, f"controllers:{controller}", 5)}
@@ -75,7 +78,7 @@ def trial(name, config, seed, keep):
             config,
             seed=seed,
             out=f"{keep}/{name}-{seed}" if keep else folder,
-            settings={"log_every": config["steps"] // 40},
+            settings={"log_every": config["steps"] // 40, "evaluation.verdict_episodes": 0},
             callback=log.append,
             quiet=True,
         )
@@ -88,7 +91,7 @@ def trial(name, config, seed, keep):
 
 
 def pace(task):
-    """Steps a second of the plan's second stage, and of plain TD3 with the same learner."""
+    """Steps a second of the plan's second stage, and of plain SAC with the same learner."""
     stopwatch = {"evaluation.every": 0, "log_every": 2000}
     config, rates = locomotion(task) | stopwatch, []
     for _ in range(2):
@@ -102,8 +105,8 @@ def pace(task):
             run = tutelage.train(config, out=folder, callback=mark, quiet=True)
             learner = read_config(run.path / CONFIG)["learner"] | {"demo_share": 0}
         rates.append(8000 / (marks[12_000] - marks[4000]))
-        config = config | {"algo": "td3", "data": None, "learner": learner}
-    print(f"{task}: {rates[0]:.0f} steps a second, and plain TD3 {rates[1]:.0f}", flush=True)
+        config = config | {"algo": "sac", "data": None, "learner": learner}
+    print(f"{task}: {rates[0]:.0f} steps a second, and plain SAC {rates[1]:.0f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -262,7 +262,7 @@ def test_what_the_user_sets_is_not_tried():
         ("flow", {"policy.head": "direct"}, "trains a flow"),
         ("flow", {"policy.memory": "gru"}, "cannot unroll.*--algo bc"),
         ("flow", {"stages": [{"algo": "bc"}]}, "no stage can come before"),
-        ("bc", {"stages": [{"algo": "flow"}]}, "Only the last stage"),
+        ("bc", {"stages": [{"algo": "flow"}]}, "only before qc"),
         ("bc", {"policy.noise": 0.5}, "policy.noise is for a flow"),
         ("bc", {"tuning.noise": [0.5]}, "tuning.noise is for a flow"),
     ],

@@ -132,9 +132,10 @@ class Easy(Detour):
 def test_with_a_simulator_a_trial_decides(chosen):
     data = detours("continuous")
     said = chosen(data, env=Detour)
-    assert "Choosing flow, since a plain clone falls short (its return is 0, and the" in said
+    assert "with flow first, since a plain clone falls short (its return is 0, and the" in said
+    assert "then improving with qc" in said
     said = chosen(data, env=Detour, settings={"tuning.episodes": 0})
-    assert "Choosing flow, since a plain clone's errors on held-out" in said
+    assert "with flow first, since a plain clone's errors on held-out" in said
     said = chosen(data, env=Easy)
     assert "Trying a plain clone" in said
     assert "Cloning first" in said

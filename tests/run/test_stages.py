@@ -110,9 +110,11 @@ def test_with_no_algo_the_plan_follows_what_is_given(capfd):
     algos, _, said = chosen(capfd, data=uneven)
     assert algos == ["iql"] and "returns are uneven (38 on average, and 200 at best)" in said
     algos, written, said = chosen(capfd, data=even, env=env)
-    assert algos == ["bc", "td3"] and "1. bc learns" in said and "only the critics learn" in said
-    assert written["learner"]["demo_share"] > 0 and written["guard"]["episodes"] > 0
-    assert chosen(capfd, data=uneven, env=env)[0] == ["iql", "td3"]
+    assert algos == ["bc", "sac"] and "1. bc learns" in said and "only the critics learn" in said
+    assert written["learner"]["demo_share"] == 0 and written["guard"]["episodes"] > 0
+    algos, written, _ = chosen(capfd, data=uneven, env=env)
+    assert algos == ["iql", "sac"] and written["learner"]["demo_share"] > 0
+    assert chosen(capfd, data=even, env=env, settings={"explore.sigma": 0.1})[0] == ["bc", "td3"]
     _, written, _ = chosen(capfd, data=even, env=env, rewards={"env": {"weight": 0}})
     assert written["rewards"]["gail"]["weight"] == 1 and written["guard"]["by"] == "likeness"
 

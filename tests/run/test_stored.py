@@ -81,6 +81,6 @@ def test_a_stored_recurrent_policy_remembers_as_it_did_and_resumes(here):
 def test_a_stored_flow_with_critics_picks_as_it_did_and_resumes(here):
     policy = tutelage.load(VERSION_2 / "qc")
     actions = [policy.act([1, 0, speed]).item() for speed in (0, 1, -2)]
-    assert actions == pytest.approx(QC, abs=1e-5)
+    assert actions == pytest.approx([0.977346, 0.263747, 1.207766], abs=1e-5)
     run = tutelage.resume(shutil.copytree(VERSION_2 / "qc", here / "qc"), steps=64)
     assert run.env_steps == 64 and run.improvement.episodes == 2
