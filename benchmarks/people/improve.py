@@ -16,10 +16,11 @@ from run_tutelage import DOOR, PUSHT, door, pusht
 
 import tutelage
 from tutelage.collect.local import TRAINING_SEED
+from tutelage.envs.backends import SEED_STRIDE
 
 TUNING_STEPS = 5 * 20 * 300
 
-TASKS = {"pusht": (PUSHT, pusht, 150_000, 200), "door": (DOOR, door, 120_000, 100)}
+TASKS = {"pusht": (PUSHT, pusht, 150_000, 200), "door": (DOOR, door, 300_000, 100)}
 
 
 class Noting(gymnasium.Wrapper):
@@ -31,7 +32,7 @@ class Noting(gymnasium.Wrapper):
 
     def reset(self, *, seed=None, options=None):
         if self.trains is None:
-            self.trains = TRAINING_SEED <= seed < 2 * TRAINING_SEED
+            self.trains = TRAINING_SEED <= seed % SEED_STRIDE < 2 * TRAINING_SEED
         self.won = False
         return super().reset(seed=seed, options=options)
 
@@ -43,9 +44,9 @@ class Noting(gymnasium.Wrapper):
         return outcome
 
 
-def improved(name, seed, folder):
-    data, env, steps, episodes = TASKS[name]
-    outcomes = []
+def improved(name, seed, folder, steps):
+    data, env, usual, episodes = TASKS[name]
+    outcomes, steps = [], steps or usual
     run = tutelage.train(
         data=data,
         env=lambda: Noting(env(), outcomes),
@@ -55,16 +56,18 @@ def improved(name, seed, folder):
         settings={"evaluation.every": steps, "evaluation.verdict_episodes": episodes},
     )
     dip = np.convolve(outcomes, np.ones(80) / 80, "valid").min()
-    return {"steps": steps, "seconds": run.seconds, "dip": dip} | vars(run.improvement)
+    played = {"steps": steps, "played": len(outcomes), "seconds": run.seconds, "dip": dip}
+    return played | vars(run.improvement)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="+", choices=TASKS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13])
+    parser.add_argument("--steps", type=int, help="in place of the task's usual ones")
     arguments = parser.parse_args()
     for task in arguments.tasks:
         for number in arguments.seeds:
             with tempfile.TemporaryDirectory() as scratch:
-                found = improved(task, number, scratch)
+                found = improved(task, number, scratch, arguments.steps)
             print(json.dumps({"task": task, "seed": number} | found), flush=True)
