@@ -10,14 +10,14 @@ import argparse
 import collections
 import tempfile
 
-import demonstrators
 import numpy as np
+from demonstrators import noisy, optimal_table
 from tasks import TUNING
 
 import tutelage
 
 LAKE = TUNING["frozen-lake"]
-GOOD = LAKE._replace(demonstrator=demonstrators.noisy(demonstrators.optimal_table, 0.05))
+GOOD = LAKE._replace(demonstrator=noisy(lambda env: optimal_table(env).item, 0.05))
 
 
 def true_return(policy):

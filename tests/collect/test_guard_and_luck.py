@@ -63,11 +63,22 @@ def test_a_record_is_the_mean_and_spread_of_its_episodes():
 
 
 def test_where_there_is_no_luck_one_round_decides():
-    arena = Arena()
-    assert arena.trial(always(100)) == (False, 4, 0)
-    assert arena.trial(always(100), always(100)) == (True, 4, 0)
-    assert arena.trial(always(120), always(100)) == (True, 4, 0)
-    assert arena.trial(always(110), always(120)) == (False, 3, 0)  # It cannot be won any more.
+    arena = Arena(episodes=8)
+    assert arena.trial(always(100)) == (False, 8, 0)
+    assert arena.trial(always(100), always(100)) == (True, 8, 0)
+    assert arena.trial(always(120), always(100)) == (True, 8, 0)
+    assert arena.trial(always(110), always(120))[:2] < (False, 8)  # It cannot be won any more.
+    assert arena.trial(always(110), always(120), cost=10**4) == (False, 4, 0)
+
+
+def test_a_long_lucky_record_does_not_last_where_episodes_are_cheap():
+    """Its 40 episodes averaged 0.75, and it is worth 0.4."""
+    rng, replaced = np.random.default_rng(0), 0
+    for _ in range(20):
+        arena = Arena(episodes=8, total=10**5)
+        arena.guard.state = arena.guard.state | {"standing": np.array([40, 0.75, 7.5, 0, 1])}
+        replaced += arena.trial(coin(0.55, rng), coin(0.4, rng))[0]
+    assert replaced >= 15
 
 
 def test_a_lucky_champion_is_measured_again_and_loses():
@@ -144,7 +155,7 @@ def test_a_guard_of_an_earlier_release_keeps_its_mark_unless_it_meets_a_flag(fla
     standing = migrated(old, {}, 1)["guard.standing"]
     assert standing[[0, 1, 2, 4]].tolist() == [4, 100, 4, 101]
     arena.guard.state = arena.guard.state | {"standing": standing}
-    arena.trial(always((50, flag)))
+    arena.trial(always((50, flag)), cost=10**4)
     assert arena.metrics["guard/champion_mean"] == (100 if flag is None else 50)
 
 
@@ -168,7 +179,7 @@ def test_without_a_reward_episodes_must_end_when_the_demonstrations_do():
     arenas = like_the_shown(), like_the_shown(ending_rate=1 / 50)
     for arena in arenas:
         arena.trial(always(80), seen=SHOWN)
-    assert [arena.trial(always(55), seen=SHOWN)[0] for arena in arenas] == [False, True]
+    assert [arena.trial(always(55), always(80), SHOWN)[0] for arena in arenas] == [False, True]
 
 
 def test_without_a_reward_staying_alive_is_not_enough():

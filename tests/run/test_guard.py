@@ -124,10 +124,14 @@ def test_the_horizon_reaches_to_the_goal_or_the_next_prize(rewards, ends, discou
 
 def test_a_tether_goes_slack_while_episodes_are_good():
     tether, strengths = Tether(TetherSettings(level=5, release_steps=100), 1000), []
-    for earned in (4, 6, 8, -3, 10, 5, 5):
+    for earned in (4, 6, 8, -30, 40, 5, 5):
         tether.finish(earned, 25)
         strengths.append(tether.strength)
-    assert strengths == [1, 0.75, 0.5, 1, 0.75, 0.5, 0.25]
+    # After the fall their mean is −3, and its standard error 9, so that may have been luck.
+    assert strengths == [1, 0.75, 0.5, 0.25, 0, 0, 0]
+    for _ in range(10):
+        tether.finish(4, 25)
+    assert tether.strength == 1
 
 
 def test_a_tether_goes_slack_slowly_where_its_level_may_be_luck():
@@ -143,11 +147,12 @@ def test_a_tether_allows_for_what_exploration_costs():
     tether.hear_of_trial(6)
     tether.finish(2, 25)
     assert tether.strength == 0.75
-    tether.finish(-9, 10)  # A collapse still tightens it.
-    assert tether.strength == pytest.approx(0.95)
+    for _ in range(4):  # A collapse still tightens it.
+        tether.finish(-9, 25)
+    assert tether.strength == 1
     tether.knows_level = False
     tether.finish(-9, 100)
-    assert tether.strength == pytest.approx(0.85)
+    assert tether.strength == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize("algo", ["td3", "ppo"])

@@ -37,6 +37,10 @@ CLEAR = 2.0
 record is longer than the candidate's: that record is no stroke of luck, and another candidate will
 come."""
 
+BEYOND_DOUBT, CHEAP_TRIAL = 3.0, 0.01
+"""The lead that it takes while a trial has cost less than this share of the run's steps. Short
+episodes allow many looks, in one of which luck would give a smaller lead."""
+
 LONGEST_TRIAL = 0.05
 """The share of the run's steps after which a trial is decided by what is known."""
 
@@ -230,13 +234,13 @@ class Guard:
         if not self._record.episodes:
             return None if contest.left else True
         if contest.left:
-            lost = not contest.defending and self._loses(self._at_best(contest))
+            lost = not contest.defending and self._loses(self._at_best(contest), contest)
             return False if lost else None
         ours, theirs = self._compared(contest.record)
         lead, contest.rounds = ours.lead_over(theirs), contest.rounds + 1
-        if self._loses(contest.record) or self._distance() > self._nearest + LEEWAY:
+        if self._loses(contest.record, contest) or self._distance() > self._nearest + LEEWAY:
             return False
-        if lead is None or lead >= CLEAR:
+        if lead is None or lead >= (BEYOND_DOUBT if self._is_cheap(contest) else CLEAR):
             return True
         affordable = contest.spent < LONGEST_TRIAL * self._total
         measured_once = theirs.episodes <= self._settings.episodes
@@ -257,9 +261,13 @@ class Guard:
             return record.of_successes, self._record.of_successes
         return record, self._record
 
-    def _loses(self, record: Record) -> bool:
+    def _is_cheap(self, contest: Contest) -> bool:
+        return contest.spent < CHEAP_TRIAL * self._total
+
+    def _loses(self, record: Record, contest: Contest) -> bool:
         ours, theirs = self._compared(record)
         margin = CLEAR / 2 if theirs.episodes > ours.episodes else CLEAR
+        margin = BEYOND_DOUBT if self._is_cheap(contest) else margin
         return (ours.lead_over(theirs) or 0) <= -margin
 
     def _at_best(self, contest: Contest) -> Record:

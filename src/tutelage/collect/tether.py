@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tutelage.core.fields import Count, Weight
+from tutelage.maths.statistics import standard_error
 
 RECENT = 10
 """Episodes."""
@@ -42,7 +43,10 @@ class Tether:
         elif np.isnan(self._recent[-1]):
             change = 0.0
         else:
-            lack = self._settings.level - np.nanmean(self._recent) - self._cost_of_noise
+            recent = self._recent[~np.isnan(self._recent)]
+            # It tightens faster than it yields, so luck alone would keep it tight.
+            at_best = recent.mean() + standard_error(recent) + self._cost_of_noise
+            lack = self._settings.level - at_best
             pace = -1 if lack <= 0 else -1 / 3 if lack <= self._settings.error else 2
             change = pace * length / self._settings.release_steps
         self.strength = min(max(self.strength + change, 0), 1)
