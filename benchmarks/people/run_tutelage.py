@@ -3,7 +3,7 @@
     python benchmarks/people/run_tutelage.py ROW... [--seeds 4 5 6] [--steps N]
 
 It needs gym-pusht and gymnasium-robotics, and reads the recordings from TUTELAGE_SAMPLES. The
-seconds are those of the whole call to `train`, with reading, choosing, compiling and trials.
+seconds are those of the whole call to `train`, with reading, compiling and trials.
 """
 
 import argparse
@@ -32,7 +32,7 @@ def door():
     return gymnasium.make("gymnasium_robotics:AdroitHandDoor-v1", max_episode_steps=300)
 
 
-def cloned(data, env, episodes, seed, folder, steps, given=True, count=None, algo=None):
+def cloned(data, env, episodes, seed, folder, steps, given=True, count=None, algo="flow"):
     data = data if count is None else tutelage.Dataset(list(tutelage.read(data))[:count])
     began = time.perf_counter()
     run = tutelage.train(
@@ -69,7 +69,6 @@ def first_stage(task, seed, folder, steps):
 
 ROWS = {
     "pusht": functools.partial(cloned, PUSHT, pusht, 200),
-    "pusht-flow": functools.partial(cloned, PUSHT, pusht, 200, algo="flow"),
     "pusht-bc": functools.partial(cloned, PUSHT, pusht, 200, algo="bc"),
     "pusht-no-env": functools.partial(cloned, PUSHT, pusht, 200, given=False),
     "pusht-50": functools.partial(cloned, PUSHT, pusht, 200, count=50),

@@ -2,8 +2,8 @@
 
     python benchmarks/suite/verdicts.py [--runs 40]
 
-The task is FrozenLake, in which a policy's return follows from the table of transitions. The runs
-are short, and every other one has no guard and a clone of good play, so that many get worse.
+The task is FrozenLake, in which a policy's return follows from the table of transitions. Every
+other run has no guard, a clone of good play and a reward of the wrong sign, so that many get worse.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import tutelage
 
 LAKE = TUNING["frozen-lake"]
 GOOD = LAKE._replace(demonstrator=noisy(lambda env: optimal_table(env).item, 0.05))
+MISLED = {"guard.episodes": 0, "losses.cloning.weight": 0, "rewards.env.weight": -1}
 
 
 def true_return(policy):
@@ -30,11 +31,11 @@ def true_return(policy):
 
 
 def judged(number, folder):
-    reckless = {"guard.episodes": 0, "learner.learning_rate": 0.02} if number % 2 else {}
+    reckless = MISLED if number % 2 else {}
     run = tutelage.train(
         data=(GOOD if reckless else LAKE).demonstrations(),
         env=LAKE.env,
-        steps=(10_000, 20_000)[number // 2 % 2],
+        steps=(8000 if reckless else 20_000) * (1 + number // 2 % 3),
         seed=100 + number,
         out=folder,
         settings=reckless,
