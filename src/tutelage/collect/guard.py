@@ -79,6 +79,11 @@ class Contest:
     left: int = 0
     """The episodes of the present round that have not ended."""
 
+    def cost(self, steps: int) -> float:
+        """Its own steps. With many environments or with workers, far more pass during each round,
+        in which no other candidate can be tried, so a fifth of those count if that is more."""
+        return max(self.spent, (steps - self.began) / 5)
+
 
 class Guard:
     """The first trial is that of the starting policy, and sets the mark."""
@@ -233,16 +238,17 @@ class Guard:
         """Whether the candidate has won; None while the trial goes on."""
         if not self._record.episodes:
             return None if contest.left else True
+        cheap = contest.cost(steps) < CHEAP_TRIAL * self._total
         if contest.left:
-            lost = not contest.defending and self._loses(self._at_best(contest), contest)
+            lost = not contest.defending and self._loses(self._at_best(contest), cheap)
             return False if lost else None
         ours, theirs = self._compared(contest.record)
         lead, contest.rounds = ours.lead_over(theirs), contest.rounds + 1
-        if self._loses(contest.record, contest) or self._distance() > self._nearest + LEEWAY:
+        if self._loses(contest.record, cheap) or self._distance() > self._nearest + LEEWAY:
             return False
-        if lead is None or lead >= (BEYOND_DOUBT if self._is_cheap(contest) else CLEAR):
+        if lead is None or lead >= (BEYOND_DOUBT if cheap else CLEAR):
             return True
-        affordable = contest.spent < LONGEST_TRIAL * self._total
+        affordable = contest.cost(steps) < LONGEST_TRIAL * self._total
         measured_once = theirs.episodes <= self._settings.episodes
         fits = 1.2 * (steps - contest.began) / contest.rounds < self._total - steps
         if not (fits and (affordable or measured_once)):
@@ -261,13 +267,10 @@ class Guard:
             return record.of_successes, self._record.of_successes
         return record, self._record
 
-    def _is_cheap(self, contest: Contest) -> bool:
-        return contest.spent < CHEAP_TRIAL * self._total
-
-    def _loses(self, record: Record, contest: Contest) -> bool:
+    def _loses(self, record: Record, cheap: bool) -> bool:
         ours, theirs = self._compared(record)
         margin = CLEAR / 2 if theirs.episodes > ours.episodes else CLEAR
-        margin = BEYOND_DOUBT if self._is_cheap(contest) else margin
+        margin = BEYOND_DOUBT if cheap else margin
         return (ours.lead_over(theirs) or 0) <= -margin
 
     def _at_best(self, contest: Contest) -> Record:
