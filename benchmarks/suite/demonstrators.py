@@ -39,6 +39,10 @@ def optimal_table(env):
     return q.argmax(axis=1)
 
 
+def optimal(env):
+    return optimal_table(env).item
+
+
 def lake_with_a_wrong_cell(env):
     table = optimal_table(env)
     table[9] = 0

@@ -1,6 +1,7 @@
-"""Fourteen tasks that a user might bring, in two halves that were fixed before any tuning.
+"""Fifteen tasks that a user might bring, in two halves.
 
-Defaults are chosen on `TUNING` alone, with seeds below 10. `REPORTING` is only ever measured.
+Defaults are chosen on `TUNING` alone, with seeds below 10. `REPORTING` is only ever measured:
+a task that has swayed a default moves to `TUNING`, and a new one is committed before it is run.
 It needs `pip install box2d minigrid gymnasium-robotics`.
 """
 
@@ -70,11 +71,13 @@ def grid(name):
 
 LAVA, DOOR_KEY = functools.partial(grid, "LavaGapS6"), functools.partial(grid, "DoorKey-5x5")
 CLIFF = made("CliffWalking-v1", max_episode_steps=100)
+SLIPPERY = made("CliffWalkingSlippery-v1", max_episode_steps=200)
 
 TUNING = {
     "frozen-lake": Task(
         made("FrozenLake-v1"), noisy(scripts.lake_with_a_wrong_cell, 0.1), 30, 60_000, 2000
     ),
+    "blackjack": Task(made("Blackjack-v1"), scripts.greedy_gambler, 300, 40_000, 10_000),
     "cliff": Task(CLIFF, scripts.far_from_the_cliff, 5, 40_000, 2),
     "lander": Task(made("LunarLander-v3"), noisy(scripts.lander, 0.3), 10, 100_000, 50),
     "lava-gap": Task(LAVA, noisy(scripts.through_the_grid, 0.3), 20, 40_000, 100),
@@ -88,7 +91,7 @@ TUNING = {
 }
 
 REPORTING = {
-    "blackjack": Task(made("Blackjack-v1"), scripts.greedy_gambler, 300, 40_000, 10_000),
+    "slippery-cliff": Task(SLIPPERY, noisy(scripts.optimal, 0.2), 20, 60_000, 500),
     "taxi": Task(made("Taxi-v4"), scripts.taxi_that_tries_the_door, 100, 100_000, 200),
     "door-key": Task(DOOR_KEY, scripts.through_the_grid, 5, 40_000, 100),
     "lander-continuous": Task(

@@ -11,13 +11,13 @@ import collections
 import tempfile
 
 import numpy as np
-from demonstrators import noisy, optimal_table
+from demonstrators import noisy, optimal
 from tasks import TUNING
 
 import tutelage
 
 LAKE = TUNING["frozen-lake"]
-GOOD = LAKE._replace(demonstrator=noisy(lambda env: optimal_table(env).item, 0.05))
+GOOD = LAKE._replace(demonstrator=noisy(optimal, 0.05))
 MISLED = {"guard.episodes": 0, "losses.cloning.weight": 0, "rewards.env.weight": -1}
 
 

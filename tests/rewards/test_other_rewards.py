@@ -48,6 +48,12 @@ def test_a_prize_that_the_policy_has_only_come_near_raises_no_alarm():
     assert differing_rewards(Steps(at_the_goal, 1.0 * (np.arange(100) < 90)), collected) is None
 
 
+def test_a_policy_that_stays_in_a_goal_which_the_demonstrator_only_grazes_raises_no_alarm():
+    collected = steps("sparse", 1000, change=lambda rewards: 1.0 * (np.arange(1000) < 990))
+    shown = Steps(collected.features[:100] + 0.1, 1.0 * (np.arange(100) < 10))
+    assert differing_rewards(shown, collected) is None
+
+
 def test_other_rewards_mislead_neither_the_critics_nor_the_tether(here):
     """The recording claims a thousand times the best reward for its poor actions."""
     rng = np.random.default_rng(0)

@@ -141,6 +141,21 @@ def test_a_tether_goes_slack_slowly_where_its_level_may_be_luck():
         assert tether.strength == pytest.approx(strength)
 
 
+def test_a_tether_remembers_a_trial_that_came_before_any_training_episode():
+    tether, resumed = (Tether(TetherSettings(level=5, release_steps=100), 1000) for _ in range(2))
+    tether.hear_of_trial(6)
+    resumed.state = tether.state
+    for earned in (3, -1, 2):
+        resumed.finish(earned, 25)
+    assert resumed.strength == 0.25
+
+
+def test_a_careful_learner_is_released_no_further_than_its_reach():
+    tether = Tether(TetherSettings(level=5, release_steps=100), 1000)
+    tether.finish(9, 500, reach=0.25)
+    assert tether.strength == 0.75
+
+
 def test_a_tether_allows_for_what_exploration_costs():
     tether = Tether(TetherSettings(level=5, release_steps=100), 1000)
     tether.finish(2, 25)

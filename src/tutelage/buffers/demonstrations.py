@@ -19,6 +19,7 @@ from tutelage.core.errors import InputError
 from tutelage.core.words import mid_sentence
 from tutelage.data.checks.fit import check_within_guess
 from tutelage.data.checks.pauses import idle_start
+from tutelage.data.dataset import has_next_observations
 from tutelage.data.rows import chain_breaks
 from tutelage.data.table import EVERY_STEP, Selection, has_masks, to_table
 from tutelage.maths.statistics import block_rows
@@ -129,7 +130,7 @@ class Demonstrations:
         if dataset.returns is None or not self.recordings.has_actions:
             return None
         episodes = list(dataset)[:: max(1, dataset.steps // count)]
-        paired = any(len(each) > 1 or each.has_final_observation for each in episodes)
+        paired = has_next_observations(episodes)
         spaces = self._blueprint.observations, self._blueprint.actions
         selection = Selection(frozenset(["reward", "next_obs"] if paired else ["reward"]))
         return to_table(episodes, *spaces, self._normalized, self._masked, selection)

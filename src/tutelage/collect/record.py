@@ -29,6 +29,11 @@ class Record(NamedTuple):
         return math.sqrt(self.squares / self.episodes)
 
     @property
+    def error(self) -> float:
+        """The standard error of the mean."""
+        return self.deviation / math.sqrt(self.episodes)
+
+    @property
     def of_successes(self) -> "Record":
         """The same episodes, scored 1 for a success and 0 for a failure."""
         rate = self.success_rate
@@ -46,4 +51,4 @@ class Record(NamedTuple):
     @property
     def lower_bound(self) -> float:
         """The mean less its standard error, so that of two equals the steadier wins."""
-        return self.mean - self.deviation / math.sqrt(self.episodes)
+        return self.mean - self.error

@@ -95,15 +95,17 @@ class EpisodeStatistics:
                 self._flags[env], self._has_flag = flag, True
             if terminated or truncated:
                 episode = self._returns[env], self._lengths[env]
-                if not step.trials[env]:
+                caution = self.guard.caution if self.guard else None
+                if caution or not step.trials[env]:  # On a real machine every episode matters.
                     self._finished.append((*episode, self._flags[env] == SUCCESS))
                 if self.tether is not None:
-                    self.tether.finish(*episode, bool(step.trials[env]))
+                    reach = caution.reach if caution else 1
+                    self.tether.finish(*episode, bool(step.trials[env]), reach)
                 if self.guard is not None:
                     success = succeeded(self._flags[env])
                     tried = self.guard.finish(step.trials[env], *episode, self.steps, success)
                     if tried and self.tether is not None and self.guard.scores_returns:
-                        self.tether.hear_of_trial(tried.mean)
+                        self.tether.hear_of_trial(tried.mean + tried.error)
                 self._returns[env], self._lengths[env], self._flags[env] = 0.0, 0, NO_FLAG
 
     def _forget(self, broken: Bool[np.ndarray, " envs"]) -> None:

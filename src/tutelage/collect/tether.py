@@ -30,14 +30,18 @@ class Tether:
     def __init__(self, settings: TetherSettings, total: int) -> None:
         self._settings, self._total, self.strength = settings, total, 1.0
         self._recent, self._cost_of_noise = np.full(RECENT, np.nan), 0.0
+        self._tried = np.nan
         self.knows_level = True
         """If not, its strength falls evenly over the run."""
 
-    def finish(self, earned: float, length: int, on_trial: bool = False) -> None:
-        """Told of every episode's end."""
+    def finish(self, earned: float, length: int, on_trial: bool = False, reach: float = 1) -> None:
+        """Told of every episode's end. A learner that had only a `reach` of the say in it has shown
+        no more than that share of what it can do alone."""
         assert self._settings.level is not None
         if not on_trial:
-            self._recent = np.append(self._recent[1:], earned)
+            oldest, self._recent = self._recent[0], np.append(self._recent[1:], earned)
+            if np.isnan(oldest):  # The first trial comes before there is any episode to compare.
+                self._compare()
         if not self.knows_level:
             change = -length / self._total
         elif np.isnan(self._recent[-1]):
@@ -49,20 +53,25 @@ class Tether:
             lack = self._settings.level - at_best
             pace = -1 if lack <= 0 else -1 / 3 if lack <= self._settings.error else 2
             change = pace * length / self._settings.release_steps
-        self.strength = min(max(self.strength + change, 0), 1)
+        self.strength = min(max(self.strength + change, 1 - reach), 1)
 
-    def hear_of_trial(self, mean: float) -> None:
-        """What the learner earns without its noise."""
-        if not np.isnan(self._recent[-1]):
-            self._cost_of_noise = max(0.0, mean - float(np.nanmean(self._recent)))
+    def hear_of_trial(self, earned: float) -> None:
+        """What the learner may earn without its noise."""
+        self._tried = earned
+        self._compare()
 
     def take_metrics(self) -> dict[str, float]:
         return {"tether/strength": self.strength}
 
     @property
     def state(self) -> np.ndarray:
-        return np.append(self._recent, [self.strength, self._cost_of_noise])
+        return np.append(self._recent, [self.strength, self._cost_of_noise, self._tried])
 
     @state.setter
     def state(self, state: np.ndarray) -> None:
-        self._recent, (self.strength, self._cost_of_noise) = state[:-2], state[-2:].tolist()
+        self._recent = state[:RECENT]
+        self.strength, self._cost_of_noise, self._tried = state[RECENT:].tolist()
+
+    def _compare(self) -> None:
+        if not np.isnan([self._tried, self._recent[-1]]).any():
+            self._cost_of_noise = max(0.0, self._tried - float(np.nanmean(self._recent)))

@@ -165,6 +165,10 @@ def facts(dataset: Dataset) -> dict[str, Any]:
     return dataset._stated | {key: getattr(dataset, key) for key in named}
 
 
+def has_next_observations(episodes: Iterable[Episode]) -> bool:
+    return any(len(each) > 1 or each.has_final_observation for each in episodes)
+
+
 def in_exact_shapes(dataset: Dataset) -> Dataset:
     """With the shapes of its spaces. A file may add or lack axes of size 1, as in a column of
     choices, but no writer should have to know."""

@@ -9,7 +9,7 @@ from tutelage.core.errors import InputError
 from tutelage.data.checks.fit import check_fit
 from tutelage.run import action_bounds, action_units, plan
 from tutelage.run.cloning import choice, flow_preset
-from tutelage.run.improving import demonstrations, preset
+from tutelage.run.improving import preset, quality
 from tutelage.run.improving.common import (
     FROM_A_GOOD_START,
     TRIAL_EPISODES,
@@ -89,10 +89,10 @@ def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
     if (form := plan.form_of(settings)).chunk > 1 or form.head == "flow":
         return just("bc", "only cloning trains chunks and a flow head")
     from_log = demos.has_actions and not form.is_recurrent
-    unevenness = demonstrations.unevenness(demos.dataset) if from_log else None
+    unevenness = quality.unevenness(demos.dataset) if from_log else None
     measured = demos.has_actions and not settings.learner  # Those are some learner's settings.
     person = choice.like_a_person(demos, resources) if measured else None
-    if person is not None and not (unevenness and demonstrations.many_fail(demos.dataset)):
+    if person is not None and not (unevenness and quality.many_fail(demos.dataset)):
         unevenness = None  # People's returns differ with their starts and their pace.
         if why := choice.why_flow(settings, person, resources):
             return _flow_instead(settings, why, improves)

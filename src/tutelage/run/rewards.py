@@ -16,6 +16,7 @@ from tutelage.core import fields, registry
 from tutelage.core.batch import Need
 from tutelage.core.errors import InputError
 from tutelage.core.form import Form
+from tutelage.data.dataset import has_next_observations
 from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.interfaces import discount_of
 from tutelage.parts.rewarding import LearnedReward, RewardConditions, Rewards, RewardSetup, Term
@@ -129,11 +130,10 @@ class RewardBuilder:
                 f"The reward '{name}' learns from demonstrations. Give them with --data, or with "
                 f"--set {entry.prefix}data=PATH."
             )
-        paired = any(len(e) > 1 or e.has_final_observation for e in recordings.dataset)
         part = part.settled(
             RewardConditions(
                 recordings.has_actions,
-                paired,
+                has_next_observations(recordings.dataset),
                 self._from_rollouts,
                 self._stochastic,
                 self._recurrent,

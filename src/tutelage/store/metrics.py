@@ -17,7 +17,8 @@ METRICS: dict[str, dict[str, str]] = {
         "eval/return_high": "Its high end.",
         "eval/return_smoothed": "The mean of the last `evaluation.smoothing` evaluations.",
         "eval/length_mean": "The steps of an evaluated episode.",
-        "train/return_mean": "Of the episodes that ended in training, noise included.",
+        "train/return_mean": "Of the episodes that ended in training, noise included. Trials count "
+        "only if the guard is careful.",
         "train/length_mean": "The steps of those episodes.",
     },
     "Success, where the environment has a flag": {

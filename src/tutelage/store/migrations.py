@@ -34,8 +34,8 @@ def migrated(
             arrays.pop("guard.record"), arrays.pop("guard.successes", None)
         )
         start_afresh("guard.reach")
-    if len(stored.get("tether", ())) == len(wanted.get("tether", ())) - 1:  # Noise cost it nothing.
-        arrays["tether"] = np.append(stored["tether"], 0)
+    if "tether" in stored and "tether" in wanted:  # It had heard of no trials.
+        arrays["tether"] = np.append(stored["tether"], wanted["tether"][len(stored["tether"]) :])
     if "reward_check" not in stored:
         start_afresh("reward_check")
     if version == 1 and "reward_meter" in wanted:  # Its rewards stay unscaled.

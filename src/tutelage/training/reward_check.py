@@ -82,6 +82,9 @@ def differing_rewards(
     commonest = np.median(collected.rewards)
     fell_short = (given == commonest) & (recorded > given) & (commonest in shown.rewards)
     rare = (recorded != np.median(shown.rewards)) & (given != commonest)
+    # Where each side knows the other's value, the two steps lie across the edge of a goal.
+    at_an_edge = np.isin(recorded, collected.rewards) & np.isin(given, shown.rewards)
+    found[at_an_edge] = 0
     for pairs, negligible in ((~fell_short, NEGLIGIBLE), (rare, NEGLIGIBLE_IF_RARE)):
         if pairs.sum() < FEWEST_RARE:
             continue

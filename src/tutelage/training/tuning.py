@@ -14,6 +14,7 @@ from tutelage.core.form import Form
 from tutelage.core.words import counted
 from tutelage.envs.backends import SEED_STRIDE
 from tutelage.judge.rollouts import Evaluation
+from tutelage.maths.statistics import standard_error
 from tutelage.nets.trained import Trained
 from tutelage.system.display import Display
 from tutelage.training.evaluations import Evaluator, evaluated
@@ -78,7 +79,7 @@ class Tuning:
             earned = dict(zip(left, merits([trials[form] for form in left]), strict=True))
             ranked = sorted(left[1:], key=lambda form: -earned[form].mean())
             lead = earned[ranked[0]] - earned[first]
-            best = ranked[0] if lead.mean() > lead.std() / math.sqrt(len(lead)) else first
+            best = ranked[0] if lead.mean() > standard_error(lead) else first
             left = [first, *ranked][: math.ceil(len(left) / 3)]
             played, episodes = played + episodes, 3 * episodes
         self._chosen = best

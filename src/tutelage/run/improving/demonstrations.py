@@ -1,17 +1,13 @@
 """What the plan measures of the demonstrations' rewards."""
 
-import itertools
 import math
 
 import numpy as np
 
 from tutelage.data.checks.comparable import why_incomparable
-from tutelage.data.dataset import Dataset, facts
+from tutelage.data.dataset import Dataset
 from tutelage.data.table import all_rewards
 from tutelage.maths.statistics import standard_error
-
-ENDING = 5
-"""The steps whose rewards tell how an episode began or ended."""
 
 MARGIN = 0.15
 """By what share a policy may miss the demonstrations' return, and still count as their equal."""
@@ -64,43 +60,3 @@ def reward_weight(dataset: Dataset) -> float:
     reward is held to what critics can soon reach."""
     sizes = np.abs(all_rewards(dataset))
     return float(f"{min(1 / sizes.mean(), 100 / sizes.max()):.3g}")
-
-
-def unevenness(dataset: Dataset) -> str | None:
-    """Why a log is of mixed quality, if it is, and is large enough for critics to learn from."""
-    if (returns := dataset.returns) is None or not 20 <= len(dataset) < dataset.steps / 2:
-        return None
-    if dataset.steps < 5000:
-        return None
-    mean, best = returns.mean(), np.sort(returns)[-max(2, len(returns) // 50) :].mean()
-    if not _far_above(best, mean, dataset):
-        return None
-    return f"its returns are uneven ({mean:.4g} on average, and {best:.4g} at best)"
-
-
-def many_fail(dataset: Dataset) -> bool:
-    """Whether over a quarter of the episodes end less than a quarter of the way from the usual
-    first rewards to the best last ones."""
-    rewards = [episode.rewards for episode in dataset if episode.rewards is not None]
-    first = np.median([each[:ENDING].mean() for each in rewards])
-    last = np.array([each[-ENDING:].mean() for each in rewards])
-    return bool(np.mean(last - first < (last.max() - first) / 4) > 1 / 4)
-
-
-def better_part(dataset: Dataset) -> Dataset | None:
-    """The episodes above the mean, if they earn much more. Imitating the failures too would hold
-    a learner at their level."""
-    if (returns := dataset.returns) is None or dataset.steps < 2 * len(dataset):
-        return None
-    above = returns > returns.mean()
-    if not above.any() or not _far_above(returns[above].mean(), returns.mean(), dataset):
-        return None
-    return Dataset(itertools.compress(dataset, above), **facts(dataset))
-
-
-def _far_above(best: float, mean: float, dataset: Dataset) -> bool:
-    """Where every step is rewarded, luck in the start explains a gap that is small beside what the
-    worst and the best reward would add up to."""
-    rewards = all_rewards(dataset)
-    reach = np.ptp(np.append(rewards, 0)) * max(map(len, dataset)) * np.mean(rewards != 0)
-    return bool(best - mean > max(0.3 * abs(best), 0.3 * abs(mean), 0.1 * reach))

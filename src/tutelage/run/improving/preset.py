@@ -5,12 +5,13 @@ from typing import Any
 
 from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import OF_A_STAGE, Settings
+from tutelage.data.dataset import has_next_observations
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
 from tutelage.learners.sac import SAC
 from tutelage.run import plan
 from tutelage.run.cloning import flow_preset
-from tutelage.run.improving import common, demonstrations
+from tutelage.run.improving import common, demonstrations, quality
 from tutelage.run.resources import Resources
 
 SUCCESS_BONUS = 1.25
@@ -47,8 +48,8 @@ def of_a_plain_clone(settings: Settings, first: str, resources: Resources) -> Se
             else "sac"
         )
         parts["learner"] = _off_policy(first, stepper, demos, steps, started)
-        if common.has_no_start(settings):  # Such a clone is the steadier.
-            parts["learner"]["activation"] = "tanh"
+        if common.has_no_start(settings):  # Its clones fall less than those of relu or tanh.
+            parts["learner"]["activation"] = "silu"
         if demonstrations.is_rewarded(demos.dataset):
             # IQL's critics keep their own scale.
             weight = plan.usual_scale if first == "iql" else demonstrations.reward_weight
@@ -88,7 +89,7 @@ def _with_bonus(settings: Settings) -> Settings:
 
 def _imitation(demos: Recordings, stepper: Stepper, steps: int, replays: bool) -> dict[str, Any]:
     """On a tether, or fading over the run where the demonstrations show no level to reach."""
-    better = None if demos.streams else demonstrations.better_part(demos.dataset)
+    better = None if demos.streams else quality.better_part(demos.dataset)
     imitated = {"data": {"source": better, "thin": demos.settings.thin}} if better else {}
     cloning = common.cloning_loss(stepper) | imitated | _smoothed(stepper)
     cloning["weight"] = min(10.0, max(1.0, common.rows_of(demos) / STEPS_FOR_A_WEIGHT))
@@ -114,7 +115,7 @@ def _off_policy(
     first: str, stepper: Stepper, demos: Recordings, steps: int, started: bool
 ) -> dict[str, Any]:
     dataset, rewarded = demos.dataset, demonstrations.is_rewarded(demos.dataset)
-    linked = rewarded and any(len(each) > 1 or each.has_final_observation for each in dataset)
+    linked = rewarded and has_next_observations(dataset)
     learner = common.off_policy(stepper) | {
         "n_steps": 1,
         "target_rate": 0.01,
