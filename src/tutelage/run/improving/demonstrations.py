@@ -22,6 +22,11 @@ def is_rewarded(dataset: Dataset) -> bool:
     return dataset.returns is not None and bool(all_rewards(dataset).any())
 
 
+def episode_length(ending_rate: float, time_limit: int | None) -> float:
+    """Of a whole episode, though the recorded ones may be fragments."""
+    return min(time_limit or math.inf, 1 / (ending_rate or 1e-3))
+
+
 def level(
     dataset: Dataset, imitated: Dataset, ending_rate: float, time_limit: int | None
 ) -> dict[str, float]:
@@ -32,7 +37,7 @@ def level(
     assert returns is not None and best is not None
     if dataset.steps < 2 * len(dataset) or why_incomparable(dataset, time_limit):
         # Fragments of episodes stand for whole ones that earn at their rate.
-        whole = min(time_limit or math.inf, 1 / (ending_rate or 1e-3))
+        whole = episode_length(ending_rate, time_limit)
         returns, best = (
             returns * whole * len(dataset) / dataset.steps,
             best * whole * len(imitated) / imitated.steps,

@@ -21,6 +21,9 @@ SMOOTHING = 0.6
 
 TRIALS_SHARE = 0.15
 
+ROUND_SHARE, FEWEST_ON_TRIAL = 0.04, 4
+"""A short run of long episodes has shorter rounds, or its trials would leave little to learn in."""
+
 UPDATES = 100_000
 """A shorter run makes up to one update a step to come near these, and a longer one half as many."""
 
@@ -34,7 +37,9 @@ def of_a_plain_clone(settings: Settings, first: str, resources: Resources) -> Se
     assert stepper is not None and demos is not None
     steps, replays = settings.steps or plan.ENV_STEPS, common.takes_replay(settings, stepper)
     started = settings.stages != [] or settings.init is not None
-    parts: dict[str, Any] = {"guard": {"episodes": common.TRIAL_EPISODES * started}, "rewards": {}}
+    length = demonstrations.episode_length(demos.ending_rate, rules_of(stepper).time_limit)
+    episodes = min(max(round(ROUND_SHARE * steps / length), FEWEST_ON_TRIAL), common.TRIAL_EPISODES)
+    parts: dict[str, Any] = {"guard": {"episodes": episodes * started}, "rewards": {}}
     if started and not settings.guard.get("careful"):  # A careful run advances only by its trials.
         parts["guard"]["share"] = TRIALS_SHARE
     if first == "bc":
@@ -120,7 +125,6 @@ def _off_policy(
         "n_steps": 1,
         "target_rate": 0.01,
         "updates_per_step": min(1.0, max(0.5, round(UPDATES / steps, 2))),
-        # Critics overrate what they could do in a narrow recording that the policy never revisits.
         "demo_share": 0.5 * (linked and first == "iql"),
     }
     if started:
