@@ -163,9 +163,9 @@ def test_the_reach_grows_slowly_and_a_crash_cuts_it():
     reach, deployed = Reach(), Record().add(1000).add(1000)
     for _ in range(10):
         reach.adapt(Record().add(1000), deployed)
-    assert reach.share == pytest.approx(0.05 * np.exp(0.3))
+    assert reach.share == pytest.approx(0.02 * np.exp(0.3))
     reach.adapt(Record().add(0), deployed)
-    assert reach.share == pytest.approx(0.05 * np.exp(0.3 + 0.03 - 1))
+    assert reach.share == pytest.approx(0.02 * np.exp(0.3 + 0.03 - 1))
 
 
 SHOWN = np.array([[-1.0], [1]])

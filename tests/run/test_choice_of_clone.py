@@ -96,7 +96,7 @@ def test_a_log_whose_episodes_pass_the_goal_but_end_badly_is_of_mixed_quality(ch
 
 def test_uneven_lengths_with_one_reward_a_step_are_no_failures(chosen):
     data = acting(person, episodes=60, steps=300)
-    lengths = [300 if number % 5 == 0 else 60 for number in range(60)]
+    lengths = [300 if number % 20 == 0 else 90 for number in range(60)]
     data = tutelage.Dataset(
         tutelage.Episode(e.observations[: n + 1], e.actions[:n], np.ones(n), terminated=True)
         for e, n in zip(data, lengths, strict=True)

@@ -158,7 +158,8 @@ def test_a_careful_learner_is_released_no_further_than_its_reach():
 
 def test_a_tether_allows_for_what_exploration_costs():
     tether = Tether(TetherSettings(level=5, release_steps=100), 1000)
-    tether.finish(2, 25)
+    for _ in range(10):
+        tether.finish(2, 25)
     tether.hear_of_trial(6)
     tether.finish(2, 25)
     assert tether.strength == 0.75

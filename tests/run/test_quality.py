@@ -29,6 +29,11 @@ def test_the_same_returns_are_uneven_only_if_their_starts_do_not_explain_them(un
     assert len(quality.better_part(mixed)) == (returns > returns.mean()).sum()
 
 
+def test_a_medium_policy_beside_one_that_earns_twice_as_much_is_of_mixed_quality():
+    starts = np.random.default_rng(0).normal(size=60)
+    assert quality.unevenness(log(starts, [5000, 10_000] * 30)) is not None
+
+
 @pytest.mark.parametrize("returns", [[0] * 30, [7] * 30, [0, 1, 0], [100, 90] * 15])
 def test_equal_returns_and_a_few_episodes_are_imitated_whole(returns):
     assert quality.better_part(log(np.zeros(len(returns)), returns)) is None

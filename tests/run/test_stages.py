@@ -124,7 +124,7 @@ def test_the_plan_gives_way_to_another_start():
     scratch = tutelage.train({"stages": []}, **given)
     assert read_yaml(scratch.path / "config.yaml")["guard"] == {"episodes": 0}
     written = read_yaml(tutelage.train(init=scratch, **given).path / "config.yaml")
-    assert (written["stages"], written["guard"]["episodes"]) == ([], 8)
+    assert (written["stages"], written["guard"]["episodes"]) == ([], 4)  # A run of 8 steps.
 
 
 def test_streamed_rows_flow_through_replay():

@@ -252,7 +252,7 @@ class Guard:
         measured_once = theirs.episodes <= self._settings.episodes
         fits = 1.2 * (steps - contest.began) / contest.rounds < self._total - steps
         if not (fits and (affordable or measured_once)):
-            if abs(lead) < 1 and not self.ignores_scores:  # Scores break a tie of successes.
+            if ours.mean == theirs.mean and not self.ignores_scores:  # Scores break a tie.
                 ours, theirs = contest.record, self._record
             return ours.lower_bound >= theirs.lower_bound
         contest.defending, self._trial = theirs.episodes <= ours.episodes, None

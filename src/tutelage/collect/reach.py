@@ -20,7 +20,7 @@ class Reach:
     """Dual ascent on that constraint. It grows a little with each episode that keeps up, and a
     crash cuts it to about a third."""
 
-    share: float = 0.05
+    share: float = 0.02
 
     def adapt(self, episode: Record, deployed: Record) -> None:
         unit = max(abs(deployed.mean), LUCK * deployed.deviation)

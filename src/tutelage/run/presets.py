@@ -27,7 +27,7 @@ from tutelage.system import files
 
 WORTH_GUARDING = 1000
 """The steps of data from which the clone that GAIL starts with may be good. Without rewards,
-nothing shows whether it is."""
+nothing shows whether it is, and guarding a poor one costs a short run several percent."""
 
 
 def expand(settings: Settings, resources: Resources) -> Settings:

@@ -13,8 +13,8 @@ from tutelage.maths.statistics import Moments, standard_error
 ENDING = 5
 """The steps whose rewards tell how an episode began or ended."""
 
-UNEVEN = 0.5
-"""Returns are uneven if what their starts leave unexplained is over this share of their mean."""
+NEGLIGIBLE = 0.25
+"""A spread of returns, as a share of their mean, that is not worth telling episodes apart for."""
 
 FEWEST_EPISODES, MOST_EPISODES, MOST_COLUMNS = 4, 1000, 256
 
@@ -58,7 +58,9 @@ def _is_uneven(dataset: Dataset) -> bool:
     starts = np.array([_start(dataset[number]) for number in numbers.tolist()])
     starts = (starts - starts.mean(axis=0)) / Moments.empty(starts.shape[1:]).add(starts).scale
     squares = min((_errors(starts, returns[numbers], ridge) ** 2 for ridge in RIDGES), key=np.sum)
-    return bool(squares.mean() - standard_error(squares) > (UNEVEN * returns.mean()) ** 2)
+    unexplained = squares.mean() - 2 * standard_error(squares)
+    explained = max(0.0, returns.var() - squares.mean())
+    return bool(unexplained - explained > (NEGLIGIBLE * returns.mean()) ** 2)
 
 
 def _start(episode: Episode) -> Float[np.ndarray, " numbers"]:
