@@ -53,8 +53,8 @@ def of_a_plain_clone(settings: Settings, first: str, resources: Resources) -> Se
             else "sac"
         )
         parts["learner"] = _off_policy(first, stepper, demos, steps, started)
-        if common.has_no_start(settings):  # Its clones fall less than those of relu or tanh.
-            parts["learner"]["activation"] = "silu"
+        if common.has_no_start(settings):  # Its clones fall less often than those of the others.
+            parts["learner"]["activation"] = "elu"
         if demonstrations.is_rewarded(demos.dataset):
             # IQL's critics keep their own scale.
             weight = plan.usual_scale if first == "iql" else demonstrations.reward_weight
