@@ -19,10 +19,11 @@ from tutelage.store.migrations import migrated
 class Arena:
     """A Guard on one environment, whose episodes take one step."""
 
-    def __init__(self, likeness=None, total=10**6, episodes=4):
+    def __init__(self, likeness=None, total=10**6, episodes=4, careful=False):
         updater = SimpleNamespace(networks=Networks(toys.actor(Box(-1, 1, (1,)))))
         self.statistics = SimpleNamespace(normalizer=lambda: None)
-        self.guard = Guard(GuardSettings(episodes), updater, self.statistics, 1, total, likeness)
+        settings = GuardSettings(episodes, careful=careful)
+        self.guard = Guard(settings, updater, self.statistics, 1, total, likeness)
         self.steps, self.pause = 0, total // 40
 
     def trial(self, candidate, deployed=None, seen=((0.0,),), cost=1):
@@ -122,6 +123,16 @@ def test_a_candidate_that_never_succeeds_does_not_displace_one_that_seldom_does(
     arena = Arena(total=4000)
     arena.guard.state = arena.guard.state | {"standing": np.array([24, 1, 0, 2, 1])}
     assert not arena.trial(always((1, False)), always((1, False)), cost=50)[0]
+
+
+def test_a_careful_guard_ends_a_trial_at_the_first_fall():
+    played = {}
+    for careful in (True, False):
+        arena = Arena(episodes=8, careful=careful)
+        arena.trial(always(1000, 1010))
+        won, played[careful], _ = arena.trial(always(100), always(1000, 1010))
+        assert not won
+    assert played[True] == 1 < played[False]
 
 
 def test_successes_count_before_returns():

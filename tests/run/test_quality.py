@@ -29,9 +29,10 @@ def test_the_same_returns_are_uneven_only_if_their_starts_do_not_explain_them(un
     assert len(quality.better_part(mixed)) == (returns > returns.mean()).sum()
 
 
-def test_a_medium_policy_beside_one_that_earns_twice_as_much_is_of_mixed_quality():
+@pytest.mark.parametrize("returns", [[5000, 10_000] * 30, [20] * 59 + [500]])
+def test_a_medium_policy_beside_an_expert_is_of_mixed_quality_though_the_expert_be_rare(returns):
     starts = np.random.default_rng(0).normal(size=60)
-    assert quality.unevenness(log(starts, [5000, 10_000] * 30)) is not None
+    assert quality.unevenness(log(starts, returns)) is not None
 
 
 @pytest.mark.parametrize("returns", [[0] * 30, [7] * 30, [0, 1, 0], [100, 90] * 15])

@@ -240,8 +240,7 @@ class Guard:
             return None if contest.left else True
         cheap = contest.cost(steps) < CHEAP_TRIAL * self._total
         if contest.left:
-            lost = not contest.defending and self._loses(self._at_best(contest), cheap)
-            return False if lost else None
+            return False if not contest.defending and self._is_hopeless(contest, cheap) else None
         ours, theirs = self._compared(contest.record)
         lead, contest.rounds = ours.lead_over(theirs), contest.rounds + 1
         if self._loses(contest.record, cheap) or self._distance() > self._nearest + LEEWAY:
@@ -272,6 +271,12 @@ class Guard:
         margin = CLEAR / 2 if theirs.episodes > ours.episodes else CLEAR
         margin = BEYOND_DOUBT if cheap else margin
         return (ours.lead_over(theirs) or 0) <= -margin
+
+    def _is_hopeless(self, contest: Contest, cheap: bool) -> bool:
+        """In the middle of a round. A careful guard does not wait for a second fall."""
+        ours, theirs = self._compared(contest.record)
+        has_fallen = self._reach is not None and (ours.lead_over(theirs) or 0) <= -CLEAR
+        return has_fallen or self._loses(self._at_best(contest), cheap)
 
     def _at_best(self, contest: Contest) -> Record:
         """If the rest of the round matched the best that any policy has done. Short episodes end

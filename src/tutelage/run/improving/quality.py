@@ -8,7 +8,7 @@ from jaxtyping import Float
 from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.data.dataset import Dataset, facts
-from tutelage.maths.statistics import Moments, standard_error
+from tutelage.maths.statistics import Moments
 
 ENDING = 5
 """The steps whose rewards tell how an episode began or ended."""
@@ -16,7 +16,7 @@ ENDING = 5
 NEGLIGIBLE = 0.25
 """A spread of returns, as a share of their mean, that is not worth telling episodes apart for."""
 
-FEWEST_EPISODES, MOST_EPISODES, MOST_COLUMNS = 4, 1000, 256
+MOST_EPISODES, MOST_COLUMNS = 1000, 256
 
 RIDGES = 0.01, 0.3, 3.0
 
@@ -49,18 +49,19 @@ def better_part(dataset: Dataset) -> Dataset | None:
 
 
 def _is_uneven(dataset: Dataset) -> bool:
-    """Whether returns differ by more than luck in the start explains: each is predicted from its
-    first observation, by a ridge regression on the other episodes."""
+    """Whether luck in the start explains clearly the lesser part of how returns differ. Each is
+    predicted from its first observation, by a ridge regression on the other episodes."""
     returns = dataset.returns
-    if returns is None or not FEWEST_EPISODES <= len(dataset) <= dataset.steps / 2:
+    if returns is None or not 2 <= len(dataset) <= dataset.steps / 2:
         return False
     numbers = np.random.default_rng(0).permutation(len(dataset))[:MOST_EPISODES]
     starts = np.array([_start(dataset[number]) for number in numbers.tolist()])
     starts = (starts - starts.mean(axis=0)) / Moments.empty(starts.shape[1:]).add(starts).scale
-    squares = min((_errors(starts, returns[numbers], ridge) ** 2 for ridge in RIDGES), key=np.sum)
-    unexplained = squares.mean() - 2 * standard_error(squares)
-    explained = max(0.0, returns.var() - squares.mean())
-    return bool(unexplained - explained > (NEGLIGIBLE * returns.mean()) ** 2)
+    left = min(np.mean(_errors(starts, returns[numbers], ridge) ** 2) for ridge in RIDGES)
+    variance = returns[numbers].var()
+    # A few episodes cannot show what their starts explain, so those get the benefit of the doubt.
+    explained = max(0.0, variance - left) + variance / len(numbers) ** 0.5
+    return bool(variance - 2 * explained > (NEGLIGIBLE * returns.mean()) ** 2)
 
 
 def _start(episode: Episode) -> Float[np.ndarray, " numbers"]:
