@@ -171,12 +171,12 @@ def test_a_guard_of_an_earlier_release_keeps_its_mark_unless_it_meets_a_flag(fla
 
 
 def test_the_reach_grows_slowly_and_a_crash_cuts_it():
-    reach, deployed = Reach(), Record().add(1000).add(1000)
+    reach, deployed = Reach(0.5), Record().add(1000).add(1000)
     for _ in range(10):
         reach.adapt(Record().add(1000), deployed)
-    assert reach.share == pytest.approx(0.02 * np.exp(0.3))
+    assert reach.share == pytest.approx(0.5 * np.exp(0.3))
     reach.adapt(Record().add(0), deployed)
-    assert reach.share == pytest.approx(0.02 * np.exp(0.3 + 0.03 - 1))
+    assert reach.share == pytest.approx(0.5 * np.exp(0.3 + 0.03 - 4))
 
 
 SHOWN = np.array([[-1.0], [1]])

@@ -12,13 +12,16 @@ LUCK = 5.0
 """Where scores vary, losses are counted in so many of their standard deviations instead, if that is
 more than the score itself. Otherwise luck would throw the reach about."""
 
+CRASH = 3.0
+"""The weight of a further penalty, which small losses hardly feel."""
+
 SHORTEST = 0.005
 
 
 @dataclass
 class Reach:
     """Dual ascent on that constraint. It grows a little with each episode that keeps up, and a
-    crash cuts it to about a third."""
+    crash that luck does not explain cuts it to a fiftieth, so that no second one follows."""
 
     share: float = 0.02
 
@@ -26,4 +29,6 @@ class Reach:
         unit = max(abs(deployed.mean), LUCK * deployed.deviation)
         gap = episode.mean - deployed.mean
         gain = gap / max(unit, abs(gap)) if gap else 0.0
+        if gap < -LUCK * deployed.deviation:
+            gain -= CRASH * gain**4
         self.share = min(max(self.share * math.exp(TOLERANCE + gain), SHORTEST), 1.0)
