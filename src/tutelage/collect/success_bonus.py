@@ -20,8 +20,11 @@ class SuccessBonus:
     def __init__(self, multiple: float, discount: float) -> None:
         self._worth = multiple * discount / max(1 - discount, 1 / LONGEST_HORIZON)
         self._best, self._best_failure, self._has_ended_well = 0.0, -math.inf, False
-        self.amount = 0.0
+
+    @property
+    def amount(self) -> float:
         """Rounded, so that it seldom changes. It is 0 until a success has ended an episode."""
+        return float(f"{self._worth * self._best:.2g}") if self._has_ended_well else 0.0
 
     def watch(self, step: Step) -> None:
         if step.success is None:
@@ -30,7 +33,6 @@ class SuccessBonus:
         self._best = step.reward[step.real & ~ended].max(initial=self._best)
         self._best_failure = step.reward[ended & ~won].max(initial=self._best_failure)
         self._has_ended_well |= bool((ended & won).any())
-        self._settle()
 
     def added(self, step: Step) -> Step:
         """The rows that are learned from get it. Returns are counted without it."""
@@ -55,7 +57,3 @@ class SuccessBonus:
     @state.setter
     def state(self, state: Float[np.ndarray, " 3"]) -> None:
         self._best, self._best_failure, self._has_ended_well = *state[:2], bool(state[2])
-        self._settle()
-
-    def _settle(self) -> None:
-        self.amount = float(f"{self._worth * self._best:.2g}") if self._has_ended_well else 0.0
