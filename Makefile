@@ -2,12 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-EVERYTHING := ".[dev,envpool,export,keyboard,mujoco,ray,report,tensorboard,video]"
+EVERYTHING := ".[dev,envpool,export,keyboard,mujoco,ray,report,tensorboard,unity,video]"
 # It would bring pygame, which overwrites the files of pygame-ce. The extra `dev` has the rest.
 PUSHT := -m pip install --quiet --no-deps gym-pusht==0.1.8
 PYTEST ?= --numprocesses 2
 LOWEST ?= .venv-lowest
 NEWEST ?= .venv-newest
+GAME := .venv-game
 
 # A little of every layer, in about two minutes. Nothing here may start Ray or a browser.
 QUICK := tests/core tests/maths tests/nets \
@@ -34,21 +35,21 @@ demo: $(VENV)/.base
 	$(BIN)/tutelage quickstart
 	@echo "First put tutelage on your path:  . $(BIN)/activate"
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(GAME)/.ready
 	$(BIN)/python -m pytest $(PYTEST)
 
 test-quick: $(VENV)/.dev
 	$(BIN)/python -m pytest $(PYTEST) $(QUICK)
 
 # Every lower bound of pyproject.toml becomes a pin, so one that cannot be installed fails here.
-test-lowest: | $(LOWEST)/bin/python
+test-lowest: $(GAME)/.ready | $(LOWEST)/bin/python
 	grep -oE '"[a-z][^"]*>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(LOWEST)/pins.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/pins.txt --editable $(EVERYTHING)
 	$(LOWEST)/bin/python $(PUSHT)
 	$(LOWEST)/bin/python -m pytest $(PYTEST)
 
 # What pip picks today. The newest JAX needs a recent Python: make test-newest PYTHON=python3.14
-test-newest: | $(NEWEST)/bin/python
+test-newest: $(GAME)/.ready | $(NEWEST)/bin/python
 	$(NEWEST)/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable $(EVERYTHING)
 	$(NEWEST)/bin/python $(PUSHT)
 	$(NEWEST)/bin/python -m pytest $(PYTEST)
@@ -65,7 +66,7 @@ benchmark: $(VENV)/.dev
 reference: $(VENV)/.base
 	$(BIN)/python docs/generate.py
 
-$(BIN)/python $(LOWEST)/bin/python $(NEWEST)/bin/python:
+$(BIN)/python $(LOWEST)/bin/python $(NEWEST)/bin/python $(GAME)/bin/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Tutelage needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'
 	$(PYTHON) -m venv $(@:/bin/python=)
 
@@ -77,3 +78,9 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) $(EVERYTHING)
 	$(BIN)/python $(PUSHT)
 	@touch $@ $(VENV)/.base
+
+# For the stand-in game: ML-Agents' own message classes, which need an old protobuf and nothing else.
+$(GAME)/.ready: | $(GAME)/bin/python
+	$(GAME)/bin/python -m pip install --quiet protobuf==3.20.3 grpcio pillow
+	$(GAME)/bin/python -m pip install --quiet --no-deps --ignore-requires-python mlagents-envs==1.1.0
+	@touch $@

@@ -17,7 +17,8 @@ from logs import expert
 from peers import SAMPLES
 
 import tutelage
-from tutelage.config.settings import CONFIG, read_config
+from tutelage.config.combining import read_config
+from tutelage.config.settings import CONFIG
 from tutelage.run.improving.common import OFF_POLICY
 
 TASKS = {"hopper": "Hopper", "cheetah": "HalfCheetah", "walker": "Walker2d"}

@@ -24,6 +24,7 @@ from tutelage.config.settings import Settings
 from tutelage.core import registry
 from tutelage.core.form import Form
 from tutelage.data.formats import detect
+from tutelage.envs.unity.settings import GameSettings
 from tutelage.judge.estimating import EstimateSettings
 from tutelage.parts.side_losses import LossSettings
 from tutelage.run.rewards import RewardSettings
@@ -34,6 +35,7 @@ NOTICE = "<!-- Written from the code by `make reference`. Edit the code, not thi
 SECTIONS = {
     "data": "../data/data.md",
     "env": "../runs/runs.md#settings",
+    "env.game": "../unity/games.md",
     "evaluation": "../runs/runs.md#evaluation",
     "tuning": "../people/people.md#trials-in-a-simulator",
     "cluster": "../scaling/cluster.md",
@@ -47,6 +49,7 @@ SECTIONS = {
 """Those with fixed keys, and where each is explained."""
 
 CHECKED_LATER = {
+    "env.game": GameSettings,
     "policy": Form,
     "guard": GuardSettings,
     "tether": TetherSettings,
@@ -108,7 +111,7 @@ def settings_page() -> Iterator[str]:
     classes = typing.get_type_hints(Settings) | CHECKED_LATER
     for section, page in SECTIONS.items():
         yield f"## [`{section}.`]({page})"
-        yield _settings(_settings_of(classes[section]))
+        yield _settings(s for s in _settings_of(classes[section]) if s.key != "game")
 
     learners = _ours("learner")
     yield "## `learner.`"
@@ -135,7 +138,8 @@ def settings_page() -> Iterator[str]:
     yield "## [`rewards.NAME.`](../adversarial.md#rewards)"
     yield (
         f"Every reward has a `weight`, by default {_value(RewardSettings.weight)}, and all but "
-        "`env` a `name`. Those that learn have\n`data`, `action_units`, `from` and these:"
+        "`env` a `name`. Those that learn have\n`from` and these, and if they read demonstrations "
+        "also `data` and `action_units`:"
     )
     yield _side_by_side({name: _settings_of(part) for name, part in _ours("reward").items()})
 

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 import tutelage
-from tutelage.config.settings import CONFIG, read_config
+from tutelage.config.combining import read_config
+from tutelage.config.settings import CONFIG
 from tutelage.reporting.learning import save_returns
 from tutelage.reporting.runs import read_groups
 

@@ -118,6 +118,19 @@ def test_a_step_without_a_label_is_history_and_is_never_drawn():
     assert set(map(tuple, frames)) == {(1, 2), (1, 5)}
 
 
+def test_a_rollout_of_a_given_size_cuts_each_agents_returns_at_the_horizon():
+    plan = blueprint()
+    buffer, clocks = RolloutBuffer(2, 99, plan.step, size=11, horizon=3), np.array([0, 100])
+    for tick in range(8):
+        real = np.array([True, tick < 3])
+        buffer.add(counted(plan, clocks), real, real)
+        clocks = clocks + real
+    assert buffer.missing == 0
+    steps = buffer.take().steps
+    assert steps.obs.ravel().tolist() == [*range(8), 100, 101, 102]
+    assert steps.obs.ravel()[steps.truncated].tolist() == [2, 5, 7, 102]
+
+
 def test_a_rollout_fills_by_total_rows_and_truncates_where_it_joins_two_agents():
     plan = blueprint(window=2)
     buffer, clocks, taken = RolloutBuffer(3, 4, plan.step), np.array([0, 100, 200]), []

@@ -10,7 +10,7 @@ from tutelage.cluster import job
 from tutelage.core import registry
 
 
-@pytest.mark.parametrize("where", ["one_ray", "a_shell", "a_source", "two_nodes"])
+@pytest.mark.parametrize("where", ["one_ray", "a_shell", "a_source", "a_game", "two_nodes"])
 def test_against_real_processes(where, here):
     inside(Path(__file__).with_name(f"inside_{where}.py"), here)
 

@@ -8,7 +8,7 @@ import pytest
 import toys
 
 import tutelage
-from tutelage.config.settings import read_config
+from tutelage.config.combining import read_config
 from tutelage.config.text import parse_pairs, read_yaml, to_yaml
 from tutelage.sweeps import check
 from tutelage.sweeps.plan import Plan, Trial

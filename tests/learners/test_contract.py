@@ -22,7 +22,7 @@ CLAIMS = {
     "ppo": list(toys.SPACES),
     "ddpg": ["matrices"],  # It is TD3 with other defaults.
     "td3": CONTINUOUS,
-    "sac": CONTINUOUS,
+    "sac": [*CONTINUOUS, "discrete", "branches", "mixed"],
     "dqn": [*DISCRETE, "pictures"],
     "cql": ["matrices", "images", "branches", "pictures"],
     "iql": ["scalars", "discrete", "binary", "images", "mixed"],
@@ -82,7 +82,7 @@ UNBOUNDED = spaces.Box(-1, np.array([1, np.inf], "f"))
 @pytest.mark.parametrize(
     ("config", "actions", "message"),
     [
-        ({"algo": "sac"}, spaces.Discrete(2), "continuous actions only.*dqn or ppo"),
+        ({"algo": "td3"}, spaces.Discrete(2), "continuous actions only.*dqn or ppo"),
         ({"algo": "td3"}, SPACES["mixed"][1], "Use --algo ppo"),
         ({"algo": "dqn"}, spaces.Box(-1, 1), "discrete actions only.*sac"),
         ({"algo": "sac"}, UNBOUNDED, "dimension 1 of"),

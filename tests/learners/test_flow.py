@@ -17,7 +17,7 @@ from people import Detour, detours, idling
 
 import tutelage
 from tutelage import InputError
-from tutelage.config.settings import combine, to_settings
+from tutelage.config.combining import combine, to_settings
 from tutelage.core.batch import Action, Batch, History
 from tutelage.learners.flow import _with_past_hidden
 from tutelage.nets.chunk_flow import ChunkFlow, FlowSize, Prior

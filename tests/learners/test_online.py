@@ -12,6 +12,7 @@ from scipy import stats
 import tutelage
 from tutelage import InputError
 from tutelage.core.batch import Action, Batch
+from tutelage.learners.ppo import PPO
 from tutelage.learners.sac import SAC
 from tutelage.parts.context import UpdateContext
 from tutelage.parts.setup import Setup
@@ -165,6 +166,62 @@ def test_sacs_losses_and_temperature_match_numpy(settings, direction, monkeypatc
     q = np.array(learner.networks(third).critics(obs, action)).min(axis=0)
     assert metrics["policy/loss"] == pytest.approx(np.mean(alpha * log_prob - q), rel=1e-4)
     assert metrics["policy/entropy"] == pytest.approx(-log_prob.mean(), rel=1e-4)
+
+
+def test_sacs_losses_with_masked_branches_match_a_sum_over_all_joint_choices():
+    rng, box = np.random.default_rng(0), spaces.Box(-1, 1, (2,))
+    obs, next_obs = rng.normal(size=(2, 8, 2)).astype("f")
+    taken, reward = rng.integers(2, size=(8, 2)), rng.normal(size=8).astype("f")
+    mask, ended = np.ones((8, 5), bool), np.arange(8) < 2
+    next_mask = mask.copy()
+    next_mask[:, 4] = False
+    action = Action(np.zeros((8, 0), "f"), taken)
+    batch = Batch(obs, action, mask, reward, next_obs, next_mask, ended)
+    learner = SAC(hidden=(8,), discount=0.9, temperature=0.5, learning_rate=0.05)
+    state = learner.init(Setup(toys.blueprint(box, spaces.MultiDiscrete([2, 3])), rng))
+    context = UpdateContext(jax.random.key(0), 0, 0.0, 0.0, (), {}, None)
+    state, _ = learner.update(state, batch, context)  # The policy is no longer uniform.
+    later, metrics = learner.update(state, batch, context)
+
+    def q(critics, seen, first, second):
+        outputs = [h(b(seen)) for b, h in zip(critics.bodies, critics.heads, strict=True)]
+        return (
+            np.array(outputs)[:, range(8), first] + np.array(outputs)[:, range(8), 3 + second]
+        ) / 2
+
+    def soft_value(critics, seen, allowed, choices):
+        chances = np.exp(state.actor_state.actor(seen, allowed).log_probs)
+        joint = {(a, b): chances[:, 0, a] * chances[:, 1, b] for a in (0, 1) for b in choices}
+        expected = sum(p * q(critics, seen, *pair) for pair, p in joint.items())
+        entropy = -sum(p * np.log(p) for p in joint.values())
+        return expected.min(axis=0) + np.exp(state.log_temperature) * entropy
+
+    target = reward + 0.9 * ~ended * soft_value(state.target_critics, next_obs, next_mask, (0, 1))
+    errors = q(state.critic_state.critics, obs, *taken.T) - target
+    assert metrics["critic/loss"] == pytest.approx(np.mean(errors**2), rel=1e-4)
+    value = soft_value(later.critic_state.critics, obs, mask, (0, 1, 2))
+    assert metrics["policy/loss"] == pytest.approx(-value.mean(), rel=1e-4)
+    assert metrics["policy/temperature"] < 0.5  # The entropy is above a fifth of log 6.
+
+
+def test_ppo_clips_each_parts_ratio_by_its_schedule_and_averages_the_gaussian_entropy():
+    """Two continuous dimensions and a branch have the ratios 1.5, 1 and 0.5. Half-way through the
+    run the clip is 0.3, and the entropy's weight 0.5."""
+    actions = spaces.Tuple((spaces.Box(-1, 1, (2,)), spaces.Discrete(2)))
+    learner = PPO(ratio="each", clip=0.4, final_clip=0.2, entropy_weight=1, final_entropy_weight=0)
+    state = learner.init(
+        Setup(toys.blueprint(spaces.Box(-1, 1), actions), np.random.default_rng(0))
+    )
+    obs, action = np.zeros((2, 1), "f"), Action(np.zeros((2, 2), "f"), np.zeros((2, 1), int))
+    now = [*stats.norm(0, np.exp(-0.5)).logpdf([0, 0]), np.log(0.5)]
+    before = np.float32([now - np.log([1.5, 1, 0.5])] * 2)
+    batch = Batch(obs, action, log_prob=before, advantage=np.float32([1, -1]))
+    context = UpdateContext(jax.random.key(0), 0, 0.0, 0.5, (), {}, None)
+    _, metrics = learner.update(state, batch._replace(value_target=np.zeros(2, "f")), context)
+    objective = ((1.3 + 1 + 0.5) - (1.5 + 1 + 0.7)) / 6
+    entropy = stats.norm(0, np.exp(-0.5)).entropy() + np.log(2)
+    assert metrics["policy/loss"] == pytest.approx(-objective - 0.5 * entropy, rel=1e-5)
+    assert metrics["policy/clipped"] == pytest.approx(2 / 3)
 
 
 def test_sac_swings_the_pendulum_up():

@@ -36,6 +36,14 @@ def test_a_cue_is_remembered_for_twenty_steps(algo, steps):
     assert earned(CUE["Cue"], {}, **settings) < 0.65
 
 
+def test_sac_remembers_the_cue_with_critics_that_have_their_own_memory():
+    settings = {"algo": "sac", "steps": 12_000, "episodes": 200}
+    settings["learner"] = {"batch_size": 192, "updates_per_step": 0.25}
+    memory = {"memory": "gru", "memory_size": 16, "sequence_length": 24}
+    assert earned(CUE["Cue"], memory, **settings) >= 0.95
+    assert earned(CUE["Cue"], {}, **settings) < 0.65
+
+
 def test_dagger_learns_the_cue_from_an_expert_that_remembers():
     shown, short = CUE["cue_demonstrations"](), {"memory": "lstm", "memory_size": 16}
     expert = tutelage.train({"policy": short}, algo="bc", data=shown, steps=300, quiet=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tutelage
-from tutelage.config.settings import combine
+from tutelage.config.combining import combine
 from tutelage.config.text import read_yaml, to_yaml
 from tutelage.data.checks.survey import Survey
 from tutelage.reporting import of_recordings

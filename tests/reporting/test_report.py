@@ -15,7 +15,7 @@ from gymnasium import spaces
 from PIL import Image
 
 import tutelage
-from tutelage.config.settings import combine
+from tutelage.config.combining import combine
 from tutelage.config.text import read_yaml, to_yaml
 from tutelage.core.form import Form
 from tutelage.nets.blueprint import Blueprint

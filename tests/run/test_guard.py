@@ -11,7 +11,7 @@ import tutelage
 from tutelage.collect.likeness import Likeness
 from tutelage.collect.overruling import Trial, TrialSlots
 from tutelage.collect.tether import Tether, TetherSettings
-from tutelage.config.settings import read_config
+from tutelage.config.combining import read_config
 from tutelage.core.conform import Layout
 from tutelage.nets.normalizer import Normalizer
 from tutelage.training.health import LastingWin

@@ -5,8 +5,8 @@ import toys
 
 import tutelage
 from tutelage import InputError
-from tutelage.config.mlagents import is_trainer_file, translate
-from tutelage.config.settings import combine
+from tutelage.config.combining import combine
+from tutelage.config.mlagents import TrainerFile, is_trainer_file
 from tutelage.config.text import read_yaml
 
 IMITATION = """
@@ -15,7 +15,7 @@ behaviors:
     trainer_type: ppo
     hyperparameters:
       batch_size: 16
-      buffer_size: 60
+      buffer_size: 64
       learning_rate: 1e-4
       beta: 1.0e-2
       epsilon: 0.3
@@ -46,7 +46,7 @@ def translated(text, behavior=None, flags=None, path=Path("trainer.yaml")):
     path.write_text(text, encoding="utf-8")
     values = read_yaml(path)
     assert is_trainer_file(values)
-    return translate(values, path, behavior, flags)
+    return TrainerFile(values, path, flags or {}).translate(behavior)
 
 
 def one(keys):
@@ -60,7 +60,6 @@ def test_ppo_with_gail_and_cloning(here):
         "steps": 500_000,
         "log_every": 64,
         "keep_every": 200_000,
-        "envs": 8,
         "statistics": "running",
         "data": [str(here / "a.demo")],
         "learner": {
@@ -70,7 +69,11 @@ def test_ppo_with_gail_and_cloning(here):
             "critic_activation": "silu",
             "discount": 0.9,
             "batch_size": 16,
-            "rollout_steps": 8,
+            "rollout_size": 64,
+            "time_horizon": 64,
+            "ratio": "each",
+            "final_entropy_weight": None,
+            "final_clip": None,
             "learning_rate": 0.0001,
             "anneal": False,
             "epochs": 2,
@@ -103,8 +106,9 @@ def test_ppo_with_gail_and_cloning(here):
 @pytest.mark.parametrize(
     ("trainer", "expected"),
     [
-        ("ppo", {"batch_size": 1024, "rollout_steps": 1280, "epochs": 3, "anneal": True}),
+        ("ppo", {"batch_size": 1024, "rollout_size": 10240, "epochs": 3, "anneal": True}),
         ("ppo", {"entropy_weight": 0.005, "clip": 0.2, "gae_lambda": 0.95}),
+        ("ppo", {"final_entropy_weight": 1e-5, "final_clip": 0.1, "time_horizon": 64}),
         ("sac", {"batch_size": 128, "buffer_size": 50_000, "warmup_steps": 128, "anneal": False}),
         ("sac", {"target_rate": 0.005, "updates_per_step": 1, "temperature": 1}),
     ],
@@ -131,10 +135,9 @@ def test_a_behaviour_is_chosen_and_laid_over_the_default_settings(here):
     behaviors: {Big: {network_settings: {num_layers: 3}, even_checkpoints: true}, Small: null}
     env_settings: {num_envs: 5, seed: 7}
     """
-    settings, notes = translated(text, "Big")
-    assert (settings["learner"]["hidden"], settings["learner"]["rollout_steps"]) == ([32] * 3, 2048)
+    settings, _ = translated(text, "Big")
+    assert (settings["learner"]["hidden"], settings["learner"]["rollout_size"]) == ([32] * 3, 10240)
     assert [settings[key] for key in ("steps", "keep_every", "envs", "seed")] == [1000, 200, 5, 7]
-    assert "not Small" in notes[0]
     assert translated(text, "Small")[0]["learner"]["hidden"] == [32]
     assert translated("default_settings: {max_steps: 9}")[0]["steps"] == 9
     with pytest.raises(InputError, match=r"Big, Small.*--set behavior=Big"):
@@ -155,38 +158,64 @@ def test_demonstrations_are_found_from_the_working_folder_or_the_file(here):
     assert settings["losses"]["cloning"]["data"] == [str(here / "config/more/c.demo")]
 
 
-QUIET = "hyperparameters: {learning_rate_schedule: constant, beta: 0}"
+def test_memory_curiosity_and_rnd(here):
+    text = one(
+        "network_settings: {memory: {memory_size: 32, sequence_length: 8}}, reward_signals: "
+        "{curiosity: {strength: 0.02, network_settings: {hidden_units: 16}}, rnd: {strength: 0.5}}"
+    )
+    settings, notes = translated(text)
+    assert settings["policy"] == {"memory": "lstm", "memory_size": 16, "sequence_length": 8}
+    shared = {"activation": "silu"}
+    assert settings["rewards"] == {
+        "env": {"weight": 0},
+        "curiosity": shared
+        | {"weight": 0.02, "learning_rate": 3e-4, "hidden": [16, 16], "max_error": 50},
+        "rnd": shared | {"weight": 0.5, "learning_rate": 1e-4, "hidden": [128, 128]},
+    }
+    assert notes == []
+    settings, notes = translated(text, flags={"algo": "dqn"})
+    assert "policy" not in settings and "memory is left out" in notes[0]
+
+
+@pytest.mark.parametrize("keys", ["trainer_type: poca", "self_play: {window: 10}"])
+def test_teams_are_refused_unless_plain_ppo_is_asked_for(keys, here):
+    word = keys.partition(":")[0]
+    with pytest.raises(InputError, match=f"{word}.*pass --algo ppo"):
+        translated(one(keys))
+    settings, notes = translated(one(keys), flags={"algo": "ppo"})
+    assert settings["learner"]["rollout_size"] == 10240 and word in notes[0]
 
 
 @pytest.mark.parametrize(
     ("text", "word"),
     [
-        (one("trainer_type: poca"), "poca becomes ppo"),
-        (one("hyperparameters: {beta_schedule: constant}"), "schedule of epsilon"),
         (one("hyperparameters: {shared_critic: true}"), "shared_critic"),
-        (one("network_settings: {memory: {memory_size: 64}}"), "memory"),
         (one("network_settings: {vis_encode_type: resnet}"), "vis_encode_type"),
-        (one("reward_signals: {extrinsic: , curiosity: {strength: 0.02}}"), "curiosity"),
-        (one("reward_signals: {extrinsic: , rnd: }"), "rnd"),
-        (one("reward_signals: {extrinsic: , gail: {demo_path: a, gamma: 0.5}}"), "one discount"),
-        (one("behavioral_cloning: {demo_path: a, num_epoch: 9}"), "num_epoch"),
-        (one("behavioral_cloning: {demo_path: a}"), "pass --data"),
-        (one("self_play: {window: 10}"), "self_play"),
-        (one("threaded: true"), "threaded"),
+        (one("network_settings: {deterministic: true}"), "deterministic"),
+        (one("reward_signals: {extrinsic: , rnd: {gamma: 0.5}}"), "one discount"),
         (one("init_path: results/A/checkpoint.pt"), "starts untrained"),
-        (one("checkpoint_interval: 10"), "keep_checkpoints"),
-        (one("trainer_type: sac"), "--algo dqn"),
         (one("trainer_type: sac, hyperparameters: {learning_rate_schedule: linear}"), "critics'"),
         (one("") + "\nenvironment_parameters: {mass: 2}", "environment_parameters"),
-        (one("") + "\nenv_settings: {env_path: Game.exe}", "env_settings.env_path"),
-        (one("") + "\nenv_settings: {seed: -1}", "--seed"),
         (one("") + "\nengine_settings: {time_scale: 20}", "engine_settings.time_scale"),
-        (one("") + "\ncheckpoint_settings: {force: true}", "checkpoint_settings.force"),
+        (one("") + "\ncheckpoint_settings: {force: true}", "force (use --force)"),
     ],
 )
-def test_what_is_not_honoured_is_listed_and_only_where_it_is_asked_for(text, word, here):
-    assert word in " ".join(translated(text)[1])
-    assert word not in " ".join(translated(one(QUIET))[1])
+def test_what_is_not_honoured_is_the_only_note(text, word, here):
+    (note,) = translated(text)[1]
+    assert word in note
+    assert translated(one(""))[1] == translated(one("trainer_type: sac"))[1] == []
+
+
+def test_the_weightiest_note_comes_first(here):
+    text = one(
+        "hyperparameters: {shared_critic: true}, behavioral_cloning: {demo_path: a, num_epoch: 9}"
+    )
+    notes = translated(text)[1]
+    assert [note.split()[0] for note in notes] == [
+        "demo_path",
+        "behavioral_cloning",
+        "shared_critic",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -198,7 +227,7 @@ def test_what_is_not_honoured_is_listed_and_only_where_it_is_asked_for(text, wor
         (one("trainer_type: PPO2"), "cannot be 'PPO2'"),
         (one("trainer_type: sac, hyperparameters: {lambd: 1}"), "hyperparameters.lambd"),
         (one("reward_signals: {gail: {strength: 1}}"), "gail.demo_path' has no default"),
-        (one("reward_signals: {curiosity: {}}"), "Nothing would reward"),
+        (one("reward_signals: {curiosity: {strength: 0}}"), "Nothing would reward"),
         (one("max_steps: 0.5"), "max_steps' cannot be 0.5"),
         (one("network_settings: 5"), "is a section"),
         (one("hyperparameters: [1]"), "is a section"),
@@ -238,7 +267,6 @@ def test_values_that_ml_agents_takes_are_taken(keys, expected, here):
     settings, notes = translated(one(keys))
     assert settings.items() >= ({"algo": "ppo"} | expected).items()
     assert any("max_steps becomes" in note for note in notes) == (settings.get("steps") == MOST)
-    assert "keep_checkpoints: 0" not in keys or "keep_checkpoints" not in " ".join(notes)
 
 
 def test_a_value_beyond_our_limits_is_left_for_a_flag_to_replace(here):
@@ -268,8 +296,9 @@ def test_white_space_that_cannot_be_seen_is_named(text, message, here):
 
 
 def test_the_file_gives_way_to_flags(here):
-    settings, _ = translated(IMITATION, flags={"envs": 1, "data": "mine", "init": "runs/clone"})
-    assert settings["learner"]["rollout_steps"] == 60
+    flags = {"learner.rollout_steps": 4, "data": "mine", "init": "runs/clone"}
+    settings, _ = translated(IMITATION, flags=flags)
+    assert settings["learner"]["rollout_size"] is None
     assert not {"data", "statistics"} & settings.keys()
     assert not {"hidden", "activation"} & settings["learner"].keys()
     assert translated(IMITATION, flags={"algo": "bc"})[0].keys() == {"algo", "learner", "data"}
@@ -285,17 +314,15 @@ def test_a_trainer_file_trains_from_a_demo(cli, here, quick_compiling):
     first = toys.log("run")[0]
     assert first["cloning/learning_rate"] == pytest.approx(0.5e-4)
     assert first["gail/reward_mean"] > 0
-    assert "samples_per_update" in result.err
+    assert "staying alive" in result.err
     assert read_yaml(here / "run/config.yaml")["learner"]["hidden"] == [8, 8, 8]
 
 
-def test_sac_trains_and_says_what_to_do_with_discrete_actions(cli, here, quick_compiling):
+def test_sac_trains_with_either_kind_of_action(cli, here, quick_compiling):
     (here / "trainer.yaml").write_text(SAC)
     command = ["train", "trainer.yaml", "--set", "evaluation.every=0", "--json", "--env"]
     assert cli(*command, "Pendulum-v1").json["updates"] == (32 - 8) / 4
-    refused = cli(*command, "CartPole-v1")
-    assert refused.status == 2
-    assert "Use --algo dqn or ppo" in refused.json["error"]
+    assert cli(*command, "CartPole-v1").json["updates"] == (32 - 8) / 4
 
     flags = {"algo": "dqn", "env": "CartPole-v1", "evaluation.every": 0}
     settings, _ = translated(SAC, flags=flags)

@@ -3,7 +3,7 @@ import toys
 
 import tutelage
 from tutelage import InputError
-from tutelage.config.settings import combine
+from tutelage.config.combining import combine
 from tutelage.config.text import parse_pairs, read_yaml
 
 

@@ -11,7 +11,7 @@ import toys
 
 import tutelage
 from tutelage import InputError
-from tutelage.config.settings import combine
+from tutelage.config.combining import combine
 from tutelage.config.text import read_yaml, to_yaml
 
 pytestmark = pytest.mark.usefixtures("quick_compiling")

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tutelage.api.keywords import PathLike, given, partial_settings
-from tutelage.config.settings import CONFIG, Settings, combine
+from tutelage.config.combining import combine
+from tutelage.config.games import located
+from tutelage.config.settings import CONFIG, Settings
 from tutelage.core import registry
 from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
@@ -21,6 +23,8 @@ from tutelage.envs.normalizers import kept_for
 from tutelage.envs.notices import Notices
 from tutelage.envs.rendering import rendering_stepper
 from tutelage.envs.stepper import Stepper
+from tutelage.envs.unity.scene import Scene
+from tutelage.envs.unity.settings import is_game
 from tutelage.envs.video import film
 from tutelage.judge.rollouts import Evaluation, roll_out
 from tutelage.store.trust import StoredConfig, policy_of
@@ -62,13 +66,11 @@ def evaluate(
         contender = Contender(policy, checkpoint, trunk, trust)
         evaluation = {"episodes": episodes, "envs": contender.copies}
         checked = contender.settings(env, settings, evaluation=evaluation, seed=seed)
-        notices = Notices((display := Display()).warn, display.note)
+        display = Display()
         if video is None:
-            copies = checked.evaluation.copies
-            stepper = stack.enter_context(
-                Stepper(env_of(checked), copies, notices=notices, evaluating=True)
-            )
+            stepper = contender.stepper(stack, checked, checked.evaluation.copies, display)
         else:
+            notices = Notices(display.warn, display.note)
             stepper = stack.enter_context(rendering_stepper(env_of(checked), notices))
         controller = contender.controller(stepper, checked.seed)
         if video is not None:
@@ -87,7 +89,8 @@ class Contender:
             from tutelage.store.checkpoints import Checkpoint
 
             run = files.as_path(policy)
-            self._trained = policy_of(Checkpoint.find(run, checkpoint), trunk, trust)
+            self._checkpoint = Checkpoint.find(run, checkpoint)
+            self._trained = policy_of(self._checkpoint, trunk, trust)
             self._config = StoredConfig(run, trust)
 
     @property
@@ -103,6 +106,8 @@ class Contender:
         """A run's own environment keeps its keywords and wrappers; another starts from none."""
         stored = {} if self._config is None else self._config.values.get("env", {})
         used = stored if env is None or env == stored.get("id") else env
+        if is_game(stored.get("id")) and (env is None or is_game(env)):
+            used = self._in_game(stored, env or stored["id"])
         if self._config is not None:
             whole = combine({"env": used}, settings or {})
             self._config.check({"env": whole["env"]}, combine(given(env=env), settings or {}))
@@ -113,6 +118,34 @@ class Contender:
             return checked
         kept = stored.get("keep_normalizers") or kept_for(stored)  # Its policy's inputs need it.
         return replace(checked, env=replace(checked.env, keep_normalizers=kept))
+
+    def _in_game(self, stored: Mapping[str, Any], env_id: str) -> dict[str, Any]:
+        """Its behaviour and parameters also hold in another build, and in the Editor."""
+        from tutelage.run.games.stored import lessons_of
+
+        game = dict(stored.get("game") or {})
+        game["lessons"] = lessons_of(self._checkpoint, game)
+        if located(env_id) != stored["id"]:
+            game = {key: value for key, value in game.items() if key not in ("port", "arguments")}
+        return {**stored, "id": env_id, "game": game}
+
+    def stepper(
+        self, stack: ExitStack, settings: Settings, copies: int, display: Display
+    ) -> Stepper:
+        """In a game, the behaviours that were trained beside a run's own act by their policies."""
+        env, notices = env_of(settings), Notices(display.warn, display.note)
+        scene, behavior = stack.enter_context(Scene(notices)), env.game.get("behavior")
+        if self._config is not None and behavior is not None:
+            from tutelage.run.games import players, stored
+
+            others = stored.beside(self._config.folder)
+            others.pop(behavior, None)
+            scene.join(behavior)
+            stack.enter_context(players.accompanied(scene, others, display, trust=False))
+        env = env.for_game(seed=settings.seed)
+        return stack.enter_context(
+            Stepper(env, copies, notices=notices, evaluating=True, scene=scene)
+        )
 
     def controller(self, stepper: Stepper, seed: int) -> Controller:
         trained = self._trained

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.api.reading import read_all
-from tutelage.config.settings import CONFIG, combine, read_config
+from tutelage.config.combining import combine, read_config
+from tutelage.config.settings import CONFIG
 from tutelage.core import fields
 from tutelage.core.errors import InputError
 from tutelage.core.masks import ObservedMask, with_observed_masks

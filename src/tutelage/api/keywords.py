@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from tutelage.config.settings import Settings, combine, to_settings
+from tutelage.config.combining import combine, to_settings
+from tutelage.config.settings import Settings
 from tutelage.core.errors import InputError, suggest
 
 PathLike: TypeAlias = str | os.PathLike[str]

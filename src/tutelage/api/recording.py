@@ -18,7 +18,6 @@ from tutelage.core.words import counted
 from tutelage.data.formats.own.growing import GrowingDataset
 from tutelage.data.formats.own.parquet_writer import DATASET, first_header
 from tutelage.envs.episodes import turns
-from tutelage.envs.notices import Notices
 from tutelage.envs.rendering import rendering_stepper
 from tutelage.envs.stepper import Stepper
 from tutelage.judge.rollouts import Evaluation
@@ -117,9 +116,7 @@ def _kept(recorder: Recorder, growing: Output, output: Output) -> str:
 def _by_policy(
     stack: ExitStack, settings: Settings, episodes: int, contender: Contender, display: Display
 ) -> tuple[Stepper, Collect]:
-    stepper = stack.enter_context(
-        Stepper(env_of(settings), notices=Notices(display.warn, display.note))
-    )
+    stepper = contender.stepper(stack, settings, 1, display)
     controller = contender.controller(stepper, settings.seed)
 
     def collect(recorder: Recorder) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 
 from tutelage.api.keywords import PathLike, given, partial_settings
 from tutelage.api.reading import examine, find_rules, listed, read_all
-from tutelage.config.settings import CONFIG, Settings, combine
+from tutelage.config.combining import combine
+from tutelage.config.settings import CONFIG, Settings
 from tutelage.core.errors import InputError, TutelageError, missing_extra
 from tutelage.core.terminal import quoted
 from tutelage.data.checks.survey import Survey

@@ -7,7 +7,7 @@ from typing import Any
 
 from tutelage.api.keywords import PathLike
 from tutelage.cluster.connection import require_ray
-from tutelage.config.settings import combine, read_config
+from tutelage.config.combining import combine, read_config
 from tutelage.config.text import leaves
 from tutelage.core.errors import InputError
 from tutelage.store.trust import check_if_of_a_run

@@ -1,19 +1,17 @@
 """Training, resuming and loading."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tutelage.api.configuring import Request
 from tutelage.api.keywords import PathLike, given
 from tutelage.cluster.connection import require_ray
-from tutelage.config import mlagents
-from tutelage.config.settings import Settings, combine, read_config, to_settings
-from tutelage.config.text import read_yaml
+from tutelage.config.combining import to_settings
+from tutelage.config.settings import CONFIG, Settings
 from tutelage.core.errors import InputError
 from tutelage.run.result import Run
-from tutelage.store.trust import check_if_of_a_run, policy_of
+from tutelage.store.trust import policy_of
 from tutelage.system import shortages, stopping
 from tutelage.system.display import Display
 from tutelage.system.files import as_path
@@ -52,12 +50,14 @@ def train(
     trust: bool = False,
     force: bool = False,
     quiet: bool = False,
-) -> Run:
+) -> Run | list[Run]:
     """Train a policy, and save the run in the folder `out`.
 
     `config` is a YAML file or a mapping like one. The other keywords override it, and `settings`,
     whose keys may be dotted as in {"learner.batch_size": 64}, overrides them. On Ctrl-C the run
     is saved before KeyboardInterrupt is raised.
+
+    A Unity game with several behaviours gives a list of runs, each in a folder within `out`.
 
     `callback` is given each line of the log as a dict, and stops the run by returning True.
     `trust` is for the config.yaml of a run that is not your own, if that names code or files.
@@ -79,11 +79,15 @@ def train(
         seed=seed,
         out=out,
     )
-    checked = _checked(config, keywords, settings, trust, display)
+    if (request := Request(config, keywords, settings, trust)).is_game:
+        from tutelage.api import games
+
+        return games.train(request, force, display, callback, _make_cluster)
+    checked = request.settings(display)
 
     from tutelage.run import session
 
-    return session.start(checked, force, display, callback, _make_cluster, _inputs(config))
+    return session.start(checked, force, display, callback, _make_cluster, request.inputs)
 
 
 @stopping.heeded()
@@ -103,7 +107,8 @@ def repeat(
     Each is saved in `out`/seed-N. The other keywords are those of `train`, but for `callback`.
     """
     display = Display(quiet)
-    checked = _checked(config, given(**keywords), settings, trust, display)
+    request = Request(config, given(**keywords), settings, trust)
+    checked = request.settings(display)
     listed = range(checked.seed, checked.seed + seeds) if isinstance(seeds, int) else seeds
     if not 0 < len(listed) <= MAX_SEEDS or len(set(listed)) < len(listed):
         raise InputError(f"seeds is {seeds}. Give from 1 to {MAX_SEEDS} different ones.")
@@ -111,7 +116,7 @@ def repeat(
 
     from tutelage.run import repeating
 
-    return repeating.repeat(checked, listed, force, display, _make_cluster, _inputs(config))
+    return repeating.repeat(checked, listed, force, display, _make_cluster, request.inputs)
 
 
 @stopping.heeded()
@@ -124,14 +129,16 @@ def resume(
     callback: Callback | None = None,
     trust: bool = False,
     quiet: bool = False,
-) -> Run | dict[str, Any]:
+) -> Run | list[Run] | dict[str, Any]:
     """Go on from a run's last checkpoint, until it has made `steps` in all.
 
     Parts that were given as Python objects are passed again in `settings`, as {"trunk": trunk}.
     Given a sweep's folder, it goes on with the unfinished trials, and returns what `sweep` does.
+    Given the folder of a game's behaviours, it goes on with them all, and returns their runs.
     `trust` lets a run that is not your own import the code and open the files that it names.
     """
     from tutelage.run import resuming
+    from tutelage.run.games import stored
     from tutelage.sweeps.folder import is_sweep
 
     changes = {**given(steps=steps), **(settings or {})}
@@ -141,7 +148,12 @@ def resume(
         if callback is not None:
             raise InputError("A sweep's trials run in other processes. Leave the callback out.")
         return launch.resume(as_path(run), changes, Display(quiet), trust)
-    return resuming.resume(as_path(run), changes, Display(quiet), callback, _make_cluster, trust)
+    path, display = as_path(run), Display(quiet)
+    if stored.game_of(path) or (not (path / CONFIG).exists() and stored.runs_in(path)):
+        from tutelage.api import games
+
+        return games.resume(path, changes, display, callback, _make_cluster, trust)
+    return resuming.resume(path, changes, display, callback, _make_cluster, trust)
 
 
 def load(
@@ -167,36 +179,3 @@ def _make_cluster(settings: Settings, display: Display, stack: ExitStack) -> "Cl
     from tutelage.cluster.ray_cluster import RayCluster
 
     return RayCluster(settings, display, stack)
-
-
-def _inputs(config: Any) -> list[Path]:
-    return [as_path(config)] if isinstance(config, str | os.PathLike) else []
-
-
-def _checked(
-    config: Any,
-    keywords: Mapping[str, Any],
-    settings: Mapping[str, Any] | None,
-    trust: bool,
-    display: Display,
-) -> Settings:
-    settings = dict(settings or {})
-    if isinstance(config, str | os.PathLike):
-        config = _read(path := as_path(config), keywords, settings, display)
-        check_if_of_a_run(
-            path, combine(config, keywords, settings), combine(keywords, settings), trust
-        )
-    return to_settings(combine(config or {}, keywords, settings))
-
-
-def _read(
-    path: Path, keywords: Mapping[str, Any], settings: dict[str, Any], display: Display
-) -> dict[str, Any]:
-    """Our own kind of file, or a trainer file of ML-Agents."""
-    if not mlagents.is_trainer_file(values := read_yaml(path)):
-        return read_config(path)
-    behavior = settings.pop("behavior", None)
-    translated, unheeded = mlagents.translate(values, path, behavior, combine(keywords, settings))
-    for sentence in unheeded:
-        display.warn(sentence)
-    return translated

@@ -44,11 +44,19 @@ class Collected(NamedTuple):
 class RolloutBuffer:
     """A rollout is `length` × `envs` steps. They are joined agent by agent, cut into `envs` columns
     of equal length, and laid out by time, then column. Where every environment makes every step,
-    each column is one environment."""
+    each column is one environment. A rollout that is given its `size` is a single column."""
 
-    def __init__(self, envs: int, length: int, policy: PolicyStep) -> None:
-        self._envs, self._length, self._policy = envs, length, policy
-        self.size = self.missing = envs * length
+    def __init__(
+        self,
+        envs: int,
+        length: int,
+        policy: PolicyStep,
+        size: int | None = None,
+        horizon: int | None = None,
+    ) -> None:
+        self._envs, self._policy, self._horizon = envs, policy, horizon
+        self.columns, self._length = (envs, length) if size is None else (1, size)
+        self.size = self.missing = self.columns * self._length
         self._held: list[Collected] = []
         self._added: list[tuple[Batch, np.ndarray, np.ndarray]] = []
 
@@ -56,7 +64,10 @@ class RolloutBuffer:
         self, rows: Batch, real: Bool[np.ndarray, " rows"], counts: Bool[np.ndarray, " rows"]
     ) -> None:
         """Rows from each environment in turn. Real ones that do not count serve as history."""
-        self._added.append((rows, real, counts))
+        places = real.nonzero()[0]
+        if len(places) < len(real):  # Few of a game's agents may have stepped.
+            rows, counts = gather(rows, places), counts[places]
+        self._added.append((rows, places, counts))
         self.missing -= int(np.count_nonzero(counts))
 
     def cut(self, broken: Bool[np.ndarray, " envs"]) -> None:
@@ -74,7 +85,8 @@ class RolloutBuffer:
         continued = np.append((chosen + held.links().following[chosen])[:-1] == chosen[1:], False)
         inside = np.arange(1, self.size + 1) % self._length > 0
         rollout = held.with_history(self._by_time(chosen), self._policy)
-        cut = self._by_time(inside & ~continued) & ~rollout.terminated
+        cut = self._by_time((inside & ~continued) | self._at_horizon(continued))
+        cut &= ~rollout.terminated
         rollout = rollout._replace(truncated=rollout.truncated | cut, memory=None, next_memory=None)
         if rollout.history is not None and self._policy.form.is_recurrent:
             restarts = self._by_time(~np.roll(continued, 1))
@@ -87,7 +99,7 @@ class RolloutBuffer:
         if not self._policy.form.is_recurrent:
             return _batches(self.size, batch_size, rng)
         length = self._sequence_length
-        by_agent = np.arange(self.size).reshape(self._length, self._envs).T.ravel()
+        by_agent = np.arange(self.size).reshape(self._length, self.columns).T.ravel()
         shifted = np.roll(by_agent, rng.integers(length))  # So that no step is always a cut.
         sequences = np.resize(shifted, (math.ceil(self.size / length), length))
         batches = _batches(len(sequences), max(1, batch_size // length), rng)
@@ -98,13 +110,20 @@ class RolloutBuffer:
         return min(self._policy.form.sequence_length, self.size)
 
     def _by_time(self, by_agent: np.ndarray) -> np.ndarray:
-        return by_agent.reshape(self._envs, self._length).T.ravel()
+        return by_agent.reshape(self.columns, self._length).T.ravel()
+
+    def _at_horizon(self, continued: Bool[np.ndarray, " rows"]) -> Bool[np.ndarray, " rows"]:
+        """Of each run of steps that continue one another, every `horizon`-th."""
+        if self._horizon is None:
+            return np.zeros_like(continued)
+        places = np.arange(len(continued))
+        began = np.maximum.accumulate(places * ~np.roll(continued, 1))
+        return np.asarray((places - began + 1) % self._horizon == 0)
 
     def _collected(self) -> Collected:
         if self._added:
-            rows, real, counts = jax.tree.map(lambda *parts: np.concatenate(parts), *self._added)
-            added = Collected(rows, np.arange(len(real)) % self._envs, counts)
-            self._held.append(added if real.all() else gather(added, np.flatnonzero(real)))
+            rows, places, counts = jax.tree.map(lambda *parts: np.concatenate(parts), *self._added)
+            self._held.append(Collected(rows, places % self._envs, counts))
         if len(self._held) > 1:
             self._held = [jax.tree.map(lambda *parts: np.concatenate(parts), *self._held)]
         self._added = []

@@ -27,7 +27,11 @@ Trust = Annotated[
     bool,
     Option("--trust", help="Let a run that is not your own import its code and open its files."),
 ]
-Env = Annotated[str | None, option("ID", "A Gymnasium id, or module:Id.", "--env")]
+ENVS = "A Gymnasium id, module:Id, or a Unity game as unity://PATH or unity://editor."
+Env = Annotated[str | None, option("ID", ENVS, "--env")]
+NoGraphics = Annotated[
+    bool, Option("--no-graphics", help="Run a Unity build without drawing anything.")
+]
 Sets = Annotated[list[str] | None, option("KEY=VALUE", "Any setting; may be repeated.", "--set")]
 Steps = Annotated[
     int | None, option("N", "The run's total of environment steps, or of updates if it is offline.")
@@ -43,7 +47,7 @@ Data = Annotated[
 ]
 
 
-def pairs(sets: list[str] | None) -> dict[str, Any]:
+def pairs(sets: list[str] | None, no_graphics: bool = False) -> dict[str, Any]:
     from tutelage.config.text import parse_pairs
 
-    return parse_pairs(sets or [])
+    return parse_pairs(sets or []) | ({"env.game.no_graphics": True} if no_graphics else {})

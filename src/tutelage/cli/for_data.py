@@ -8,10 +8,12 @@ from typer import Option
 import tutelage
 from tutelage.cli import text
 from tutelage.cli.flags import (
+    ENVS,
     FORMATS,
     Env,
     Force,
     Json,
+    NoGraphics,
     Sets,
     Sources,
     Trunk,
@@ -85,7 +87,7 @@ def convert(
 
 
 def record(
-    env: Annotated[str, option("ID", "A Gymnasium id, or module:Id.")],
+    env: Annotated[str, option("ID", ENVS)],
     policy: Annotated[str, option("RUN|MODULE:FUNCTION|random|keyboard", "Who acts.")],
     episodes: Annotated[int, option("N", "How many to record.")],
     out: Annotated[Path, option("DEST", "The dataset folder.")],
@@ -98,6 +100,7 @@ def record(
     fps: Annotated[
         float | None, option("N", "For the keyboard: steps a second, or 0 for one at each press.")
     ] = None,
+    no_graphics: NoGraphics = False,
     sets: Sets = None,
     trust: Trust = False,
     force: Force = False,
@@ -114,7 +117,7 @@ def record(
         trunk=trunk,
         keys=keys,
         fps=fps,
-        settings=pairs(sets),
+        settings=pairs(sets, no_graphics),
         trust=trust,
         force=force,
     )

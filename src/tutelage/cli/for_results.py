@@ -12,6 +12,7 @@ from tutelage.cli.flags import (
     Env,
     Force,
     Json,
+    NoGraphics,
     RunPath,
     Sets,
     Trunk,
@@ -43,6 +44,7 @@ def evaluate(
     video: Annotated[Path | None, option("FILE", "Film it: .mp4, .webm, .gif or .webp.")] = None,
     trunk: Trunk = None,
     action_units: Units = None,
+    no_graphics: NoGraphics = False,
     sets: Sets = None,
     trust: Trust = False,
     force: Annotated[bool, Option("--force", help="Replace the file that --video names.")] = False,
@@ -55,7 +57,7 @@ def evaluate(
         "seed": seed,
         "trust": trust,
     }
-    shared["settings"], several = pairs(sets), len(runs) > 1 or checkpoint == "all"
+    shared["settings"], several = pairs(sets, no_graphics), len(runs) > 1 or checkpoint == "all"
     if data and env:
         raise InputError("Give --env to run the policy or --data to judge it by a log, not both.")
     if data and video:

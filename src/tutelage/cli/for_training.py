@@ -13,6 +13,7 @@ from tutelage.cli.flags import (
     Env,
     Force,
     Json,
+    NoGraphics,
     Sets,
     Steps,
     Trunk,
@@ -58,6 +59,7 @@ def train(
     out: Annotated[
         Path | None, option("DIR", "The run folder; a new one in runs/ if left out.")
     ] = None,
+    no_graphics: NoGraphics = False,
     sets: Sets = None,
     trust: Trust = False,
     force: Force = False,
@@ -66,9 +68,10 @@ def train(
     """Train a policy."""
     given: dict[str, Any] = {"algo": algo, "data": data or None, "env": env, "init": init}
     given |= {"expert": expert, "trunk": trunk, "steps": steps, "stop_at_return": stop_at_return}
-    given |= {"action_units": action_units, "seed": seed, "out": out, "settings": pairs(sets)}
+    given |= {"action_units": action_units, "seed": seed, "out": out}
+    given["settings"] = pairs(sets, no_graphics)
     if seeds is None:
-        return text.run(tutelage.train(config, trust=trust, force=force, **given))
+        return text.trained(tutelage.train(config, trust=trust, force=force, **given))
     return text.runs(tutelage.repeat(config, seeds=seeds, trust=trust, force=force, **given))
 
 
@@ -81,7 +84,7 @@ def resume(
 ) -> Answer:
     """Go on with a run from its last checkpoint, or with the unfinished trials of a sweep."""
     result = tutelage.resume(run, steps=steps, settings=pairs(sets), trust=trust)
-    return ranked(result) if isinstance(result, dict) else text.run(result)
+    return ranked(result) if isinstance(result, dict) else text.trained(result)
 
 
 def sweep(

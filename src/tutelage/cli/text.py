@@ -50,10 +50,19 @@ def run(result: "Run") -> Answer:
         "demonstration_best_reward": result.demonstration_best_reward,
         "incomparable": result.incomparable,
         "improvement": result.improvement and vars(result.improvement),
+        **({"behavior": result.behavior} if result.behavior else {}),
+        **({"model": str(result.model)} if result.model else {}),
         "metrics": result.metrics,
         "warnings": result.warnings,
     }
     return Answer(values, "")  # Training prints its own summary.
+
+
+def trained(result: "Run | list[Run]") -> Answer:
+    """A run, or one for each behaviour of a game."""
+    if isinstance(result, list):
+        return Answer({"runs": [run(each).values for each in result]}, "")
+    return run(result)
 
 
 def runs(results: Sequence["Run"]) -> Answer:

@@ -6,6 +6,7 @@ depends on their speed. A fragment arrives whole or not at all.
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +22,7 @@ from tutelage.envs.make import PortableEnv
 from tutelage.envs.notices import Notices
 from tutelage.envs.stepper import on_worker
 from tutelage.envs.success import NO_FLAG, no_flags
+from tutelage.envs.unity.side_channels import Statistic, Statistics
 from tutelage.parts.interfaces import Explorer
 from tutelage.parts.table import Table
 from tutelage.store.device import use_compile_cache
@@ -45,12 +47,15 @@ class FragmentRequest(NamedTuple):
 
 class Fragment(NamedTuple):
     steps: Step
-    """Every array has a leading axis of time. `success` is never None, for joining's sake."""
+    """Every array has a leading axis of time.
+    For joining's sake, `success` and `broken` are never None."""
     turns: list[Turn]
     explored: list[dict[str, float]]
     explorer_state: Any
     warnings: list[str]
     info_keys: set[Hashable] | None
+    statistics: list[Statistic]
+    """Those of a game."""
 
 
 class RemoteCollector:
@@ -70,7 +75,7 @@ class RemoteCollector:
         self.envs, self._total, self._fragment = envs, total, fragment
         self._start_workers, self._behaviour = start_workers, behaviour
         self._arrived: deque[Step] = deque()
-        self._explored = Means()
+        self._explored, self._statistics = Means(), Statistics()
 
     def begin(self, seed: int, steps: int) -> None:
         self._workers, self._seed, self._asked = self._start_workers(), seed, False
@@ -91,7 +96,8 @@ class RemoteCollector:
         return self._arrived.popleft()
 
     def take_metrics(self) -> dict[str, float]:
-        return self._explored.take() | {"workers/restarts": int(self._losses.sum())}
+        metrics = self._explored.take() | self._statistics.take_metrics()
+        return metrics | {"workers/restarts": int(self._losses.sum())}
 
     def _ask(self, request: StepRequest) -> None:
         length = min(
@@ -113,6 +119,8 @@ class RemoteCollector:
             for text in fragment.warnings:
                 worker._terms.warn(text)
             self._notices.saw_info(fragment.info_keys)
+            for statistic in fragment.statistics:
+                self._statistics.add(statistic)
         before, self._losses = self._losses, np.array([worker.losses for worker in self._workers])
         broken = np.repeat(self._losses > before, self.envs // len(before))
         whole = jax.tree.map(lambda *parts: np.concatenate(parts, 1), *(f.steps for f in fragments))
@@ -123,7 +131,9 @@ class RemoteCollector:
             step: Step = jax.tree.unflatten(structure, row)
             if fragments[0].turns:
                 step = step._replace(turns=tuple(fragment.turns[time] for fragment in fragments))
-            yield step._replace(broken=broken) if time == 0 and broken.any() else step
+            assert step.broken is not None
+            lost = step.broken | broken if time == 0 else step.broken
+            yield step._replace(broken=lost if lost.any() else None)
 
 
 class CollectorJob:
@@ -143,7 +153,11 @@ class CollectorJob:
         use_compile_cache()
         self._index, self._losses, self._workers = index, losses, workers
         self._weights: list[Any] = []
-        self._stepper = on_worker(env.arrive(), envs, WITHOUT_WORKERS, env.settings.pool)
+        here = env.arrive()
+        if here.game:  # Every copy has a seed of its own, and the run's own copy has the first.
+            seed = here.game["seed"] + 1 + envs * (index + workers * losses)
+            here = replace(here, game=here.game | {"seed": seed, "port": None})
+        self._stepper = on_worker(here, envs, WITHOUT_WORKERS, here.pool)
         slots, self._policy = self._stepper.count, settings.blueprint.step
         self._behaviour = BehaviourPolicy(
             explorer, actor, self._policy, slots, lambda: self._weights
@@ -157,6 +171,8 @@ class CollectorJob:
             self._rng = np.random.default_rng(
                 [asked.seed, self._index, self._losses, request.steps]
             )
+            if self._stepper.game is not None and request.lessons is not None:
+                self._stepper.game.curriculum.go_to(request.lessons)
             self._collector.begin(int(self._rng.integers(2**31)), request.steps)
             behaviour.state.leaves, self._begun = asked.explorer_state, True
         self._weights, normalizer = jax.device_put((asked.weights, request.normalizer))
@@ -170,16 +186,19 @@ class CollectorJob:
         turns = [turn for step in made for turn in step.turns]
         none = no_flags(self._stepper.count)
         flags = _stack(*(none if step.success is None else step.success for step in made))
-        stacked = jax.tree.map(_stack, *(step._replace(turns=(), success=None) for step in made))
-        stacked = stacked._replace(success=flags)
+        whole = np.zeros(self._stepper.count, bool)
+        broken = _stack(*(whole if step.broken is None else step.broken for step in made))
+        plain = (step._replace(turns=(), success=None, broken=None) for step in made)
+        stacked = jax.tree.map(_stack, *plain)._replace(success=flags, broken=broken)
         explored = []
         if request.ahead is None and steps >= self._random_steps:
             crossed = (steps + stride) // ADAPT_EVERY - request.steps // ADAPT_EVERY
             for _ in range(min(crossed, asked.length)):
                 explored.append(self._adapt(stacked.rows, request))
         state = None if self._index else list(map(np.asarray, behaviour.state.leaves))
-        said = self._stepper.notices
-        yield Fragment(stacked, turns, explored, state, said.warnings, said.info_keys)
+        said, game = self._stepper.notices, self._stepper.game
+        statistics = [] if game is None else game.statistics.take()
+        yield Fragment(stacked, turns, explored, state, said.warnings, said.info_keys, statistics)
 
     def close(self) -> None:
         self._stepper.close()

@@ -17,7 +17,7 @@ from tutelage.collect.behaviour import BehaviourPolicy
 from tutelage.collect.local import Collector, CollectorSettings
 from tutelage.config.settings import Settings
 from tutelage.data.sources import Context
-from tutelage.envs.make import PortableEnv
+from tutelage.envs.make import EnvSettings, PortableEnv
 from tutelage.envs.notices import Notices
 from tutelage.judge.workers import Judge
 from tutelage.system.display import Display
@@ -35,9 +35,14 @@ class RayCluster:
         self._terms = Terms(cpus, own.restarts, own.timeout, "cluster.timeout", display.warn)
 
     def collector(
-        self, envs: int, behaviour: BehaviourPolicy, collecting: CollectorSettings, notices: Notices
+        self,
+        settings: EnvSettings,
+        envs: int,
+        behaviour: BehaviourPolicy,
+        collecting: CollectorSettings,
+        notices: Notices,
     ) -> Collector:
-        count, env = self._settings.workers, PortableEnv.of(self._settings.env)
+        count, env = self._settings.workers, PortableEnv.of(settings)
         job = functools.partial(
             CollectorJob, env, envs, count, behaviour.explorer, behaviour.actor, collecting
         )

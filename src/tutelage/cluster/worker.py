@@ -19,7 +19,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from tutelage.cluster.job import PackedJob
 from tutelage.core.errors import InputError, RunError, TutelageError, describe
 from tutelage.judge.worker import CLOSING_SECONDS, HEARTBEAT_SECONDS, STARTING_SECONDS, sparingly
-from tutelage.system.private_ray import killer_of
+from tutelage.system.children import killer_of
 
 INLINE_BYTES = 100_000
 """A larger request goes through Ray's object store, which sends it once to each machine."""

@@ -45,6 +45,8 @@ class StepRequest(NamedTuple):
     ahead: int | None
     """For an on-policy learner, how many more times all environments must step at least."""
     caution: Caution | None = None
+    lessons: dict[str, int] | None = None
+    """Those of a game's curriculum."""
 
 
 class Step(NamedTuple):
@@ -63,7 +65,9 @@ class Step(NamedTuple):
     turns: tuple[Turn, ...] = ()
     """For the recording, one from each worker."""
     broken: Bool[np.ndarray, " envs"] | None = None
-    """Whose episodes were lost with a worker, before this step."""
+    """Whose episodes were lost before this step: with a worker, or as a game was reset."""
+    partial: Bool[np.ndarray, " envs"] | None = None
+    """Whose episodes were not seen from their start, so that their returns mean nothing."""
 
 
 class Collector(Protocol):
@@ -112,7 +116,9 @@ class LocalCollector:
 
     def begin(self, seed: int, steps: int) -> None:
         self._rng = np.random.default_rng([seed, 5, steps])
+        self._seed, game = seed, self._stepper.game
         self._stepper.reset(TRAINING_SEED + seed + 1009 * steps)
+        self._resets = game and game.resets
         self._fresh = self._unasked = np.ones(self.envs, bool)
         """Whose episodes have made no step yet, and have not even been asked for an action. The two
         differ while an agent waits, and where a vector environment spends a step on its reset."""
@@ -124,7 +130,9 @@ class LocalCollector:
         )
 
     def step(self, request: StepRequest) -> Step:
+        broken = self._began_again(request)
         shown, deciding = self._stepper.view, self._stepper.view.deciding
+        partial = self._stepper.partial
         decision = self._decide(request, shown)
         if deciding is not None:  # Those who wait still have the decision that they last made.
             leaves, structure = jax.tree.flatten((decision, shown.obs))
@@ -158,12 +166,26 @@ class LocalCollector:
         )
         trials = self._trial_slots.trials
         step = Step(rows, outcome.reward, outcome.real, labelled, trials, outcome.success)
+        if partial is not None:
+            step = step._replace(
+                broken=np.full(self.envs, True) if broken else None, partial=partial
+            )
         if not self._settings.recorded:
             return step
         if request.caution is not None:  # What was applied is not what was sampled.
             log_prob = np.full_like(log_prob, np.nan)
         turn = Turn(shown, given, outcome, log_prob - self._codec.log_stretch)
         return step._replace(turns=(turn,))
+
+    def _began_again(self, request: StepRequest) -> bool:
+        """Evaluations play in the same game, and a new lesson may ask for new episodes."""
+        if (game := self._stepper.game) is None:
+            return False
+        if request.lessons is not None and request.lessons != game.curriculum.lessons:
+            game.curriculum.go_to(request.lessons)
+        if again := game.resets != self._resets or game.curriculum.wants_reset:
+            self.begin(self._seed, request.steps)
+        return again
 
     def _decide(self, request: StepRequest, shown: View) -> Decision:
         """The behaviour policy proposes. A guard's candidate or an expert may overrule it, which
@@ -176,7 +198,7 @@ class LocalCollector:
             previous = Previous(self._applied, np.float32(1) - self._fresh[:, None])
 
         slots, asked = self._trial_slots, view
-        slots.admit(request.trial, unasked)
+        slots.admit(request.trial, unasked, self._stepper.partial)
         if self._behaviour.actor.flow is not None:  # Its chunks cost too much to be thrown away.
             free = slots.trials == 0
             asked = view._replace(deciding=free if view.deciding is None else free & view.deciding)
@@ -214,7 +236,8 @@ class LocalCollector:
         return Proposal(action, self._uniform_log_prob(view), *(proposal or ())[2:])
 
     def take_metrics(self) -> dict[str, float]:
-        return {}
+        game = self._stepper.game
+        return {} if game is None else game.statistics.take_metrics()
 
     def _for_network(self, view: View) -> View:
         """Choices always come with a mask, since an environment may give one only now and then."""

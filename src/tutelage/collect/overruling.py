@@ -44,8 +44,13 @@ class TrialSlots:
         self.trials = self._nobody = np.zeros(envs, np.int32)
         self._blueprint, self._number, self._seeds = blueprint, 0, seeds
 
-    def admit(self, trial: Trial | None, starting: Bool[np.ndarray, " envs"]) -> None:
-        """`starting` is true once for each episode."""
+    def admit(
+        self,
+        trial: Trial | None,
+        starting: Bool[np.ndarray, " envs"],
+        partial: Bool[np.ndarray, " envs"] | None = None,
+    ) -> None:
+        """`starting` is true once for each episode. A `partial` one is no fair trial."""
         if trial is None:
             self.trials = self._nobody
             return
@@ -53,7 +58,8 @@ class TrialSlots:
             self._number, self._open, self.trials = trial.number, trial.episodes, self._nobody
             self._candidate = Greedy(self._blueprint, trial.candidate, trial.normalizer)
         if starting.any():
-            self.trials, joining = self.trials * ~starting, np.flatnonzero(starting)[: self._open]
+            whole = starting if partial is None else starting & ~partial
+            self.trials, joining = self.trials * ~starting, np.flatnonzero(whole)[: self._open]
             self.trials[joining] = trial.number
             self._open -= len(joining)
 

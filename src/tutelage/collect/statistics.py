@@ -9,6 +9,7 @@ from tutelage.collect.guard import Guard
 from tutelage.collect.local import Collector, Step, StepRequest
 from tutelage.collect.tether import Tether
 from tutelage.envs.success import NO_FLAG, SUCCESS, succeeded
+from tutelage.envs.unity.parameters import Curriculum
 from tutelage.nets.normalizer import Normalizer, Statistics
 from tutelage.store.experience import Experience
 
@@ -21,8 +22,9 @@ class EpisodeStatistics:
         tether: Tether | None,
         experience: Experience | None,
         total: int,
+        curriculum: Curriculum | None = None,
     ) -> None:
-        self._total = total
+        self._total, self._curriculum = total, curriculum
         self.guard, self.tether, self.steps = guard, tether, 0
         self._collector, self._experience = collector, experience
         self._finished: list[tuple[float, int, bool]] = []
@@ -44,7 +46,11 @@ class EpisodeStatistics:
         if self.guard is not None:
             trial = self.guard.trial_at(self.steps, 0 in self._lengths, statistics)
             caution = self.guard.caution
-        step = self._collector.step(StepRequest(self.steps, normalizer, trial, ahead, caution))
+        request = StepRequest(self.steps, normalizer, trial, ahead, caution)
+        if self._curriculum is not None:
+            self._curriculum.review(self.steps / self._total)
+            request = request._replace(lessons=self._curriculum.lessons)
+        step = self._collector.step(request)
         if step.broken is not None:
             self._forget(step.broken)
         if len(step.real) > (left := self._total - self.steps):  # Agents answer when they will.
@@ -94,19 +100,23 @@ class EpisodeStatistics:
             if flag > self._flags[env]:
                 self._flags[env], self._has_flag = flag, True
             if terminated or truncated:
-                episode = self._returns[env], self._lengths[env]
-                caution = self.guard.caution if self.guard else None
-                if caution or not step.trials[env]:  # On a real machine every episode matters.
-                    self._finished.append((*episode, self._flags[env] == SUCCESS))
-                if self.tether is not None:
-                    reach = caution.reach if caution else 1
-                    self.tether.finish(*episode, bool(step.trials[env]), reach)
-                if self.guard is not None:
-                    success = succeeded(self._flags[env])
-                    tried = self.guard.finish(step.trials[env], *episode, self.steps, success)
-                    if tried and self.tether is not None and self.guard.scores_returns:
-                        self.tether.hear_of_trial(tried.mean + tried.error)
+                if step.partial is None or not step.partial[env]:
+                    self._finish(env, step.trials[env])
                 self._returns[env], self._lengths[env], self._flags[env] = 0.0, 0, NO_FLAG
+
+    def _finish(self, env: int, trial: int) -> None:
+        episode = self._returns[env], self._lengths[env]
+        caution = self.guard.caution if self.guard else None
+        if caution or not trial:  # On a real machine every episode matters.
+            self._finished.append((*episode, self._flags[env] == SUCCESS))
+        if self._curriculum is not None:
+            self._curriculum.finish(episode[0])
+        if self.tether is not None:
+            self.tether.finish(*episode, bool(trial), caution.reach if caution else 1)
+        if self.guard is not None:
+            tried = self.guard.finish(trial, *episode, self.steps, succeeded(self._flags[env]))
+            if tried and self.tether is not None and self.guard.scores_returns:
+                self.tether.hear_of_trial(tried.mean + tried.error)
 
     def _forget(self, broken: Bool[np.ndarray, " envs"]) -> None:
         for env in np.flatnonzero(broken).tolist():

@@ -1,23 +1,29 @@
 """An ML-Agents trainer file as our settings, with a list of all that does not carry over."""
 
-import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tutelage.config import mlagents_file as theirs
+from tutelage.config import mlagents_game
 from tutelage.config import mlagents_gaps as gaps
-from tutelage.config.settings import CONFIG, combine
+from tutelage.config.combining import combine
+from tutelage.config.settings import CONFIG
 from tutelage.core import fields
 from tutelage.core.errors import InputError
 from tutelage.core.terminal import quoted
+from tutelage.envs.unity.behaviors import Behavior
+from tutelage.envs.unity.settings import SCHEME, is_game
 from tutelage.system import files
 
 ONLINE_LEARNERS = ("pg", "ppo", "ddpg", "td3", "sac", "dqn")
 
-ENVS = 8
-"""Copies that gather PPO's buffer, where nothing says how many. They stand for a scene's agents."""
+RECURRENT_LEARNERS = ("bc", "ppo", "sac")
+
+FINAL_BETA, FINAL_EPSILON = 1e-5, 0.1
+"""Where ML-Agents' linear schedules end."""
 
 MOST_STEPS = 2**31 - 1
 """That a run counts. Trainer files often ask for more, to mean "until I stop it"."""
@@ -35,54 +41,77 @@ def is_trainer_file(values: Mapping[str, Any]) -> bool:
     )
 
 
-def translate(
-    values: Mapping[str, Any],
-    path: Path,
-    behavior: str | None,
-    flags: Mapping[str, Any] | None = None,
-) -> tuple[dict[str, Any], list[str]]:
-    """Our settings, and a sentence for each thing that is left out or only approximated.
+class TrainerFile:
+    """`flags` are the settings that will be laid over the file's. It gives way to their `algo`,
+    `data`, `init` and `env` in the settings that depend on those, too."""
 
-    `flags` are the settings that will be laid over these. The file gives way to their `algo`,
-    `data`, `init` and `envs` in the settings that depend on those, too.
-    """
-    if theirs.is_old_layout(values):
-        raise InputError(
-            f"{path} has the layout of an early ML-Agents, without `trainer_type` and "
-            "`hyperparameters`. Convert it with ML-Agents' own tool: "
-            f"python -m mlagents.trainers.upgrade_config {quoted(path)} NEW.yaml"
-        )
-    try:
-        theirs.check_sections(values)
-        chosen, others = theirs.read_behavior(values, behavior)
-        translation = _Translation(values, chosen, path, combine(flags or {}))
-    except InputError as error:
-        raise InputError(f"{path}, read as an ML-Agents trainer file: {error}") from None
-    notes = [f"A run trains one behaviour, so not {', '.join(others)}."] if others else []
-    return translation.settings, list(dict.fromkeys(notes + translation.notes))
+    def __init__(self, values: Mapping[str, Any], path: Path, flags: Mapping[str, Any]) -> None:
+        if theirs.is_old_layout(values):
+            raise InputError(
+                f"{path} has the layout of an early ML-Agents, without `trainer_type` and "
+                "`hyperparameters`. Convert it with ML-Agents' own tool: "
+                f"python -m mlagents.trainers.upgrade_config {quoted(path)} NEW.yaml"
+            )
+        self._values, self.path, self._flags = values, path, combine(flags)
+        with self._reading():
+            theirs.check_sections(values)
+            self.behaviors = list(theirs.behaviors_in(values))
+            build = theirs.section(values, "env_settings").get("env_path")
+        self.has_defaults = values.get("default_settings") is not None
+        self.env_id: Any = self._flags.get("env", {}).get("id") or (build and f"{SCHEME}{build}")
+
+    def translate(
+        self, behavior: str | None, trained: Collection[str] = (), game: Behavior | None = None
+    ) -> tuple[dict[str, Any], list[str]]:
+        """Our settings for one behaviour, and a sentence for each thing that is left out or only
+        approximated. The others that are `trained` share its game, which has shown it as `game`."""
+        values, in_game = self._values, is_game(self.env_id)
+        with self._reading():
+            name, chosen = theirs.read_behavior(values, behavior, in_game)
+            notes = list(gaps.of_teams(chosen, self._flags.get("algo")))
+            translation = _Translation(values, chosen, self.path, self._flags, game)
+            settings, trained = translation.settings, {name, *trained}
+            if in_game:
+                own = mlagents_game.settings_of(values, self.env_id) | {"behavior": name or None}
+                own["parameters"] = mlagents_game.parameters_of(values, name, trained)
+                settings["env"] = {"id": self.env_id, "game": own}
+                notes += mlagents_game.stuck(values, trained)
+            elif settings.get("rewards"):
+                notes += gaps.of_parameters(values)
+        notes += translation.notes
+        if settings.get("rewards"):
+            notes += gaps.of_the_rest(chosen, values, in_game)
+        return settings, list(dict.fromkeys(notes))
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.path}, read as an ML-Agents trainer file: {error}") from None
 
 
 class _Translation:
     def __init__(
-        self, values: Mapping[str, Any], given: theirs.Behavior, path: Path, flags: dict[str, Any]
+        self,
+        values: Mapping[str, Any],
+        given: theirs.Behavior,
+        path: Path,
+        flags: dict[str, Any],
+        game: Behavior | None,
     ) -> None:
         self._given, self._path, self._flags = given, path, flags
         self.notes: list[str] = []
-        own = "sac" if given.trainer_type == "sac" else "ppo"
-        signals = given.reward_signals
-        self._weighted_signals = [
-            each for each in (signals.extrinsic, signals.gail) if each and each.strength
-        ]
-        only_clones = given.behavioral_cloning and not (
-            self._weighted_signals or flags.get("rewards")
-        )
-        own = "bc" if only_clones else own
-        algo, hidden = flags.get("algo") or own, given.network_settings.hidden
+        own, network = "sac" if given.trainer_type == "sac" else "ppo", given.network_settings
+        rewarded = given.reward_signals.weighted or flags.get("rewards")
+        own = "bc" if given.behavioral_cloning and not rewarded else own
+        algo = flags.get("algo") or own
         self.settings: dict[str, Any] = {"algo": own, "learner": {}}
-        fresh = not self._starts_from_a_run()
-        if fresh:  # Otherwise the layers and statistics are the earlier policy's.
-            self.settings["learner"] = {"hidden": hidden, "activation": "silu"}
         self._demonstrations()
+        fresh = not self._starts_from_a_run()
+        if fresh:  # Otherwise the layers, the memory and the statistics are the earlier policy's.
+            self.settings["learner"] = {"hidden": network.hidden, "activation": "silu"}
+            self._memory(algo)
         if algo not in ONLINE_LEARNERS:
             self.settings.pop("losses", None)
             why = (
@@ -94,11 +123,9 @@ class _Translation:
             )
             return
 
-        if fresh:
-            self.settings["statistics"] = "running" if given.network_settings.normalize else "none"
-        self._length()
-        self._copies_and_seed(theirs.section(values, "env_settings"))
-        self._rewards()
+        if fresh:  # Only statistics scale the bytes of a picture that is too small for an image.
+            scaled = network.normalize or (game is not None and game.has_small_pictures)
+            self.settings["statistics"] = "running" if scaled else "none"
         if algo != own:
             self.notes.append(f"The hyperparameters are {own}'s, so {algo} keeps its own defaults.")
         else:
@@ -107,11 +134,29 @@ class _Translation:
                 "batch_size": numbers.batch_size,
                 "learning_rate": numbers.learning_rate,
                 "anneal": numbers.learning_rate_schedule == "linear",
-                "critic_hidden": None if fresh else hidden,
+                "critic_hidden": None if fresh else network.hidden,
                 "critic_activation": "silu",
             } | (self._sac(numbers) if own == "sac" else self._ppo(numbers))
-            self.notes += gaps.of_trainer(given)
-        self.notes += gaps.of_the_rest(given, values)
+        self._rewards()
+        self.notes += [*gaps.of_network(network, game), *gaps.of_rewards(given)]
+        self.notes += gaps.of_trainer(given) if algo == own else ()
+        self._length()
+        self._copies_and_seed(theirs.section(values, "env_settings"))
+
+    def _memory(self, algo: Any) -> None:
+        if (memory := self._given.network_settings.memory) is None:
+            return
+        if algo not in RECURRENT_LEARNERS:
+            self.notes.append(
+                "network_settings.memory is left out, since this --algo trains no recurrent "
+                "policy. To show it the last steps, set policy.window."
+            )
+        elif self._flags.get("policy", {}).get("memory") != "none":
+            self.settings["policy"] = {
+                "memory": "lstm",
+                "memory_size": memory.memory_size // 2,
+                "sequence_length": max(2, memory.sequence_length),
+            }
 
     def _starts_from_a_run(self) -> bool:
         named = self._given.init_path
@@ -136,11 +181,6 @@ class _Translation:
             self.notes.append(f"max_steps becomes {steps:,}, the most that a run counts.")
         if given.even_checkpoints and kept > 0:
             interval = max(1, steps // kept)
-        if steps // interval > kept > 0:
-            self.notes.append(
-                f"keep_checkpoints is left out: a policy is kept every {interval:,} steps, and "
-                "none is deleted."
-            )
         self.settings |= {
             "steps": steps,
             "log_every": min(given.summary_freq, MOST_STEPS),
@@ -150,24 +190,23 @@ class _Translation:
     def _copies_and_seed(self, given: Mapping[str, Any]) -> None:
         if (copies := given.get("num_envs")) is not None:
             self.settings["envs"] = fields.convert(copies, fields.Count, "env_settings.num_envs")
-        if (seed := given.get("seed")) == -1:
-            self.notes.append("env_settings.seed -1 draws no seed: it is 0 unless you pass --seed.")
-        elif seed is not None:
+        if (seed := given.get("seed")) not in (None, -1):
             self.settings["seed"] = fields.convert(seed, fields.Natural, "env_settings.seed")
 
     def _ppo(self, numbers: theirs.PPO) -> dict[str, Any]:
-        copies = self._flags.get("envs") or self.settings.setdefault("envs", ENVS)
-        copies = fields.convert(copies, fields.Count, "envs")
-        length = math.ceil(numbers.buffer_size / copies)
-        self.notes.append(
-            f"buffer_size becomes rollouts of {length:,} steps with envs={copies}. Advantages "
-            "reach to the end of a rollout or an episode, not to time_horizon."
-        )
+        def final(schedule: theirs.Schedule | None, value: float) -> float | None:
+            return value if (schedule or numbers.learning_rate_schedule) == "linear" else None
+
+        by_copy = "rollout_steps" in self._flags.get("learner", {})
         return {
-            "rollout_steps": length,
+            "rollout_size": None if by_copy else min(numbers.buffer_size, MOST_STEPS),
+            "time_horizon": min(self._given.time_horizon, MOST_STEPS),
             "epochs": numbers.num_epoch,
+            "ratio": "each",
             "entropy_weight": numbers.beta,
+            "final_entropy_weight": final(numbers.beta_schedule, FINAL_BETA),
             "clip": numbers.epsilon,
+            "final_clip": final(numbers.epsilon_schedule, FINAL_EPSILON),
             "gae_lambda": numbers.lambd,
         }
 
@@ -184,30 +223,24 @@ class _Translation:
 
     def _rewards(self) -> None:
         signals = self._given.reward_signals
-        extrinsic, gail, weighted = signals.extrinsic, signals.gail, self._weighted_signals
+        extrinsic, gail, weighted = signals.extrinsic, signals.gail, list(signals.weighted.values())
         if not (weighted or self._flags.get("rewards")):
             raise InputError(
-                "Nothing would reward the policy. Give reward_signals.extrinsic or "
-                "reward_signals.gail a strength; there are no other signals here."
+                "Nothing would reward the policy. Give reward_signals.extrinsic, or another "
+                "signal, a strength."
             )
         self.settings["learner"]["discount"] = (weighted or [theirs.Signal()])[0].gamma
-        if len({signal.gamma for signal in weighted}) > 1:
-            self.notes.append(
-                f"All rewards share one discount, the extrinsic gamma of {weighted[0].gamma}, so "
-                f"gail's {weighted[1].gamma} is left out."
-            )
-        self.settings["rewards"] = {"env": {"weight": extrinsic.strength if extrinsic else 0.0}}
+        rewards: dict[str, Any] = {"env": {"weight": extrinsic.strength if extrinsic else 0.0}}
         if gail is not None:
-            network = gail.network_settings or theirs.Network(
-                hidden_units=gail.encoding_size or theirs.Network.hidden_units
-            )
-            self.settings["rewards"]["vail" if gail.use_vail else "gail"] = {
-                "weight": gail.strength,
+            rewards["vail" if gail.use_vail else "gail"] = _learned(gail) | {
                 "inputs": "actions" if gail.use_actions else "states",
-                "learning_rate": gail.learning_rate,
-                "hidden": network.hidden,
-                "activation": "silu",
-            } | (BOTTLENECK if gail.use_vail else {})
+                **(BOTTLENECK if gail.use_vail else {}),
+            }
+        if signals.curiosity is not None and (strength := signals.curiosity.strength):
+            rewards["curiosity"] = _learned(signals.curiosity) | {"max_error": 1 / abs(strength)}
+        if signals.rnd is not None and signals.rnd.strength:
+            rewards["rnd"] = _learned(signals.rnd)
+        self.settings["rewards"] = rewards
 
     def _demonstrations(self) -> None:
         """The first are the run's data, which --data replaces. Cloning may have others."""
@@ -249,3 +282,12 @@ class _Translation:
         for text in (named, named.replace("\\", "/")):
             yield files.as_path(text)
             yield self._path.parent / files.as_path(text)
+
+
+def _learned(signal: theirs.LearnedSignal) -> dict[str, Any]:
+    return {
+        "weight": signal.strength,
+        "learning_rate": signal.learning_rate,
+        "hidden": signal.hidden,
+        "activation": "silu",
+    }

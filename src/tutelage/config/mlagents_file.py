@@ -1,6 +1,5 @@
 """What an ML-Agents trainer file may hold, with ML-Agents' own defaults (as of its 1.1).
 
-A key that has no counterpart here defaults to None, so that it is reported only where it is given.
 Only what ML-Agents could not run is refused here. Our own limits apply after the flags.
 """
 
@@ -13,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from msgspec import Meta
 
-from tutelage.config.settings import combine
+from tutelage.config.combining import combine
 from tutelage.core import fields
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.fields import Positive
@@ -47,8 +46,9 @@ SECTIONS = ("behaviors", "default_settings", "environment_parameters", "debug", 
 
 @dataclass(frozen=True)
 class Memory:
-    sequence_length: int = 64
-    memory_size: int = 128
+    sequence_length: Whole = 64
+    memory_size: Annotated[int, Meta(ge=2)] = 128
+    """An LSTM's output and its cell together."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class Network:
     hidden_units: Whole = 128
     num_layers: Annotated[int, Meta(le=32)] = 2
     memory: Memory | None = None
-    vis_encode_type: str | None = None
-    goal_conditioning_type: str | None = None
+    vis_encode_type: str = "simple"
+    goal_conditioning_type: str = "hyper"
     deterministic: bool = False
 
     @property
@@ -93,7 +93,7 @@ class SAC:
     tau: float = 0.005
     steps_per_update: Positive = 1.0
     init_entcoef: float = 1.0
-    save_replay_buffer: bool | None = None
+    save_replay_buffer: bool = False
     reward_signal_steps_per_update: float | None = None
 
 
@@ -109,6 +109,16 @@ class LearnedSignal(Signal):
     learning_rate: float = 3e-4
     encoding_size: int | None = None
 
+    @property
+    def hidden(self) -> list[int]:
+        sized = Network(hidden_units=self.encoding_size or Network.hidden_units)
+        return (self.network_settings or sized).hidden
+
+
+@dataclass(frozen=True)
+class RND(LearnedSignal):
+    learning_rate: float = 1e-4
+
 
 @dataclass(frozen=True, kw_only=True)
 class GAIL(LearnedSignal):
@@ -122,7 +132,12 @@ class Signals:
     extrinsic: Signal | None = None
     gail: GAIL | None = None
     curiosity: LearnedSignal | None = None
-    rnd: LearnedSignal | None = None
+    rnd: RND | None = None
+
+    @property
+    def weighted(self) -> dict[str, Signal]:
+        """Those that count, by name."""
+        return {name: each for name, each in vars(self).items() if each and each.strength}
 
 
 @dataclass(frozen=True)
@@ -150,7 +165,7 @@ class Behavior:
     """0 or less keeps them all."""
     even_checkpoints: bool = False
     init_path: str | None = None
-    time_horizon: int | None = None
+    time_horizon: Whole = 64
     threaded: bool = False
     self_play: Any = None
     framework: Any = None
@@ -182,19 +197,25 @@ def section(values: Mapping[str, Any], name: Any, prefix: str = "") -> dict[Any,
     return dict(value or {})
 
 
-def read_behavior(values: Mapping[str, Any], wanted: str | None) -> tuple[Behavior, list[str]]:
-    """The behaviour to train, laid over `default_settings`, and the names of the others."""
-    behaviors = {str(name): entry for name, entry in section(values, "behaviors").items()}
-    has_defaults = values.get("default_settings") is not None
+def behaviors_in(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {str(name): entry for name, entry in section(values, "behaviors").items()}
+
+
+def read_behavior(
+    values: Mapping[str, Any], wanted: str | None, from_game: bool
+) -> tuple[str, Behavior]:
+    """The behaviour to train, laid over `default_settings`, with its name. A name that comes
+    `from_game` need not be listed, if there are defaults for it."""
+    behaviors, has_defaults = behaviors_in(values), values.get("default_settings") is not None
     if wanted is None and len(behaviors) > 1:
         raise InputError(
-            f"It has the behaviours {', '.join(behaviors)}, and a run trains one. "
+            f"It has the behaviours {', '.join(behaviors)}, and this run trains one. "
             f"Choose it with {set_flag('behavior', next(iter(behaviors)))}."
         )
     if not (behaviors or has_defaults):
         raise InputError("It names no behaviour. Add one under `behaviors`.")
     name = next(iter(behaviors), "") if wanted is None else str(wanted)
-    if behaviors and name not in behaviors:
+    if behaviors and name not in behaviors and not (from_game and has_defaults):
         raise InputError(f"There is no behaviour '{name}'. {suggest(name, behaviors)}")
 
     given = section(behaviors, name, "behaviors.")
@@ -202,8 +223,8 @@ def read_behavior(values: Mapping[str, Any], wanted: str | None) -> tuple[Behavi
         defaults: dict[str, Any] = {"reward_signals": {"extrinsic": {}}}
         defaults |= section(values, "default_settings")
         _read_behavior(defaults, "default_settings.")
-        given = combine({"behavior": defaults}, {"behavior": given})["behavior"]
-    return _read_behavior(given, f"behaviors.{name}."), [n for n in behaviors if n != name]
+        given = combine({"entry": defaults}, {"entry": given})["entry"]
+    return name, _read_behavior(given, f"behaviors.{name}.")
 
 
 def _read_behavior(given: dict[str, Any], prefix: str) -> Behavior:

@@ -1,106 +1,115 @@
-"""Sentences on what an ML-Agents trainer file asks for and does not get."""
+"""What an ML-Agents trainer file asks for and does not get, the weightiest first.
+
+A difference that cannot change what is learned, such as which checkpoints are kept, is left to the
+manual.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tutelage.config import mlagents_file as theirs
+from tutelage.config.mlagents_game import OURS
+from tutelage.core.errors import InputError
+from tutelage.envs.unity.behaviors import Behavior
 
-HONOURED = ("env_settings.num_envs", "env_settings.seed")
-
-INSTEAD = {
-    "env_settings": "The environment is the one that --env names.",
-    "engine_settings": "Set up Unity in your Gymnasium wrapper.",
-    "checkpoint_settings": "Use --out, --init, --force and `tutelage resume`.",
-    "torch_settings": "JAX chooses the device.",
+CHECKPOINT_FLAGS = {
+    "initialize_from": "--init",
+    "resume": "`tutelage resume`",
+    "load_model": "`tutelage resume`",
+    "inference": "`tutelage evaluate`",
+    "run_id": "--out",
+    "force": "--force",
 }
 
 
-def of_trainer(given: theirs.Behavior) -> Iterator[str]:
-    numbers = given.hyperparameters
-    if given.trainer_type == "poca":
-        yield "trainer_type poca becomes ppo: one agent learns, with no credit from its group."
-    if isinstance(numbers, theirs.PPO):
-        schedules = {"beta": numbers.beta_schedule, "epsilon": numbers.epsilon_schedule}
-        usual = numbers.learning_rate_schedule
-        if falling := [name for name, own in schedules.items() if (own or usual) == "linear"]:
-            yield f"The linear schedule of {' and '.join(falling)} becomes a constant one."
-        if numbers.beta:
-            yield (
-                "beta weighs the sum of the continuous actions' entropies, not their mean. To "
-                "match, divide learner.entropy_weight by their number."
-            )
-        if numbers.shared_critic:
-            yield "shared_critic is left out: the critic has hidden layers of its own."
+def of_teams(given: theirs.Behavior, algo: Any) -> Iterator[str]:
+    """Training something else in their place is a wrong result, unless `algo` asks for it."""
+    missing = {
+        "trainer_type poca": (given.trainer_type == "poca", "no credit for its share in a group"),
+        "self_play": (given.self_play is not None, "no earlier policies as its opponents"),
+    }
+    if not (asked := {name: lack for name, (used, lack) in missing.items() if used}):
         return
-    yield (
-        "SAC here takes bounded continuous actions only. For discrete ones pass --algo ppo or "
-        "--algo dqn, which keep this file's network, rewards and cloning."
-    )
-    if numbers.learning_rate_schedule == "linear":
-        yield "learning_rate_schedule linear leaves the critics' rate constant."
-    if numbers.save_replay_buffer is False:
-        yield "save_replay_buffer false is left out: every checkpoint that can resume holds replay."
-    own_pace = numbers.reward_signal_steps_per_update not in (None, numbers.steps_per_update)
-    if own_pace and given.reward_signals.gail:
-        yield "reward_signal_steps_per_update is left out: gail makes one update for each of SAC's."
+    names, lacks = " and ".join(asked), " and ".join(asked.values())
+    if algo is None:
+        raise InputError(
+            f"It asks for {names}, which Tutelage does not have. To train plain PPO instead, in "
+            f"which an agent has {lacks}, pass --algo ppo."
+        )
+    yield f"With this --algo there is no {names}: an agent has {lacks}."
 
 
-def of_the_rest(given: theirs.Behavior, values: Mapping[str, Any]) -> Iterator[str]:
-    signals, cloning = given.reward_signals, given.behavioral_cloning
-    if given.network_settings.memory is not None:
+def of_parameters(values: Mapping[str, Any]) -> Iterator[str]:
+    """For an environment that is no game."""
+    if values.get("environment_parameters"):
         yield (
-            "network_settings.memory is left out: the policy is not recurrent. To show it the "
-            "last steps, add FrameStackObservation to env.wrappers."
+            "environment_parameters are left out, with any curriculum and randomisation, since "
+            "only a Unity game takes them. Pass fixed values as env.kwargs."
         )
-    for name in ("curiosity", "rnd"):
-        if getattr(signals, name) is not None:
-            yield f"reward_signals.{name} is left out: there is no such reward here."
-    if signals.gail is not None:
-        name = "vail" if signals.gail.use_vail else "gail"
+
+
+def of_network(network: theirs.Network, game: Behavior | None) -> Iterator[str]:
+    if game is not None and game.has_buffers:
         yield (
-            f"reward_signals.gail becomes rewards.{name}, which always standardises its inputs, "
-            "takes its penalty on the logit, and gives no reward for merely staying alive. For "
-            f"ML-Agents' reward, set rewards.{name}.absorbing=false."
+            "A BufferSensor is read as one long vector, without attention, so the order of its "
+            "entries matters. Sort them in the game, such as by distance."
         )
-    if cloning is not None:
+    if game is not None and game.has_goals and network.goal_conditioning_type != "none":
+        yield "The goal signal is read like any other observation, and not by a hypernetwork."
+    sees = game is None or game.has_images or game.has_small_pictures
+    if sees and network.vis_encode_type != "simple":
+        yield (
+            f"vis_encode_type {network.vis_encode_type} is left out. Images go through the "
+            "standard trunk, which reads one of under 16 pixels a side as a vector."
+        )
+
+
+def of_rewards(given: theirs.Behavior) -> Iterator[str]:
+    weighted, cloning = given.reward_signals.weighted, given.behavioral_cloning
+    if len(gammas := {signal.gamma for signal in weighted.values()}) > 1:
+        name, first = next(iter(weighted.items()))
+        others = " and ".join(map(str, sorted(gammas - {first.gamma})))
+        yield f"All rewards share one discount, {name}'s gamma of {first.gamma}, and not {others}."
+    if (gail := given.reward_signals.gail) is not None and gail.strength:
+        name = "vail" if gail.use_vail else "gail"
+        yield (
+            "gail does not reward an agent for merely staying alive, as ML-Agents' does. For that, "
+            f"set rewards.{name}.absorbing=false."
+        )
+    if cloning is not None and (cloning.num_epoch or cloning.samples_per_update):
         yield (
             "behavioral_cloning makes one step after each of the actor's, not passes over the "
             "demonstrations, so num_epoch and samples_per_update do not apply."
         )
-    if given.self_play is not None:
-        yield "self_play is left out: any opponent must be a part of the environment."
-    if values.get("environment_parameters"):
-        yield (
-            "environment_parameters are left out, with any curriculum and randomisation. Pass "
-            "fixed values as env.kwargs."
-        )
-    for section, remedy in INSTEAD.items():
-        keys = _stated(theirs.section(values, section), section + ".")
-        if keys := [key for key in keys if key not in HONOURED]:
-            yield f"Left out: {', '.join(keys)}. {remedy}"
-    if idle := list(_idle(given)) + _stated({"debug": values.get("debug")}):
-        yield f"These have no counterpart, and are left out: {', '.join(idle)}."
 
 
-def _idle(given: theirs.Behavior) -> Iterator[str]:
-    odd = ("vis_encode_type", "goal_conditioning_type", "deterministic")
-    yield from _stated(_picked(given.network_settings, *odd), "network_settings.")
-    extrinsic, gail = given.reward_signals.extrinsic, given.reward_signals.gail
-    if extrinsic is not None:
-        yield from _stated(_picked(extrinsic, "network_settings"), "reward_signals.extrinsic.")
-    if gail is not None and gail.network_settings is not None:
-        yield from _stated(_picked(gail, "encoding_size"), "reward_signals.gail.")
-        network = _picked(gail.network_settings, "memory", *odd)
-        yield from _stated(network, "reward_signals.gail.network_settings.")
-    yield from _stated(_picked(given, "time_horizon", "threaded", "framework"))
+def of_trainer(given: theirs.Behavior) -> Iterator[str]:
+    numbers = given.hyperparameters
+    if isinstance(numbers, theirs.PPO):
+        if numbers.shared_critic:
+            yield "shared_critic is left out: the critic has hidden layers of its own."
+        return
+    if numbers.learning_rate_schedule == "linear":
+        yield "learning_rate_schedule linear leaves the critics' rate constant."
+    own_pace = numbers.reward_signal_steps_per_update not in (None, numbers.steps_per_update)
+    if own_pace and given.reward_signals.weighted.keys() - {"extrinsic"}:
+        yield "reward_signal_steps_per_update is left out: rewards are updated whenever SAC is."
 
 
-def _picked(section: object, *names: str) -> dict[str, Any]:
-    return {name: getattr(section, name) for name in names}
-
-
-def _stated(values: Mapping[str, Any], prefix: str = "") -> list[str]:
-    """The keys that ask for something."""
-    return [
-        prefix + key for key, value in values.items() if value is not None and value is not False
+def of_the_rest(given: theirs.Behavior, values: Mapping[str, Any], in_game: bool) -> Iterator[str]:
+    if given.network_settings.deterministic:
+        yield "deterministic is left out: training explores, and an evaluated policy is greedy."
+    stated = _stated(values, "checkpoint_settings")
+    if asked := [f"{key} (use {flag})" for key, flag in CHECKPOINT_FLAGS.items() if key in stated]:
+        yield f"Of checkpoint_settings, these are left out: {', '.join(asked)}."
+    of_game = [
+        f"{part}.{key}" for part in OURS for key in _stated(values, part) if key in OURS[part]
     ]
+    if of_game and not in_game:
+        yield f"These are for a Unity game, and are left out: {', '.join(of_game)}."
+
+
+def _stated(values: Mapping[str, Any], section: str) -> list[str]:
+    """The keys that ask for something."""
+    given = theirs.section(values, section)
+    return [key for key, value in given.items() if value is not None and value is not False]

@@ -63,6 +63,8 @@ def _kind_of(keys: tuple[str, ...], text: str, plugins: set[str]) -> Kind | None
         return "code" if IMPORT.match(text) else "file" if _is_file_name(text) else "text"
     if keys[:2] == ("env", "wrappers"):  # Gymnasium's own write videos wherever they are told to.
         return None if keys[2:] in ((), ("name",)) and text.isidentifier() else "code"
+    if keys[:2] == ("env", "game"):  # A build writes its log wherever an argument says.
+        return "code" if keys[2:] == ("arguments",) else None
     if keys == ("env", "id"):
         return "code" if ":" in text else None
     if keys == ("cluster", "address"):

@@ -38,6 +38,8 @@ _BUILT_IN: dict[str, dict[str, str]] = {
         "gail": "tutelage.rewards.gail:GAIL",
         "vail": "tutelage.rewards.vail:VAIL",
         "airl": "tutelage.rewards.airl:AIRL",
+        "curiosity": "tutelage.rewards.curiosity:Curiosity",
+        "rnd": "tutelage.rewards.rnd:RND",
     },
     "explorer": {
         "sample": "tutelage.explore.sample:Sample",

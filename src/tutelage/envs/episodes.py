@@ -73,8 +73,9 @@ def _turns_of_agents(
 ) -> Iterator[tuple[Int[np.ndarray, " envs"], Turn]]:
     """An episode is one agent's life. Those that start first count, so short ones are not favoured.
 
-    Agents that start later act too, but their outcomes are left out. One copy runs all the
-    episodes, since which of them start first would otherwise depend on the number of copies.
+    Agents that start later act too, but their outcomes are left out, as are those of episodes that
+    had begun before. Except in a game, one copy runs all the episodes, since which of them start
+    first would otherwise depend on the number of copies.
     """
     stepper.keep_one_copy()
     numbers, vacant = np.full(stepper.count, episodes), np.ones(stepper.count, bool)
@@ -85,8 +86,10 @@ def _turns_of_agents(
         assert view.deciding is not None
         fresh = vacant & view.deciding
         if fresh.any() or not started:
-            numbers = np.where(fresh, started + fresh.cumsum() - 1, numbers)
-            started += int(fresh.sum())
+            whole = fresh if stepper.partial is None else fresh & ~stepper.partial
+            numbers = np.where(whole, started + whole.cumsum() - 1, numbers)
+            numbers[fresh & ~whole] = episodes
+            started += int(whole.sum())
             controller.begin(fresh, seed + SEED_STRIDE * numbers)
         actions = _act(stepper, controller, view)
         obs, mask, decided = pending.hold((view.obs, view.mask, actions), view.deciding)
@@ -100,6 +103,8 @@ def _turns_of_agents(
         ended = terminated | truncated
         finished += int((ended & counts).sum())
         vacant = (vacant & ~fresh) | ended
+        if stepper.game is not None:
+            vacant |= stepper.game.guests
 
 
 def _act(stepper: Stepper, controller: Controller, view: View) -> Tree:

@@ -22,6 +22,7 @@ from tutelage.envs.masks import with_masks
 from tutelage.envs.normalizers import Kept, without_normalizers
 from tutelage.envs.notices import Notices
 from tutelage.envs.pools.seeded import SeededPool, is_pool
+from tutelage.envs.unity.settings import is_game
 
 Env = gymnasium.Env[Any, Any]
 VectorEnv = gymnasium.vector.VectorEnv[Any, Any, Any]
@@ -31,7 +32,8 @@ AnyEnv = Env | VectorEnv | ParallelEnv
 @dataclass(frozen=True)
 class EnvSettings:
     id: Any = None
-    """The environment: an id that `gymnasium.make` takes, or a function that makes it."""
+    """The environment: an id that `gymnasium.make` takes, a function that makes it, or a Unity game
+    as unity://PATH or unity://editor."""
     kwargs: dict[str, Any] = field(default_factory=dict)
     """The keyword arguments with which the environment is made."""
     wrappers: list[Any] = field(default_factory=list)
@@ -49,6 +51,12 @@ class EnvSettings:
     success_key: str | None = None
     """The key of a step's info that is true when the task has succeeded. Left out, `is_success` and
     `success` are both read."""
+    game: dict[str, Any] = field(default_factory=dict)
+
+    def for_game(self, **unless_set: Any) -> "EnvSettings":
+        """With these settings of a game, where it is one and they are not given."""
+        given = {key: value for key, value in self.game.items() if value is not None}
+        return replace(self, game=unless_set | given) if is_game(self.id) else self
 
     @property
     def name(self) -> str:

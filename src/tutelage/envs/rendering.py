@@ -13,6 +13,7 @@ from tutelage.envs.make import EnvSettings
 from tutelage.envs.notices import Notices
 from tutelage.envs.rules import first_env
 from tutelage.envs.stepper import Stepper
+from tutelage.envs.unity.settings import is_game
 
 Frame: TypeAlias = UInt8[np.ndarray, "height width 3"]
 
@@ -23,6 +24,11 @@ _opengl_failed = False
 
 
 def rendering_stepper(settings: EnvSettings, notices: Notices | None = None) -> Stepper:
+    if is_game(settings.id):
+        raise InputError(
+            f"{settings.name} sends no frames, so it cannot be shown. Watch its own window, and "
+            "record a person with Unity's Demonstration Recorder."
+        )
     notices = notices or Notices(faults.print_warning)
     stepper = Stepper(settings, notices=notices)
     env = first_env(stepper)

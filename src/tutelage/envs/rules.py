@@ -14,6 +14,8 @@ def first_env(stepper: Stepper) -> AnyEnv:
 
 
 def rules_of(stepper: Stepper) -> Rules:
+    if stepper.game is not None:  # It does not tell its time limit.
+        return Rules(stepper.name, stepper.id, stepper.observations, stepper.actions, None, False)
     env, name = first_env(stepper), stepper.name
     spec, limit = getattr(env.unwrapped, "spec", None), _time_limit(env)
     registered = isinstance(spec, EnvSpec) and name.rpartition(":")[2] in (spec.id, spec.name)

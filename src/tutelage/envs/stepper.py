@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 from jaxtyping import Bool, Int8
 
-from tutelage.core import tree
+from tutelage.core import fields, tree
 from tutelage.core.episode import check_finite
 from tutelage.core.errors import InputError, RunError
 from tutelage.core.registry import UNNAMED
@@ -22,6 +22,9 @@ from tutelage.envs.make import EnvSettings, is_functional, make_env
 from tutelage.envs.notices import Notices
 from tutelage.envs.pools.twin import Pool
 from tutelage.envs.success import SuccessReader, warn_if_missing
+from tutelage.envs.unity.backend import Game
+from tutelage.envs.unity.scene import Scene
+from tutelage.envs.unity.settings import GameSettings, is_game
 from tutelage.envs.views import Outcome, View
 
 Closable = TypeVar("Closable")
@@ -40,6 +43,8 @@ class Stepper:
 
     A copy has one slot, or one for each possible agent if it has agents. Views, actions and
     outcomes have a row for each slot. For `evaluating`, one with agents is made only once.
+
+    A `game` is played in the `scene` if one is given, which then stays open afterwards.
     """
 
     def __init__(
@@ -50,23 +55,29 @@ class Stepper:
         warn: faults.Warn = faults.print_warning,
         notices: Notices | None = None,
         evaluating: bool = False,
+        scene: Scene | None = None,
     ) -> None:
         self._settings, self.notices = settings, notices or Notices(warn)
         self.name, self.steps, self._warn = settings.name, 0, warn
         self._why_alone: str | None = None
         self._success = SuccessReader(settings.success_key, self.name, self.notices)
+        self.game: Game | None = None
         with ExitStack() as opened:
-            self._first = self._closed_with(opened, make_env(settings, warn, self.notices))
-            if evaluating and self.has_agents:
-                count = 1
-            self.backend = self._choose_backend(settings, count, pooled, opened)
+            if is_game(settings.id):
+                scene = scene or opened.enter_context(Scene(self.notices))
+                self.game = self._joined(scene, 1 if evaluating else count)
+                self.backend: Backend = self.game
+            else:
+                self._first = self._closed_with(opened, make_env(settings, warn, self.notices))
+                count = 1 if evaluating and self.has_agents else count
+                self.backend = self._choose_backend(settings, count, pooled, opened)
             self._opened = opened.pop_all()
         self.count, viewer = self.backend.count, self.backend.viewer
         self.observations, self.actions = viewer.observations, viewer.actions
         self.id = None if self.name.startswith(UNNAMED) else self.name
         self._all = np.ones(self.count, bool)
         self._place: Callable[[int], str] = (
-            self.backend.place if isinstance(self.backend, Agents) else "in copy {}".format
+            self.backend.place if isinstance(self.backend, Agents | Game) else "in copy {}".format
         )
         self._view: View | None = None
         self._finite: Tree = None
@@ -81,16 +92,28 @@ class Stepper:
     @property
     def has_agents(self) -> bool:
         """Whether its slots decide at their own times, even if a copy has only one."""
-        return isinstance(self._first, ParallelEnv)
+        return self.game is not None or isinstance(self._first, ParallelEnv)
 
     @property
     def agents(self) -> int:
         """The slots of one copy of the environment. `count` is that of all slots."""
+        if self.game is not None:
+            return self.count // self.game.copies
         return len(self._first.ids) if isinstance(self._first, ParallelEnv) else 1
 
     @property
     def is_compiled(self) -> bool:
         return hasattr(self.backend, "advance")
+
+    @property
+    def partial(self) -> Bool[np.ndarray, " envs"] | None:
+        """The slots of the `view` whose episodes were not seen from their start, if any can be."""
+        return None if self.game is None else self.game.partial
+
+    def _joined(self, scene: Scene, copies: int) -> Game:
+        settings = fields.build(GameSettings, self._settings.game, "env.game.")
+        scene.open(self.name, settings, copies)
+        return Game(scene, settings, self._settings.default_time_limit, self.notices)
 
     def _choose_backend(
         self, settings: EnvSettings, count: int, pooled: bool, opened: ExitStack
@@ -166,7 +189,7 @@ class Stepper:
         self._all = np.ones(self.count, bool)
 
     def keep_one_copy(self) -> None:
-        if self.count > self.agents:
+        if self.count > self.agents and self.game is None:
             self.renew()
 
     def require_all_copies(self) -> None:

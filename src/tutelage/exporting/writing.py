@@ -22,6 +22,16 @@ from tutelage.system.outputs import Output
 def write(
     trained: Trained, output: Output, target: str, stateful: bool | None = None
 ) -> dict[str, Any]:
+    content, facts = checked_model(trained, target, stateful)
+    with output.written() as file:
+        file.write(content)
+    return {"out": str(output.path), **facts}
+
+
+def checked_model(
+    trained: Trained, target: str, stateful: bool | None = None
+) -> tuple[bytes, dict[str, Any]]:
+    """The file's content, and what there is to say about it."""
     blueprint = trained.blueprint
     stateful = forms.is_stateful(blueprint.form, target, stateful)
     if target == "unity":
@@ -47,13 +57,11 @@ def write(
             f"These actions are too large for float32 to hold them to {parity.TOLERANCE:g}. "
             "They agree to that share of their size."
         )
-    with output.written() as file:
-        size = file.write(model.SerializeToString())
-    return {
-        "out": str(output.path),
+    content: bytes = model.SerializeToString()
+    return content, {
         "target": target,
         "opset": graph.OPSET,
-        "bytes": size,
+        "bytes": len(content),
         "inputs": graph.ports(model.graph.input),
         "outputs": graph.ports(model.graph.output),
         "optional_inputs": graph.optional_inputs(model),

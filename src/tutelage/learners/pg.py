@@ -45,11 +45,11 @@ class PG(OnPolicy):
 
     def prepare(
         self, state: ActorState, rollout: Batch, envs: int
-    ) -> tuple[ActorState, Array, None]:
+    ) -> tuple[ActorState, dict[str, Array]]:
         columns = (rollout.reward, rollout.terminated, rollout.truncated)
         reward, terminated, truncated = (column.reshape(-1, envs) for column in columns)
         returns = rewards_to_go(reward, terminated, truncated, self.discount)
-        return state, standardized(returns.ravel()), None
+        return state, {"advantage": standardized(returns.ravel())}
 
     def update(
         self, state: ActorState, batch: Batch, context: UpdateContext

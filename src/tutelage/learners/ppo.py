@@ -6,14 +6,15 @@ the states that were stored as it acted, and the critic sees those states.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
-from tutelage.core.batch import Batch, Inputs
+from tutelage.core.batch import Batch, History, Inputs
 from tutelage.core.fields import Fraction, Natural, Positive, Size, Weight
+from tutelage.maths.distributions import Distribution
 from tutelage.maths.returns import generalized_advantages, standardized
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
@@ -52,8 +53,8 @@ class PPOState(NamedTuple):
 
 
 def clipped_objective(
-    ratio: Float[Array, " rows"], advantage: Float[Array, " rows"], clip: float
-) -> Float[Array, " rows"]:
+    ratio: Float[Array, "*rows"], advantage: Float[Array, "*#rows"], clip: ArrayLike
+) -> Float[Array, "*rows"]:
     """min(ρÂ, clip(ρ, 1 − ε, 1 + ε) Â)."""
     return jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
 
@@ -74,8 +75,16 @@ class PPO(OnPolicy):
     """The λ of generalised advantage estimation: 0 takes one step's TD error, 1 whole returns."""
     clip: Positive = 0.2
     """How far from 1 the probability ratio may go before the objective clips it (ε)."""
+    final_clip: Positive | None = None
+    """What `clip` moves to, linearly over the run. None keeps it constant."""
+    ratio: Literal["joint", "each"] = "joint"
+    """Whether the probability ratio of the whole action is clipped, or that of each dimension and
+    branch apart, as in ML-Agents. With `each`, the objective and the entropy of the continuous
+    dimensions are means over them."""
     entropy_weight: Weight = 0.0
     """The weight of the entropy bonus in the policy's loss."""
+    final_entropy_weight: Weight | None = None
+    """What `entropy_weight` moves to, linearly over the run. None keeps it constant."""
     max_gradient_norm: Positive = 0.5
     """The global norm to which gradients are clipped."""
     hidden: Hidden = (64, 64)
@@ -98,7 +107,9 @@ class PPO(OnPolicy):
         critic_state = setup.critic_state(actor_state.actor, layers, count=1, of_actions=False)
         return PPOState(actor_state, critic_state, ReturnScale(*np.zeros(3, np.float32)))
 
-    def prepare(self, state: PPOState, rollout: Batch, envs: int) -> tuple[PPOState, Array, Array]:
+    def prepare(
+        self, state: PPOState, rollout: Batch, envs: int
+    ) -> tuple[PPOState, dict[str, Array]]:
         critic = state.critic_state.network(state.actor_state)
 
         def value_of(obs: Inputs) -> Float[Array, " rows"]:
@@ -118,22 +129,30 @@ class PPO(OnPolicy):
         ).ravel()
         scale = state.scale.after(value + advantage)
         target = (value + advantage - scale.mean) / scale.spread
-        return state._replace(scale=scale), standardized(advantage), target
+        found = {"advantage": standardized(advantage), "value_target": target}
+        if self.ratio == "each":  # The collector has kept only their sum.
+            inputs = rollout.inputs
+            inputs = inputs._replace(restarts=None) if isinstance(inputs, History) else inputs
+            policy = state.actor_state.actor(inputs, rollout.mask)
+            found["log_prob"] = policy.log_prob_of_each(rollout.action)
+        return state._replace(scale=scale), found
 
     def update(
         self, state: PPOState, batch: Batch, context: UpdateContext
     ) -> tuple[PPOState, Metrics]:
+        clip = _scheduled(self.clip, self.final_clip, context.progress)
+        bonus = _scheduled(self.entropy_weight, self.final_entropy_weight, context.progress)
+
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            policy = actor(batch.inputs, batch.mask)
-            log_ratio = jnp.minimum(policy.log_prob(batch.action) - batch.log_prob, 20)
-            ratio, entropy = jnp.exp(log_ratio), policy.entropy().mean()
-            value = -clipped_objective(ratio, batch.advantage, self.clip).mean()
-            value -= self.entropy_weight * entropy
+            log_prob, advantage, entropy = self._terms(actor(batch.inputs, batch.mask), batch)
+            log_ratio = jnp.minimum(log_prob - batch.log_prob, 20)
+            ratio = jnp.exp(log_ratio)
+            value = -clipped_objective(ratio, advantage, clip).mean() - bonus * entropy
             return value, {
                 "policy/loss": value,
                 "policy/entropy": entropy,
                 "policy/kl": jnp.mean(ratio - 1 - log_ratio),
-                "policy/clipped": jnp.mean(jnp.abs(ratio - 1) > self.clip),
+                "policy/clipped": jnp.mean(jnp.abs(ratio - 1) > clip),
             }
 
         rate = self.learning_rate * (1 - self.anneal * context.progress)
@@ -149,3 +168,15 @@ class PPO(OnPolicy):
 
     def networks(self, state: PPOState) -> Networks:
         return Networks(state.actor_state.actor)
+
+    def _terms(self, policy: Distribution, batch: Batch) -> tuple[Array, Array, Float[Array, ""]]:
+        """The log-probabilities whose ratios are clipped, their advantages, and the entropy."""
+        if self.ratio == "joint":
+            return policy.log_prob(batch.action), batch.advantage, policy.entropy().mean()
+        dimensions = max(1, batch.action.continuous.shape[1])
+        entropy = policy.gaussian_entropy() / dimensions + policy.discrete_entropy()
+        return policy.log_prob_of_each(batch.action), batch.advantage[:, None], entropy.mean()
+
+
+def _scheduled(first: float, final: float | None, progress: Float[Array, ""]) -> ArrayLike:
+    return first if final is None else first + (final - first) * progress

@@ -1,4 +1,8 @@
-"""Soft actor-critic with a learned temperature (Haarnoja et al., 2018, arXiv:1812.05905)."""
+"""Soft actor-critic with a learned temperature (Haarnoja et al., 2018, arXiv:1812.05905).
+
+Discrete choices are not sampled: their expected value and their entropy are summed exactly
+(Christodoulou, 2019, arXiv:1910.07207). Mixed actions have one temperature for each kind.
+"""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -6,13 +10,16 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from tutelage.core.batch import Batch
-from tutelage.core.fields import Positive
+from tutelage.core.batch import Batch, Inputs
+from tutelage.core.errors import InputError
+from tutelage.core.fields import Fraction, Positive
+from tutelage.maths.distributions import Distribution
 from tutelage.maths.returns import td_target
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
+from tutelage.nets.layers import Layers
 from tutelage.nets.trained import Networks
 from tutelage.parts.actor_critic import OffPolicyActorCritic, first_states
 from tutelage.parts.context import ActorState, UpdateContext
@@ -26,25 +33,42 @@ class SACState(NamedTuple):
     actor_state: ActorState
     critic_state: CriticState
     target_critics: Critics
-    log_temperature: Float[Array, ""]
+    log_temperature: Float[Array, "*kinds"]
     temperature_opt_state: Any
 
 
 @dataclass(frozen=True)
 class SAC(OffPolicyActorCritic):
-    spec: ClassVar[Spec] = Spec("off-policy", actions="bounded", envs=4)
+    spec: ClassVar[Spec] = Spec("off-policy", actions="mixed", unrolls=True, envs=4)
 
     temperature: Positive = 0.2
     """The weight that the entropy bonus starts with (α)."""
     learn_temperature: bool = True
-    """Whether the temperature is tuned to hold the policy's entropy at `target_entropy`."""
+    """Whether the temperature is tuned to hold the policy's entropy at its target."""
     target_entropy: float | None = None
-    """The entropy that a learned temperature aims for. None takes minus the number of the action's
-    dimensions."""
+    """The entropy of continuous actions that a learned temperature aims for. None takes minus the
+    number of their dimensions."""
+    discrete_entropy: Fraction = 0.2
+    """The entropy of discrete choices that it aims for, as a share of the highest that their masks
+    allow."""
 
     def init(self, setup: Setup) -> SACState:
-        actor_state, critic_state = first_states(self, setup, squashed=True)
-        log_alpha: Any = np.array(np.log(self.temperature), np.float32)
+        blueprint, codec = setup.blueprint, setup.blueprint.actions
+        if blueprint.form.is_recurrent and self.n_steps > 1:
+            raise InputError(
+                "SAC trains a recurrent policy on single steps. Set learner.n_steps=1."
+            )
+        if codec.branches or blueprint.form.is_recurrent:
+            layers = Layers(self.hidden, self.activation, self.layer_norm)
+            actor_state = setup.actor_state(layers, squashed=codec.dimensions > 0)
+            critics = blueprint.soft_critics(
+                actor_state.actor, self.critic_layers, self.critics, setup.rng
+            )
+            critic_state = CriticState.init(critics, blueprint.shares_trunk)
+        else:
+            actor_state, critic_state = first_states(self, setup, squashed=True)
+        kinds = (2,) if codec.dimensions and codec.branches else ()
+        log_alpha: Any = np.full(kinds, np.log(self.temperature), np.float32)
         targets = critic_state.network(actor_state)
         return SACState(actor_state, critic_state, targets, log_alpha, Adam.init(log_alpha))
 
@@ -52,44 +76,80 @@ class SAC(OffPolicyActorCritic):
         self, state: SACState, batch: Batch, context: UpdateContext
     ) -> tuple[SACState, Metrics]:
         next_key, pair_key, action_key = jax.random.split(context.key, 3)
-        alpha = jnp.exp(state.log_temperature)
+        alpha = jnp.exp(state.log_temperature).reshape(1, -1)
 
         # The soft value of the next state: Q̄(s′, a′) − α log π(a′|s′).
-        next_action, next_log_prob = state.actor_state.actor(batch.next_inputs).sample(next_key)
-        next_q = minimum_q(
-            state.target_critics(batch.next_inputs, next_action.continuous), pair_key
-        )
-        next_value = next_q - alpha * next_log_prob
+        actor, targets = state.actor_state.actor, state.target_critics
+        then = actor(_next_inputs(actor, batch), batch.next_mask)
+        values, entropy = _tried(then, targets, _next_inputs(targets, batch), next_key)
+        next_value = minimum_q(values, pair_key) + jnp.sum(alpha * entropy, axis=1)
         target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
+        taken = jax.nn.one_hot(batch.action.discrete, then.logits.shape[-1])
         adam, critic_adam = self.optimizers(context)
         critic_state, actor_state, metrics = state.critic_state.update(
-            critic_adam, regression(batch, batch.action.continuous, target), state.actor_state
+            critic_adam,
+            regression(batch, batch.action.continuous, target, taken),
+            state.actor_state,
         )
         critics = critic_state.network(actor_state)
 
         def actor_loss(actor: Actor) -> tuple[Array, Metrics]:
-            action, log_prob = actor(batch.inputs).sample(action_key)
-            values = critics(batch.inputs, action.continuous)
+            policy = actor(batch.inputs, batch.mask)
+            values, entropy = _tried(policy, critics, batch.inputs, action_key)
             q = values.min(axis=0) if self.critics <= 2 else values.mean(axis=0)
-            value = jnp.mean(alpha * log_prob - q)
-            return value, {"policy/loss": value, "policy/entropy": -log_prob.mean()}
+            value = -batch.mean(jnp.sum(alpha * entropy, axis=1) + q)
+            entropies = jax.vmap(batch.mean, 1)(entropy)
+            excess = entropies - self._wanted(policy, batch)
+            return value, {
+                "policy/loss": value,
+                "policy/entropy": entropies.sum(),
+                "excess": excess,
+            }
 
         actor_state, more = context.update_actor(adam, actor_loss, actor_state, batch)
 
         # α rises while the entropy is below its target, and falls while it is above.
-        dimensions = batch.action.continuous.shape[1]
-        wanted = -dimensions if self.target_entropy is None else self.target_entropy
-        excess = self.learn_temperature * (more["policy/entropy"] - wanted)
+        excess = self.learn_temperature * more.pop("excess").reshape(state.log_temperature.shape)
         log_alpha, opt_state, _ = adam.gradient_step(
-            lambda log_alpha: (log_alpha * excess, {}),
+            lambda log_alpha: (jnp.sum(log_alpha * excess), {}),
             state.log_temperature,
             state.temperature_opt_state,
         )
 
-        critics = critic_state.network(actor_state)
-        targets = polyak_update(state.target_critics, critics, self.target_rate)
-        state = SACState(actor_state, critic_state, targets, log_alpha, opt_state)
-        return state, metrics | more | {"policy/temperature": alpha}
+        targets = polyak_update(targets, critic_state.network(actor_state), self.target_rate)
+        more |= zip(("policy/temperature", "policy/discrete_temperature"), alpha[0], strict=False)
+        return SACState(actor_state, critic_state, targets, log_alpha, opt_state), metrics | more
 
     def networks(self, state: SACState) -> Networks:
-        return Networks(state.actor_state.actor, state.critic_state.network(state.actor_state))
+        """Only critics of the usual form are kept with the policy."""
+        actor = state.actor_state.actor
+        usual = not actor.branches and actor.memory is None
+        return Networks(actor, state.critic_state.network(state.actor_state) if usual else None)
+
+    def _wanted(self, policy: Distribution, batch: Batch) -> Float[Array, " kinds"]:
+        dimensions = batch.action.continuous.shape[1]
+        continuous = -dimensions if self.target_entropy is None else self.target_entropy
+        discrete = self.discrete_entropy * batch.mean(policy.uniform_entropy())
+        return _of_each_kind(policy, jnp.float32(continuous), discrete)
+
+
+def _tried(
+    policy: Distribution, critics: Critics, inputs: Inputs, key: PRNGKeyArray
+) -> tuple[Float[Array, "critics rows"], Float[Array, "rows kinds"]]:
+    """What the policy's actions are worth, and their entropy."""
+    action, log_prob = policy.sample(key)
+    values = critics.expected(inputs, action.continuous, jnp.exp(policy.log_probs))
+    continuous = policy.discrete_log_prob(action.discrete) - log_prob
+    return values, _of_each_kind(policy, continuous, policy.discrete_entropy())
+
+
+def _of_each_kind(policy: Distribution, continuous: Array, discrete: Array) -> Array:
+    kinds = [continuous] * bool(policy.location.size) + [discrete] * bool(policy.logits.size)
+    return jnp.stack(kinds, axis=-1)
+
+
+def _next_inputs(network: Actor | Critics, batch: Batch) -> Inputs:
+    """A recurrent network goes on from its own state after each step."""
+    if network.memory is None:
+        return batch.next_inputs
+    return batch.next_inputs._replace(memory=network.remember(batch.inputs))

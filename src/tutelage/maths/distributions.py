@@ -97,6 +97,12 @@ class Distribution(eqx.Module):
     def log_prob(self, action: Action) -> Float[Array, " rows"]:
         return self.continuous_log_prob(action.continuous) + self.discrete_log_prob(action.discrete)
 
+    def log_prob_of_each(self, action: Action) -> Float[Array, "rows parts"]:
+        """Of every continuous dimension and every branch, for noise that is not squashed."""
+        noise = (action.continuous - self.centre) * jnp.exp(-self.log_std)
+        continuous = gaussian_log_prob(noise[..., None], self.log_std[..., None])
+        return jnp.concatenate([continuous, chosen(self.log_probs, action.discrete)], axis=1)
+
     def continuous_log_prob(self, value: Float[Array, "rows dims"]) -> Float[Array, " rows"]:
         precision = jnp.exp(-self.log_std)
         if not self.squashed:
@@ -111,5 +117,14 @@ class Distribution(eqx.Module):
 
     def entropy(self) -> Float[Array, " rows"]:
         """Of the distribution before any squashing."""
-        gaussian = jnp.sum(self.log_std + 0.5 + _LOG_ROOT_TAU, axis=-1)
-        return gaussian - jnp.sum(jnp.exp(self.log_probs) * self.log_probs, axis=(-2, -1))
+        return self.gaussian_entropy() + self.discrete_entropy()
+
+    def gaussian_entropy(self) -> Float[Array, " rows"]:
+        return jnp.sum(self.log_std + 0.5 + _LOG_ROOT_TAU, axis=-1)
+
+    def discrete_entropy(self) -> Float[Array, " rows"]:
+        return -jnp.sum(jnp.exp(self.log_probs) * self.log_probs, axis=(-2, -1))
+
+    def uniform_entropy(self) -> Float[Array, " rows"]:
+        """The highest that the discrete entropy can be, among the choices that are allowed."""
+        return jnp.log(jnp.sum(self.logits > FORBIDDEN / 2, axis=-1)).sum(axis=-1)

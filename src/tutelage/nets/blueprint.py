@@ -14,6 +14,7 @@ from tutelage.nets.actor import Actor
 from tutelage.nets.chunk_flow import FlowSize
 from tutelage.nets.critics import Critics
 from tutelage.nets.layers import Layers
+from tutelage.nets.memory import Memory
 from tutelage.nets.step import PolicyStep
 from tutelage.nets.trunk import StandardTrunk, Trunk, UserTrunk
 
@@ -65,6 +66,19 @@ class Blueprint:
         trunk = actor.trunk if self.shares_trunk else self._trunk(rng)
         more = (self.form.reach + of_actions) * self.step.action_width + self.form.state_size
         return Critics(trunk, more, layers, count, rng)
+
+    def soft_critics(
+        self, actor: Actor, layers: Layers, count: int, rng: np.random.Generator
+    ) -> Critics:
+        """They take the continuous part of an action, and have an output for every choice. Beside a
+        recurrent actor they have a memory of their own (Ni et al., 2022, arXiv:2110.05038)."""
+        form, branches, action = self.form, self.actions.branches, self.step.action_width
+        trunk = actor.trunk if self.shares_trunk else self._trunk(rng)
+        seen = trunk.width + form.actions_seen * action
+        memory = Memory(seen, form, rng) if form.is_recurrent else None
+        more = form.reach * action + self.actions.dimensions + form.memory_size * form.is_recurrent
+        outputs = len(branches) * max(branches, default=0) or 1
+        return Critics(trunk, more, layers, count, rng, outputs=outputs, memory=memory)
 
     @property
     def shares_trunk(self) -> bool:

@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from tutelage.core.batch import Action, History, Inputs
 from tutelage.nets.layers import MLP, Dense, Layers
+from tutelage.nets.memory import Memory
 from tutelage.nets.trunk import Trunk, encode
 
 Ensemble: TypeAlias = Annotated[int, Meta(ge=1, le=64)]
@@ -18,12 +19,13 @@ Ensemble: TypeAlias = Annotated[int, Meta(ge=1, le=64)]
 
 class Critics(eqx.Module):
     """An ensemble on one trunk. Past actions, the actor's recurrent state and the action to be
-    valued join the trunk's features."""
+    valued join the trunk's features. Critics with a `memory` carry a state of their own instead."""
 
     trunk: Trunk | None
     """None while critics in training share the actor's, and in those that are given features."""
     bodies: tuple[MLP, ...]
     heads: tuple[Dense, ...]
+    memory: Memory | None
 
     def __init__(
         self,
@@ -33,11 +35,14 @@ class Critics(eqx.Module):
         count: int,
         rng: np.random.Generator,
         gain: float = 0.3,
+        outputs: int = 1,
+        memory: Memory | None = None,
     ):
         """`more` is how many numbers join the trunk's features. `gain` is that of the heads."""
+        self.memory = memory
         self.trunk, width = trunk, more + (0 if trunk is None else trunk.width)
         self.bodies = tuple(MLP(width, layers, rng) for _ in range(count))
-        self.heads = tuple(Dense(body.width, 1, rng, gain) for body in self.bodies)
+        self.heads = tuple(Dense(body.width, outputs, rng, gain) for body in self.bodies)
 
     def __call__(
         self, obs: Inputs, action: Float[Array, "rows dims"] | None = None, first: int | None = None
@@ -45,12 +50,38 @@ class Critics(eqx.Module):
         """The values of all critics, or of the `first` few."""
         return self.judge(self.features(obs), action, first)
 
+    def expected(
+        self,
+        obs: Inputs,
+        continuous: Float[Array, "rows dims"] | None,
+        chances: Float[Array, "rows branches widest"] | None,
+    ) -> Float[Array, "critics rows"]:
+        """For critics with an output for every choice: the value if choices are made by these
+        chances. An action's value is the mean of its choices' outputs (Tavakoli et al., 2018)."""
+        if chances is None or not chances.size:
+            return self(obs, continuous)
+        assert continuous is not None
+        x, weights = jnp.hstack([self.features(obs), continuous]), chances.reshape(len(chances), -1)
+        pairs = zip(self.bodies, self.heads, strict=True)
+        sums = [jnp.sum(head(body(x)) * weights, axis=1) for body, head in pairs]
+        return jnp.stack(sums) / chances.shape[1]
+
+    def remember(self, obs: History) -> Float[Array, "rows state"]:
+        """Their own recurrent state after each row."""
+        assert self.trunk is not None and self.memory is not None
+        return self.memory(encode(self.trunk, obs), obs.memory, obs.restarts)
+
     def features(self, obs: Inputs) -> Float[Array, "rows width"]:
         assert self.trunk is not None
         features = encode(self.trunk, obs)
         if not isinstance(obs, History):
             return features
-        memory = None if obs.memory is None else jnp.tanh(obs.memory)  # An LSTM's has no bound.
+        if self.memory is not None:
+            memory: Array | None = self.memory.output(
+                self.memory(features, obs.memory, obs.restarts)
+            )
+        else:
+            memory = None if obs.memory is None else jnp.tanh(obs.memory)  # An LSTM's has no bound.
         return jnp.hstack([x for x in (features, obs.older_actions, memory) if x is not None])
 
     def with_trunk(self, trunk: Trunk | None) -> "Critics":

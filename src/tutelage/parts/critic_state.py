@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tutelage.core.batch import Batch
-from tutelage.maths.losses import squared_error
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.parts.context import ActorState
@@ -44,13 +43,17 @@ class CriticState(NamedTuple):
 
 
 def regression(
-    batch: Batch, action: Float[Array, "rows dims"] | None, target: Float[Array, " rows"]
+    batch: Batch,
+    action: Float[Array, "rows dims"] | None,
+    target: Float[Array, " rows"],
+    choices: Float[Array, "rows branches widest"] | None = None,
 ) -> Callable[[Critics], tuple[Array, Metrics]]:
-    """The usual loss of critics: each one's squared error from a fixed target."""
+    """The usual loss of critics: each one's squared error from a fixed target. `choices` are
+    one-hot, for critics with an output for each."""
 
     def loss(critics: Critics) -> tuple[Array, Metrics]:
-        values = critics(batch.inputs, action)
-        error = jax.vmap(squared_error, (0, None))(values, target).mean()
+        values = critics.expected(batch.inputs, action, choices)
+        error = jax.vmap(batch.mean)((values - target[None]) ** 2).mean()
         return error, {"critic/loss": error, "critic/value_mean": values.mean()}
 
     return loss

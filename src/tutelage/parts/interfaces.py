@@ -59,6 +59,12 @@ class OnPolicy:
 
     rollout_steps: Count = 128
     """A rollout has this many steps for each environment or agent."""
+    rollout_size: Count | None = None
+    """How many steps a rollout has in all, from however many environments, agents and workers. It
+    takes the place of `rollout_steps`."""
+    time_horizon: Count | None = None
+    """After how many steps of an episode a return is cut, and the rest of it estimated. None cuts
+    only at the end of a rollout."""
     epochs: Size = 1
     """How many passes the learner makes over each rollout."""
     batch_size: Size = 256
@@ -66,9 +72,9 @@ class OnPolicy:
     discount: Fraction = 0.99
     """The factor by which a reward is discounted for each step that it lies ahead (γ)."""
 
-    def prepare(self, state: Any, rollout: Batch, envs: int) -> tuple[Any, Array, Array | None]:
-        """The new state, and each row's advantage and value target. Rows are in order of time,
-        and within one time in order of environment."""
+    def prepare(self, state: Any, rollout: Batch, envs: int) -> tuple[Any, dict[str, Any]]:
+        """The new state, and the columns that the updates need, such as `advantage`. Rows are in
+        order of time, and within one time in order of environment."""
         raise NotImplementedError
 
 

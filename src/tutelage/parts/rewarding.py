@@ -35,7 +35,7 @@ class RewardSetup(NamedTuple):
     blueprint: Blueprint
     rng: np.random.Generator
     demos: Batch | None
-    """None where the state will be filled from an earlier run's."""
+    """None if it reads none, and where the state will be filled from an earlier run's."""
     ending_rate: float
     """The share of the demonstrated steps that terminate, before any thinning."""
 
@@ -64,7 +64,8 @@ class LearnedReward(Protocol[State]):
     """Any other Reward is a function from a Batch to one number a row."""
 
     @property
-    def needs(self) -> frozenset[Need]: ...
+    def needs(self) -> frozenset[Need] | None:
+        """The columns that it reads of demonstrations. None if it reads none at all."""
 
     def settled(self, given: RewardConditions) -> Self:
         """With a value for every setting, or a refusal."""
@@ -91,11 +92,12 @@ class Term:
     part: Any
     weight: float
     demos: str | None
-    """The name of its table of demonstrations; None if it does not learn."""
+    """The name of its table of demonstrations, if it learns from any."""
+    learns: bool = False
 
     def score(self, state: Any, batch: Batch, context: RewardContext) -> Float[Array, " rows"]:
         if isinstance(self.part, LearnedReward):
-            score = self.part.saved_score if self.demos is None else self.part.score
+            score = self.part.score if self.learns else self.part.saved_score
             return score(state, batch, context)
         return self.called(batch)
 
@@ -134,7 +136,7 @@ class Rewards:
     ) -> tuple[dict[str, Any], Metrics]:
         states, metrics = dict(states), dict[str, Any]()
         for term, context in self._contexts(inputs):
-            if term.demos is not None:
+            if term.learns:
                 applied = _as_applied(batch, inputs.actor)
                 states[term.name], more = term.part.update(states[term.name], applied, context)
                 metrics |= {f"{term.name}/{name}": value for name, value in more.items()}

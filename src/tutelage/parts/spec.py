@@ -20,8 +20,9 @@ class Spec:
     regime: Regime
     columns: frozenset[Need] = frozenset()
     """What it reads of a dataset, beyond observations, actions and masks."""
-    actions: Literal["any", "discrete", "bounded", "discrete or bounded"] = "any"
-    """The action spaces that it takes. Bounded ones are continuous."""
+    actions: Literal["any", "discrete", "bounded", "discrete or bounded", "mixed"] = "any"
+    """The action spaces that it takes. Bounded ones are continuous, and mixed ones may have both
+    bounded dimensions and discrete branches."""
     unrolls: bool = False
     """Whether it can train a recurrent policy on sequences."""
     plans: bool = False
@@ -53,7 +54,7 @@ class Spec:
         """`masks` names where action masks come from, if there are any."""
         self._check_actions(name, codec)
         if form.is_recurrent and not self.unrolls:
-            other = "bc" if not self.is_online else "ppo"
+            other = "bc" if not self.is_online else "ppo or sac"
             raise InputError(
                 f"{name} cannot unroll a recurrent policy (policy.memory={form.memory}). Use "
                 f"--algo {other}, or give {name} a policy.window and policy.past_actions instead."
@@ -89,8 +90,8 @@ class Spec:
             raise InputError(
                 f"{name} takes discrete actions only, and these are {shown}. Use --algo {others}."
             )
-        who = name if self.actions == "bounded" else f"Unless all actions are discrete, {name}"
-        if codec.branches:
+        who = f"Unless all actions are discrete, {name}" if "discrete" in self.actions else name
+        if codec.branches and self.actions != "mixed":
             discrete = "" if codec.dimensions else "dqn or " if self.is_online else "cql or "
             raise InputError(
                 f"{who} takes continuous actions only, and these are {shown}. "

@@ -179,7 +179,9 @@ class Updater:
             state, rows = self.state.around(leaves), table.drawn(indices.rows[i])
             batch = table.sample(rows if rows.ndim == 1 else rows[0], key)
             around = self.reward_inputs(state, source, key)
-            rewards, metrics = self.rewards.update(state.rewards, batch, around)
+            # Sequences from replay are padded with their last steps, which would mislead a Reward.
+            steps_alone = batch if batch.counts is None else table.rows(rows[0])
+            rewards, metrics = self.rewards.update(state.rewards, steps_alone, around)
             if self.learner.spec.regime == "off-policy":  # A rollout is relabelled before it comes.
                 batch = batch if len(rows) == 1 else table.rows(rows.ravel())
                 batch, reward_metrics = self.rewards.relabel(rewards, batch, around)

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tutelage.config.settings import DataSettings, SourceSettings, combine, entries_in, to_settings
+from tutelage.config.combining import combine, entries_in, to_settings
+from tutelage.config.settings import DataSettings, SourceSettings
 from tutelage.core.errors import InputError, TutelageError
 from tutelage.data.dataset import Dataset, join
 from tutelage.data.sources import Context, is_path, open_files, read_source
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import Stepper
+from tutelage.envs.unity.settings import is_game
 from tutelage.nets.trained import Trained
 from tutelage.reporting.runs import Run
 from tutelage.store.checkpoints import Checkpoint
@@ -54,7 +56,7 @@ class RunInputs:
         if given.get("id", stored.get("id")) != stored.get("id"):
             stored = {}
         used = combine({"env": stored}, {"env": given})
-        if (env := to_settings(used).env).id is None:
+        if (env := to_settings(used).env).id is None or is_game(env.id):  # A page starts no game.
             return None
         StoredConfig(run.path, self.trust).check(used, self.given, ("code", "file", "text"))
         return env

@@ -11,7 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tutelage.config.settings import CONFIG, read_config
+from tutelage.config.combining import read_config
+from tutelage.config.settings import CONFIG
 from tutelage.config.text import read_yaml
 from tutelage.core.errors import InputError
 from tutelage.core.words import some_of

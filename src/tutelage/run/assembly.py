@@ -72,8 +72,9 @@ class Assembly:
         watches = health.watches(self.settings, self._learner, None if own is None else own.dataset)
         tuning = Tuning.of(resources.evaluator, self.settings, self._blueprint.form)
         self.stage = Stage(
-            self.settings, place, driver, evaluations, self.datasets, experience, watches, tuning
-        )
+            self.settings, place, driver, evaluations, self.datasets, experience, watches, tuning,
+            resources.curriculum,
+        )  # fmt: skip
 
     def handover(self) -> Handover:
         """Labels are not the actions taken, so they stay out of the next stage's replay."""

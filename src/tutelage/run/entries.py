@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tutelage.buffers.demonstrations import OWN
-from tutelage.config.settings import DataSettings, combine
+from tutelage.config.combining import combine
+from tutelage.config.settings import DataSettings
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, suggest
 from tutelage.data.dataset import ActionUnits

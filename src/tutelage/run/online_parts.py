@@ -17,7 +17,7 @@ from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.parts.updater import Updater
 from tutelage.run import plan
-from tutelage.run.online_settings import Online
+from tutelage.run.online_settings import Online, active_slots
 from tutelage.run.resources import Resources
 from tutelage.store.experience import Experience
 from tutelage.system.display import Display
@@ -77,7 +77,8 @@ def assemble(
     if guarding and guarding.by == "likeness":
         demos = datasets[OWN]
         likeness = Likeness(blueprint.observations, demos.host.obs, demos.recordings.ending_rate)
-    guard = Guard(guarding, updater, statistics, envs, steps, likeness) if guarding else None
+    active = active_slots(settings, env, copies)
+    guard = Guard(guarding, updater, statistics, active, steps, likeness) if guarding else None
     expert = Expert(asking, env, each, blueprint.actions, settings.trunk.name) if asking else None
     random_steps = learner.warmup_steps if off_policy and origins.from_scratch else 0
     collecting = CollectorSettings(
@@ -86,7 +87,7 @@ def assemble(
     collector = resources.collector(copies, behaviour, collecting)
     experience = Experience(env, each, origins.env_steps) if settings.record else None
     tether = Tether(tethering, steps) if tethering else None
-    episodes = EpisodeStatistics(collector, guard, tether, experience, steps)
+    episodes = EpisodeStatistics(collector, guard, tether, experience, steps, resources.curriculum)
     running = settings.statistics == "running"
     driver = OnlineDriver(
         updater, blueprint, statistics, datasets, settings.seed,

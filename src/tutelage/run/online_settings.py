@@ -13,6 +13,7 @@ from tutelage.collect.tether import TetherSettings
 from tutelage.config.settings import Settings
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError
+from tutelage.envs.stepper import Stepper
 from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.interfaces import Explorer
 from tutelage.run import plan
@@ -41,6 +42,8 @@ def resolve(
     assert env is not None
     usual = math.ceil(learner.spec.envs / env.agents)
     envs = env.count if env.is_vector else settings.envs or usual
+    if env.game is not None:
+        envs = settings.envs or 1 if settings.workers else env.game.copies
     explorer, explore = plan.make_explorer(settings, learner)
     if learner.spec.picks:
         _check_picking(settings, learner, explore["name"])
@@ -53,10 +56,25 @@ def resolve(
         }
         settled["learner"] = settings.learner | sizes
         learner = dataclasses.replace(learner, **sizes)
+    elif env.game is not None and learner.rollout_size is None:  # Many of its slots are vacant.
+        agents = max(learner.spec.envs, active_slots(settings, env, envs))
+        settled["learner"] = settings.learner | {"rollout_size": learner.rollout_steps * agents}
+        learner = dataclasses.replace(learner, rollout_size=learner.rollout_steps * agents)
     helpers = _guarding(settings, datasets, from_scratch), _tethering(settings), _asking(settings)
+    if helpers[0] is not None and resources.curriculum is not None:
+        raise InputError(
+            "A guard compares returns, and each lesson of a curriculum has other ones. Set "
+            "guard.episodes=0, or give the parameters fixed values."
+        )
     for name, helper in zip(("guard", "tether", "expert"), helpers, strict=True):
         settled |= {} if helper is None else {name: vars(helper)}
     return Online(dataclasses.replace(settings, **settled), learner, explorer, *helpers)
+
+
+def active_slots(settings: Settings, env: Stepper, copies: int) -> int:
+    """How many environments or agents collect at once, on all workers."""
+    each = env.agents if env.game is None else math.ceil(env.game.agents / env.game.copies)
+    return each * copies * max(1, settings.workers)
 
 
 def _check_picking(settings: Settings, learner: Any, explorer: Any) -> None:

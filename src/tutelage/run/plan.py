@@ -12,6 +12,7 @@ from tutelage.core.form import Form
 from tutelage.core.words import mid_sentence
 from tutelage.data.dataset import Dataset
 from tutelage.data.table import all_rewards
+from tutelage.envs.unity.settings import is_game
 from tutelage.maths.reward_units import offset_of
 from tutelage.maths.statistics import typical_size
 from tutelage.nets.actor import Actor
@@ -184,8 +185,9 @@ def with_schedule(settings: Settings, steps: int, spec: Spec) -> Settings:
             asked = "--stop-at-return" if target is not None else "Evaluation"
             raise InputError(f"{asked} needs an environment. Pass --env.")
     elif every is None:
-        improves = spec.regime != "cloning" or target is not None
-        every = max(1, steps // EVALUATIONS) if improves else steps
+        # In a game an evaluation cuts the training episodes, which might then never reach an end.
+        improves = spec.regime != "cloning" and not (spec.is_online and is_game(settings.env.id))
+        every = max(1, steps // EVALUATIONS) if improves or target is not None else steps
     elif every == 0 and target is not None:
         raise InputError("--stop-at-return needs evaluations. Set evaluation.every above 0.")
     keep_every = settings.keep_every

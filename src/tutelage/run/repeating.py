@@ -7,7 +7,7 @@ On a CPU, mapping one compiled loop over the seeds gains little, and it would ti
 import dataclasses
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,23 +23,7 @@ from tutelage.run.resources import ClusterFactory
 from tutelage.run.result import Run
 from tutelage.store.folder import RUN
 from tutelage.system import files, outputs, stopping
-from tutelage.system.display import Display
-
-
-class _Aside(Display):
-    """Of a run in a thread, which no signal reaches. It stops between slices, as Ctrl-C does."""
-
-    def __init__(self, shared: Display, halted: threading.Event) -> None:
-        super().__init__(quiet=True)
-        self._shared, self._halted = shared, halted
-
-    def warn(self, text: str) -> None:
-        self.warnings += [] if text in self.warnings else [text]
-        self._shared.warn(text)
-
-    def advance(self, done: int, metrics: Mapping[str, float]) -> None:
-        if self._halted.is_set():
-            raise KeyboardInterrupt
+from tutelage.system.display import Aside, Display
 
 
 def repeat(
@@ -73,7 +57,7 @@ def _in_threads(
     halted = threading.Event()
 
     def train(one: Settings) -> Run:
-        run = session.start(one, force, _Aside(display, halted), None, make_cluster)
+        run = session.start(one, force, Aside(display, halted), None, make_cluster)
         display.note(str(run))
         return run
 

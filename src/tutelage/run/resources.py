@@ -10,14 +10,22 @@ from tutelage.buffers.recordings import Recordings
 from tutelage.collect.behaviour import BehaviourPolicy
 from tutelage.collect.compiled import CompiledCollector
 from tutelage.collect.local import Collector, CollectorSettings, LocalCollector
-from tutelage.config.settings import CONFIG, DataSettings, Settings, as_config
+from tutelage.config.combining import as_config
+from tutelage.config.settings import CONFIG, DataSettings, Settings
 from tutelage.config.text import read_yaml
 from tutelage.core.errors import InputError
+from tutelage.envs.make import EnvSettings
 from tutelage.envs.normalizers import OBSERVATION, kept_for, left_out
 from tutelage.envs.notices import Notices
 from tutelage.envs.rules import rules_of
 from tutelage.envs.stepper import ONE_COPY, Stepper, no_further_copy
+from tutelage.envs.unity.backend import Game
+from tutelage.envs.unity.parameters import Curriculum
+from tutelage.envs.unity.scene import Scene
+from tutelage.envs.unity.settings import is_game
 from tutelage.judge.workers import Judge, Workers, local_judges
+from tutelage.run.games import stored
+from tutelage.store.checkpoints import Checkpoint
 from tutelage.system import files
 from tutelage.system.display import Display
 from tutelage.system.ray_on_demand import ray_on_demand
@@ -30,7 +38,12 @@ class Cluster(Protocol):
     used: bool
 
     def collector(
-        self, envs: int, behaviour: BehaviourPolicy, collecting: CollectorSettings, notices: Notices
+        self,
+        settings: EnvSettings,
+        envs: int,
+        behaviour: BehaviourPolicy,
+        collecting: CollectorSettings,
+        notices: Notices,
     ) -> Collector: ...
 
     def judges(self, count: int, copies: int) -> list[Judge]: ...
@@ -42,20 +55,35 @@ class Cluster(Protocol):
 ClusterFactory: TypeAlias = Callable[[Settings, Display, ExitStack], Cluster | None]
 
 
+def game_copies(settings: Settings) -> int:
+    """In the run's own process. Beside workers, one copy gives the spaces and evaluates."""
+    return 1 if settings.workers else settings.envs or 1
+
+
 class Resources:
-    """Environments and workers are closed with `stack`."""
+    """Environments and workers are closed with `stack`. In a game, training and evaluation take
+    turns in the same copies, which are those of the `scene` if one is given."""
 
     def __init__(
-        self, settings: Settings, display: Display, stack: ExitStack, make_cluster: ClusterFactory
+        self,
+        settings: Settings,
+        display: Display,
+        stack: ExitStack,
+        make_cluster: ClusterFactory,
+        scene: Scene | None = None,
+        resumed: Checkpoint | None = None,
     ):
         self._settings, self.display, self._stack = settings, display, stack
         self.cluster = make_cluster(settings, display, stack)
         stack.enter_context(ray_on_demand())
         self._training: Stepper | None = None
         self._notices = Notices(display.warn, display.note)
-        has_env = settings.env.id is not None
+        self._env = stored.as_reached(settings.env, settings.seed, resumed)
         self.eval_env: Stepper | None = None
-        if has_env:
+        if is_game(settings.env.id):
+            game = Stepper(self._env, game_copies(settings), notices=self._notices, scene=scene)
+            self.eval_env = stack.enter_context(game)
+        elif settings.env.id is not None:
             self.eval_env = self._stepper(settings.evaluation.copies, evaluating=True)
         if left_out(OBSERVATION, settings.env.name) in self._notices.warnings:
             self._check_init_takes_raw_observations()
@@ -71,6 +99,15 @@ class Resources:
                 "may expect what NormalizeObservation gives. Set env.keep_normalizers=observation "
                 "if it was trained behind that wrapper, and otherwise take the wrapper out."
             )
+
+    @property
+    def game(self) -> Game | None:
+        return None if self.eval_env is None else self.eval_env.game
+
+    @property
+    def curriculum(self) -> Curriculum | None:
+        """A game's, if any parameter has several lessons."""
+        return self.game.curriculum if self.game and self.game.curriculum.lessons else None
 
     @cached_property
     def recordings(self) -> Recordings | None:
@@ -106,10 +143,14 @@ class Resources:
     ) -> Collector:
         """For an online stage, with `envs` copies. Those of the stage before are closed."""
         assert self.eval_env is not None
+        env, game = self._env, self.eval_env.game
         if self.cluster is not None and self._settings.workers:
             if not self._evaluates_here:
                 self.eval_env.close()
-            return self.cluster.collector(envs, behaviour, collecting, self._notices)
+            env = env.for_game(behavior=game.behavior.name, agents=game.room) if game else env
+            return self.cluster.collector(env, envs, behaviour, collecting, self._notices)
+        if game is not None:
+            return LocalCollector(self.eval_env, behaviour, collecting)
         if self._training is None or self._training.count != behaviour.envs:
             self._training = self._to_train_in(envs, self.eval_env)
         if self._training.is_compiled and not (

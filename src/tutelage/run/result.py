@@ -41,6 +41,10 @@ class Run:
     """How the last policy compares with the clone that the run started from."""
     advice: str | None = None
     """What to try, if that shows no gain."""
+    behavior: str | None = None
+    """Which of a game's behaviours it trained."""
+    model: Path | None = None
+    """The last policy as Unity loads it, if it had a game."""
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -59,6 +63,8 @@ class Run:
             chosen = {key: self.metrics.get(f"tuning/{key}") for key in ("execute", "noise")}
             rows["Chosen by trial"] = ", ".join(f"policy.{k}={v:g}" for k, v in chosen.items())
         rows["Saved in"] = str(self.path)
+        if self.model is not None:
+            rows["Model for Unity"] = str(self.model)
         heading = f"Made {self.updates:,} updates{collected} in {self.seconds:.1f} s"
         lines = [f"  {name:<24}{text}" for name, text in rows.items()]
         heading += f"{_REASONS[self.stopped]}."

@@ -7,19 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from tutelage.buffers.demonstrations import OWN
+from tutelage.config.combining import combine, entries_in, stages_in, to_settings
 from tutelage.config.references import Reference
-from tutelage.config.settings import (
-    OF_ENTRIES,
-    Settings,
-    combine,
-    entries_in,
-    stages_in,
-    to_settings,
-)
+from tutelage.config.settings import OF_ENTRIES, Settings
 from tutelage.config.text import is_unnamed, leaves
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, TutelageError
 from tutelage.data.formats.detect import find_files
+from tutelage.envs.unity.scene import Scene
 from tutelage.judge.improvement import Improvement
 from tutelage.run import plan, presets, rewards
 from tutelage.run.resources import ClusterFactory, Resources
@@ -40,7 +35,7 @@ FIXED = (
     "learner.width", "learner.blocks", "learner.proposals", "learner.spread",
     "learner.reward_scale", "learner.reward_offset",
     "explore.name", "trunk.options", "trunk.shared", "trunk.frozen", "policy",
-    "guard.episodes", "guard.by", "guard.careful", "success_bonus",
+    "guard.episodes", "guard.by", "guard.careful", "success_bonus", "env.game.behavior",
 )  # fmt: skip
 """Settings that a run cannot change once it has begun."""
 
@@ -53,6 +48,7 @@ def resume(
     make_cluster: ClusterFactory,
     trust: bool = False,
     vouched: Mapping[str, Any] | None = None,
+    scene: Scene | None = None,
 ) -> Run:
     """What the settings `vouched` refer to counts as named by the user."""
     changes = combine(changes)
@@ -68,7 +64,7 @@ def resume(
             _go_on_as_in_format_1(config.values)
         values = combine(config.values, changes, {"out": path})
         unvouched = config.unvouched(values, combine(vouched or {}, changes))
-        resuming = _Resuming(folder, config, changes, display, make_cluster)
+        resuming = _Resuming(folder, config, changes, display, make_cluster, scene)
         outside = resuming.check_trust(unvouched, checkpoint)
         for notice in work.notices():
             display.note(notice)
@@ -80,7 +76,7 @@ def resume(
                 return finished
             resuming.check_data_as_it_was_read(checkpoint, outside)
         with ExitStack() as stack:
-            resources = Resources(settings, display, stack, make_cluster)
+            resources = Resources(settings, display, stack, make_cluster, scene, checkpoint)
             settings = settings if checkpoint else presets.expand(settings, resources)
             session = Session(settings, resources, callback, checkpoint)
             if checkpoint is not None:
@@ -97,7 +93,9 @@ class _Resuming:
         changes: Mapping[str, Any],
         display: Display,
         make_cluster: ClusterFactory,
+        scene: Scene | None,
     ) -> None:
+        self._scene = scene
         self._folder, self._config, self._changes = folder, config, changes
         self._display, self._make_cluster, self._path = display, make_cluster, config.folder
         data = dict(_data_sections(changes))
@@ -164,7 +162,9 @@ class _Resuming:
         }
         settings = to_settings(combine(self._config.values, needed, {"out": self._path}))
         with ExitStack() as stack, self._unquoted(outside):
-            resources = Resources(settings, _Mute(), stack, self._make_cluster)
+            resources = Resources(
+                settings, _Mute(), stack, self._make_cluster, self._scene, checkpoint
+            )
             self.restore(Session(settings, resources, None, checkpoint), checkpoint, compare=True)
 
     def restore(self, session: Session, checkpoint: Checkpoint, compare: bool) -> None:

@@ -11,7 +11,8 @@ import numpy as np
 from tutelage.buffers.demonstrations import Datasets
 from tutelage.buffers.recordings import Recordings
 from tutelage.collect.local import blank_rows
-from tutelage.config.settings import CONFIG, Settings, read_config
+from tutelage.config.combining import read_config
+from tutelage.config.settings import CONFIG, Settings
 from tutelage.core import fields, registry
 from tutelage.core.batch import Need
 from tutelage.core.errors import InputError
@@ -121,6 +122,11 @@ class RewardBuilder:
                 raise InputError(f"The reward '{name}' does not learn. Leave its data out.")
             return PlannedReward(Term(name, part, weight, None), entry, None, saved_in)
 
+        if part.needs is None:
+            if entry.data is not None:
+                raise InputError(f"The reward '{name}' reads no demonstrations. Leave them out.")
+            return PlannedReward(Term(name, part, weight, None, learns=True), entry, None, None)
+
         resources = self._resources
         recordings = (
             resources.recordings if entry.data is None else resources.recordings_of(entry.data)
@@ -139,7 +145,8 @@ class RewardBuilder:
                 self._recurrent,
             )
         )
-        return PlannedReward(Term(name, part, weight, entry.table), entry, recordings, None)
+        term = Term(name, part, weight, entry.table, learns=True)
+        return PlannedReward(term, entry, recordings, None)
 
 
 def _stored_settings(run: Path, name: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Starting a run, and seeing it through."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,10 +9,13 @@ from typing import Any
 
 from tutelage.config.settings import Settings
 from tutelage.core import registry
+from tutelage.core.errors import RunError
 from tutelage.data.checks.comparable import best_reward_mean, why_incomparable
 from tutelage.envs.rules import rules_of
+from tutelage.envs.unity.scene import Scene
 from tutelage.run import plan, presets, stages
 from tutelage.run.assembly import Assembly
+from tutelage.run.games import model
 from tutelage.run.improving import advice
 from tutelage.run.improving import start as improving_start
 from tutelage.run.resources import ClusterFactory, Resources
@@ -21,9 +25,9 @@ from tutelage.store import loggers
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.store.device import device, use_compile_cache
 from tutelage.store.folder import RUN, RunFolder
-from tutelage.store.layout import TENSORBOARD
+from tutelage.store.layout import GAME_MODEL, TENSORBOARD
 from tutelage.store.trust import StoredConfig
-from tutelage.system import files, outputs
+from tutelage.system import files, outputs, stopping
 from tutelage.system.display import Display
 from tutelage.system.outputs import Output
 from tutelage.system.work_folder import WorkFolder
@@ -39,6 +43,7 @@ def start(
     callback: Any,
     make_cluster: ClusterFactory,
     inputs: Sequence[Path] = (),
+    scene: Scene | None = None,
 ) -> Run:
     """`inputs` are files that have been read already, such as the configuration."""
     use_compile_cache()
@@ -54,7 +59,7 @@ def start(
 
         # With neither `out` nor `algo`, the folder has no name until the data has been read.
         claimed = None if settings.out is None and settings.algo is None else claim(settings.algo)
-        resources = Resources(settings, display, stack, make_cluster)
+        resources = Resources(settings, display, stack, make_cluster, scene)
         expanded = presets.expand(settings, resources)
         output, folder = claimed or claim(expanded.algo)
         session = Session(expanded, resources, callback, resumed=None)
@@ -91,6 +96,7 @@ class Session:
         self, settings: Settings, resources: Resources, callback: Any, resumed: Checkpoint | None
     ) -> None:
         self._resources, self._display, self._resumed = resources, resources.display, resumed
+        self._game = resources.game
         self._callbacks = [] if callback is None else [loggers.calling(callback)]
         if settings.tensorboard:
             loggers.check_tensorboard()
@@ -133,8 +139,16 @@ class Session:
             stopped = "steps" if loop.is_over else self._run(loop, stage, folder)
             reached = stage.place.after(stage.driver.updates, stage.driver.env_steps)
             if stage.place.is_last or stopped != "steps":
+                exported = self._game is not None and model.leave(
+                    loop.trained, folder, self._display
+                )
                 folder.work.complete()
-                return self._result(loop, stage, reached, stopped, folder)
+                run = self._result(loop, stage, reached, stopped, folder)
+                if self._game is not None:
+                    left = run.path / GAME_MODEL if exported else None
+                    run = dataclasses.replace(run, behavior=self._game.behavior.name, model=left)
+                self._display.note(str(run))
+                return run
             if stage.evaluations is not None and (found := stage.evaluations.latest):
                 success = f"success {found.success_text}, return " if found.successes else ""
                 self._display.note(f"After stage {stage.place.number}: {success}{found}")
@@ -172,7 +186,15 @@ class Session:
                 )
             try:
                 return loop.run(hearing)
+            except RunError as error:
+                if self._game is None:
+                    raise
+                go_on = f"To go on from there: {folder.work.resume_command}"
+                raise RunError(f"{error} {go_on}") from error.__cause__
             except KeyboardInterrupt:
+                # Trainer files often ask for more steps than anyone waits for.
+                if self._game is not None and not stopping.is_forced():
+                    model.leave(loop.trained, folder, self._display)
                 command = folder.work.resume_command
                 at = f" of stage {stage.place.number}" if stage.place.of > 1 else ""
                 self._display.note(
@@ -203,7 +225,7 @@ class Session:
                 incomparable = why_incomparable(recordings.dataset, rules_of(env).time_limit)
             returns = None if incomparable else recordings.dataset.returns
             best_reward = best_reward_mean(recordings.dataset)
-        run = Run(
+        return Run(
             path=folder.work.shown,
             updates=reached.updates,
             env_steps=reached.env_steps,
@@ -220,8 +242,6 @@ class Session:
                 loop.improvement, stage.settings, stopped, improving_start.name_of(self.stages)
             ),
         )
-        self._display.note(str(run))
-        return run
 
 
 def place_of(checkpoint: Checkpoint) -> Place:

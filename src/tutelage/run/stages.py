@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tutelage.config.settings import OF_A_STAGE, Settings, TuningSettings, combine
+from tutelage.config.combining import combine
+from tutelage.config.settings import OF_A_STAGE, Settings, TuningSettings
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, suggest
 from tutelage.maths.reward_units import RewardUnits

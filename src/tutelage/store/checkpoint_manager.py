@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tutelage.envs.unity.parameters import LESSON
 from tutelage.nets.trained import Trained
 from tutelage.store import checkpoints
 from tutelage.store.layout import CHECKPOINTS
@@ -20,7 +21,8 @@ class Snapshot(NamedTuple):
 
 class CheckpointManager:
     """The best has the highest success rate, and of equals the highest evaluated return. Without
-    evaluations it has the lowest loss. A stage before the last keeps only its latest."""
+    evaluations it has the lowest loss. A later lesson of a curriculum goes before all that. A stage
+    before the last keeps only its latest."""
 
     def __init__(self, stage: str | None, evaluated: bool) -> None:
         self._stage = stage
@@ -30,7 +32,7 @@ class CheckpointManager:
         self._best_score: float | None = None
         self._best_success: float | None = 0.0
         """None if an earlier release chose the best, and so did not count its successes."""
-        self._best_steps = 0
+        self._best_steps = self._best_lessons = 0
         self._kept: list[int] = []
         self._unsaved: dict[int, Snapshot] = {}
 
@@ -39,6 +41,7 @@ class CheckpointManager:
         if resume["criterion"] == self._criterion:
             self._best_score, self._best_steps = resume["best_score"], resume["best_steps"]
             self._best_success = resume.get("best_success")
+            self._best_lessons = resume.get("best_lessons", 0)
 
     def keep(self, snapshot: Snapshot) -> None:
         self._kept.append(snapshot.steps)
@@ -49,7 +52,8 @@ class CheckpointManager:
         success = line.get("eval/success_rate", 0.0)
         if not math.isfinite(score):
             return
-        if self._best_score is not None:
+        lessons = sum(n for key, n in snapshot.progress.items() if key.startswith(LESSON))
+        if self._best_score is not None and lessons <= self._best_lessons:
             if (success, score) < (self._best_success or 0.0, self._best_score):
                 return
             if self._best_success is None and success and self._best_steps not in self._kept:
@@ -57,7 +61,7 @@ class CheckpointManager:
         if self._best_steps not in self._kept:
             self._unsaved.pop(self._best_steps, None)
         self._best_success, self._best_score, self._best_steps = success, score, snapshot.steps
-        self._unsaved[snapshot.steps] = snapshot
+        self._best_lessons, self._unsaved[snapshot.steps] = lessons, snapshot
 
     def save(
         self,
@@ -75,6 +79,7 @@ class CheckpointManager:
             "best_steps": best_steps,
             "best_score": None if plain else self._best_score,
             "best_success": self._best_success,
+            "best_lessons": self._best_lessons,
             "criterion": self._criterion,
             "kept": self._kept,
             **resume,

@@ -19,6 +19,9 @@ PART = re.compile(r"(\.unfinished-)?until-([0-9]{9,})([-_][0-9]+)?")
 TENSORBOARD = "tensorboard"
 EVENTS = "events.out.tfevents."
 
+GAME_MODEL = "game-policy.onnx"
+"""The last policy as Unity loads it, in a run that had a game."""
+
 COPY = "given-data"
 """How the copies of Datasets that came from memory are named, so that the run can resume."""
 
@@ -26,7 +29,7 @@ COPY = "given-data"
 def entries(run: Path) -> list[Path]:
     """All that a run has written in a folder. Of a folder that is a link, only the link counts."""
     named = {CHECKPOINTS: CHECKPOINT, EXPERIENCE: PART}
-    found = [run / name for name in (CONFIG, METRICS) if os.path.lexists(run / name)]
+    found = [run / name for name in (CONFIG, METRICS, GAME_MODEL) if os.path.lexists(run / name)]
     found += [copy for copy in run.glob(f"{COPY}-*") if re.search(r"-[0-9]+$", copy.name)]
     for name in (CHECKPOINTS, EXPERIENCE, TENSORBOARD):
         if name in named:

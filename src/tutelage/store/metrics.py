@@ -36,6 +36,7 @@ METRICS: dict[str, dict[str, str]] = {
         "policy/updates": "Cloning: those behind the run's policy; fewer than made if it overfits.",
         "policy/entropy": "`pg`, `ppo`, `sac`, continuous `cql`: of the policy's distribution.",
         "policy/temperature": "`sac`: the weight of entropy (α).",
+        "policy/discrete_temperature": "`sac` with mixed actions: the same for the choices.",
         "policy/kl": "`ppo`: the divergence from the policy that collected the rollout.",
         "policy/clipped": "`ppo`: the share of steps whose ratio lies outside the clip.",
         "policy/weight_mean": "`iql`, `marwil`: the weight with which a step is cloned.",
@@ -72,6 +73,14 @@ METRICS: dict[str, dict[str, str]] = {
         "REWARD/penalty": "The gradient penalty, unweighted.",
         "REWARD/kl": "`vail`: the information that the code carries.",
         "REWARD/beta": "`vail`: the multiplier that holds it to `kl_target`.",
+        "REWARD/error": "`curiosity`, `rnd`: the error of prediction. The reward is this less its "
+        "mean, so `reward_mean` is 0.",
+        "REWARD/inverse_loss": "`curiosity`: the error in telling the action from what it did.",
+    },
+    "Games": {
+        "game/KEY": "What the game's StatsRecorder was given for KEY since the line before: the "
+        "mean, the latest value or the sum, as the game asks.",
+        "lesson/NAME": "The lesson that the parameter's curriculum has reached, counted from 0.",
     },
     "Explorers": {
         "explore/scale": "`gaussian`, `ou`: what the noise is multiplied by.",

@@ -10,8 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tutelage.config.combining import as_config
 from tutelage.config.references import Kind, Reference, references
-from tutelage.config.settings import CONFIG, as_config
+from tutelage.config.settings import CONFIG
 from tutelage.config.text import read_yaml
 from tutelage.core import registry
 from tutelage.core.errors import InputError

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tutelage.cluster.connection import connected, require_ray
-from tutelage.config.settings import combine
+from tutelage.config.combining import combine
 from tutelage.config.text import is_unnamed, leaves
 from tutelage.core.errors import InputError, RunError
 from tutelage.core.terminal import quoted

@@ -15,7 +15,8 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from msgspec import Meta
 
-from tutelage.config.settings import Settings, combine, to_settings
+from tutelage.config.combining import combine, to_settings
+from tutelage.config.settings import Settings
 from tutelage.config.text import is_unnamed, leaves, shown
 from tutelage.core import fields
 from tutelage.core.errors import InputError, suggest

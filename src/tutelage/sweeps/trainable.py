@@ -11,7 +11,8 @@ import ray
 from ray import tune
 
 from tutelage.cluster.job import PackedJob
-from tutelage.config.settings import Settings, combine, to_settings
+from tutelage.config.combining import combine, to_settings
+from tutelage.config.settings import Settings
 from tutelage.core.errors import InputError
 from tutelage.core.terminal import one_message
 from tutelage.sweeps import payload

@@ -9,7 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tutelage.config.settings import Settings, to_settings
+from tutelage.config.combining import to_settings
+from tutelage.config.settings import Settings
 from tutelage.config.text import is_unnamed, leaves
 from tutelage.run.result import Run
 from tutelage.system import swap

@@ -1,6 +1,7 @@
 """What a person sees while a run goes on. All of it goes to standard error."""
 
 import datetime
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -83,3 +84,25 @@ class Display:
             )
             self.note(f"{done:,}/{self._total:,}  {left} left  {text}")
             self._shown = time.monotonic(), done
+
+
+class Aside(Display):
+    """Of a run in a thread, which no signal reaches. It stops between slices, as Ctrl-C does. With
+    a `name` all that it says is passed on under that, and otherwise only its warnings."""
+
+    def __init__(self, shared: Display, halted: threading.Event, name: str | None = None) -> None:
+        super().__init__(quiet=True)
+        self._shared, self._halted, self._name = shared, halted, name
+
+    def note(self, text: str) -> None:
+        if self._name is not None:
+            self._shared.note(f"{self._name}: {text}")
+
+    def warn(self, text: str) -> None:
+        self.warnings += [] if text in self.warnings else [text]
+        self._shared.warn(text if self._name is None else f"{self._name}: {text}")
+
+    def advance(self, done: int, metrics: Mapping[str, float]) -> None:
+        if self._halted.is_set():
+            raise KeyboardInterrupt
+        super().advance(done, metrics)

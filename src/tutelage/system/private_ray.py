@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
+from tutelage.system.children import killer_of
+
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this binds Ray to loopback.
@@ -93,11 +95,3 @@ def _agents_tied_to_this_process() -> Iterator[None]:
             yield
         finally:
             shell.kill()
-
-
-def killer_of(ids: list[int]) -> "subprocess.Popen[bytes]":
-    """A shell that kills these processes when this one is gone, which closes its pipe. A negative
-    id is that of a group."""
-    watching = ["sh", "-c", 'read _; kill -s KILL -- "$@"', "sh", *map(str, ids)]
-    pipe, unseen = subprocess.PIPE, subprocess.DEVNULL
-    return subprocess.Popen(watching, stdin=pipe, stderr=unseen, start_new_session=True)

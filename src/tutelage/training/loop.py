@@ -11,6 +11,7 @@ from tutelage.config.settings import Settings
 from tutelage.core import fields
 from tutelage.core.errors import RunError
 from tutelage.core.form import Form
+from tutelage.envs.unity.parameters import LESSON, Curriculum
 from tutelage.judge.improvement import Improvement
 from tutelage.judge.rollouts import Evaluation
 from tutelage.nets.trained import Trained
@@ -90,6 +91,7 @@ class Stage(NamedTuple):
     experience: Experience | None
     watches: list[Watch]
     tuning: Tuning | None
+    curriculum: Curriculum | None
 
 
 class Clock:
@@ -132,6 +134,10 @@ class Loop:
     @property
     def seconds(self) -> float:
         return self._clock.earlier + time.monotonic() - self._clock.began
+
+    @property
+    def trained(self) -> Trained:
+        return self._snapshot().trained
 
     @property
     def is_over(self) -> bool:
@@ -302,6 +308,8 @@ class Loop:
         reached = place.after(driver.updates, driver.env_steps)
         counts = {"updates": reached.updates, "env_steps": reached.env_steps}
         counts |= {"stage": place.number} if place.of > 1 else {}
+        if (curriculum := self._stage.curriculum) is not None:
+            counts |= {LESSON + name: number for name, number in curriculum.lessons.items()}
         trained, tuning = driver.trained(), self._stage.tuning
         trained = trained if tuning is None else tuning.applied(trained)
         return Snapshot(driver.steps, trained, {"seconds": round(self.seconds, 3), **counts})

@@ -53,7 +53,9 @@ class RolloutSampler:
         self, learner: OnPolicy, updater: Updater, envs: int, policy: PolicyStep, meter: RewardMeter
     ) -> None:
         self._learner, self._updater, self._envs, self._meter = learner, updater, envs, meter
-        self._buffer = RolloutBuffer(envs, learner.rollout_steps, policy)
+        self._buffer = buffer = RolloutBuffer(
+            envs, learner.rollout_steps, policy, learner.rollout_size, learner.time_horizon
+        )
         self.state: dict[str, Any] = {}
         self._rewards = Means()
 
@@ -63,8 +65,8 @@ class RolloutSampler:
             around = updater.reward_inputs(state, source, jax.random.key(0))
             rollout, rewards = updater.rewards.relabel(state.rewards, source.table.steps, around)
             seen = standardize(source.in_units(rollout), source.normalizer)
-            learned, advantage, target = learner.prepare(state.learner, seen, envs)
-            steps = rollout._replace(advantage=advantage, value_target=target)
+            learned, columns = learner.prepare(state.learner, seen, buffer.columns)
+            steps = rollout._replace(**columns)
             leaves = jax.tree.leaves(state._replace(learner=learned))
             return leaves, replace(source.table, steps=steps), rewards
 

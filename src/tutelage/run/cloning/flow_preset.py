@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tutelage.buffers.recordings import Recordings
-from tutelage.config.settings import Settings, combine
+from tutelage.config.combining import combine
+from tutelage.config.settings import Settings
 from tutelage.core import fields
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tutelage.buffers.recordings import Recordings
-from tutelage.config.settings import Settings, combine
+from tutelage.config.combining import combine
+from tutelage.config.settings import Settings
 from tutelage.envs.stepper import Stepper
 from tutelage.learners.bc import BC
 from tutelage.run import plan

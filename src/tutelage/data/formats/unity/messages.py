@@ -1,4 +1,4 @@
-"""The protobuf messages of a .demo file, described at run time instead of by generated code.
+"""The protobuf messages of a .demo file and of a live game, described at run time.
 
 Protobuf passes over the fields that are not declared here. The numbers are those of ML-Agents'
 communicator objects, and the names are ours. Those from 1000 on are our own, and ML-Agents passes
@@ -50,6 +50,7 @@ _MESSAGES = {
         7: "float reward",
         8: "bool done",
         9: "bool max_step_reached",
+        10: "int id",
         11: "bool[] forbidden",
         13: "Observation[] observations",
         15: "float group_reward",
@@ -64,9 +65,37 @@ _MESSAGES = {
         4: "Floats floats",
         5: "int[] channel_mapping",
         6: "int[] axis_properties",
+        7: "int kind",
         8: "bytes name",
     },
     "Floats": {1: "float[] values"},
+    # A game's output and the trainer's input. On the wire a map is a list of keys with values.
+    "Message": {1: "Status header", 2: "Output output", 3: "Input input"},
+    "Status": {1: "int status"},
+    "Output": {1: "StepsOutput steps", 2: "HelloOutput hello"},
+    "HelloOutput": {2: "bytes version", 5: "Behaviour[] behaviours"},
+    "StepsOutput": {2: "NamedAgents[] lists", 3: "bytes side_channel"},
+    "NamedAgents": {1: "bytes key", 2: "Agents value"},
+    "Agents": {1: "AgentInfo[] agents"},
+    "Input": {1: "StepsInput steps", 2: "HelloInput hello"},
+    "HelloInput": {
+        1: "int seed",
+        2: "bytes version",
+        3: "bytes package_version",
+        4: "Capabilities capabilities",
+        5: "int areas",
+    },
+    "Capabilities": {
+        1: "bool base",
+        2: "bool stacked_pngs",
+        3: "bool channel_mapping",
+        4: "bool mixed_actions",
+        6: "bool buffers",
+        7: "bool groups",
+    },
+    "StepsInput": {1: "NamedActions[] lists", 4: "int command", 5: "bytes side_channel"},
+    "NamedActions": {1: "bytes key", 2: "Actions value"},
+    "Actions": {1: "Action[] actions"},
 }
 
 

@@ -12,19 +12,24 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
-from gymnasium import spaces
 
 from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, suggest
-from tutelage.core.spaces import Space, fold, is_image_shape, summary
+from tutelage.core.spaces import fold, summary
 from tutelage.core.words import counted, some_of
 from tutelage.data import limits
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.common.partial_reads import Salvage
 from tutelage.data.formats.unity.channels import End, likely_end
 from tutelage.data.formats.unity.framing import SAME_RECORD_MARK, Damage, DemoFile, looks_like_demo
-from tutelage.data.formats.unity.records import ActionSpec, OutsideBranch, Record, unstated_layouts
+from tutelage.data.formats.unity.records import (
+    ActionSpec,
+    OutsideBranch,
+    Record,
+    sensor_space,
+    unstated_layouts,
+)
 
 Alignment: TypeAlias = Literal["auto", "next_record", "same_record"]
 Channels: TypeAlias = Literal["auto", "first", "last"]
@@ -100,7 +105,7 @@ def read(
         )
     return Dataset(
         episodes,
-        observation_space=fold(tree.apply(_sensor_space, *(e.observations for e in episodes))),
+        observation_space=fold(tree.apply(sensor_space, *(e.observations for e in episodes))),
         action_space=spec.space(np.inf if unbounded else 1),
         action_units="env",
         # An agent's code takes its actions by their place, however they were described since.
@@ -235,15 +240,6 @@ def _common_spec(kinds: dict[Path, tuple[ActionSpec, str]]) -> ActionSpec:
                 f"{told(file)}, but {told(first)}. Use recordings of one behaviour at a time."
             )
     return kinds[first][0]
-
-
-def _sensor_space(*parts: np.ndarray) -> Space:
-    shape, dtype = parts[0].shape[1:], parts[0].dtype
-    if dtype == np.uint8:
-        return spaces.Box(0, 255, shape, np.uint8)
-    if is_image_shape(shape, dtype) and all(p.min() >= 0 and p.max() <= 1 for p in parts):
-        return spaces.Box(0, 1, shape, np.float32)
-    return spaces.Box(-np.inf, np.inf, shape, np.float32)
 
 
 def _refusal(place: str, damage: Damage) -> InputError:

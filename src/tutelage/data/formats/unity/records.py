@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Bool, Float, Shaped
 
-from tutelage.core.spaces import Space
+from tutelage.core.spaces import Space, is_image_shape
 from tutelage.core.tree import Tree
 from tutelage.data import limits
 from tutelage.data.formats.unity import channels, images
@@ -91,6 +91,13 @@ class ActionSpec:
             "actions['discrete']": names[self.continuous :],
         }
 
+    def parts(self, actions: Tree) -> tuple[np.ndarray, np.ndarray]:
+        """Of members of `space`: the continuous values, and the choices."""
+        if self.continuous and self.branches:
+            return actions["continuous"], actions["discrete"].reshape(-1, len(self.branches))
+        rows = actions.reshape(len(actions), -1)
+        return (rows, rows[:, :0]) if self.continuous else (rows[:, :0], rows)
+
     def unflatten(self, actions: Float[np.ndarray, "steps flat"]) -> Tree:
         """Flat actions as members of `space`."""
         continuous, choices = np.split(actions, [self.continuous], axis=1)
@@ -164,6 +171,15 @@ def unstated_layouts(info: Any) -> dict[int, tuple[int, ...]]:
     }
 
 
+def sensor_space(*parts: np.ndarray) -> Space:
+    shape, dtype = parts[0].shape[1:], parts[0].dtype
+    if dtype == np.uint8:
+        return spaces.Box(0, 255, shape, np.uint8)
+    if is_image_shape(shape, dtype) and all(p.min() >= 0 and p.max() <= 1 for p in parts):
+        return spaces.Box(0, 1, shape, np.float32)
+    return spaces.Box(-np.inf, np.inf, shape, np.float32)
+
+
 def _sensors(info: Any, behaviour: Any, end: End | None) -> Iterator[np.ndarray]:
     """Bare records keep their cameras and their vector in fields of their own."""
     if len(info.old_images) > len(behaviour.cameras):
@@ -171,7 +187,7 @@ def _sensors(info: Any, behaviour: Any, end: End | None) -> Iterator[np.ndarray]
     for png, camera in zip(info.old_images, behaviour.cameras, strict=False):
         yield images.decode(png, (camera.height, camera.width, 1 if camera.grey else 3), ())
     for observation in info.observations:
-        yield _sensor(observation, end)
+        yield read_sensor(observation, end)
     if info.old_vector:
         yield _floats(info.old_vector)
 
@@ -188,7 +204,7 @@ def _checked(sensors: Iterator[np.ndarray]) -> tuple[np.ndarray, ...]:
     return tuple(kept)
 
 
-def _sensor(observation: Any, end: End | None) -> np.ndarray:
+def read_sensor(observation: Any, end: End | None) -> np.ndarray:
     shape = list(observation.shape)
     if observation.compression == PNG:
         return images.decode(observation.pngs, shape, list(observation.channel_mapping))

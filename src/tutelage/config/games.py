@@ -1,0 +1,47 @@
+"""The settings that a Unity game rules out, which are refused before it is started."""
+
+import glob
+from dataclasses import replace
+from pathlib import Path
+
+from tutelage.config.settings import Settings
+from tutelage.core import fields
+from tutelage.core.errors import InputError
+from tutelage.envs.unity.parameters import Curriculum
+from tutelage.envs.unity.settings import EDITOR, SCHEME, GameSettings, is_game
+from tutelage.system import files
+
+
+def located(env_id: str, beside: Path | None = None) -> str:
+    """With an absolute path, so that a run can go on from any folder. A relative one starts from
+    `beside` if something of that name lies there."""
+    if env_id.lower() == EDITOR:
+        return EDITOR
+    if not (text := env_id.removeprefix(SCHEME)):
+        raise InputError(f"{SCHEME} names no game. Give {SCHEME}PATH for a build, or {EDITOR}.")
+    path = files.as_path(text)
+    if beside is not None and not any((beside / path).parent.glob(f"{glob.escape(path.name)}*")):
+        return env_id
+    return f"{SCHEME}{((beside or Path()) / path).absolute()}"
+
+
+def checked(settings: Settings) -> Settings:
+    env = settings.env
+    if not is_game(env.id):
+        for key in env.game:
+            raise InputError(
+                f"env.game.{key} is for a Unity game. Leave it out, or pass --env {SCHEME}PATH."
+            )
+        return settings
+    Curriculum(fields.build(GameSettings, env.game, "env.game."))
+    for key in (key for key in ("kwargs", "wrappers", "pool") if getattr(env, key)):
+        raise InputError(f"A game takes no env.{key}. Its own settings are under env.game.")
+    if settings.evaluation.workers:
+        raise InputError("A run evaluates in its own game. Leave evaluation.workers out.")
+    env_id = located(env.id)
+    if env_id == EDITOR and (settings.workers or (settings.envs or 1) > 1):
+        raise InputError(
+            "The Editor is a single copy of the game. Set envs=1 and workers=0, or train against a "
+            f"build with --env {SCHEME}PATH."
+        )
+    return replace(settings, env=replace(env, id=env_id))

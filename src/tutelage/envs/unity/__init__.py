@@ -1,0 +1,1 @@
+"""A live Unity game, through ML-Agents' communicator protocol."""
