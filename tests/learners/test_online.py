@@ -180,8 +180,9 @@ def test_sacs_losses_with_masked_branches_match_a_sum_over_all_joint_choices():
     learner = SAC(hidden=(8,), discount=0.9, temperature=0.5, learning_rate=0.05)
     state = learner.init(Setup(toys.blueprint(box, spaces.MultiDiscrete([2, 3])), rng))
     context = UpdateContext(jax.random.key(0), 0, 0.0, 0.0, (), {}, None)
-    state, _ = learner.update(state, batch, context)  # The policy is no longer uniform.
-    later, metrics = learner.update(state, batch, context)
+    update = jax.jit(lambda state: learner.update(state, batch, context))
+    state, _ = update(state)  # The policy is no longer uniform.
+    later, metrics = update(state)
 
     def q(critics, seen, first, second):
         outputs = [h(b(seen)) for b, h in zip(critics.bodies, critics.heads, strict=True)]
@@ -208,18 +209,26 @@ def test_ppo_clips_each_parts_ratio_by_its_schedule_and_averages_the_gaussian_en
     """Two continuous dimensions and a branch have the ratios 1.5, 1 and 0.5. Half-way through the
     run the clip is 0.3, and the entropy's weight 0.5."""
     actions = spaces.Tuple((spaces.Box(-1, 1, (2,)), spaces.Discrete(2)))
-    learner = PPO(ratio="each", clip=0.4, final_clip=0.2, entropy_weight=1, final_entropy_weight=0)
+    learner = PPO(
+        ratio="each",
+        initial_noise=0.25,
+        clip=0.4,
+        final_clip=0.2,
+        entropy_weight=1,
+        final_entropy_weight=0,
+    )
     state = learner.init(
         Setup(toys.blueprint(spaces.Box(-1, 1), actions), np.random.default_rng(0))
     )
     obs, action = np.zeros((2, 1), "f"), Action(np.zeros((2, 2), "f"), np.zeros((2, 1), int))
-    now = [*stats.norm(0, np.exp(-0.5)).logpdf([0, 0]), np.log(0.5)]
+    now = [*stats.norm(0, 0.25).logpdf([0, 0]), np.log(0.5)]
     before = np.float32([now - np.log([1.5, 1, 0.5])] * 2)
     batch = Batch(obs, action, log_prob=before, advantage=np.float32([1, -1]))
     context = UpdateContext(jax.random.key(0), 0, 0.0, 0.5, (), {}, None)
-    _, metrics = learner.update(state, batch._replace(value_target=np.zeros(2, "f")), context)
+    batch = batch._replace(value_target=np.zeros(2, "f"))
+    _, metrics = jax.jit(lambda state: learner.update(state, batch, context))(state)
     objective = ((1.3 + 1 + 0.5) - (1.5 + 1 + 0.7)) / 6
-    entropy = stats.norm(0, np.exp(-0.5)).entropy() + np.log(2)
+    entropy = stats.norm(0, 0.25).entropy() + np.log(2)
     assert metrics["policy/loss"] == pytest.approx(-objective - 0.5 * entropy, rel=1e-5)
     assert metrics["policy/clipped"] == pytest.approx(2 / 3)
 

@@ -72,6 +72,7 @@ def test_ppo_with_gail_and_cloning(here):
             "rollout_size": 64,
             "time_horizon": 64,
             "ratio": "each",
+            "initial_noise": 0.333,
             "final_entropy_weight": None,
             "final_clip": None,
             "learning_rate": 0.0001,
@@ -165,6 +166,7 @@ def test_memory_curiosity_and_rnd(here):
     )
     settings, notes = translated(text)
     assert settings["policy"] == {"memory": "lstm", "memory_size": 16, "sequence_length": 8}
+    assert settings["learner"]["layer_norm"] and settings["learner"]["critic_layer_norm"]
     shared = {"activation": "silu"}
     assert settings["rewards"] == {
         "env": {"weight": 0},

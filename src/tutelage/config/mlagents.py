@@ -25,6 +25,9 @@ RECURRENT_LEARNERS = ("bc", "ppo", "sac")
 FINAL_BETA, FINAL_EPSILON = 1e-5, 0.1
 """Where ML-Agents' linear schedules end."""
 
+INITIAL_NOISE = 0.333
+"""ML-Agents starts from a deviation of 1, and divides actions by 3."""
+
 MOST_STEPS = 2**31 - 1
 """That a run counts. Trainer files often ask for more, to mean "until I stop it"."""
 
@@ -136,6 +139,7 @@ class _Translation:
                 "anneal": numbers.learning_rate_schedule == "linear",
                 "critic_hidden": None if fresh else network.hidden,
                 "critic_activation": "silu",
+                **({"critic_layer_norm": True} if "policy" in self.settings else {}),
             } | (self._sac(numbers) if own == "sac" else self._ppo(numbers))
         self._rewards()
         self.notes += [*gaps.of_network(network, game), *gaps.of_rewards(given)]
@@ -157,6 +161,8 @@ class _Translation:
                 "memory_size": memory.memory_size // 2,
                 "sequence_length": max(2, memory.sequence_length),
             }
+            # Our cell comes before the layers, and its first outputs are too small for them.
+            self.settings["learner"]["layer_norm"] = True
 
     def _starts_from_a_run(self) -> bool:
         named = self._given.init_path
@@ -203,6 +209,7 @@ class _Translation:
             "time_horizon": min(self._given.time_horizon, MOST_STEPS),
             "epochs": numbers.num_epoch,
             "ratio": "each",
+            "initial_noise": INITIAL_NOISE,
             "entropy_weight": numbers.beta,
             "final_entropy_weight": final(numbers.beta_schedule, FINAL_BETA),
             "clip": numbers.epsilon,

@@ -8,6 +8,7 @@ the states that were stored as it acted, and the critic sees those states.
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
@@ -85,6 +86,9 @@ class PPO(OnPolicy):
     """The weight of the entropy bonus in the policy's loss."""
     final_entropy_weight: Weight | None = None
     """What `entropy_weight` moves to, linearly over the run. None keeps it constant."""
+    initial_noise: Positive | None = None
+    """The standard deviation with which a new policy's continuous actions start, in units of half
+    their range. None takes 0.6."""
     max_gradient_norm: Positive = 0.5
     """The global norm to which gradients are clipped."""
     hidden: Hidden = (64, 64)
@@ -102,6 +106,9 @@ class PPO(OnPolicy):
 
     def init(self, setup: Setup) -> PPOState:
         actor_state = setup.actor_state(Layers(self.hidden, self.activation, self.layer_norm))
+        if self.initial_noise is not None and setup.start is None:
+            log_std = jnp.full_like(actor_state.actor.log_std, np.log(self.initial_noise))
+            actor_state = eqx.tree_at(lambda state: state.actor.log_std, actor_state, log_std)
         hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
         layers = Layers(hidden, self.critic_activation, self.critic_layer_norm)
         critic_state = setup.critic_state(actor_state.actor, layers, count=1, of_actions=False)

@@ -23,10 +23,9 @@ class Memory(eqx.Module):
         self.kind, self.size = form.memory, form.memory_size
         width = (3 if self.kind == "gru" else 4) * self.size
         # Time scales start from one step to a whole sequence (Tallec and Ollivier, 2018).
+        # An LSTM's write gate is not closed to match, or a brief cue would hardly leave a trace.
         bias, keep = np.zeros(width), rng.uniform(-1, np.log(form.sequence_length), self.size)
         bias[: self.size] = keep
-        if self.kind == "lstm":
-            bias[self.size : 2 * self.size] = -keep
         self.inputs = eqx.tree_at(lambda d: d.bias, Dense(features, width, rng), parameter(bias))
         self.recurrent = Dense(self.size, width, rng).weight
 
