@@ -1,3 +1,4 @@
+import grpc  # noqa: F401  # As a user's script may have, before Ray is started.
 import stand_ins
 import toys
 from isolation import eventually, require_isolation

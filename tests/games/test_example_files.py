@@ -22,10 +22,8 @@ def test_four_are_refused_and_the_others_lose_next_to_nothing(samples):
             assert "pass --algo ppo" in str(error)
             refused.append(file.parent.name)
     assert refused == ["poca"] * 4 and len({file for file, _ in notes}) == 35
-    assert {note.split()[0] for each in notes.values() for note in each} == {
-        "gail",
-        "vis_encode_type",
-    }
+    told = {" ".join(note.split()[:2]) for each in notes.values() for note in each}
+    assert told == {"gail does", "All rewards", "vis_encode_type match3"}
 
 
 @pytest.mark.parametrize(

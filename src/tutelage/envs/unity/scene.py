@@ -117,7 +117,7 @@ class Scene:
     def restart(self) -> None:
         """Begin all episodes anew, unless that would cut those of another behaviour."""
         with self._turn:
-            if not (self._is_fresh or self.is_shared):
+            if not self.is_shared and (self._unsent or not self._is_fresh):
                 self._advance(reset=True)
 
     def wait_for(self, behavior: str) -> Records:

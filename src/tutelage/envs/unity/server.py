@@ -30,6 +30,8 @@ class Server:
     """Port 0 takes any free one. Once it is closed, every call is answered with `farewell`."""
 
     def __init__(self, port: int, farewell: bytes) -> None:
+        # Its handlers for a fork crash the child in which Ray is about to start a process.
+        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
         try:
             import grpc
         except ImportError:
