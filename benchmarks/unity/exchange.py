@@ -35,7 +35,7 @@ def of_stepping(game):
 
 
 def of_collecting(game):
-    """With PPO's policy of two layers of 128, between two lines of the log and before any update."""
+    """With PPO's policy of two layers of 128, and before any update."""
     steps, marks = AGENTS * EXCHANGES, []
     config = {"algo": "ppo", "steps": steps, "log_every": steps // 4, "evaluation.every": 0}
     config["learner"] = {"hidden": [128, 128], "rollout_size": steps, "epochs": 1}

@@ -2,8 +2,8 @@
 
     python benchmarks/unity/race.py PEER [TASK...] [--seeds 1 2 3] [--who ours theirs]
 
-PEER is the Python of an environment with mlagents 1.1.0, which also runs the game. ML-Agents listens
-on every interface, so each run gets a network namespace with nothing but loopback.
+PEER is the Python of an environment with mlagents 1.1.0, which also runs the game. ML-Agents
+listens on every interface, so each run gets a network namespace with nothing but loopback.
 
 The trainer files are ML-Agents' own examples, with fewer steps. `return` is the mean of the game's
 own count over the training episodes of the last tenth of the run, and `overall` that over all its

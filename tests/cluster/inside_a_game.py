@@ -1,4 +1,4 @@
-import grpc  # noqa: F401  # As a user's script may have, before Ray is started.
+import grpc  # noqa: F401 (A user's script may have imported it before Ray starts.)
 import stand_ins
 import toys
 from isolation import eventually, require_isolation

@@ -17,7 +17,7 @@ def test_four_are_refused_and_the_others_lose_next_to_nothing(samples):
         try:
             for name in names:
                 request.settings(None, name, names)
-                notes[file, name] = request.trainer_file.translate(name, names)[1]
+                notes[file, name] = request.trainer_file.translate(name)[1]
         except tutelage.InputError as error:
             assert "pass --algo ppo" in str(error)
             refused.append(file.parent.name)

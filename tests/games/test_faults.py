@@ -87,7 +87,7 @@ def test_a_game_that_fails_leaves_a_run_that_goes_on(kind, said, game, quick_com
     build = game(PROBE, fault={"kind": kind, "at": 150})
     with pytest.raises(RunError, match=said + r".*tutelage resume run$"):
         tutelage.train(BRISK | {"env.game.timeout": 5}, env=build.env, steps=400, out="run")
-    assert not build.running()
+    assert not build.running() and Path("run/game-policy.onnx").is_file()
     build.change(fault={})
     assert tutelage.resume("run").env_steps == 400
     assert build.events("greeted")[0]["seed"] > 200

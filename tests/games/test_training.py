@@ -11,6 +11,9 @@ from stand_ins import BRISK
 
 import tutelage
 from tutelage import InputError
+from tutelage.api.configuring import Request
+from tutelage.config.text import read_yaml
+from tutelage.system.display import Display
 
 pytestmark = pytest.mark.usefixtures("quick_compiling")
 
@@ -114,6 +117,43 @@ def test_behaviours_are_found_without_a_file_and_their_names_stay_inside_the_fol
         ("../Up", "out"),
         ("Mover", "out"),
     ]
+
+
+def test_runs_that_only_lie_side_by_side_do_not_play_together(game):
+    build = game(PROBE, MOVER)
+    for name in ("Probe", "Mover"):
+        settings = {"behavior": name, "env.game.parameters": {name: 1}, "evaluation.every": 0}
+        tutelage.train(BRISK, env=build.env, steps=8, out=f"runs/{name}", settings=settings)
+    build.change()
+    tutelage.evaluate("runs/Probe", episodes=1)
+    assert [event["name"] for event in build.events("parameter")] == ["Probe"]
+
+
+def test_each_seed_has_its_own_game_and_small_rollouts_keep_up_with_many_agents(game):
+    build = game(PROBE | {"agents": 20, "picture": [3, 4, 4]})
+    numbers = "{batch_size: 8, buffer_size: 8, num_epoch: 1}"
+    Path("trainer.yaml").write_text(f"behaviors: {{Probe: {{hyperparameters: {numbers}}}}}")
+    runs = tutelage.repeat("trainer.yaml", env=build.env, steps=80, seeds=[3, 5], out="out")
+    assert [event["seed"] for event in build.events("greeted")] == [3, 5]
+    assert [run.updates for run in runs] == [10, 10]
+    assert read_yaml(Path("out/seed-5/config.yaml"))["statistics"] == "running"
+
+
+def test_a_curriculum_belongs_to_the_run_of_the_behaviour_that_it_follows(capfd):
+    def asked(owner, name, trained):
+        first = {"value": 1, "completion_criteria": {"behavior": owner}}
+        game = {"parameters": {"wall": {"curriculum": [first, {"value": 2}]}, "mass": 3}}
+        config = {"env": {"id": "unity://editor", "game": game | {"lessons": {"wall": 1}}}}
+        game = Request(config, {}, {}, trust=False).settings(Display(), name, trained).env.game
+        return game["parameters"], game["lessons"]
+
+    assert asked("A", "A", "AB")[1] == asked(None, "A", "A")[1] == {"wall": 1}
+    assert asked("A", "B", "AB") == ({"mass": 3}, {})
+    assert capfd.readouterr().err == ""
+    assert asked("A", "B", "B") == ({"wall": 2, "mass": 3}, {})
+    assert "stays at lesson 1" in capfd.readouterr().err
+    with pytest.raises(InputError, match="must all follow one behaviour"):
+        asked(None, "A", "AB")
 
 
 def test_a_behaviour_that_the_file_does_not_list_is_refused(game):

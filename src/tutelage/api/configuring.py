@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from tutelage.config import mlagents
+from tutelage.config import games, mlagents
 from tutelage.config.combining import combine, read_config, to_settings
 from tutelage.config.settings import Settings
 from tutelage.config.text import read_yaml
@@ -51,16 +51,20 @@ class Request:
         trained: Collection[str] = (),
         game: Behavior | None = None,
     ) -> Settings:
-        """For one run. `display` is told what a trainer file does not get."""
+        """For one behaviour among those `trained`. `display` is told what it does not get."""
         behavior, own = self.behavior if behavior is None else behavior, self._own
-        chosen = {} if behavior is None else {"behavior": behavior}
+        chosen, notes = {} if behavior is None else {"behavior": behavior}, list[str]()
         if self.trainer_file is not None:
-            own, notes = self.trainer_file.translate(behavior, trained, game)
+            own, notes = self.trainer_file.translate(behavior, game)
             chosen = chosen if self.is_game else {}
-            if display is not None:
-                for note in notes:
-                    display.warn(note)
         values = combine(own, self._flags, chosen)
         for path in self.inputs:
             check_if_of_a_run(path, values, self._flags, self._trust)
-        return to_settings(values)
+        settings = to_settings(values)
+        if self.is_game and behavior is not None:
+            settings, stuck = games.for_behavior(settings, trained)
+            notes = stuck + notes
+        if display is not None:
+            for note in notes:
+                display.warn(note)
+        return settings

@@ -82,7 +82,7 @@ class Contender:
     """Whatever can be evaluated. A run also brings its environment."""
 
     def __init__(self, policy: Any, checkpoint: str | int, trunk: Any, trust: bool) -> None:
-        self._policy = policy
+        self._policy, self._trunk, self._trust = policy, trunk, trust
         self._trained: Trained | None = None
         self._config: StoredConfig | None = None
         if _is_run(policy):
@@ -141,7 +141,9 @@ class Contender:
             others = stored.beside(self._config.folder)
             others.pop(behavior, None)
             scene.join(behavior)
-            stack.enter_context(players.accompanied(scene, others, display, trust=False))
+            stack.enter_context(
+                players.accompanied(scene, others, display, self._trunk, self._trust)
+            )
         env = env.for_game(seed=settings.seed)
         return stack.enter_context(
             Stepper(env, copies, notices=notices, evaluating=True, scene=scene)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tutelage.api.configuring import Request
+from tutelage.config.combining import combine
 from tutelage.config.settings import Settings
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError
@@ -27,18 +28,26 @@ from tutelage.system.display import Display
 
 
 def train(
-    request: Request, force: bool, display: Display, callback: Any, make_cluster: ClusterFactory
+    request: Request,
+    force: bool,
+    display: Display,
+    callback: Any,
+    make_cluster: ClusterFactory,
+    repeated: Settings | None = None,
 ) -> Run | list[Run]:
-    """What can be refused without the game is refused before it starts."""
+    """What can be refused without the game is refused before it starts. One of several seeds has
+    the seed and the folder of `repeated`."""
     file = request.trainer_file
     listed = [request.behavior] if request.behavior else file.behaviors if file else []
     drafts = [request.settings(None, name, listed) for name in listed] or [request.settings(None)]
-    first = drafts[0]
+    first = replace(drafts[0], seed=repeated.seed, out=repeated.out) if repeated else drafts[0]
     _check_room(first, listed, force, request.inputs)
 
     def start(name: str, out: Any, display: Display) -> Run:
         behavior = seated(scene, name, Notices(display.warn, display.note))
-        settings = replace(request.settings(display, name, names, behavior), out=out)
+        settings = replace(
+            request.settings(display, name, names, behavior), seed=first.seed, out=out
+        )
         return session.start(
             settings, force, display, callback, make_cluster, request.inputs, scene
         )
@@ -54,6 +63,11 @@ def train(
         if len(names) == 1:
             return start(names[0], first.out, display)
 
+        if repeated is not None:
+            raise InputError(
+                f"--seeds repeats one run, and the game has the behaviours {', '.join(names)}. "
+                f"Choose one with {set_flag('behavior', names[0])}, or train each --seed by itself."
+            )
         _check_room(first, names, force, request.inputs)
         if first.out is None:
             free = outputs.in_runs(registry.name_of(first.algo or "game"))
@@ -77,16 +91,17 @@ def resume(
     def go_on(run: Path, display: Display) -> Run:
         return resuming.resume(run, changes, display, callback, make_cluster, trust, scene=scene)
 
+    trunk = combine(changes).get("trunk", {}).get("name")
     with Scene(Notices(display.warn, display.note)) as scene:
         if (env := stored.game_of(path)) is None:
             runs = stored.runs_in(path)
             for run in runs.values():
                 players.set_parameters(scene, run)
             jobs = {name: functools.partial(go_on, run) for name, run in runs.items()}
-            return _together(scene, jobs, display, path, None)
+            return _together(scene, jobs, display, path, trunk)
         if others := stored.beside(path):
             scene.join(env.game["behavior"])
-        with players.accompanied(scene, others, display, trust=False):
+        with players.accompanied(scene, others, display, trunk, trust):
             return go_on(path, display)
 
 

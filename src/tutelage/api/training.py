@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from tutelage.api.configuring import Request
 from tutelage.api.keywords import PathLike, given
@@ -108,15 +108,21 @@ def repeat(
     """
     display = Display(quiet)
     request = Request(config, given(**keywords), settings, trust)
-    checked = request.settings(display)
+    checked = request.settings(None if request.is_game else display)
     listed = range(checked.seed, checked.seed + seeds) if isinstance(seeds, int) else seeds
     if not 0 < len(listed) <= MAX_SEEDS or len(set(listed)) < len(listed):
         raise InputError(f"seeds is {seeds}. Give from 1 to {MAX_SEEDS} different ones.")
     listed = [to_settings({"seed": seed}).seed for seed in listed]
 
-    from tutelage.run import repeating
+    from tutelage.api import games
+    from tutelage.run import repeating, session
 
-    return repeating.repeat(checked, listed, force, display, _make_cluster, request.inputs)
+    def train_one(one: Settings, display: Display) -> Run:
+        if request.is_game:
+            return cast(Run, games.train(request, force, display, None, _make_cluster, one))
+        return session.start(one, force, display, None, _make_cluster)
+
+    return repeating.repeat(checked, listed, force, display, train_one, request.inputs)
 
 
 @stopping.heeded()

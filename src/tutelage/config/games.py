@@ -1,13 +1,14 @@
-"""The settings that a Unity game rules out, which are refused before it is started."""
+"""The settings of a run in a Unity game: what is ruled out, and what is each behaviour's."""
 
 import glob
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from tutelage.config.settings import Settings
 from tutelage.core import fields
 from tutelage.core.errors import InputError
-from tutelage.envs.unity.parameters import Curriculum
+from tutelage.envs.unity.parameters import Curriculum, lessons_of
 from tutelage.envs.unity.settings import EDITOR, SCHEME, GameSettings, is_game
 from tutelage.system import files
 
@@ -45,3 +46,31 @@ def checked(settings: Settings) -> Settings:
             f"build with --env {SCHEME}PATH."
         )
     return replace(settings, env=replace(env, id=env_id))
+
+
+def for_behavior(settings: Settings, trained: Collection[str]) -> tuple[Settings, list[str]]:
+    """The run of one among the behaviours that are `trained`, with warnings. A curriculum belongs
+    to the run of the behaviour that it follows. Without one it stays where it starts."""
+    game, notes = dict(settings.env.game), []
+    others = sorted(set(trained) - {name := game["behavior"]})
+    parameters, lessons = dict(game.get("parameters", {})), dict(game.get("lessons", {}))
+    for key, given in list(parameters.items()):
+        *ending, _ = lessons_of(given, key)
+        follows = {each.completion_criteria.behavior for each in ending if each.completion_criteria}
+        if len(follows - {None}) > 1 or (others and None in follows):
+            raise InputError(
+                f"The lessons of '{key}' must all follow one behaviour. Name it as `behavior` in "
+                "each of their completion_criteria."
+            )
+        for owner in follows - {None, name}:
+            first = int(lessons.pop(key, 0))
+            if owner in others:
+                del parameters[key]
+                continue
+            parameters[key] = given["curriculum"][first]["value"]
+            notes.append(
+                f"The curriculum of {key} stays at lesson {first}, since it follows the behaviour "
+                f"'{owner}', which is not trained."
+            )
+    game |= {"parameters": parameters, "lessons": lessons, "trained_with": others}
+    return replace(settings, env=replace(settings.env, game=game)), notes

@@ -1,7 +1,7 @@
 """An ML-Agents trainer file as our settings, with a list of all that does not carry over."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -64,21 +64,19 @@ class TrainerFile:
         self.env_id: Any = self._flags.get("env", {}).get("id") or (build and f"{SCHEME}{build}")
 
     def translate(
-        self, behavior: str | None, trained: Collection[str] = (), game: Behavior | None = None
+        self, behavior: str | None, game: Behavior | None = None
     ) -> tuple[dict[str, Any], list[str]]:
         """Our settings for one behaviour, and a sentence for each thing that is left out or only
-        approximated. The others that are `trained` share its game, which has shown it as `game`."""
+        approximated. `game` is that behaviour as a game has shown it."""
         values, in_game = self._values, is_game(self.env_id)
         with self._reading():
             name, chosen = theirs.read_behavior(values, behavior, in_game)
             notes = list(gaps.of_teams(chosen, self._flags.get("algo")))
             translation = _Translation(values, chosen, self.path, self._flags, game)
-            settings, trained = translation.settings, {name, *trained}
+            settings = translation.settings
             if in_game:
                 own = mlagents_game.settings_of(values, self.env_id) | {"behavior": name or None}
-                own["parameters"] = mlagents_game.parameters_of(values, name, trained)
                 settings["env"] = {"id": self.env_id, "game": own}
-                notes += mlagents_game.stuck(values, trained)
             elif settings.get("rewards"):
                 notes += gaps.of_parameters(values)
         notes += translation.notes

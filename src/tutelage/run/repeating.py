@@ -7,10 +7,11 @@ On a CPU, mapping one compiled loop over the seeds gains little, and it would ti
 import dataclasses
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TypeAlias
 
 import gymnasium
 
@@ -18,12 +19,13 @@ from tutelage.config.references import references
 from tutelage.config.settings import Settings
 from tutelage.core import fields, registry
 from tutelage.data.sources import is_path
-from tutelage.run import plan, session
-from tutelage.run.resources import ClusterFactory
+from tutelage.run import plan
 from tutelage.run.result import Run
 from tutelage.store.folder import RUN
 from tutelage.system import files, outputs, stopping
 from tutelage.system.display import Aside, Display
+
+Trainer: TypeAlias = Callable[[Settings, Display], Run]
 
 
 def repeat(
@@ -31,7 +33,7 @@ def repeat(
     seeds: Sequence[int],
     force: bool,
     display: Display,
-    make_cluster: ClusterFactory,
+    train_one: Trainer,
     inputs: Sequence[Path],
 ) -> list[Run]:
     """Each seed claims its own folder when its turn comes, but any refusal comes at once."""
@@ -47,17 +49,15 @@ def repeat(
                 outputs.reading(inputs)
                 _find_inputs(settings)
         if _suits_threads(settings):
-            return _in_threads(each, force, display, make_cluster)
-        return [session.start(one, force, display.another(), None, make_cluster) for one in each]
+            return _in_threads(each, display, train_one)
+        return [train_one(one, display.another()) for one in each]
 
 
-def _in_threads(
-    each: Sequence[Settings], force: bool, display: Display, make_cluster: ClusterFactory
-) -> list[Run]:
+def _in_threads(each: Sequence[Settings], display: Display, train_one: Trainer) -> list[Run]:
     halted = threading.Event()
 
     def train(one: Settings) -> Run:
-        run = session.start(one, force, Aside(display, halted), None, make_cluster)
+        run = train_one(one, Aside(display, halted))
         display.note(str(run))
         return run
 

@@ -189,6 +189,7 @@ class Session:
             except RunError as error:
                 if self._game is None:
                     raise
+                model.leave(loop.trained, folder, self._display)  # Many end a run by leaving Play.
                 go_on = f"To go on from there: {folder.work.resume_command}"
                 raise RunError(f"{error} {go_on}") from error.__cause__
             except KeyboardInterrupt:

@@ -82,10 +82,14 @@ class RolloutSampler:
     ) -> bool:
         """Whether the statistics may change now. They must not within a rollout, or the policy
         that is scored would not be the one that acted."""
+        self._buffer.add(step.rows, step.real, counts)
+        is_full = self._buffer.missing <= 0
+        while self._buffer.missing <= 0:  # One step of many agents may fill several small ones.
+            self._learn(made.stop, supply, rng)
+        return is_full
+
+    def _learn(self, steps: int, supply: Supply, rng: np.random.Generator) -> None:
         buffer, state, learner = self._buffer, self._updater.state, self._learner
-        buffer.add(step.rows, step.real, counts)
-        if buffer.missing > 0:
-            return False
         rollout = buffer.take()
         self._meter.add(rollout.steps.reward, rollout.steps.terminated)
         source = supply(rollout)
@@ -95,9 +99,8 @@ class RolloutSampler:
         self._rewards.add(rewards)
         epochs = [buffer.epoch(learner.batch_size, rng) for _ in range(learner.epochs)]
         indices = Indices.of(np.concatenate(epochs), rng)
-        began = made.stop - buffer.size  # Or an annealed rate would be 0 for the last rollout.
+        began = steps - buffer.size  # Or an annealed rate would be 0 for the last rollout.
         self._updater.run(source._replace(table=table), indices, range(len(indices.rows)), began)
-        return True
 
     def cut(self, broken: Bool[np.ndarray, " envs"]) -> None:
         self._buffer.cut(broken)

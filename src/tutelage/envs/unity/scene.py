@@ -1,10 +1,10 @@
 """Copies of one game, which step together, and which the runs of several behaviours may share.
 
 Each behaviour that has joined answers every exchange, from a thread of its own, and the last to
-answer lets the game go on. So no result depends on the speed of a thread or of a copy.
+answer lets the game go on. So the order of steps does not depend on anyone's speed.
 """
 
-import math
+import importlib.util
 import struct
 import threading
 import time
@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from tutelage.core.batch import Action
-from tutelage.core.errors import InputError
+from tutelage.core.errors import InputError, missing_extra
 from tutelage.data.formats.unity.framing import Damage
 from tutelage.envs.notices import Notices
 from tutelage.envs.unity import side_channels
@@ -58,6 +58,8 @@ class Scene:
         self._unsent: dict[str, Sampler] = {}
         self._exchanges, self._is_open, self._is_fresh, self._any_finished = 0, False, False, False
         self._have_acted: set[str] = set()
+        self._idle_seconds = 0.0
+        """For which the game has played since it last showed a behaviour that is awaited."""
         self._failure: InputError | None = None
 
     def __enter__(self) -> Self:
@@ -85,6 +87,12 @@ class Scene:
                 raise self._failure
             if self._is_open:
                 return
+            if not all(map(importlib.util.find_spec, ("grpc", "threadpoolctl"))):
+                raise missing_extra("A Unity game", "grpcio and threadpoolctl", "unity")
+            from threadpoolctl import threadpool_limits
+
+            # NumPy's idle threads spin, and would take the cores that the game needs for its step.
+            self._stack.enter_context(threadpool_limits(1, "blas"))
             self.name, self._settings = name, settings
             self.set_parameters(Curriculum(settings).values)
             try:
@@ -122,11 +130,8 @@ class Scene:
 
     def wait_for(self, behavior: str) -> Records:
         """Let the game go on until this behaviour has records that wait for an answer."""
-        since = time.monotonic()
         while not self._is_open or behavior not in self.records:
-            if not self._is_open or self._is_patient(behavior):
-                since = time.monotonic()
-            elif time.monotonic() - since > self._patience(behavior):
+            if self._is_open and self._is_missed(behavior):
                 raise Absent(
                     f"no agent of the behaviour '{behavior}' asks for a decision. The game has "
                     f"shown {', '.join(self.behaviors)}. Check the name, or raise env.game.timeout."
@@ -153,14 +158,15 @@ class Scene:
                 else:
                     self._turn.wait(POLL_SECONDS)
 
-    def _is_patient(self, behavior: str) -> bool:
-        """While the game is played for the sake of another, a behaviour may stay away."""
-        awaited = {name for name, awaited in self._joined.copy().items() if awaited}
-        return behavior not in awaited or bool((awaited - {behavior}) & self.behaviors.keys())
+    @property
+    def _awaited(self) -> set[str]:
+        return {name for name, awaited in self._joined.copy().items() if awaited}
 
-    def _patience(self, behavior: str) -> float:
-        never_came = self._any_finished and behavior not in self.behaviors
-        return -math.inf if never_came else self._settings.timeout
+    def _is_missed(self, behavior: str) -> bool:
+        """While the game is played for the sake of another, a behaviour may stay away."""
+        others_are_done = self._any_finished and not self._awaited & self.behaviors.keys()
+        in_vain = others_are_done or self._idle_seconds > self._settings.timeout
+        return behavior in self._awaited and in_vain
 
     def _connect(self, copies: int) -> None:
         settings, in_editor = self._settings, self.name == EDITOR
@@ -186,6 +192,7 @@ class Scene:
         self._advance(reset=True)
 
     def _advance(self, reset: bool = False, settings: bytes = b"") -> None:
+        began = time.monotonic()
         try:
             self._send(reset, settings)
             self._receive([connection.receive() for connection in self._connections])
@@ -197,6 +204,8 @@ class Scene:
             raise
         finally:
             self._turn.notify_all()
+        idle = self._is_open and not self._awaited & self.records.keys()
+        self._idle_seconds = self._idle_seconds + time.monotonic() - began if idle else 0.0
         self._answers, self._is_fresh, self._exchanges = {}, reset, self._exchanges + 1
 
     def _send(self, reset: bool, settings: bytes) -> None:

@@ -8,7 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from tutelage.core.errors import InputError, missing_extra
+from tutelage.core.errors import InputError
 
 SERVICE, METHOD = "communicator_objects.UnityToExternalProto", "Exchange"
 
@@ -32,10 +32,8 @@ class Server:
     def __init__(self, port: int, farewell: bytes) -> None:
         # Its handlers for a fork crash the child in which Ray is about to start a process.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-        try:
-            import grpc
-        except ImportError:
-            raise missing_extra("it", "grpcio", "unity") from None
+        import grpc
+
         self.calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
         self._farewell, self._closed, self._lock = farewell, False, threading.Lock()
         methods = {METHOD: grpc.unary_unary_rpc_method_handler(self._exchange)}

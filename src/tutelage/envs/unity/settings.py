@@ -25,6 +25,9 @@ class GameSettings:
     behavior: str | None = None
     """The behaviour whose agents the policy controls. `behavior=NAME` is short for this. None takes
     all of them in training, and otherwise the only one."""
+    trained_with: list[str] = field(default_factory=list)
+    """The behaviours whose runs lie beside this one, and act when it is evaluated or resumed.
+    Training fills it in."""
     no_graphics: bool = False
     """Whether a build runs without drawing anything, which cameras cannot do."""
     time_scale: Annotated[float, Meta(ge=1, le=10**4)] = 20.0

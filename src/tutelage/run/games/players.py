@@ -66,11 +66,11 @@ def train_together(
 
 @contextmanager
 def accompanied(
-    scene: Scene, runs: Mapping[str, Path], display: Display, trust: bool
+    scene: Scene, runs: Mapping[str, Path], display: Display, trunk: Any, trust: bool
 ) -> Iterator[None]:
     """Meanwhile the last policies of these runs control their behaviours. Whoever else is to play
     must have joined the scene."""
-    policies = {name: policy_of(Checkpoint.find(run), None, trust) for name, run in runs.items()}
+    policies = {name: policy_of(Checkpoint.find(run), trunk, trust) for name, run in runs.items()}
     for name, run in runs.items():
         set_parameters(scene, run)
         scene.join(name, awaited=False)

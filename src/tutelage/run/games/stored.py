@@ -15,6 +15,7 @@ from tutelage.envs.make import EnvSettings
 from tutelage.envs.unity.parameters import LESSON
 from tutelage.envs.unity.settings import is_game
 from tutelage.store.checkpoints import Checkpoint
+from tutelage.system import files
 
 
 def folder_name(behavior: str) -> str:
@@ -37,7 +38,8 @@ def lessons_of(checkpoint: Checkpoint, game: Mapping[str, Any]) -> dict[str, int
     for name, given in (game.get("parameters") or {}).items():
         if isinstance(given, Mapping) and LESSON + name in checkpoint.record:
             last = len(given.get("curriculum") or [given]) - 1
-            reached[name] = min(int(checkpoint.record[LESSON + name]), last)
+            stored = min(int(checkpoint.record[LESSON + name]), last)
+            reached[name] = max(stored, reached.get(name, 0))
     return reached
 
 
@@ -51,22 +53,27 @@ def game_of(run: Path) -> EnvSettings | None:
 
 
 def runs_in(folder: Path) -> dict[str, Path]:
-    """By behaviour, if the folder holds the runs of one game."""
-    games = {run.parent: game_of(run.parent) for run in sorted(folder.glob(f"*/{CONFIG}"))}
-    named = {
-        run: game
-        for run, game in games.items()
-        if game is not None and run.name == folder_name(str(game.game.get("behavior")))
-    }
-    if len({game.id for game in named.values()}) != 1:
-        return {}
-    return {game.game["behavior"]: run for run, game in named.items()}
+    """By behaviour, if the folder holds one set of runs that were trained together."""
+    found = {run.parent: _company(run.parent) for run in sorted(folder.glob(f"*/{CONFIG}"))}
+    sets = {company for company in found.values() if company}
+    return _runs_of(sets.pop(), folder) if len(sets) == 1 else {}
 
 
 def beside(run: Path) -> dict[str, Path]:
-    """The runs of the game's other behaviours, if they were trained together with this one."""
-    run = run.absolute()
-    runs = runs_in(run.parent) if game_of(run) else {}
-    return (
-        {name: each for name, each in runs.items() if each != run} if run in runs.values() else {}
-    )
+    """The runs of the behaviours that were trained together with this one."""
+    run = files.real(run)
+    return {n: each for n, each in _runs_of(_company(run), run.parent).items() if each != run}
+
+
+def _company(run: Path) -> frozenset[str]:
+    """All the behaviours of its training, if there were several and it lies where it was put."""
+    game = env.game if (env := game_of(run)) else {}
+    others, name = game.get("trained_with"), str(game.get("behavior"))
+    if not (isinstance(others, list) and others) or run.name != folder_name(name):
+        return frozenset()
+    return frozenset([name, *map(str, others)])
+
+
+def _runs_of(company: frozenset[str], folder: Path) -> dict[str, Path]:
+    runs = {name: folder / folder_name(name) for name in sorted(company)}
+    return {name: run for name, run in runs.items() if _company(run) == company}
