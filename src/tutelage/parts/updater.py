@@ -177,10 +177,10 @@ class Updater:
             steps = jnp.where(env_steps >= 0, env_steps, updates).astype(jnp.float32)
             progress = jnp.minimum(steps / total, 1)
             state, rows = self.state.around(leaves), table.drawn(indices.rows[i])
-            batch = table.sample(rows if rows.ndim == 1 else rows[0], key)
+            batch = table.sample(drawn := rows if rows.ndim == 1 else rows[0], key)
             around = self.reward_inputs(state, source, key)
             # Sequences from replay are padded with their last steps, which would mislead a Reward.
-            steps_alone = batch if batch.counts is None else table.rows(rows[0])
+            steps_alone = batch if batch.counts is None else table.rows(drawn)
             rewards, metrics = self.rewards.update(state.rewards, steps_alone, around)
             if self.learner.spec.regime == "off-policy":  # A rollout is relabelled before it comes.
                 batch = batch if len(rows) == 1 else table.rows(rows.ravel())
