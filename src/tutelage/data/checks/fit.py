@@ -35,8 +35,8 @@ def check_fit(dataset: Dataset, observations: Layout, actions: ActionCodec, othe
             f"{dataset.name} does not fit {other}: {error}\n"
             f"  The data has observations {summary(dataset.observation_space)} "
             f"and actions {summary(dataset.action_space)}.\n"
-            f"  {other[0].upper()}{other[1:]} has observations {summary(observations.space)} "
-            f"and actions {summary(actions.space)}.\n"
+            f"  {other.capitalize() if other.startswith('the ') else other} has observations "
+            f"{summary(observations.space)} and actions {summary(actions.space)}.\n"
             "  Use the environment, and the wrappers, in which the data was recorded."
         ) from None
 

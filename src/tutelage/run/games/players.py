@@ -74,7 +74,7 @@ def accompanied(
     for name, run in runs.items():
         set_parameters(scene, run)
         scene.join(name, awaited=False)
-        display.note(f"The behaviour '{name}' acts by the last policy of {run}.")
+        display.note(f"The behaviour '{name}' acts by the last policy of its own run, {run.name}.")
     with _threads(scene, dict.fromkeys(runs, lambda name: _act(scene, name, policies[name]))):
         yield
 
