@@ -1,5 +1,6 @@
 """Whether recordings fit a pair of spaces, and their actions the bounds and the masks."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -35,7 +36,7 @@ def check_fit(dataset: Dataset, observations: Layout, actions: ActionCodec, othe
             f"{dataset.name} does not fit {other}: {error}\n"
             f"  The data has observations {summary(dataset.observation_space)} "
             f"and actions {summary(dataset.action_space)}.\n"
-            f"  {other.capitalize() if other.startswith('the ') else other} has observations "
+            f"  {re.sub('^the ', 'The ', other)} has observations "
             f"{summary(observations.space)} and actions {summary(actions.space)}.\n"
             "  Use the environment, and the wrappers, in which the data was recorded."
         ) from None
