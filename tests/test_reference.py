@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 import pytest
 from msgspec import Meta
 
+from tutelage.envs.unity.parameters import LESSON
 from tutelage.store.metrics import METRICS
 
 ROOT = Path(__file__).parent.parent
@@ -35,7 +36,7 @@ PREFIXES = {
     "training/loop.py:_measure": [""],
     "collect/statistics.py:take_metrics": [""],
 }
-TAKEN_OUT_AGAIN = {"advantage"}
+TAKEN_OUT_AGAIN = {"advantage", "value_target", "log_prob", "excess"}
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,11 @@ def generator():
 def keys_written(function):
     """Of f"{name}/loss", the key is "loss"."""
     for node in ast.walk(function):
+        match node:  # A game's own names follow ours.
+            case ast.DictComp(ast.JoinedStr([ast.Constant("game/"), ast.FormattedValue()])):
+                yield "game/KEY"
+            case ast.DictComp(ast.BinOp(ast.Name("LESSON"))):
+                yield f"{LESSON}NAME"
         stored = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
         for key in node.keys if isinstance(node, ast.Dict) else [node.slice] if stored else []:
             match key:

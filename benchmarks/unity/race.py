@@ -6,8 +6,9 @@ PEER is the Python of an environment with mlagents 1.1.0, which also runs the ga
 listens on every interface, so each run gets a network namespace with nothing but loopback.
 
 The trainer files are ML-Agents' own examples, with fewer steps. `return` is the mean of the game's
-own count over the training episodes of the last tenth of the run, and `overall` that over all its
-tenths. `seconds` are those of the whole command, and `game_seconds` the processor time of the game.
+own count over the training episodes of the last tenth of the run, and `curve` has the seconds and
+the return at each tenth. `seconds` are those of the whole command, and `game_seconds` the processor
+time of the game.
 """
 
 import argparse
@@ -71,17 +72,21 @@ def prepared(task, peer):
 
 
 def raced(task, peer, command):
-    game, began = prepared(task, peer), time.perf_counter()
+    game, began = prepared(task, peer), time.time()
     done = subprocess.run([*ISOLATED, *map(str, command)], capture_output=True, text=True)
-    seconds = time.perf_counter() - began
+    seconds = time.time() - began
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
     (end,), tenths = game.events("quit"), [[] for _ in range(10)]
     for episode in game.events("episode"):
-        tenths[min(9, 10 * episode["step"] // end["step"])].append(episode["earned"])
-    means = [statistics.mean(tenth) for tenth in tenths if tenth]
-    found = {"return": means[-1], "overall": statistics.mean(means), "seconds": seconds}
-    return found | {"game_seconds": end["cpu_seconds"], "game_steps": end["step"]}
+        tenths[min(9, 10 * episode["step"] // end["step"])].append(episode)
+    curve = [
+        (round(tenth[-1]["time"] - began, 1), round(statistics.mean(e["earned"] for e in tenth), 3))
+        for tenth in tenths
+        if tenth
+    ]
+    times = {"seconds": round(seconds, 1), "game_seconds": round(end["cpu_seconds"], 1)}
+    return {"return": curve[-1][1], **times, "curve": curve}
 
 
 if __name__ == "__main__":
@@ -97,5 +102,4 @@ if __name__ == "__main__":
             for who in arguments.who:
                 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
                     figures = raced(name, python, commands(python, number)[who])
-                figures = {key: round(value, 3) for key, value in figures.items()}
                 print(json.dumps({"task": name, "seed": number, "who": who} | figures), flush=True)

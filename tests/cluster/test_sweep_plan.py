@@ -114,7 +114,7 @@ def test_varied_paths_start_from_the_files_folder(here):
         ("{grid: {learner.learning_rat: [1]}}", "Did you mean 'learning_rate'"),
         ("{grid: {learner.hidden: [64, 64]}}", "With learner.hidden=64: "),
         ("{grid: {algo: [ppo, pg], learner.clip: [0.1]}}", "With algo=pg, learner.clip=0.1: "),
-        ("{grid: {algo: [ppo, sac]}}", "With algo=sac: "),
+        ("{grid: {algo: [ppo, td3]}}", "With algo=td3: "),
         ("{grid: {env: [CartPole-v1, CartPol-v1]}}", "Cannot make the environment CartPol-v1"),
         ("{grid: {evaluation.every: [0]}}", "nothing to rank trials by"),
         ("{grid: {evaluation.every: [999999]}, stop_early: true}", "only one, at its end"),

@@ -12,6 +12,7 @@ import pytest
 import toys
 
 import tutelage
+from tutelage.config.combining import combine
 
 pytestmark = pytest.mark.usefixtures("here", "quick_compiling")
 
@@ -32,7 +33,7 @@ PLAIN = {"policy": {"window": 1, "past_actions": 0}}
     ],
 )
 def test_no_transition_or_history_joins_two_agents_or_episodes_even_after_a_resume(algo, more):
-    settings = tutelage.config.settings.combine(histories.TAGGED, more)
+    settings = combine(histories.TAGGED, more)
     settings["losses"] = {"joins": "histories:joins"}
     run = tutelage.train(settings, algo=algo, env="agent_toys:Tagged", steps=401)
     assert run.env_steps == 401

@@ -69,7 +69,12 @@ def test_a_flow_head_passes_an_obstacle_that_the_mean_runs_into(here, monkeypatc
     ("algo", "form", "actions", "message"),
     [
         ("iql", {"memory": "gru"}, [[0.5]], "cannot unroll .* --algo bc, or .* policy.window"),
-        ("sac", {"memory": "lstm"}, [[0.5]], "cannot unroll .* --algo ppo, or .* policy.window"),
+        (
+            "td3",
+            {"memory": "lstm"},
+            [[0.5]],
+            "cannot unroll .* --algo ppo or sac, or .* policy.window",
+        ),
         ("sac", {"chunk": 2}, [[0.5]], "policy.chunk=2. Use --algo bc"),
         ("iql", {"head": "flow"}, [[0.5]], "policy.head=flow. Use --algo bc"),
         ("bc", {"chunk": 2, "execute": 3}, [1], "Lower it, or set policy.chunk=3"),

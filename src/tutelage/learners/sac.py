@@ -117,7 +117,9 @@ class SAC(OffPolicyActorCritic):
         )
 
         targets = polyak_update(targets, critic_state.network(actor_state), self.target_rate)
-        more |= zip(("policy/temperature", "policy/discrete_temperature"), alpha[0], strict=False)
+        more["policy/temperature"] = alpha[0, 0]
+        if alpha.size > 1:
+            more["policy/discrete_temperature"] = alpha[0, 1]
         return SACState(actor_state, critic_state, targets, log_alpha, opt_state), metrics | more
 
     def networks(self, state: SACState) -> Networks:

@@ -110,9 +110,8 @@ class Academy:
 
     def note(self, event, **facts):
         if self.log:
-            self.log.write(
-                json.dumps({"event": event, "pid": os.getpid(), "step": self.steps, **facts}) + "\n"
-            )
+            when = {"pid": os.getpid(), "step": self.steps, "time": time.time()}
+            self.log.write(json.dumps({"event": event, **when, **facts}) + "\n")
 
     def parameter(self, name, default):
         value = self.parameters.get(name, default)
