@@ -88,7 +88,7 @@ def test_a_flow_head_passes_an_obstacle_that_the_mean_runs_into(here, monkeypatc
 def test_a_form_is_refused_where_it_cannot_work(here, algo, form, actions, message):
     demos, env = (
         [tutelage.Episode([[0.0], [1]], actions, [1.0])],
-        toys.Bandit if algo == "sac" else None,
+        toys.Bandit if algo in ("sac", "td3") else None,
     )
     with pytest.raises(tutelage.InputError, match=message):
         tutelage.train(algo=algo, data=demos, env=env, settings={"policy": form}, out="run")
