@@ -10,7 +10,7 @@ from typing import Any
 from tutelage.api.configuring import Request
 from tutelage.config.combining import combine
 from tutelage.config.settings import Settings
-from tutelage.core import fields, registry
+from tutelage.core import registry
 from tutelage.core.errors import InputError
 from tutelage.core.terminal import quoted, set_flag
 from tutelage.envs.notices import Notices
@@ -117,7 +117,7 @@ def _together(
 
 
 def _game(settings: Settings) -> GameSettings:
-    return fields.build(GameSettings, settings.env.for_game(seed=settings.seed).game, "env.game.")
+    return GameSettings.of(settings.env.for_game(seed=settings.seed).game)
 
 
 def _check_room(settings: Settings, names: list[str], force: bool, inputs: list[Path]) -> None:

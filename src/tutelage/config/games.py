@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from tutelage.config.settings import Settings
-from tutelage.core import fields
 from tutelage.core.errors import InputError
 from tutelage.envs.unity.parameters import Curriculum, lessons_of
 from tutelage.envs.unity.settings import EDITOR, SCHEME, GameSettings, is_game
@@ -34,7 +33,7 @@ def checked(settings: Settings) -> Settings:
                 f"env.game.{key} is for a Unity game. Leave it out, or pass --env {SCHEME}PATH."
             )
         return settings
-    Curriculum(fields.build(GameSettings, env.game, "env.game."))
+    Curriculum(GameSettings.of(env.game))
     for key in (key for key in ("kwargs", "wrappers", "pool") if getattr(env, key)):
         raise InputError(f"A game takes no env.{key}. Its own settings are under env.game.")
     if settings.evaluation.workers:

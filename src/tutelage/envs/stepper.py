@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 from jaxtyping import Bool, Int8
 
-from tutelage.core import fields, tree
+from tutelage.core import tree
 from tutelage.core.episode import check_finite
 from tutelage.core.errors import InputError, RunError
 from tutelage.core.registry import UNNAMED
@@ -111,7 +111,7 @@ class Stepper:
         return None if self.game is None else self.game.partial
 
     def _joined(self, scene: Scene, copies: int) -> Game:
-        settings = fields.build(GameSettings, self._settings.game, "env.game.")
+        settings = GameSettings.of(self._settings.game)
         scene.open(self.name, settings, copies)
         return Game(scene, settings, self._settings.default_time_limit, self.notices)
 

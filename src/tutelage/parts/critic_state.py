@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from tutelage.core.batch import Batch
+from tutelage.maths.losses import squared_error
 from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.parts.context import ActorState
@@ -53,7 +54,7 @@ def regression(
 
     def loss(critics: Critics) -> tuple[Array, Metrics]:
         values = critics.expected(batch.inputs, action, choices)
-        error = jax.vmap(batch.mean)((values - target[None]) ** 2).mean()
+        error = jax.vmap(lambda each: batch.mean(squared_error(each, target)))(values).mean()
         return error, {"critic/loss": error, "critic/value_mean": values.mean()}
 
     return loss

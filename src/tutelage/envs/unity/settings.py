@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from tutelage.core.fields import Natural, Positive
+from tutelage.core.fields import Natural, Positive, build
 
 SCHEME = "unity://"
 EDITOR = f"{SCHEME}editor"
@@ -63,3 +63,7 @@ class GameSettings:
     """The frames a second that Unity aims for. -1 sets no limit."""
     capture_frame_rate: Rate = 60
     """The frames in each second of game time, however long they take. 0 follows the clock."""
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> "GameSettings":
+        return build(cls, given, "env.game.")

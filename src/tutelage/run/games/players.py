@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tutelage.core import fields
 from tutelage.core.errors import InputError
 from tutelage.core.words import some_of
 from tutelage.envs.episodes import turns
@@ -83,7 +82,7 @@ def set_parameters(scene: Scene, run: Path) -> None:
     """Those of a stored run, at the lessons that it has reached."""
     if (env := stored.game_of(run)) is not None:
         env = stored.as_reached(env, 0, None if RUN.is_unbegun(run) else Checkpoint.find(run))
-        scene.set_parameters(Curriculum(fields.build(GameSettings, env.game, "env.game.")).values)
+        scene.set_parameters(Curriculum(GameSettings.of(env.game)).values)
 
 
 @contextmanager
