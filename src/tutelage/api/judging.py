@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.api.reading import read_all
 from tutelage.config.combining import combine, read_config
-from tutelage.config.settings import CONFIG
+from tutelage.config.settings import CONFIG, EstimateSettings
 from tutelage.core import fields
 from tutelage.core.errors import InputError
 from tutelage.core.masks import ObservedMask, with_observed_masks
@@ -100,7 +100,7 @@ def _judge(
 ) -> list[dict[str, Any]]:
     from tutelage.buffers.demonstrations import tabulate
     from tutelage.judge.agreement import Agreement
-    from tutelage.judge.estimating import EstimateSettings, Estimator
+    from tutelage.judge.estimating import Estimator
     from tutelage.judge.seen import held_out_of, steps_of
     from tutelage.parts.table import Table
     from tutelage.run import task

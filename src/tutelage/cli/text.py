@@ -50,6 +50,7 @@ def run(result: "Run") -> Answer:
         "demonstration_best_reward": result.demonstration_best_reward,
         "incomparable": result.incomparable,
         "improvement": result.improvement and vars(result.improvement),
+        **(result.judgement.as_values() if result.judgement else {}),
         **({"behavior": result.behavior} if result.behavior else {}),
         **({"model": str(result.model)} if result.model else {}),
         "metrics": result.metrics,

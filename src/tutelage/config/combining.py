@@ -16,6 +16,7 @@ from tutelage.core.fields import build
 from tutelage.core.terminal import set_flag
 from tutelage.data.dataset import Dataset
 from tutelage.envs.unity.settings import is_game
+from tutelage.plant.model import is_model
 
 SHORT_FOR = {"behavior": "env.game.behavior"}
 
@@ -38,6 +39,8 @@ def to_settings(values: Mapping[str, Any]) -> Settings:
     if "own_steps" in values:
         raise InputError("There is no setting 'own_steps'. Did you mean 'steps'?")
     _check_nothing_unnamed(values, "")
+    if is_model(env_id := _env_id(values)):  # So that a run can go on from any folder.
+        values = combine(values, {"env.id": str(Path(env_id).absolute())})
     settings = build(Settings, values)
     if settings.algo is not None or not settings.stages:
         return games.checked(settings)
@@ -72,6 +75,8 @@ def as_config(stored: Mapping[str, Any], path: Path) -> dict[str, Any]:
 
     if is_game(env_id := values.get("env", {}).get("id")):
         values["env"]["id"] = games.located(env_id, path.parent)
+    elif isinstance(env_id, str) and is_model(path.parent / env_id):
+        values["env"]["id"] = str(path.parent / env_id)
     for stage in stages_in(values):
         if "name" in stage.get("expert", {}):
             stage["expert"]["name"] = anchored(stage["expert"]["name"])
@@ -94,6 +99,10 @@ def entries_in(values: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [
         entry for section in sections if isinstance(section, dict) for entry in section.values()
     ]
+
+
+def _env_id(values: Mapping[str, Any]) -> Any:
+    return env.get("id") if isinstance(env := values.get("env"), Mapping) else None
 
 
 def _spelt_out(section: str, value: Any) -> Any:
@@ -119,6 +128,8 @@ def _spelt_out(section: str, value: Any) -> Any:
         "learner",
         "evaluation",
         "tuning",
+        "model",
+        "estimate",
         "guard",
         "tether",
         "policy",

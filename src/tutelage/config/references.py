@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from tutelage.config.settings import OF_ENTRIES
 from tutelage.core import registry
 from tutelage.data.sources import is_path
+from tutelage.plant.model import is_model
 from tutelage.system import files
 
 Kind: TypeAlias = Literal["code", "file", "text"]
@@ -66,7 +67,9 @@ def _kind_of(keys: tuple[str, ...], text: str, plugins: set[str]) -> Kind | None
     if keys[:2] == ("env", "game"):  # A build writes its log wherever an argument says.
         return "code" if keys[2:] == ("arguments",) else None
     if keys == ("env", "id"):
-        return "code" if ":" in text else None
+        return "file" if is_model(text) else "code" if ":" in text else None
+    if keys[0] in ("model", "estimate"):  # They name columns, whose tags may have colons.
+        return None
     if keys == ("cluster", "address"):
         return "code"
     if "options" in keys[:-1] and "data" in keys[: keys.index("options")]:

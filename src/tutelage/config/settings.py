@@ -11,7 +11,9 @@ from msgspec import Meta
 from tutelage.core.errors import InputError
 from tutelage.core.fields import Count, Natural, Positive, Weight, build
 from tutelage.data.dataset import ActionUnits
+from tutelage.data.process.formula import Formula
 from tutelage.envs.make import EnvSettings
+from tutelage.plant.model import ModelSettings
 
 CONFIG = "config.yaml"
 
@@ -120,6 +122,33 @@ class EvaluationSettings:
 
 
 @dataclass(frozen=True)
+class EstimateSettings:
+    discount: Annotated[float, Meta(gt=0, le=0.9999)] | None = None
+    """The discount of the estimated return. None takes 0.99, or down to 0.9 so that little weight
+    lies past the cuts of the episodes."""
+    updates: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
+    """How many updates fitted Q evaluation makes. None chooses by the log's size and the discount,
+    and 0 turns the estimates off."""
+    bandwidth: Positive = 0.2
+    """How much Gaussian noise importance weights assume around a greedy continuous action, which
+    has no density of its own."""
+    baseline_rows: str | None = None
+    """A formula that holds in the rows where the log's own controller was in charge, such as
+    `MODE == 'AUTO'`. A policy's verdict is against those rows. None takes all."""
+    model: bool | None = None
+    """Whether a policy is also judged in a model that is fitted to the log. None does so for the
+    log of a plant."""
+
+    def __post_init__(self) -> None:
+        _ = self.rows
+
+    @property
+    def rows(self) -> Formula | None:
+        text = self.baseline_rows
+        return None if text is None else Formula(text, "estimate.baseline_rows")
+
+
+@dataclass(frozen=True)
 class TuningSettings:
     execute: list[Annotated[int, Meta(ge=1, le=256)]] = field(default_factory=list)
     """The values of `policy.execute` that are tried in the environment once training has ended."""
@@ -199,6 +228,8 @@ class Settings:
     """Whether every step that is collected in training is kept as a dataset."""
     evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
     tuning: TuningSettings = field(default_factory=TuningSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    estimate: EstimateSettings = field(default_factory=EstimateSettings)
     log_every: Count | None = None
     """How many steps pass between the lines of the log."""
     keep_every: Natural | None = None

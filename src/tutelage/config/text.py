@@ -3,6 +3,7 @@
 import datetime
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,9 @@ from tutelage.system import swap
 MAX_BYTES = 2**20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
+
+FORMULAS = ("options.reward_formula", "options.where", "estimate.baseline_rows")
+"""How the keys of formulas end."""
 
 NO_BREAK = "\N{NO-BREAK SPACE}"
 """Text that is copied from a web page may have these, which YAML takes for letters."""
@@ -50,14 +54,14 @@ def to_yaml(values: Mapping[str, Any]) -> str:
 
 
 def parse_pairs(pairs: Iterable[str]) -> dict[str, Any]:
-    """`learner.hidden=[64,64]` and its like. A value is read as YAML."""
+    """`learner.hidden=[64,64]` and its like. A value is read as YAML, unless it is a formula."""
     values = {}
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set {pair} is not KEY=VALUE, as in --set learner.batch_size=64.")
         try:
-            values[key.strip()] = _parse(text)
+            values[key.strip()] = _formula(text) if _takes_formula(key) else _parse(text)
         except ValueError as error:
             raise InputError(f"Cannot read --set {pair}: {error}. Check its brackets.") from None
     return values
@@ -83,6 +87,18 @@ def is_unnamed(value: Any) -> bool:
     return registry.UNNAMED in shown(value)
 
 
+def _takes_formula(key: str) -> bool:
+    return key.strip().endswith(FORMULAS)
+
+
+def _formula(text: str) -> str | None:
+    """As it stands, since YAML reserves the backtick, unless all of it is in quotes."""
+    if re.fullmatch(r"""\s*("([^"\\]|\\.)*"|'([^']|'')*'|null|)\s*""", text):
+        quoted: str | None = _parse(text)
+        return quoted
+    return text
+
+
 def _hint(text: bytes) -> str | None:
     """For the faults that cannot be seen in an editor."""
     for number, line in enumerate(text.split(b"\n"), 1):
@@ -90,6 +106,8 @@ def _hint(text: bytes) -> str | None:
             return None
         if line.lstrip(b" ").startswith(b"\t") and line.strip():
             return f"Line {number} is indented with a tab. Use spaces."
+        if re.match(rb"\s*[\w.]+:\s*`", line):
+            return f"Line {number} starts a value with a backtick. Put it in double quotes."
         if NO_BREAK.encode() in line.partition(b"#")[0]:
             return f"Line {number} has a no-break space. Type a plain one in its place."
     return None

@@ -35,9 +35,9 @@ class Form:
     """How many actions the policy chooses at once."""
     execute: Annotated[int, Meta(ge=1, le=256)] | None = None
     """How many actions of a chunk are taken before the next is chosen. None takes them all."""
-    head: Literal["direct", "flow"] = "direct"
+    head: Literal["direct", "flow", "move"] = "direct"
     """How the policy makes its action. `flow` draws one of the demonstrated ways to act, where
-    `direct` would average them."""
+    `direct` would average them. `move` chooses the change from the last action."""
     noise: Annotated[float, Meta(ge=0, le=2)] = 1.0
     """What a flow's noise is multiplied by in acting. Below 1 the policy keeps nearer to the
     commonest way to act."""

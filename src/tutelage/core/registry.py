@@ -31,6 +31,7 @@ _BUILT_IN: dict[str, dict[str, str]] = {
         "rebrac": "tutelage.learners.rebrac:ReBRAC",
         "td3bc": "tutelage.learners.rebrac:TD3BC",
         "dagger": "tutelage.learners.dagger:DAgger",
+        "model": "tutelage.learners.model:ModelBased",
         "marwil": "tutelage.learners.marwil:MARWIL",
     },
     "loss": {"cloning": "tutelage.losses.cloning:Cloning"},

@@ -4,6 +4,7 @@ import importlib
 import warnings
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -23,6 +24,7 @@ from tutelage.envs.normalizers import Kept, without_normalizers
 from tutelage.envs.notices import Notices
 from tutelage.envs.pools.seeded import SeededPool, is_pool
 from tutelage.envs.unity.settings import is_game
+from tutelage.plant.model import is_model
 
 Env = gymnasium.Env[Any, Any]
 VectorEnv = gymnasium.vector.VectorEnv[Any, Any, Any]
@@ -32,8 +34,8 @@ AnyEnv = Env | VectorEnv | ParallelEnv
 @dataclass(frozen=True)
 class EnvSettings:
     id: Any = None
-    """The environment: an id that `gymnasium.make` takes, a function that makes it, or a Unity game
-    as unity://PATH or unity://editor."""
+    """The environment: an id that `gymnasium.make` takes, a function that makes it, the folder of
+    a plant's model, or a Unity game as unity://PATH or unity://editor."""
     kwargs: dict[str, Any] = field(default_factory=dict)
     """The keyword arguments with which the environment is made."""
     wrappers: list[Any] = field(default_factory=list)
@@ -181,7 +183,12 @@ def is_functional(env: Env) -> bool:
 
 
 def _bare(settings: EnvSettings) -> Any:
-    name = settings.id
+    if is_model(name := settings.id):
+        from tutelage.plant import environment
+
+        return environment.make(name, **settings.kwargs)
+    if isinstance(name, str) and Path(name).is_absolute():
+        raise InputError(f"{name} holds no model. Give the folder that `tutelage model` wrote.")
     if not isinstance(name, str):
         return name(**settings.kwargs)
     if name.startswith(registry.UNNAMED):

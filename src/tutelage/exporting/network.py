@@ -41,12 +41,17 @@ class Network:
         features = _trunk(g, trained, leaves, scaled)
         if actions is not None:
             features = g.concat([features, actions])
+        if (lens := self._actor.lens) is not None:
+            features = _dense(g, features, lens.weight, np.zeros(len(lens.weight)))
+        seen = features
         self.memory: Value | None = None
         """The recurrent state after the step."""
         if (cell := self._actor.memory) is not None:
             self.memory = tracing.call(g, cell, features, memory)
             features = g.concat([features, tracing.call(g, cell.output, self.memory)])
         self._hidden = _mlp(g, self._actor.body, features)
+        if lens is not None:
+            self._hidden = tracing.call(g, lens.for_head, self._hidden, seen)
         self._noise_scale = trained.blueprint.form.noise
         self._drawn: list[tuple[Operand, Value]] = []
 
@@ -60,10 +65,10 @@ class Network:
         if self._actor.flow is not None:
             return g.cut(self._draw(noise), 0, len(bounded))
         location = self._head(slice(len(bounded)))
+        if self._actor.lens is not None or not bounded.any():
+            return location
         if bounded.all():
             return g.op("Tanh", location)
-        if not bounded.any():
-            return location
         return g.op("Where", bounded, g.op("Tanh", location), location)
 
     def discrete(self, allowed: Value | None, noise: Operand | None) -> Value:

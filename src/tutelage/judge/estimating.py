@@ -1,17 +1,15 @@
 """What a policy would earn, judged from a log alone, and the reasons to doubt it."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from msgspec import Meta
 
+from tutelage.config.settings import EstimateSettings
 from tutelage.core import tree
 from tutelage.core.batch import Action
-from tutelage.core.fields import Positive
 from tutelage.core.tree import Tree
 from tutelage.data.dataset import Dataset
 from tutelage.data.table import Selection, has_masks, to_table, value_after
@@ -38,19 +36,6 @@ HIDDEN_STATE = (
     "policy can look better"
 )
 """The doubt that every estimate has, and its first."""
-
-
-@dataclass(frozen=True)
-class EstimateSettings:
-    discount: Annotated[float, Meta(gt=0, le=0.9999)] | None = None
-    """The discount of the estimated return. None takes 0.99, or down to 0.9 so that little weight
-    lies past the cuts of the episodes."""
-    updates: Annotated[int, Meta(ge=0, lt=2**31)] | None = None
-    """How many updates fitted Q evaluation makes. None chooses by the log's size and the discount,
-    and 0 turns the estimates off."""
-    bandwidth: Positive = 0.2
-    """How much Gaussian noise importance weights assume around a greedy continuous action, which
-    has no density of its own."""
 
 
 class Estimator:

@@ -13,6 +13,7 @@ from tutelage.nets.chunk_flow import ChunkFlow, FlowSize
 from tutelage.nets.flow import Flow
 from tutelage.nets.layers import MLP, Dense, Layers, parameter
 from tutelage.nets.memory import Memory
+from tutelage.nets.moves import Lens
 from tutelage.nets.picker import Picker
 from tutelage.nets.trunk import Trunk, UserTrunk, encode
 
@@ -28,6 +29,8 @@ class Actor(eqx.Module):
 
     trunk: Trunk
     """The policy's encoder. Critics that share it hold no copy."""
+    lens: Lens | None
+    """For a head that chooses moves."""
     memory: Memory | None
     body: MLP
     head: Dense
@@ -61,7 +64,12 @@ class Actor(eqx.Module):
         self.body = MLP(width + form.memory_size * form.is_recurrent, layers, rng)
         # Small, so that a new policy starts central and undecided.
         outputs = 0 if flow_size else codec.dimensions + sum(codec.branches)
-        self.head = Dense(self.body.width, outputs, rng, gain=0.01)
+        self.lens = None
+        if form.head == "move":
+            self.lens = Lens.of(trunk.width, past_actions, codec.dimensions)
+            self.head = self.lens.holding(Dense(self.body.width + width, outputs, rng, gain=0.01))
+        else:
+            self.head = Dense(self.body.width, outputs, rng, gain=0.01)
         self.log_std = parameter(np.full(codec.dimensions, -0.5))
         self.spread = self.baseline = self.flow = self.picker = None
         if flow_size is not None:
@@ -77,16 +85,21 @@ class Actor(eqx.Module):
 
     def hidden(self, obs: Inputs) -> Float[Array, "rows width"]:
         """The last hidden layer. The present features reach it beside the memory's output."""
-        features = encode(self.trunk, obs)
+        features = seen = self._encode(obs)
         if self.memory is not None:
             state = self.memory(features, obs.memory, obs.restarts)
             features = jnp.hstack([features, self.memory.output(state)])
-        return self.body(features)
+        hidden = self.body(features)
+        return hidden if self.lens is None else self.lens.for_head(hidden, seen)
+
+    def _encode(self, obs: Inputs) -> Float[Array, "rows features"]:
+        features = encode(self.trunk, obs)
+        return features if self.lens is None else self.lens(features)
 
     def remember(self, obs: History) -> Float[Array, "rows state"]:
         """The recurrent state after each row."""
         assert self.memory is not None
-        return self.memory(encode(self.trunk, obs), obs.memory, obs.restarts)
+        return self.memory(self._encode(obs), obs.memory, obs.restarts)
 
     def best(
         self,
@@ -124,7 +137,8 @@ class Actor(eqx.Module):
             else:
                 out = self.picker(self.flow, self.bounded, hidden, noise)
         else:
-            out, squashing = self.head(hidden), self.bounded
+            out = self.head(hidden)
+            squashing = self.bounded if self.lens is None else (False,) * len(self.bounded)
         location, scores = out[:, : len(self.bounded)], out[:, len(self.bounded) :]
         log_std = self.log_std[None] + (0 if self.spread is None else self.spread(hidden))
         return Distribution(
@@ -144,7 +158,7 @@ class Actor(eqx.Module):
 
     @property
     def feature_width(self) -> int:
-        return self.trunk.width if isinstance(self.trunk, UserTrunk) else self.body.width
+        return self.trunk.width if isinstance(self.trunk, UserTrunk) else len(self.head.weight)
 
     def q_values(self, obs: Inputs, choice: Int[Array, "rows branches"]) -> Float[Array, " rows"]:
         """V(s) + A(s, a) − mean A(s, ·) (Wang et al., 2016), averaged over the branches."""

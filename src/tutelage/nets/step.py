@@ -146,7 +146,7 @@ class PolicyStep:
             newest = _either(previous.known, applied, now.actions[:, kept:])
             now = now._replace(
                 acted=jnp.maximum(now.acted, previous.known),
-                actions=_joined(now.actions[:, :kept], newest),
+                actions=_joined(self._steady(now, previous.known * applied)[:, :kept], newest),
             )
         frames = []
         if form.window > 1:
@@ -191,7 +191,8 @@ class PolicyStep:
         frames = _shifted(now.frames, _flat(obs)) if self.form.window > 1 else now.frames
         actions = now.actions
         if self.actions_kept:
-            actions = _shifted(actions, self.vector(action))
+            applied = self.vector(action)
+            actions = _shifted(self._steady(now, applied), applied)
         memory = now.memory if memory is None else memory
         return _joined(*Carry(one, one, frames, actions, memory, queue, queued)), action
 
@@ -222,6 +223,13 @@ class PolicyStep:
             choice = action.discrete[:, branch : branch + 1].astype(np.float32)
             parts.append((1 - abs(choice - _row(tuple(range(count))))).clip(0))
         return _joined(*parts)
+
+    def _steady(self, now: Carry, first: Float[Array, "envs action"]) -> Any:
+        """The past actions. For a head that chooses moves, the `first` stands in for those before
+        it, or it would see a leap from the middle of the range and make up for that."""
+        if self.form.head != "move":
+            return now.actions
+        return _either(now.acted, now.actions, _joined(*[first] * self.actions_kept))
 
     def _frame(self, flat: Float[Array, "envs observation"], like: Tree) -> Tree:
         edges = np.cumsum([0, *map(math.prod, self.shapes)]).tolist()

@@ -12,6 +12,7 @@ from tutelage.core.errors import InputError
 from tutelage.nets.actor import Actor
 from tutelage.nets.foreign import Foreign
 from tutelage.nets.normalizer import Normalizer
+from tutelage.parts.closed_loop import Plant
 from tutelage.parts.optimize import Adam, Metrics
 from tutelage.parts.side_losses import LossInput, SideLoss
 from tutelage.parts.table import Table, standardize
@@ -49,6 +50,8 @@ class UpdateContext:
     demos: Mapping[str, Table]
     normalizer: Normalizer
     tether: Float[Array, ""] | None = None
+    plant: Plant | None = None
+    """For a learner in a model."""
 
     def follows(self, updates: int) -> Any:
         """Whether at least so many came before this one."""

@@ -129,7 +129,7 @@ def reward_units_of(learner: Any) -> RewardUnits:
 
 
 def discount_of(learner: Any) -> float:
-    return 1.0 if learner.spec.regime == "cloning" else float(learner.discount)
+    return 1.0 if learner.spec.regime in ("cloning", "model") else float(learner.discount)
 
 
 class ExplorerInput(NamedTuple):

@@ -13,6 +13,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from tutelage.nets.chunk_flow import Prior
+from tutelage.nets.moves import Lens
 from tutelage.nets.trunk import is_frozen
 
 T = TypeVar("T")
@@ -77,7 +78,7 @@ def _partition(net: Any) -> tuple[Any, Any]:
 
 
 def _is_fixed(node: object) -> bool:
-    return is_frozen(node) or isinstance(node, Prior)
+    return is_frozen(node) or isinstance(node, Prior | Lens)
 
 
 def polyak_update(slow: T, fast: T, rate: ArrayLike) -> T:

@@ -10,7 +10,8 @@ from tutelage.core.batch import Need
 from tutelage.core.errors import InputError
 from tutelage.core.form import Form
 
-Regime: TypeAlias = Literal["cloning", "offline", "off-policy", "on-policy"]
+Regime: TypeAlias = Literal["cloning", "offline", "off-policy", "on-policy", "model"]
+"""`model` learns in a simulator that is fitted to its data."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Spec:
     """Whether it learns an expert's answers, rather than from rewards."""
     stops_early: bool = False
     """Whether the policy is kept from before the learner's `score` rises on held-out data."""
+    updates: int | None = None
+    """Its default number of updates, if that does not depend on the size of its data."""
     discrete_defaults: Mapping[str, Any] = field(default_factory=dict)
     memory_defaults: Mapping[str, Any] = field(default_factory=dict)
     """Its other defaults where all actions are discrete, and where the policy is recurrent."""
@@ -74,12 +77,26 @@ class Spec:
                 "A flow head is for continuous actions; discrete choices are never averaged. "
                 "Leave policy.head out, or use --algo flow, which draws chunks of choices."
             )
+        if form.head == "move":
+            self._check_moves(name, form, codec)
         if form.chunk > 1 and masks:
             raise InputError(
                 f"A chunk is chosen before its later masks are known, and {masks} has masks. "
                 "Leave policy.chunk out; policy.window and policy.memory work with masks."
             )
         _check_form(form, codec)
+
+    def _check_moves(self, name: str, form: Form, codec: ActionCodec) -> None:
+        if self.actions != "any" and self.regime != "model":
+            raise InputError(
+                f"{name} squashes its actions, so it cannot train a policy with policy.head=move. "
+                "Use --algo model, ppo, iql or bc."
+            )
+        if codec.branches or form.chunk > 1 or not form.actions_seen:
+            raise InputError(
+                "policy.head=move chooses one change of continuous actions from the last. It needs "
+                "policy.past_actions of 1 or more, policy.chunk=1 and no discrete choices."
+            )
 
     def _check_actions(self, name: str, codec: ActionCodec) -> None:
         if self.actions == "any" or ("discrete" in self.actions and not codec.dimensions):

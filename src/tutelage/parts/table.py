@@ -158,11 +158,13 @@ class Table:
         applied = self.steps.applied or self.steps.action
         if len(back) == 1 or not any(part.shape[1] for part in applied):
             return None, None
-        xp = np if isinstance(back, np.ndarray) else jnp
+        xp, steady = np if isinstance(back, np.ndarray) else jnp, self.policy.form.head == "move"
         vectors: list[Float[Any, "rows action"]] = [self.policy.vector(gather(applied, back[0]))]
         for n in range(1, len(back)):
             exists = (back[n] != back[n - 1])[:, None]
-            vectors.insert(0, exists * self.policy.vector(gather(applied, back[n])))
+            vectors.insert(0, (exists | steady) * self.policy.vector(gather(applied, back[n])))
+        if steady:  # The first action stands in for earlier ones, once it has been taken.
+            return (back[1] != back[0])[:, None] * xp.hstack(vectors[:-1]), xp.hstack(vectors[1:])
         return xp.hstack(vectors[:-1]), xp.hstack(vectors[1:])
 
     def _sequences(self, rows: Rows, key: PRNGKeyArray) -> Batch:

@@ -16,6 +16,7 @@ from tutelage.maths.keys import key_from
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.trained import Networks
+from tutelage.parts.closed_loop import Plant
 from tutelage.parts.context import UpdateContext
 from tutelage.parts.flat import Flat
 from tutelage.parts.interfaces import Learner, discount_of
@@ -51,6 +52,7 @@ class BatchSource(NamedTuple):
     reward_units: RewardUnits | None = None
     env_scale: Float[Array, ""] | None = None
     """What the environment's rewards are multiplied by, beside their weight."""
+    plant: Plant | None = None
 
     def in_units(self, batch: Batch) -> Batch:
         if self.reward_units is None:
@@ -192,7 +194,15 @@ class Updater:
                 state.learner,
                 standardize(batch, normalizer),
                 UpdateContext(
-                    key, updates, steps, progress, self._losses, demos, normalizer, tether
+                    key,
+                    updates,
+                    steps,
+                    progress,
+                    self._losses,
+                    demos,
+                    normalizer,
+                    tether,
+                    source.plant,
                 ),
             )
             return jax.tree.leaves(TrainState(learned, rewards)), self._pack(more | metrics)

@@ -13,6 +13,7 @@ from tutelage.core.errors import InputError
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.critics import Critics
 from tutelage.nets.normalizer import Statistics
+from tutelage.parts.closed_loop import Plant
 from tutelage.parts.interfaces import reward_units_of
 from tutelage.parts.setup import Setup
 from tutelage.parts.table import standardize
@@ -171,7 +172,7 @@ class Assembly:
         learner, blueprint, datasets = self._learner, self._blueprint, self.datasets
         steps = self.settings.steps or plan.ENV_STEPS
         if not (self._online or self.settings.steps):
-            steps = plan.default_updates(
+            steps = learner.spec.updates or plan.default_updates(
                 datasets[OWN].all_rows, learner.batch_size, self._images, blueprint.form
             )
         self.settings = settings = plan.with_schedule(self.settings, steps, learner.spec)
@@ -182,9 +183,11 @@ class Assembly:
         looped = not self._images or blueprint.trunk is None
         updater = Updater(learner, state, self._setup().losses, steps, looped, *rewards)
         if not self._online:
-            return OfflineDriver(
-                learner, updater, blueprint, statistics, datasets, settings.seed
-            ), None
+            plant = None
+            if learner.spec.regime == "model":
+                plant = Plant.of(self._resources.plant_model().training, blueprint)
+            parts = learner, updater, blueprint, statistics, datasets
+            return OfflineDriver(*parts, settings.seed, plant), None
         origins = online_parts.Origins(
             self._place.env_steps,
             self._handed and self._handed.replay,

@@ -4,10 +4,11 @@ What the user sets wins."""
 import dataclasses
 from typing import Any
 
-from tutelage.config.settings import Settings
+from tutelage.config.settings import EstimateSettings, Settings
 from tutelage.core.errors import InputError
 from tutelage.data.checks.fit import check_fit
-from tutelage.run import action_bounds, action_units, plan
+from tutelage.plant.model import ModelSettings
+from tutelage.run import action_bounds, action_units, in_a_model, plan
 from tutelage.run.cloning import choice, flow_preset
 from tutelage.run.improving import preset, quality
 from tutelage.run.improving.common import (
@@ -48,6 +49,13 @@ def expand(settings: Settings, resources: Resources) -> Settings:
     if (spec := plan.spec_of(settings.algo)) is not None and spec.draws_chunks and not spec.picks:
         settings = flow_preset.sized(settings, resources)
         resources.display.note(flow_preset.described(settings))
+    if spec is not None and spec.regime == "model":
+        return in_a_model.sized(settings, resources.plant_model(), resources.display)
+    if settings.model != ModelSettings() or settings.estimate != EstimateSettings():
+        raise InputError(
+            "In training, the settings model.* and estimate.* are for --algo model. Leave them "
+            "out, or give them to `tutelage evaluate RUN --data LOG`."
+        )
     if settings.algo == "dagger" and resources.recordings is not None:
         return after(settings, "bc", resources)
     return settings
@@ -88,6 +96,12 @@ def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
         return just("ppo", "there is only an environment, and it takes any kind of action")
     if (form := plan.form_of(settings)).chunk > 1 or form.head == "flow":
         return just("bc", "only cloning trains chunks and a flow head")
+    if stepper is None and not demos.streams and in_a_model.suits(demos.dataset):
+        return just(
+            "model",
+            "the log is of a continuous process and there is no environment. Its policy remembers, "
+            "which dead time and unmeasured loads call for. For a plain one, pass --algo iql",
+        )
     from_log = demos.has_actions and not form.is_recurrent
     unevenness = quality.unevenness(demos.dataset) if from_log else None
     measured = demos.has_actions and not settings.learner  # Those are some learner's settings.

@@ -24,6 +24,8 @@ from tutelage.envs.unity.parameters import Curriculum
 from tutelage.envs.unity.scene import Scene
 from tutelage.envs.unity.settings import is_game
 from tutelage.judge.workers import Judge, Workers, local_judges
+from tutelage.plant.model import PlantModel
+from tutelage.run import in_a_model
 from tutelage.run.games import stored
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.system import files
@@ -77,6 +79,9 @@ class Resources:
         self.cluster = make_cluster(settings, display, stack)
         stack.enter_context(ray_on_demand())
         self._training: Stepper | None = None
+        self._resumed = None if resumed is None else resumed.folder.parent.parent
+        self.fitted: PlantModel | None = None
+        """The plant's model, once a stage has asked for it."""
         self._notices = Notices(display.warn, display.note)
         self._env = stored.as_reached(settings.env, settings.seed, resumed)
         self.eval_env: Stepper | None = None
@@ -120,6 +125,16 @@ class Resources:
         recordings = Recordings(data, self._settings.seed, shared, rules_of(env).time_limit)
         recordings.unflatten(env.observations.space, env.actions.space)
         return recordings
+
+    def plant_model(self) -> PlantModel:
+        if self.recordings is None:
+            raise InputError("model learns from a plant's log. Give one with --data.")
+        if self.recordings.streams:
+            raise InputError("A model is fitted to a whole log. Set data.stream=false.")
+        if self.fitted is None:
+            dataset, settings = self.recordings.dataset, self._settings
+            self.fitted = in_a_model.for_a_run(dataset, settings, self.display, self._resumed)
+        return self.fitted
 
     @cached_property
     def evaluator(self) -> Evaluator | None:

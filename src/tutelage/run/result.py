@@ -4,9 +4,15 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tutelage.judge.improvement import Improvement
 from tutelage.judge.rollouts import Evaluation
+
+if TYPE_CHECKING:
+    from tutelage.judge.plant.verdict import Judgement
+
+_NO_CLONE = {"critic/loss", "model/reward_mean"}
 
 _REASONS = {
     "steps": "",
@@ -45,6 +51,14 @@ class Run:
     """Which of a game's behaviours it trained."""
     model: Path | None = None
     """The last policy as Unity loads it, if it had a game."""
+    judgement: "Judgement | None" = None
+    """How a policy of `--algo model` compares with the controller that wrote its log."""
+
+    @property
+    def verdict(self) -> str | None:
+        """`better`, `worse` or `unknown`, if the run has a `judgement` or an `improvement`."""
+        found = self.judgement or self.improvement
+        return None if found is None else found.verdict
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -70,7 +84,7 @@ class Run:
         heading += f"{_REASONS[self.stopped]}."
         if self.improvement is not None:
             heading = f"{self.improvement} {self.advice or ''}".rstrip() + f"\n  {heading}"
-        return "\n".join([heading, *lines])
+        return "\n".join([heading, *lines, *([str(self.judgement)] if self.judgement else [])])
 
     def _in_place_of_returns(self) -> dict[str, str]:
         """An episode's best reward depends little on how long it was left to run."""
@@ -94,7 +108,7 @@ class Run:
             rows["Held-out loss"] = f"{metrics['held_out/loss']:.3g}"
         elif "held_out/flow_error" in metrics:
             rows["Held-out episodes"] = "`tutelage report` draws the policy's chunks over them"
-        elif "policy/loss" in metrics and "critic/loss" not in metrics and not self.env_steps:
+        elif "policy/loss" in metrics and not (self.env_steps or _NO_CLONE & metrics.keys()):
             rows["Held out"] = "Nothing, so the logged losses are those of training steps"
         if (kept := metrics.get("policy/updates", self.updates)) < self.updates:
             rows["Policy kept"] = f"That of update {kept:,.0f}, since later ones overfit"

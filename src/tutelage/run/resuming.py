@@ -16,6 +16,7 @@ from tutelage.core.errors import InputError, TutelageError
 from tutelage.data.formats.detect import find_files
 from tutelage.envs.unity.scene import Scene
 from tutelage.judge.improvement import Improvement
+from tutelage.plant import storing
 from tutelage.run import plan, presets, rewards
 from tutelage.run.resources import ClusterFactory, Resources
 from tutelage.run.result import Run
@@ -36,6 +37,7 @@ FIXED = (
     "learner.reward_scale", "learner.reward_offset",
     "explore.name", "trunk.options", "trunk.shared", "trunk.frozen", "policy",
     "guard.episodes", "guard.by", "guard.careful", "success_bonus", "env.game.behavior",
+    "model", "estimate.baseline_rows",
 )  # fmt: skip
 """Settings that a run cannot change once it has begun."""
 
@@ -81,6 +83,8 @@ def resume(
             session = Session(settings, resources, callback, checkpoint)
             if checkpoint is not None:
                 resuming.restore(session, checkpoint, compare=not resuming.reads_otherwise)
+            elif (plant := resources.fitted) is not None:
+                folder.write(lambda run: storing.save(plant, run))
             folder.rewrite_config(session.settings, config.mark if unvouched else None)
             return session.train(folder, own=not unvouched)
 

@@ -13,6 +13,8 @@ from tutelage.core.errors import RunError
 from tutelage.data.checks.comparable import best_reward_mean, why_incomparable
 from tutelage.envs.rules import rules_of
 from tutelage.envs.unity.scene import Scene
+from tutelage.judge.plant.verdict import Judgement, judge
+from tutelage.nets.trained import Trained
 from tutelage.run import plan, presets, stages
 from tutelage.run.assembly import Assembly
 from tutelage.run.games import model
@@ -68,7 +70,7 @@ def start(
             display.note(f"The plan:\n{stages.describe(session.stages)}")
         for notice in folder.work.notices():
             display.note(notice)
-        folder.begin(session.settings)
+        folder.begin(session.settings, resources.fitted)
         return session.train(folder, own=True)
 
 
@@ -139,11 +141,13 @@ class Session:
             stopped = "steps" if loop.is_over else self._run(loop, stage, folder)
             reached = stage.place.after(stage.driver.updates, stage.driver.env_steps)
             if stage.place.is_last or stopped != "steps":
+                judgement = self._judged(loop.trained, stage.settings)
                 exported = self._game is not None and model.leave(
                     loop.trained, folder, self._display
                 )
                 folder.work.complete()
                 run = self._result(loop, stage, reached, stopped, folder)
+                run = dataclasses.replace(run, judgement=judgement)
                 if self._game is not None:
                     left = run.path / GAME_MODEL if exported else None
                     run = dataclasses.replace(run, behavior=self._game.behavior.name, model=left)
@@ -167,6 +171,11 @@ class Session:
             lambda: Checkpoint.find(folder.work.path, first).policy(stage.settings.trunk.name),
             lambda: isinstance(driver, OnlineDriver) and driver.success_forfeits_reward,
         )
+
+    def _judged(self, trained: Trained, settings: Settings) -> Judgement | None:
+        if (plant := self._resources.fitted) is None or settings.estimate.model is False:
+            return None
+        return judge(plant, trained, None, settings.seed, settings.estimate.discount)
 
     def _assemble(self, place: Place, start: Checkpoint | Handover | None) -> Assembly:
         settings = self.stages[place.number - 1]

@@ -12,6 +12,8 @@ from safetensors import SafetensorError
 
 from tutelage.config.settings import CONFIG, Settings
 from tutelage.core.errors import InputError, RunError
+from tutelage.plant import storing
+from tutelage.plant.model import PlantModel
 from tutelage.store import layout, stored_config
 from tutelage.store.layout import METRICS
 from tutelage.system import files
@@ -68,11 +70,13 @@ class RunFolder:
             for name in (CONFIG, METRICS):
                 files.remove(self.work.path / name)
 
-    def begin(self, settings: Settings) -> None:
-        """Start a new run, with its settings in full."""
+    def begin(self, settings: Settings, plant: PlantModel | None) -> None:
+        """Start a new run, with its settings in full and any model that it learns in."""
         with self.work.begun() as new:
             stored_config.write(settings, new, home=self.work.path)
             (new / METRICS).touch()
+            if plant is not None:
+                storing.save(plant, new)
 
     def rewrite_config(self, settings: Settings, mark: Mapping[str, Any] | None) -> None:
         self.write(lambda run: stored_config.write(settings, run, run, mark))

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from tutelage.config.settings import CONFIG
+from tutelage.plant.model import FILE as PLANT_MODEL
 from tutelage.system.files import PARTIAL
 
 METRICS = "metrics.jsonl"
@@ -29,7 +30,8 @@ COPY = "given-data"
 def entries(run: Path) -> list[Path]:
     """All that a run has written in a folder. Of a folder that is a link, only the link counts."""
     named = {CHECKPOINTS: CHECKPOINT, EXPERIENCE: PART}
-    found = [run / name for name in (CONFIG, METRICS, GAME_MODEL) if os.path.lexists(run / name)]
+    files = CONFIG, METRICS, GAME_MODEL, PLANT_MODEL
+    found = [run / name for name in files if os.path.lexists(run / name)]
     found += [copy for copy in run.glob(f"{COPY}-*") if re.search(r"-[0-9]+$", copy.name)]
     for name in (CHECKPOINTS, EXPERIENCE, TENSORBOARD):
         if name in named:

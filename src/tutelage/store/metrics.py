@@ -40,7 +40,12 @@ METRICS: dict[str, dict[str, str]] = {
         "policy/kl": "`ppo`: the divergence from the policy that collected the rollout.",
         "policy/clipped": "`ppo`: the share of steps whose ratio lies outside the clip.",
         "policy/weight_mean": "`iql`, `marwil`: the weight with which a step is cloned.",
-        "learning_rate": "Cloning: the rate, as annealed.",
+        "learning_rate": "Cloning and `model`: the rate, as annealed.",
+    },
+    "In a plant's model": {
+        "model/reward_mean": "The reward for a step, in the members that the policy trains in.",
+        "model/disagreement": "How far a second member's reward for the same actions lies from it.",
+        "model/move_mean": "The size of a move, where an action's bounds are ±1.",
     },
     "Tuning": {
         "tuning/execute": "The `policy.execute` that was chosen by trial once training had ended.",

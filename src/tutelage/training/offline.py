@@ -12,6 +12,7 @@ from tutelage.judge.agreement import Agreement, closeness
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Networks, Trained
+from tutelage.parts.closed_loop import Plant
 from tutelage.parts.interfaces import reward_units_of
 from tutelage.parts.updater import BatchSource, Indices, Updater
 from tutelage.training import overfitting
@@ -39,9 +40,10 @@ class OfflineDriver:
         statistics: Statistics,
         datasets: Datasets,
         seed: int,
+        plant: Plant | None = None,
     ) -> None:
         self._batch_size, self._updater, self._blueprint = learner.batch_size, updater, blueprint
-        self._datasets, self._seed = datasets, seed
+        self._datasets, self._seed, self._plant = datasets, seed, plant
         self._statistics, self._normalizer = statistics, jax.device_put(statistics.normalizer())
         own, spec = datasets[OWN], learner.spec
         score = learner.score if spec.regime == "cloning" else closeness
@@ -98,7 +100,7 @@ class OfflineDriver:
                 indices = Indices.of(rows if among is None else among[rows], rng)
                 self._drawn[updater] = block, jax.device_put(indices)
             tables = self._datasets.tables(updater.updates)
-            source = BatchSource(tables[OWN], tables, self._normalizer)
+            source = BatchSource(tables[OWN], tables, self._normalizer, plant=self._plant)
             span = range(start, min(BLOCK, start + until - updater.updates))
             with updater.undone_on_failure():
                 updater.run(source, self._drawn[updater][1], span)

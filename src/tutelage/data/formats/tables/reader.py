@@ -1,7 +1,8 @@
 """A person's own table, with one step a row: CSV, TSV, Parquet, JSON lines, xlsx or a DataFrame.
 
 `sheets` opens it, `roles` chooses its columns, `cells` converts them,
-`order` and `steps` find the episodes, and `dataset` joins several tables.
+`order` and `steps` find the episodes, and `dataset` joins several tables. `process` makes a
+historian's export into such a table first.
 They import PyArrow, which is slow, so only a table that is being read loads them.
 """
 
@@ -81,6 +82,8 @@ def is_stray(file: Path, **options: Any) -> bool:
     from tutelage.data.formats.tables.files import sheets
 
     patterns = _patterns(options)
+    if options.get("period") is not None:  # Its columns may be tags, which only its rows name.
+        return False
     with contextlib.suppress(roles.NoSteps):
         for headers in sheets.headers_in(file, patterns, **_texts(options)):
             with contextlib.suppress(roles.NoSteps):
@@ -108,6 +111,12 @@ def read(
     sheet: str | None = None,
     max_gap: float | str | None = None,
     interleaved: bool | None = None,
+    reward_formula: str | None = None,
+    where: str | None = None,
+    missing: str | None = None,
+    period: float | str | None = None,
+    tag: str | None = None,
+    value: str | None = None,
 ) -> Dataset:
     """Read tables with the same columns. No episode goes on from one into the next."""
     options = dict(locals())
@@ -180,8 +189,9 @@ def _assemble(
     sources: Sequence[Source], options: Mapping[str, Any], columns: dict[str, Any] | None = None
 ) -> Dataset:
     from tutelage.data.formats.tables.actions import check_labels
-    from tutelage.data.formats.tables.dataset import assemble
+    from tutelage.data.formats.tables.dataset import Reading, assemble
     from tutelage.data.formats.tables.order import Cutting
+    from tutelage.data.formats.tables.process.options import ProcessOptions
 
     labels, partial = options.get("labels"), Salvage(options.get("partial", False)).partial
     if options.get("decimal") not in (None, ".", ","):
@@ -196,9 +206,9 @@ def _assemble(
         )
     if not isinstance(interleaved, bool | None):
         raise InputError(f"The option `interleaved` is {interleaved!r}. Make it true or false.")
-    return assemble(
-        sources, _patterns(options), labels, partial, Cutting(gap, interleaved), columns
-    )
+    cutting, process = Cutting(gap, interleaved), ProcessOptions.of(options)
+    patterns = {**_patterns(options), **({"reward": []} if process.reward else {})}
+    return assemble(sources, Reading(patterns, labels, partial, cutting, process), columns)
 
 
 def _patterns(options: Mapping[str, Any]) -> Patterns:

@@ -19,6 +19,7 @@ from tutelage.data.formats.tables.order import Cutting, find_order
 from tutelage.data.formats.tables.picture_paths import read_observations
 from tutelage.data.formats.tables.roles import Roles, option
 from tutelage.data.formats.tables.sheet import BadRow, Sheet
+from tutelage.data.process.stretch import Origin, Stretch
 from tutelage.data.rows import BrokenOff, Unflagged, chain_breaks, row_shapes
 
 FLAGS = ("terminated", "truncated", "done")
@@ -38,6 +39,8 @@ class Steps:
     """For each episode: its first and last row; whether that holds only a final observation,
     or has a next one; and whether it has rewards, is terminated, is truncated, or broke off."""
     warnings: list[str]
+    origin: Origin | None = None
+    """Of a continuous process."""
 
     def episodes(self) -> Iterator[Episode]:
         for first, last, final, followed, rewarded, terminated, truncated, broken in self.spans:
@@ -52,6 +55,9 @@ class Steps:
             steps = slice(first, last + 1 - final)
             actions = None if self.actions is None else tree.take(self.actions, steps)
             rewards = self.rewards[steps] if self.rewards is not None and rewarded else None
+            if self.origin is not None and not terminated:
+                yield Stretch(seen, actions, rewards, False, True, None, None, self.origin, first)
+                continue
             kind = Episode if terminated or truncated else BrokenOff if broken else Unflagged
             yield kind(seen, actions, rewards, terminated, truncated or not terminated)
 

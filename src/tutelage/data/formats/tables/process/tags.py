@@ -1,0 +1,124 @@
+"""A historian's columns, in which a cell may be empty or hold words such as `Bad Input`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Bool, Int
+
+from tutelage.core.episode import FLOAT32_MAX
+from tutelage.data.formats.tables import cells
+from tutelage.data.formats.tables.names import column_name
+from tutelage.data.formats.tables.numbers import LIST_START
+from tutelage.data.formats.tables.sheet import Column, Sheet, as_mask, empty_cells, is_text, trimmed
+from tutelage.data.process.formula import Formula, Words
+
+MAX_MODES = 8
+
+_NUMBER = r"^[-+−]?[.,]?\d[\d.,'’\s\x{a0}\x{202f}]*([eE][-+]?\d+)?$"
+_FAULT = (
+    r"(?i)^(#.*|-+|\?+|\\N|<?n/?a>?|nan|[-+]?inf(inity)?|null|none|bad.*|.*(fail|failed|timeout)"
+    r"|no (data|result|sample)|shutdown|scan off|configure|pt created|(over|under) range)$"
+)
+"""What stands for a missing value, also in a column of words."""
+
+
+def holds_words(column: Column) -> bool:
+    """Whether it has more words than numbers, apart from those that stand for a missing value."""
+    if isinstance(column, list) or not is_text(column):
+        return False
+    text = trimmed(column).drop_null()
+    text = text.filter(pc.invert(pc.match_substring_regex(text, _FAULT)))
+    if not len(text) or as_mask(pc.match_substring_regex(text[:1], LIST_START))[0]:
+        return False
+    return bool(as_mask(pc.match_substring_regex(text, _NUMBER)).mean() < 0.5)
+
+
+def bad_cells(column: Column) -> Bool[np.ndarray, " rows"]:
+    bad = empty_cells(column)
+    if isinstance(column, list):
+        return bad
+    if pa.types.is_floating(column.type):
+        return np.invert(as_mask(pc.less_equal(pc.abs(column.cast(pa.float64())), FLOAT32_MAX)))
+    if not is_text(column):
+        return bad
+    text = trimmed(column)
+    if holds_words(column):
+        return bad | as_mask(pc.match_substring_regex(text, _FAULT))
+    return ~as_mask(pc.match_substring_regex(text, f"{_NUMBER}|{LIST_START}"))
+
+
+def picked(column: Column, rows: Int[np.ndarray, " rows"]) -> Column:
+    """With an empty cell for each -1."""
+    if isinstance(column, list):
+        return [None if row < 0 else column[row] for row in rows.tolist()]
+    return column.take(pa.array(rows, mask=rows < 0))
+
+
+def last_good(bad: Bool[np.ndarray, " rows"], starts: Bool[np.ndarray, " rows"]) -> np.ndarray:
+    """The row whose value each row holds, or -1. None is held past one of the `starts`."""
+    rows = np.arange(len(bad))
+    source = np.maximum.accumulate(np.where(~bad | starts, rows, 0))
+    return np.where(bad[source], -1, source)
+
+
+def find(name: str, headers: Sequence[str]) -> int | None:
+    """As it is written, or else in another case or without its unit."""
+    for spell in (str, str.casefold, lambda header: column_name(header, "").casefold()):
+        found = [n for n, header in enumerate(headers) if spell(header) == spell(name)]
+        if found:
+            return found[0]
+    return None
+
+
+def named_in(formula: Formula, headers: Sequence[str], table: str) -> dict[str, int]:
+    found = {}
+    for name in formula.columns:
+        if (column := find(name, headers)) is None:
+            raise formula.unknown(name, headers, table)
+        found[name] = column
+    return found
+
+
+@dataclass(frozen=True)
+class TableTags:
+    """It holds no file and no function, so that it can be sent to another process."""
+
+    name: str
+    headers: Sequence[str]
+    columns: Sequence[Column]
+    decimal: str | None
+
+    def of(self, formula: Formula) -> dict[str, Any]:
+        named = named_in(formula, self.headers, self.name)
+        return {name: self._values(column) for name, column in named.items()}
+
+    def modes(self) -> dict[str, Words]:
+        few = [
+            number
+            for number, column in enumerate(self.columns)
+            if is_text(column) and pc.count_distinct(column).as_py() <= 2 * MAX_MODES
+        ]
+        found = {self.headers[number]: self._values(number) for number in few}
+        return {
+            name: values
+            for name, values in found.items()
+            if isinstance(values, Words) and 1 < len(values.labels) <= MAX_MODES
+        }
+
+    def _values(self, number: int) -> Any:
+        column = self.columns[number]
+        rows = np.arange(len(column))
+        good = picked(column, np.where(bad := bad_cells(column), -1, rows))
+        sheet = Sheet(self.name, self.headers, len(rows), lambda _: good, _step, self.decimal)
+        if holds_words(column):
+            codes, labels = cells.names(sheet, number)
+            return Words(np.where(codes < 0, np.nan, codes), tuple(labels))
+        return np.where(bad, np.nan, cells.scalars(sheet, number).arrays.astype(float))
+
+
+def _step(row: int) -> str:
+    return f"step {row:,}"

@@ -1,0 +1,97 @@
+"""Letting any policy run a plant's simulator, through the same pieces of the log in each member."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Bool, Int
+
+from tutelage.core.actions import ActionCodec
+from tutelage.data.process.log import Rows
+from tutelage.envs.controllers import Asked
+from tutelage.envs.views import View
+from tutelage.nets.trained import Trained
+from tutelage.parts.closed_loop import Plant
+from tutelage.plant.simulator import Simulator, State, Trajectory
+from tutelage.system import stopping
+
+PIECE, FEWEST_PIECES = 720, 12
+
+MAX_ROWS, MAX_ROWS_IN_PYTHON = 40_000, 10_000
+"""Of a longer log, pieces from all over it are run."""
+
+
+class Pieces(NamedTuple):
+    starts: Int[np.ndarray, " pieces"]
+    going: Bool[np.ndarray, "steps pieces"]
+    """False once a piece's stretch has ended."""
+
+    @classmethod
+    def of(cls, rows: Rows, settling: int, in_python: bool) -> "Pieces":
+        """Each is much longer than the `settling` steps at its start, if the log allows that."""
+        length = max(min(PIECE, len(rows.age) // FEWEST_PIECES), 5 * settling)
+        starts = np.flatnonzero((rows.age % length == 0) & (rows.left > settling))
+        lengths = rows.left[starts].clip(max=length)
+        if (share := (MAX_ROWS_IN_PYTHON if in_python else MAX_ROWS) / lengths.sum()) < 1:
+            kept = np.linspace(0, len(starts) - 1, max(int(share * len(starts)), 2)).astype(int)
+            starts, lengths = starts[kept], lengths[kept]
+        return cls(starts, np.arange(lengths.max())[:, None] < lengths)
+
+    @property
+    def rows(self) -> Int[np.ndarray, "steps pieces"]:
+        return np.asarray(self.starts + self.going * np.arange(len(self.going))[:, None])
+
+
+def is_compiled(policy: Any) -> bool:
+    return isinstance(policy, Trained)
+
+
+def run(policy: Any, simulator: Simulator, pieces: Pieces, seed: int) -> Trajectory:
+    """A Trained, or a function of the observation. Its copies are the pieces in the first member,
+    then in the second, and so on."""
+    count = len(simulator.members.own)
+    starts, members = np.tile(pieces.starts, count), np.arange(count).repeat(len(pieces.starts))
+    if not is_compiled(policy):
+        lengths = np.tile(pieces.going.sum(axis=0), count)
+        return _in_python(policy, simulator, starts, members, lengths)
+    plant, keys = (
+        Plant.of(simulator, policy.blueprint),
+        jax.random.split(jax.random.key(seed), len(pieces.going)),
+    )
+    weights = policy.networks.actor, policy.statistics.normalizer()
+    found: Trajectory = jax.tree.map(np.asarray, _compiled(plant, *weights, starts, members, keys))
+    return found
+
+
+@eqx.filter_jit
+def _compiled(
+    plant: Plant, actor: Any, normalizer: Any, starts: Any, members: Any, keys: Any
+) -> Trajectory:
+    carry = plant.watched(actor, normalizer, starts)
+    return plant.roll_out(actor, normalizer, carry, starts, members, keys)[0]
+
+
+def _in_python(
+    policy: Any, simulator: Simulator, starts: np.ndarray, members: np.ndarray, lengths: np.ndarray
+) -> Trajectory:
+    """One copy after another, since a function may keep a state. It has watched nothing."""
+    scales = simulator.scales
+    asked = Asked(policy, ActionCodec(scales.action_space), "policy")
+    shapes = (), scales.low.shape, scales.mean.shape
+    found = Trajectory(*(np.zeros((lengths.max(), len(starts), *shape)) for shape in shapes))
+    for copy, steps in enumerate(lengths):
+        stopping.check()
+        asked.reset()
+        member, states = simulator.pick(members[[copy]]), [simulator.start(starts[[copy]], np)]
+        for step in range(steps):
+            action = asked(View(simulator.observe(states[-1])[0].astype(np.float32), None))
+            found.action[step, copy] = action[0]
+            states.append(simulator.step(member, states[-1], found.action[step, [copy]], np))
+        before, after = (
+            State(*map(np.concatenate, zip(*each, strict=True)))
+            for each in (states[:-1], states[1:])
+        )
+        found.reward[:steps, copy] = simulator.reward(before, after, np)
+        found.signals[:steps, copy] = after.signals
+    return found

@@ -1,0 +1,142 @@
+"""Policy search in an ensemble of fitted models, by the gradient of simulated rewards.
+
+The policy watches the log, takes over at a random row, and runs the plant for `horizon` steps in a
+random member. The simulator replays the log's own disturbances, so the return is differentiable in
+the policy's weights: stochastic value gradients (Heess et al., 2015, arXiv:1510.09142) without a
+critic, which dead time would leave little to learn from.
+
+    loss = −r + caution · |r − r′| + move_penalty · |Δa|
+
+r′ is what the same actions earn in a second member. That keeps the policy where the members agree,
+as the penalty of MOPO does (Yu et al., 2020, arXiv:2005.13239).
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from msgspec import Meta
+
+from tutelage.core.batch import Batch
+from tutelage.core.fields import Count, Positive, Size, Weight
+from tutelage.nets.actor import Actor
+from tutelage.nets.layers import Activation, Hidden, Layers
+from tutelage.nets.trained import Networks
+from tutelage.nets.trunk import StandardTrunk
+from tutelage.parts.context import ActorState, UpdateContext
+from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
+from tutelage.parts.setup import Setup
+from tutelage.parts.spec import Spec
+
+COLD = 0.1
+"""The share of rollouts in which the policy has watched nothing."""
+
+OVERREACH, OUTSIDE = 0.3, 3.0
+"""The weights of asking for more than the limits allow, where no other gradient would arrive, and
+of each standard deviation by which a signal or an action leaves the log's range."""
+
+
+class ModelState(NamedTuple):
+    actor_state: ActorState
+    average: Actor
+
+
+@dataclass(frozen=True)
+class ModelBased:
+    spec: ClassVar[Spec] = Spec(
+        "model", frozenset(["reward"]), "bounded", unrolls=True, updates=1500
+    )
+
+    horizon: Annotated[int, Meta(ge=2, le=2000)] = 128
+    """How many steps each simulated rollout has. Left out, it is fitted to how slowly the plant
+    responds."""
+    caution: Weight = 0.3
+    """How much the policy is charged where two members disagree on what its actions earn."""
+    move_penalty: Weight = 0.2
+    """What a move of half an action's range costs, in standard deviations of the logged rewards. It
+    keeps a valve from chattering, and counts in training only."""
+    batch_size: Size = 48
+    """How many rollouts each update learns from."""
+    learning_rate: Positive = 4e-3
+    """The learning rate of the optimiser."""
+    anneal_updates: Count = 500
+    """After t updates, learning rates are divided by 1 + t / `anneal_updates`."""
+    hidden: Hidden = (64, 32)
+    """The widths of the policy's hidden layers."""
+    activation: Activation = "tanh"
+    """The activation function of the policy's hidden layers."""
+    layer_norm: bool = False
+    """Whether the policy's hidden layers use LayerNorm."""
+
+    def init(self, setup: Setup) -> ModelState:
+        state = setup.actor_state(Layers(self.hidden, self.activation, self.layer_norm))
+        actor, window = state.actor, setup.blueprint.form.window
+        if setup.start is None and actor.lens and isinstance(actor.trunk, StandardTrunk):
+            assert setup.sample is not None
+            lens = actor.lens.whitening(np.asarray(setup.sample().obs, float), window)
+            state = state._replace(actor=eqx.tree_at(lambda actor: actor.lens, actor, lens))
+        return ModelState(state, state.actor)
+
+    def update(
+        self, state: ModelState, batch: Batch, context: UpdateContext
+    ) -> tuple[ModelState, Metrics]:
+        plant, normalizer, shape = context.plant, context.normalizer, (self.batch_size,)
+        assert plant is not None
+        simulator = plant.simulator
+        rows, scales, known = simulator.rows, simulator.scales, np.array(simulator.layout.known)
+        keys = jax.random.split(context.key, 4 + self.horizon)
+        starts, count = (
+            jax.random.choice(keys[0], plant.takeovers, shape),
+            len(simulator.members.own),
+        )
+        members = jax.random.randint(keys[1], shape, 0, count)
+        others = (members + jax.random.randint(keys[2], shape, 1, count)) % count
+        warm = jax.random.uniform(keys[3], (*shape, 1)) >= COLD
+        ahead = jnp.arange(self.horizon)[:, None]
+        going = ahead < rows.left[starts][None]
+        logged = rows.actions[starts[None] + ahead]
+        unit = rows.rewards.std() + 1e-12
+
+        def loss(actor: Actor) -> tuple[Array, Metrics]:
+            carry = jax.lax.stop_gradient(plant.watched(actor, normalizer, starts)) * warm
+            (reward, action, signals), chosen = plant.roll_out(
+                actor, normalizer, carry, starts, members, keys[4:], known
+            )
+            applied = jnp.where(known[None, None], action, logged)
+            doubt = jnp.abs(reward - plant.replay(applied, starts, others))
+            taken = plant.inner(action)
+            moves = jnp.abs(
+                jnp.diff(taken, axis=0, prepend=plant.inner(rows.actions[starts - 1])[None])
+            )
+            outside = jax.vmap(lambda *both: scales.beyond(*both, jnp))(signals, action)
+            # An action whose effect the log does not show can only imitate the incumbent.
+            unlike = jnp.abs(taken - plant.inner(logged)) * ~known[None, None]
+            cost = (
+                (self.caution * doubt - reward) / unit
+                + jnp.sum(self.move_penalty * moves + 10 * unlike, axis=2)
+                + OVERREACH * jnp.sum((chosen - jax.lax.stop_gradient(taken)) ** 2, axis=2)
+                + OUTSIDE * outside.sum(axis=2)
+            )
+
+            def mean(values: Array) -> Array:
+                return jnp.sum(values * going) / going.sum()
+
+            return mean(cost), {
+                "policy/loss": mean(cost),
+                "model/reward_mean": mean(reward),
+                "model/disagreement": mean(doubt),
+                "model/move_mean": mean(moves.mean(axis=2)),
+            }
+
+        rate = self.learning_rate * annealed(context.updates, self.anneal_updates)
+        adam = Adam(rate, max_gradient_norm=1)
+        actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
+        average = averaged(state.average, actor_state.actor, context.updates)
+        return ModelState(actor_state, average), metrics | {"learning_rate": rate}
+
+    def networks(self, state: ModelState) -> Networks:
+        return Networks(state.average)

@@ -1,0 +1,85 @@
+"""A fitted model of a plant, with what was found out in fitting it."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+from msgspec import Meta
+
+from tutelage.plant.simulator import Simulator
+
+FILE, REPORT = "plant-model.safetensors", "plant-model.html"
+
+
+def is_model(folder: object) -> bool:
+    """Whether it names a folder that holds a model, as a run of `--algo model` does too."""
+    named = isinstance(folder, str | os.PathLike)
+    return named and os.path.isfile(os.path.join(str(folder), FILE))  # noqa: PTH113, PTH118
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    exogenous: list[str] | str | None = None
+    """The observations that the action does not affect, by name or pattern. They are replayed from
+    the log. None finds them from the log."""
+    setpoints: list[str] | str | None = None
+    """The observations that act on the plant only through its controller. None takes those that are
+    named like a setpoint, and those that move in steps which another follows."""
+    members: Annotated[int, Meta(ge=3, le=64)] = 8
+    """How many models a policy is trained in. As many others judge it."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    checksum: int
+    """Of the episodes that it was fitted to."""
+    steps: int
+    setpoints: tuple[int, ...]
+    own_shares: tuple[float, ...]
+    """For each action, the share of its moves that feedback does not explain."""
+    dead_times: tuple[tuple[int, ...], ...]
+    """From each action (a column) to each affected signal (a row), in steps."""
+    lags: tuple[int, ...]
+    families: dict[str, float]
+    """The held-out error one step ahead of each that the members are of, over the linear one's."""
+    stiction: tuple[float, ...]
+    """For each action, how far it must move before its valve does, in its own units."""
+    reward_share: float | None
+    """What a fitted formula explains of the rewards' variance. None for the user's own."""
+    modes: dict[str, tuple[str, ...]]
+    """The log's columns that hold a few words, the commonest first."""
+
+
+class Forecasts(NamedTuple):
+    """Of the affected signals on held-out stretches, given the actions and the other signals."""
+
+    error: Float[np.ndarray, "horizons affected"]
+    still_error: Float[np.ndarray, "horizons affected"]
+    """The root mean square error of the model, and that of expecting no change."""
+    rows: Float[np.ndarray, " samples"]
+    predicted: Float[np.ndarray, "samples horizons affected"]
+    """Some of the forecasts, and the rows that they start from."""
+
+
+@dataclass(frozen=True)
+class PlantModel:
+    """The first half of its members are to train in, and the others to judge in."""
+
+    simulator: Simulator
+    baseline: Bool[np.ndarray, " rows"]
+    findings: Findings
+    forecasts: Forecasts
+
+    @property
+    def training(self) -> Simulator:
+        return self._half(0)
+
+    @property
+    def judging(self) -> Simulator:
+        return self._half(1)
+
+    def _half(self, which: int) -> Simulator:
+        numbers: Any = np.array_split(np.arange(len(self.simulator.members.own)), 2)[which]
+        return replace(self.simulator, members=self.simulator.pick(numbers))
