@@ -25,7 +25,6 @@ from tutelage.core import registry
 from tutelage.core.form import Form
 from tutelage.data.formats import detect
 from tutelage.envs.unity.settings import GameSettings
-from tutelage.judge.estimating import EstimateSettings
 from tutelage.parts.side_losses import LossSettings
 from tutelage.run.rewards import RewardSettings
 from tutelage.store.metrics import METRICS
@@ -44,6 +43,7 @@ SECTIONS = {
     "guard": "../improving.md#the-guard",
     "tether": "../improving.md",
     "expert": "../dagger.md",
+    "model": "../plants/plants.md#the-model",
     "estimate": "../offline.md#judging-without-a-simulator",
 }
 """Those with fixed keys, and where each is explained."""
@@ -54,7 +54,6 @@ CHECKED_LATER = {
     "guard": GuardSettings,
     "tether": TetherSettings,
     "expert": ExpertSettings,
-    "estimate": EstimateSettings,
 }
 OF_PARTS = ("learner", "losses", "rewards", "explore")
 INTERNAL = ("own_steps",)

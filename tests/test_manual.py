@@ -17,7 +17,7 @@ BLOCK = re.compile(r"^```(python|console|yaml)\n(.*?)^```", re.MULTILINE | re.DO
 """A block that starts Ray must not run here, outside a network namespace. It opts out with a second
 word after its language, as in ```console ray."""
 # Other tests use these.
-ELSEWHERE = ("control_loop.py", "controllers.py", "forks.py", "pusht.py", "tune.py")
+ELSEWHERE = ("coil.py", "control_loop.py", "controllers.py", "forks.py", "pusht.py", "tune.py")
 PROGRAMS = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples" / n for n in ELSEWHERE})
 
 

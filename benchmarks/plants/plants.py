@@ -5,7 +5,6 @@ sensor noise, an unmeasured load that drifts, and a setpoint. All loops feel the
 """
 
 import csv
-import dataclasses
 import datetime
 import functools
 import itertools
@@ -28,6 +27,8 @@ class Plant:
     """Of an equal-percentage valve: the logarithm of its rangeability."""
     sticking: tuple = (0.0, 0.0)
     """How far the signal must move before the stem does, and how far the stem then jumps."""
+    speed: float = np.inf
+    """How far the stem travels in a minute."""
     flow: float = 0.0
     """By how much a measured flow changes the valve's gain."""
     feedforward: float = 0.0
@@ -78,6 +79,7 @@ TUNING = {
     "coil": Plant(),
     "curved valve": Plant(dead_time=((3,),), gain=((0.3,),), curve=3.0, lag=6),
     "sticking valve": Plant(dead_time=((3,),), lag=10, sticking=(4.0, 2.5)),
+    "slow valve": Plant(speed=2.0),
     "never disturbed": Plant(setpoint_every=None, manual_spells=0, load=2.0),
     "fast PID, never disturbed": Plant(
         dead_time=((2,),), setpoint_every=None, manual_spells=0, load=2.0, scans=2, noise=0.1
@@ -120,7 +122,8 @@ class Running:
         plant, rng, action = self.plant, self._rng, np.clip(action, 0, 100)
         stick, jump = plant.sticking
         gap = action - self._stem
-        self._stem = np.where(abs(gap) > stick, action - np.sign(gap) * (stick - jump), self._stem)
+        travel = (gap - np.sign(gap) * (stick - jump)) * (abs(gap) > stick)
+        self._stem = self._stem + travel.clip(-plant.speed, plant.speed)
         share = self._stem / 100
         share = np.expm1(plant.curve * share) / np.expm1(plant.curve) if plant.curve else share
         flow = 100 * (share * (1 - plant.flow * np.tanh(self._air))[:, None] - 0.5)
@@ -226,7 +229,3 @@ def export(plant, tuning, path, days=14, seed=0):
             running.step(action)
             manual = max(0, manual - 1)
     return path
-
-
-def varied(name, **changes):
-    return dataclasses.replace(PLANTS[name], **changes)

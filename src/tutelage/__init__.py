@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tutelage.api.evaluating import evaluate
     from tutelage.api.exporting import export
     from tutelage.api.judging import compare, rank
+    from tutelage.api.modelling import model
     from tutelage.api.quickstart import quickstart
     from tutelage.api.reading import inspect, read
     from tutelage.api.recording import record
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Context", "Dataset", "Episode", "Evaluation", "FileSource", "InputError", "Policy", "Run",
     "RunError", "TutelageError", "compare", "convert", "evaluate", "export", "inspect", "load",
-    "quickstart", "rank", "read", "record", "register", "repeat", "report", "resume", "sweep",
-    "train", "trainable",
+    "model", "quickstart", "rank", "read", "record", "register", "repeat", "report", "resume",
+    "sweep", "train", "trainable",
 ]  # fmt: skip
 
 _HOMES = {
@@ -39,6 +40,7 @@ _HOMES = {
     "api.exporting": ("export",),
     "api.judging": ("compare", "rank"),
     "api.evaluating": ("evaluate",),
+    "api.modelling": ("model",),
     "api.quickstart": ("quickstart",),
     "api.reading": ("inspect", "read"),
     "api.recording": ("record",),

@@ -85,7 +85,7 @@ class Contender:
         self._policy, self._trunk, self._trust = policy, trunk, trust
         self._trained: Trained | None = None
         self._config: StoredConfig | None = None
-        if _is_run(policy):
+        if is_run(policy):
             from tutelage.store.checkpoints import Checkpoint
 
             run = files.as_path(policy)
@@ -186,7 +186,7 @@ def env_of(settings: Settings) -> EnvSettings:
     return settings.env
 
 
-def _is_run(policy: Any) -> bool:
+def is_run(policy: Any) -> bool:
     if not isinstance(policy, str | os.PathLike):
         return False
     named = isinstance(policy, str) and (policy == "random" or registry.is_import_path(policy))

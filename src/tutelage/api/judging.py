@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tutelage.api import judging_plants as plants
+from tutelage.api.evaluating import is_run
 from tutelage.api.keywords import PathLike, partial_settings
 from tutelage.api.reading import read_all
 from tutelage.config.combining import combine, read_config
-from tutelage.config.settings import CONFIG, EstimateSettings
-from tutelage.core import fields
+from tutelage.config.settings import CONFIG, Settings
 from tutelage.core.errors import InputError
 from tutelage.core.masks import ObservedMask, with_observed_masks
 from tutelage.core.words import mid_sentence
@@ -17,6 +18,7 @@ from tutelage.data.checks.fit import check_fit
 from tutelage.data.checks.repair import mend_ends
 from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import Dataset, facts, in_order
+from tutelage.data.process import advice
 from tutelage.data.table import Selection, has_masks
 from tutelage.data.unflatten import unflattened
 from tutelage.store.trust import policy_of
@@ -32,9 +34,10 @@ MAX_STEPS = 1_000_000
 
 @shortages.explained()
 def compare(
-    run: PathLike,
+    run: Any,
     data: Any,
     *,
+    baseline: Any = None,
     action_units: str | None = None,
     checkpoint: str | int = "last",
     seed: int = 1000,
@@ -45,11 +48,16 @@ def compare(
     """How closely a run's policy follows a log and, if that has rewards, what it would earn.
 
     Where neither `action_units` nor the log states its units, they are those of the run's data.
+
+    A plant's log also gives a `verdict` against the log's own controller, or against a `baseline`.
+    There, either policy may be a function of the observation instead of a run.
     """
     if checkpoint == "all":
         raise InputError("compare takes one checkpoint. Use rank for all of them.")
-    policies = _policies([run], checkpoint, trunk, trust)
-    (found,) = _judge(policies, data, action_units, seed, settings, ranking=False)
+    if not is_run(run):
+        return _judge_function(run, data, action_units, seed, settings, _rival(baseline, trust))
+    policies, rival = _policies([run], checkpoint, trunk, trust), _rival(baseline, trust)
+    (found,) = _judge(policies, data, action_units, seed, settings, rival, ranking=False)
     return found
 
 
@@ -58,6 +66,7 @@ def rank(
     runs: PathLike | Sequence[PathLike],
     data: Any,
     *,
+    baseline: Any = None,
     action_units: str | None = None,
     checkpoint: str | int = "last",
     seed: int = 1000,
@@ -65,7 +74,8 @@ def rank(
     settings: Mapping[str, Any] | None = None,
     trust: bool = False,
 ) -> list[dict[str, Any]]:
-    """What `compare` gives for each run, by fitted Q evaluation's estimate, the highest first.
+    """What `compare` gives for each run, the highest estimate first. That is the model's for a
+    plant's log, and otherwise fitted Q evaluation's.
 
     With checkpoint="all", every checkpoint that the runs have kept is ranked.
     """
@@ -73,8 +83,19 @@ def rank(
     if not listed:
         raise InputError("There is nothing to rank. Give one run or several.")
     policies = _policies(listed, checkpoint, trunk, trust)
-    found = _judge(policies, data, action_units, seed, settings, ranking=True)
-    return sorted(found, key=lambda each: -each["estimates"]["fqe"]["value"])
+    rival = _rival(baseline, trust)
+    found = _judge(policies, data, action_units, seed, settings, rival, ranking=True)
+    by = "model" if "model" in found[0]["estimates"] else "fqe"
+    return sorted(found, key=lambda each: -each["estimates"][by]["value"])
+
+
+def _rival(baseline: Any, trust: bool) -> Any:
+    """A Trained, a function, or None."""
+    from tutelage.nets.policy import Policy
+
+    if isinstance(baseline, Policy):
+        return baseline._trained
+    return _policies([baseline], "last", None, trust)[0][2] if is_run(baseline) else baseline
 
 
 def _policies(
@@ -96,6 +117,7 @@ def _judge(
     action_units: str | None,
     seed: int,
     settings: Mapping[str, Any] | None,
+    baseline: Any,
     ranking: bool,
 ) -> list[dict[str, Any]]:
     from tutelage.buffers.demonstrations import tabulate
@@ -106,20 +128,26 @@ def _judge(
     from tutelage.run import task
     from tutelage.store.device import use_compile_cache
 
-    given, display = combine(settings or {}), Display()
-    how = fields.build(EstimateSettings, given.pop("estimate", {}), "estimate.")
-    checked = partial_settings(given, data=data, action_units=action_units, seed=seed)
-    as_read = read_all(checked.data, MAX_STEPS, checked.seed)
+    display = Display()
+    given = plants.read_as_in(policies[0][0], data, combine(settings or {}), display)
+    checked = _settings(given, data, action_units, seed)
+    how, as_read = checked.estimate, read_all(checked.data, MAX_STEPS, checked.seed)
     dataset = _as_in_training(as_read, policies[0][2], checked.data.mend_ends, display)
+    runs = [path for path, _, _ in policies]
+    no_model = plants.why_no_model(dataset, checked, runs, needed=baseline is not None)
     linked = Selection(frozenset(["next_obs"])).kept(dataset).any()
     estimating = dataset.returns is not None and linked and how.updates != 0
     if not all(trained.blueprint.form.is_plain for _, _, trained in policies):
-        limit = "A log cannot value a policy that remembers or plans ahead. Roll it out: --env."
-        if ranking:
+        limit = (
+            "Only a model of a plant can value a policy that remembers or plans ahead, and none is "
+            f"fitted to this log: {no_model}. Roll the policy out: --env."
+        )
+        if no_model and ranking:
             raise InputError(limit)
         estimating = False
-        display.warn(limit)
-    if ranking and not estimating:
+        if no_model:
+            display.warn(limit)
+    if ranking and no_model and not estimating:
         raise InputError(
             f"Ranking needs rewards and next observations in {mid_sentence(dataset.name)}, and "
             "estimate.updates above 0. Without them, evaluate one run at a time."
@@ -136,6 +164,7 @@ def _judge(
         display.warn(warning)
     # Runs of one task may differ in their bounds and units, and the log is read in each one's.
     measured: dict[object, tuple[Table, Estimator | None]] = {}
+    verdicts = plants.Verdicts(checked, baseline, display)
     results, masked = [], has_masks(dataset)
     for path, steps, trained in policies:
         dataset = fitted[path]
@@ -147,7 +176,7 @@ def _judge(
         if key not in measured:
             normalized = task.check_units(units, dataset, codec, display)
             if estimating:
-                made = Estimator(dataset, blueprint, normalized, how, seed)
+                made = Estimator(plants.in_episodes(dataset), blueprint, normalized, how, seed)
                 measured[key] = Table(made.rows), made
             else:
                 measured[key] = tabulate(dataset, blueprint, normalized, masked), None
@@ -161,8 +190,44 @@ def _judge(
         if held:
             result["held_out"] = Agreement(table, rows=steps_of(held, dataset))(*policy)
         result |= {"estimates": {}} if estimator is None else estimator(trained, display)
+        if no_model:
+            result |= plants.no_verdict(no_model)
+        else:
+            normalized_by = codec if units == "normalized" else None
+            judged = verdicts(trained, dataset, normalized_by, result.get("discount"))
+            result |= judged | {"estimates": result["estimates"] | judged["estimates"]}
         results.append(result | {"warnings": [*display.warnings, *_distrust(result["estimates"])]})
     return results
+
+
+def _judge_function(
+    policy: Any,
+    data: Any,
+    action_units: str | None,
+    seed: int,
+    settings: Mapping[str, Any] | None,
+    baseline: Any,
+) -> dict[str, Any]:
+    checked, display = _settings(settings, data, action_units, seed), Display()
+    dataset = read_all(checked.data, MAX_STEPS, checked.seed)
+    plants.why_no_model(dataset, checked, [], needed=True)
+    for warning in (*dataset.warnings, *advice.faults(dataset)):
+        display.warn(warning)
+    judged = plants.Verdicts(checked, baseline, display)(_rival(policy, False), dataset, None, None)
+    return {
+        "episodes": len(dataset),
+        "steps": dataset.steps,
+        **judged,
+        "warnings": display.warnings,
+    }
+
+
+def _settings(
+    given: Mapping[str, Any] | None, data: Any, action_units: str | None, seed: int
+) -> Settings:
+    return partial_settings(
+        given, data=data, action_units=action_units, seed=seed, estimate=None, model=None
+    )
 
 
 def _as_in_training(dataset: Dataset, trained: "Trained", mend: bool, display: Display) -> Dataset:
@@ -185,6 +250,8 @@ def _distrust(estimates: Mapping[str, Any]) -> list[str]:
     """The doubt that all have, then one sentence for each group that shares further ones."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for name, estimate in estimates.items():
+        if name == "model":  # Its doubts are a part of the verdict.
+            continue
         first, *further = estimate["doubts"]
         groups.setdefault((first,), []).append(name.upper())
         if further:

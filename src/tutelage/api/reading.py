@@ -16,6 +16,8 @@ from tutelage.data.checks import fit
 from tutelage.data.checks.doctor import diagnose
 from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import ActionUnits, Dataset, join
+from tutelage.data.process import advice
+from tutelage.data.process.stretch import is_process
 from tutelage.data.sources import Context, read_source
 from tutelage.data.unflatten import unflattened
 from tutelage.envs.make import EnvSettings
@@ -75,7 +77,20 @@ def inspect(
             for column, (low, high) in enumerate(np.stack([each.low, each.high], 1).tolist())
         },
         "warnings": warnings,
+        "plant": _of_a_plant(survey) if is_process(dataset) else None,
     }
+
+
+def _of_a_plant(survey: Survey) -> dict[str, Any]:
+    dataset, returns = survey.dataset, survey.dataset.returns
+    arrays = {"observations": survey.observations, "actions": survey.actions}
+    columns = {
+        ranges[0].name(column): name
+        for field, ranges in arrays.items()
+        for column, name in enumerate(dataset.columns.get(field, ()))
+    }
+    step_reward = None if returns is None else float(returns.sum() / dataset.steps)
+    return advice.assess(dataset) | {"columns": columns, "step_reward": step_reward}
 
 
 def examine(survey: Survey, units: ActionUnits | None, rules: Rules | None) -> list[str]:

@@ -14,6 +14,7 @@ from tutelage.core.errors import InputError, TutelageError, missing_extra
 from tutelage.core.terminal import quoted
 from tutelage.data.checks.survey import Survey
 from tutelage.data.sources import is_path
+from tutelage.plant.model import is_model
 from tutelage.store.trust import StoredConfig
 from tutelage.sweeps.folder import SweepFolder, is_sweep
 from tutelage.system import files, outputs, shortages, stopping, swap
@@ -37,7 +38,7 @@ def report(
     trust: bool = False,
     force: bool = False,
 ) -> Path:
-    """Write one HTML page about run folders, a sweep or recordings, and give its path.
+    """Write one HTML page about run folders, a sweep, a model or recordings, and give its path.
 
     Runs that differ only in their seed are drawn as one, with an interval. Of a run that is not
     your own, no code is run and no outside file is opened, unless you `trust` it or give that
@@ -53,6 +54,8 @@ def report(
     with outputs.file_output(path, [".html"], force) as output:
         if any(is_path(thing) and is_sweep(files.as_path(thing)) for thing in runs):
             text = _of_sweep(runs, bool(given(env=env, trunk=trunk) or settings), trust)
+        elif is_model(runs[0]) and not _is_run(files.as_path(runs[0])):
+            text = _of_model(runs, bool(given(env=env, trunk=trunk) or settings))
         else:
             text = _of_others(runs, env, trunk, clip, settings, trust)
         with output.written() as file:
@@ -70,6 +73,15 @@ def _of_sweep(things: Sequence[Any], asked_more: bool, trust: bool) -> str:
     folder = SweepFolder.open(files.as_path(things[0]))
     folder.config(trust).check_links()
     return of_sweeps.page(folder)
+
+
+def _of_model(things: Sequence[Any], asked_more: bool) -> str:
+    from tutelage.plant import storing
+    from tutelage.reporting import of_models
+
+    if things[1:] or asked_more:
+        raise InputError("A plant's model has a page of its own. Give it alone, with no settings.")
+    return of_models.page(files.as_path(things[0]).absolute().name, storing.load(things[0]))
 
 
 def _of_others(

@@ -6,11 +6,13 @@ import typer
 from typer import Option
 
 import tutelage
-from tutelage.cli.for_data import convert, inspect, record
+from tutelage.cli.for_data import convert, inspect, model, record
 from tutelage.cli.for_results import evaluate, export, report
 from tutelage.cli.for_training import quickstart, resume, sweep, train
 
-COMMANDS = quickstart, inspect, convert, train, resume, sweep, evaluate, record, export, report
+COMMANDS = (
+    quickstart, inspect, convert, model, train, resume, sweep, evaluate, record, export, report,
+)  # fmt: skip
 """In the order of --help."""
 
 app = typer.Typer(

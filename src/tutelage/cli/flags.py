@@ -8,7 +8,7 @@ from typer import Argument, Option
 ALGOS = (
     "To clone: bc, or flow for people's demonstrations. From a reward: pg, ppo, ddpg, td3, sac, "
     "dqn. To improve a flow: qc. To imitate online: gail, vail, airl. With an --expert: dagger. To "
-    "improve on a log: cql, iql, rebrac, td3bc, marwil."
+    "improve on a log: cql, iql, rebrac, td3bc, marwil. From a plant's log: model."
 )
 
 FORMATS = (
@@ -27,7 +27,10 @@ Trust = Annotated[
     bool,
     Option("--trust", help="Let a run that is not your own import its code and open its files."),
 ]
-ENVS = "A Gymnasium id, module:Id, or a Unity game as unity://PATH or unity://editor."
+ENVS = (
+    "A Gymnasium id, module:Id, the folder of a plant's model, or a Unity game as unity://PATH or "
+    "unity://editor."
+)
 Env = Annotated[str | None, option("ID", ENVS, "--env")]
 NoGraphics = Annotated[
     bool, Option("--no-graphics", help="Run a Unity build without drawing anything.")

@@ -1,15 +1,16 @@
-"""The commands that make, describe and convert recordings."""
+"""The commands that make, describe, convert and model recordings."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import tutelage
 from tutelage.cli import text
 from tutelage.cli.flags import (
     ENVS,
     FORMATS,
+    Data,
     Env,
     Force,
     Json,
@@ -23,7 +24,7 @@ from tutelage.cli.flags import (
     option,
     pairs,
 )
-from tutelage.cli.recordings import converted, recordings
+from tutelage.cli.recordings import converted, modelled, recordings
 from tutelage.cli.text import Answer
 
 
@@ -84,6 +85,31 @@ def convert(
         force=force,
     )
     return converted(result)
+
+
+def model(
+    out: Annotated[Path, option("DIR", "The folder to write, which --env then takes.")],
+    config: Annotated[Path | None, Argument(metavar="[CONFIG.yaml]", help="Settings.")] = None,
+    data: Data = None,
+    seed: Annotated[int | None, option("N", "0 if left out.")] = None,
+    sets: Sets = None,
+    trust: Trust = False,
+    force: Force = False,
+    json: Json = False,
+) -> Answer:
+    """Fit a simulator to a plant's log."""
+    settings = pairs(sets)
+    return modelled(
+        tutelage.model(
+            config,
+            data=data or None,
+            out=out,
+            seed=seed,
+            settings=settings,
+            trust=trust,
+            force=force,
+        )
+    )
 
 
 def record(

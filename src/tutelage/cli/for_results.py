@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import tutelage
-from tutelage.cli import text
+from tutelage.cli import by_a_log, text
 from tutelage.cli.flags import (
     Data,
     Env,
@@ -36,6 +36,12 @@ def evaluate(
     ],
     env: Env = None,
     data: Data = None,
+    baseline: Annotated[
+        str | None,
+        option(
+            "RUN|MODULE:FUNCTION", "With a plant's log: what to beat, instead of its controller."
+        ),
+    ] = None,
     episodes: Annotated[int, Option(metavar="N", help="How many to roll out.")] = 20,
     seed: Annotated[int, Option(metavar="N", help="For the environment or the estimates.")] = 1000,
     checkpoint: Annotated[
@@ -64,10 +70,15 @@ def evaluate(
         raise InputError(
             "--video films the policy as it acts, but --data rolls nothing out. Give one."
         )
-    if data and several:
-        return text.ranking(tutelage.rank(runs, data, action_units=action_units, **shared))
     if data:
-        return text.comparison(tutelage.compare(runs[0], data, action_units=action_units, **shared))
+        shared |= {"action_units": action_units, "baseline": baseline}
+        if several:
+            return by_a_log.ranking(tutelage.rank(runs, data, **shared))
+        return by_a_log.comparison(tutelage.compare(runs[0], data, **shared))
+    if baseline:
+        raise InputError(
+            "--baseline is for a verdict from a log. Give --data too, or leave it out."
+        )
     if several:
         raise InputError(
             "Several policies are ranked by a log. Give --data, or evaluate one at a time."

@@ -1,4 +1,4 @@
-"""What `inspect` and `convert` print."""
+"""What `inspect`, `convert` and `model` print."""
 
 import itertools
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tutelage.cli.text import Answer, table, warning
-from tutelage.core.terminal import one_line
+from tutelage.core.terminal import one_line, one_message
 
 BAR = 30
 """The characters in a histogram's longest bar."""
@@ -20,7 +20,7 @@ def recordings(facts: Mapping[str, Any]) -> Answer:
         mean, low, high = (facts[f"{name}_{measure}"] for measure in ("mean", "min", "max"))
         return "not logged" if mean is None else f"{mean:.5g} on average, {low:.5g} to {high:.5g}"
 
-    labels = facts["action_labels"]
+    labels, plant = facts["action_labels"], facts["plant"]
     rows = {
         "Format": facts["format"],
         "Environment": facts["env"],
@@ -34,12 +34,20 @@ def recordings(facts: Mapping[str, Any]) -> Answer:
         "Actions": facts["action_space"],
         "Action labels": labels and ", ".join(f"{n} {label!r}" for n, label in enumerate(labels)),
     }
-    parts = [
-        table(rows),
-        _ranges(facts["ranges"]),
-        *(_histogram(name, facts[f"{name}_histogram"]) for name in ("length", "return")),
-        *map(warning, facts["warnings"]),
-    ]
+    histograms = [_histogram(name, facts[f"{name}_histogram"]) for name in ("length", "return")]
+    ranges, advice = facts["ranges"], []
+    if plant is not None:
+        rows |= {
+            "Episodes": f"None: a continuous process, in {facts['episodes']:,} stretch(es)",
+            "Steps": rows["Steps"]
+            + (f", each of {plant['period']:g} s" if plant["period"] else ""),
+            "Return": "not logged"
+            if (r := plant["step_reward"]) is None
+            else f"{r:.5g} for a step",
+        }
+        ranges = {plant["columns"].get(name, name): each for name, each in ranges.items()}
+        histograms, advice = [], ["\n".join(map(one_message, plant["advice"]))]
+    parts = [table(rows), _ranges(ranges), *histograms, *map(warning, facts["warnings"]), *advice]
     return Answer(facts, "\n\n".join(filter(None, parts)))
 
 
@@ -50,10 +58,20 @@ def converted(result: Mapping[str, Any]) -> Answer:
     return Answer(result, "\n".join([*lines, *map(warning, result["warnings"])]))
 
 
+def modelled(found: Mapping[str, Any]) -> Answer:
+    from tutelage.plant import summary
+
+    lines = ["\n  ".join(map(one_line, summary.lines(found)))]
+    lines.append(one_line(f"Saved in {found['out']}, which --env takes."))
+    if found["report"]:
+        lines.append(one_line(f"Check its step responses against what you know: {found['report']}"))
+    return Answer(found, "\n".join(lines))
+
+
 def _ranges(ranges: Mapping[str, Sequence[float]]) -> str:
     def array_of(name: str) -> str:
         array, _, column = name.rpartition("[")
-        return array if column[0].isdigit() else name
+        return array if array and column[:1].isdigit() else name
 
     arrays = [(array, list(names)) for array, names in itertools.groupby(ranges, array_of)]
     rows: dict[str, Sequence[float]] = {}

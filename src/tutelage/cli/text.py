@@ -11,16 +11,6 @@ if TYPE_CHECKING:
     from tutelage import Evaluation, Run
 
 
-ESTIMATES = {
-    "fqe": "Fitted Q evaluation (FQE)",
-    "is": "Importance sampling (IS)",
-    "wis": "Weighted (WIS)",
-    "dr": "Doubly robust (DR)",
-}
-
-USE = "Use estimates to choose which policies to try first, never as proof that one is better."
-
-
 class Answer(NamedTuple):
     values: Mapping[str, Any]
     text: str
@@ -130,64 +120,6 @@ def exported(facts: Mapping[str, Any]) -> Answer:
         *map(warning, facts["warnings"]),
     ]
     return Answer(facts, "\n".join(lines))
-
-
-def comparison(measures: Mapping[str, Any]) -> Answer:
-    rows = {"Steps": f"{measures['steps']:,}"}
-    if held_out := measures["held_out"]:
-        rows["Trained on"] = "This log, but for its held-out episodes"
-        rows |= _agreement(held_out, ", held out") | _agreement(measures, ", all steps")
-    else:
-        if measures["trained_on"]:
-            rows["Trained on"] = "This log, with nothing held out, so these figures flatter"
-        rows |= _agreement(measures, "")
-    if not measures["estimates"]:
-        needs = "rewards, next observations, and a policy that acts on one observation at a time"
-        return Answer(measures, f"{table(rows)}\nNo return was estimated: that needs {needs}.")
-    rows["Actions that the log covers"] = f"{measures['coverage']:.0%}"
-    values = {"The log's own": _estimate(measures["log_value"])}
-    values |= {ESTIMATES[name]: _estimate(each) for name, each in measures["estimates"].items()}
-    if (effective := measures["effective_sample_size"]) is None:
-        note = "The log has no action probabilities, which importance sampling needs."
-    else:
-        note = f"Effective sample size: {effective:.1f} of {measures['episodes']:,} episodes."
-    heading = f"Return from the start, discounted by {measures['discount']:g} (95% interval):"
-    lines = [table(rows), heading, table(values, indent="  "), note, *_distrust(measures), USE]
-    return Answer(measures, "\n".join(lines))
-
-
-def _agreement(measures: Mapping[str, Any], where: str) -> dict[str, str]:
-    rows = {}
-    if "accuracy" in measures:
-        rows["Same choice as the log"] = f"{measures['accuracy']:.1%}"
-        rows["Guessing the commonest"] = f"{measures['commonest_accuracy']:.1%}"
-    if "squared_error" in measures:
-        rows["Squared error"] = f"{measures['squared_error']:.3g} (with bounds scaled to ±1)"
-    return {name + where: text for name, text in rows.items()}
-
-
-def ranking(results: Sequence[Mapping[str, Any]]) -> Answer:
-    rows = {
-        f"{place}. {each['run']}, step {each['checkpoint']:,}": _estimate(each["estimates"]["fqe"])
-        + f"; {each['coverage']:.0%} covered"
-        for place, each in enumerate(results, 1)
-    }
-    rows["The log's own"] = _estimate(results[0]["log_value"])
-    heading = f"Fitted Q evaluation, discounted by {results[0]['discount']:g} (95% interval):"
-    doubt = warning(f"No estimate can be trusted: {results[0]['estimates']['fqe']['doubts'][0]}.")
-    note = [doubt, "Evaluate a policy alone to see any further doubts.", USE]
-    return Answer({"ranking": results}, "\n".join([heading, table(rows, indent="  "), *note]))
-
-
-def _estimate(estimate: Mapping[str, Any]) -> str:
-    interval = estimate["interval"] and " ({:.4g} to {:.4g})".format(*estimate["interval"])
-    doubt = "" if estimate.get("trusted", True) else ", NOT TRUSTED"
-    return f"{estimate['value']:.4g}{interval or ''}{doubt}"
-
-
-def _distrust(measures: Mapping[str, Any]) -> list[str]:
-    """The other warnings were printed as they arose."""
-    return [warning(text) for text in measures["warnings"] if "cannot be trusted" in text]
 
 
 def warning(text: str) -> str:

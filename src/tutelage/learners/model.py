@@ -12,6 +12,7 @@ as the penalty of MOPO does (Yu et al., 2020, arXiv:2005.13239).
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, ClassVar, NamedTuple
 
 import equinox as eqx
@@ -39,6 +40,8 @@ OVERREACH, OUTSIDE = 0.3, 3.0
 """The weights of asking for more than the limits allow, where no other gradient would arrive, and
 of each standard deviation by which a signal or an action leaves the log's range."""
 
+IMITATION = 10.0
+
 
 class ModelState(NamedTuple):
     actor_state: ActorState
@@ -56,7 +59,7 @@ class ModelBased:
     responds."""
     caution: Weight = 0.3
     """How much the policy is charged where two members disagree on what its actions earn."""
-    move_penalty: Weight = 0.2
+    move_penalty: Weight = 0.5
     """What a move of half an action's range costs, in standard deviations of the logged rewards. It
     keeps a valve from chattering, and counts in training only."""
     batch_size: Size = 48
@@ -65,8 +68,10 @@ class ModelBased:
     """The learning rate of the optimiser."""
     anneal_updates: Count = 500
     """After t updates, learning rates are divided by 1 + t / `anneal_updates`."""
-    hidden: Hidden = (64, 32)
-    """The widths of the policy's hidden layers."""
+    weight_decay: Weight = 0.0
+    """The strength of the optimiser's weight decay."""
+    hidden: Hidden = (16, 16)
+    """The widths of the policy's hidden layers. Wide ones learn the log's disturbances by heart."""
     activation: Activation = "tanh"
     """The activation function of the policy's hidden layers."""
     layer_norm: bool = False
@@ -98,7 +103,8 @@ class ModelBased:
         warm = jax.random.uniform(keys[3], (*shape, 1)) >= COLD
         ahead = jnp.arange(self.horizon)[:, None]
         going = ahead < rows.left[starts][None]
-        logged = rows.actions[starts[None] + ahead]
+        logged = rows.actions[starts[None] + going * ahead]
+        last = plant.inner(rows.actions[starts - (rows.age[starts] > 0)])
         unit = rows.rewards.std() + 1e-12
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
@@ -109,21 +115,19 @@ class ModelBased:
             applied = jnp.where(known[None, None], action, logged)
             doubt = jnp.abs(reward - plant.replay(applied, starts, others))
             taken = plant.inner(action)
-            moves = jnp.abs(
-                jnp.diff(taken, axis=0, prepend=plant.inner(rows.actions[starts - 1])[None])
-            )
-            outside = jax.vmap(lambda *both: scales.beyond(*both, jnp))(signals, action)
+            moves = jnp.abs(jnp.diff(taken, axis=0, prepend=last[None]))
+            outside = jax.vmap(partial(scales.beyond, xp=jnp))(signals, action)
             # An action whose effect the log does not show can only imitate the incumbent.
             unlike = jnp.abs(taken - plant.inner(logged)) * ~known[None, None]
             cost = (
                 (self.caution * doubt - reward) / unit
-                + jnp.sum(self.move_penalty * moves + 10 * unlike, axis=2)
+                + jnp.sum(self.move_penalty * moves + IMITATION * unlike, axis=2)
                 + OVERREACH * jnp.sum((chosen - jax.lax.stop_gradient(taken)) ** 2, axis=2)
                 + OUTSIDE * outside.sum(axis=2)
             )
 
             def mean(values: Array) -> Array:
-                return jnp.sum(values * going) / going.sum()
+                return jnp.mean(values, where=going)
 
             return mean(cost), {
                 "policy/loss": mean(cost),
@@ -133,7 +137,7 @@ class ModelBased:
             }
 
         rate = self.learning_rate * annealed(context.updates, self.anneal_updates)
-        adam = Adam(rate, max_gradient_norm=1)
+        adam = Adam(rate, self.weight_decay, max_gradient_norm=1)
         actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
         average = averaged(state.average, actor_state.actor, context.updates)
         return ModelState(actor_state, average), metrics | {"learning_rate": rate}

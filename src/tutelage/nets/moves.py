@@ -1,4 +1,4 @@
-"""The inputs of `policy.head=move`, which chooses an action's change, as a PID's velocity form does.
+"""The inputs of `policy.head=move`, which chooses an action's change, as a PID may.
 
 Its head starts out repeating the last action, so a policy holds still until it has learned better.
 """

@@ -40,11 +40,11 @@ class Plant:
     def of(cls, simulator: Simulator, blueprint: Blueprint) -> "Plant":
         codec, left = blueprint.actions, simulator.rows.left
         centre, scale = (each[None].astype(np.float32) for each in (codec.centre, codec.scale))
-        takeovers = np.flatnonzero(left >= min(np.median(left), 64))
+        takeovers = np.flatnonzero(left >= min(simulator.usual_room, 64))
         plant: Plant = jax.device_put(cls(simulator, centre, scale, takeovers, blueprint.step))
         return plant
 
-    def inner(self, actions: Float[Array, "*each actions"]) -> Float[Array, "*each actions"]:
+    def inner(self, actions: Float[Any, "*each actions"]) -> Float[Any, "*each actions"]:
         """In the policy's units."""
         flat = actions.reshape(-1, actions.shape[-1])
         return ((flat - self.centre) / (self.scale + (self.scale == 0))).reshape(actions.shape)
@@ -65,7 +65,8 @@ class Plant:
             stepped, _ = step(actor, normalizer, carry, obs, None, lambda *_: answer)
             return jnp.where((back <= rows.age[starts])[:, None], stepped.carry, carry), None
 
-        return jax.lax.scan(watch, step.initial(len(starts)), jnp.arange(steps, 0, -1))[0]
+        blank = jnp.asarray(step.initial(len(starts)))
+        return jax.lax.scan(watch, blank, jnp.arange(steps, 0, -1))[0]
 
     def roll_out(
         self,
@@ -97,9 +98,9 @@ class Plant:
             after, reward = _step(simulator, picked, state, applied)
             return (after, stepped.carry), (Trajectory(reward, action, after.signals), chosen)
 
-        found: tuple[Trajectory, Array]
-        _, found = jax.lax.scan(advance, (simulator.start(starts, jnp), carry), keys)
-        return found
+        first = simulator.start(starts, jnp), carry
+        _, (trajectory, choices) = jax.lax.scan(advance, first, keys)
+        return trajectory, choices
 
     def replay(
         self,

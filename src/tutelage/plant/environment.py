@@ -68,7 +68,7 @@ def make(folder: str | os.PathLike[str], max_episode_steps: int | None = None) -
     simulator = storing.load(folder).training
     left = simulator.rows.left
     steps = fields.convert(max_episode_steps, fields.Count | None, "env.kwargs.max_episode_steps")
-    if (steps := steps or min(EPISODE, int(np.median(left)))) > left.max():
+    if (steps := steps or min(EPISODE, simulator.usual_room)) > left.max():
         raise InputError(
             f"The longest stretch of the log of {folder} has {left.max():,} steps, and an episode "
             "must fit in one. Lower env.kwargs.max_episode_steps."

@@ -16,7 +16,7 @@ from tutelage.data.process import advice, excitation, frozen, lags
 from tutelage.data.process.formula import Formula
 from tutelage.data.process.log import MIN_LENGTH, MIN_STEPS, Log, why_no_plant
 from tutelage.plant import responses
-from tutelage.plant.members import Member, Network, Stiction
+from tutelage.plant.members import UNLIMITED, Member, Network, Valve
 from tutelage.plant.model import Findings, Forecasts, ModelSettings, PlantModel
 from tutelage.plant.regression import FAMILIES, Family, Regression
 from tutelage.plant.reward_terms import with_fitted_formula
@@ -27,10 +27,12 @@ from tutelage.plant.structure import (
     Chooser,
     Design,
     Structure,
-    find_stiction,
+    find_valves,
     is_clearly_lower,
 )
 from tutelage.system import stopping
+
+FEATURES = 100
 
 
 def fit(
@@ -52,12 +54,13 @@ def fit(
 
     fitter = _Fitter(log, scales, layout, setpoints, excited.unlogged)
     rng = np.random.default_rng([seed, 20])
-    families, forecasts = fitter.compare_families(rng)
+    families, missed, forecasts = fitter.compare_families(rng)
     kinds = list(families)[::-1]
     members = [
         fitter.member(kinds[number % settings.members % len(kinds)], rng)
         for number in range(2 * settings.members)
     ]
+    half_range = (scales.high - scales.low) / 2
     findings = Findings(
         of_episodes(dataset),
         dataset.steps,
@@ -65,8 +68,13 @@ def fit(
         tuple(excited.own_share.tolist()),
         tuple(each.dead_times for each in fitter.structures.values()),
         tuple(fitter.design.reach.knots[each.order] for each in fitter.structures.values()),
-        dict(families.items()),
-        tuple((fitter.stiction.band * (scales.high - scales.low) / 2).tolist()),
+        {str(family): error for family, error in families.items()},
+        missed,
+        tuple((fitter.valve.band * half_range).tolist()),
+        tuple(
+            None if s == UNLIMITED else s * half
+            for s, half in zip(fitter.valve.speed.tolist(), half_range.tolist(), strict=True)
+        ),
         reward_share,
         advice.modes_of(dataset),
     )
@@ -99,13 +107,16 @@ class _Fitter:
         }
         self._setpoints = tuple(np.flatnonzero(moving & setpoints).tolist())
         self.structures = self._chosen(self.design.actions)
-        self.stiction = find_stiction(self.design, self.structures)
-        self._stems = self.design.stems(self.stiction)
-        if self.stiction.band.any():
+        self.valve = find_valves(self.design, self.structures)
+        self._stems = self.design.stems(self.valve)
+        if not self.valve.is_ideal:
             self.structures = self._chosen(self._stems)
 
-    def compare_families(self, rng: np.random.Generator) -> tuple[dict[Family, float], Forecasts]:
-        """Those that no other clearly beats on a held-out fold, and the best one's forecasts."""
+    def compare_families(
+        self, rng: np.random.Generator
+    ) -> tuple[dict[Family, float], float, Forecasts]:
+        """Those that no other clearly beats on a held-out fold; what the best one has missed, and
+        its forecasts."""
         held = self.design.blocks % FOLDS == FOLDS - 1
         regression = self._regression(self.structures, 1.0 * ~held)
         fits = {family: regression.fit(family, rng) for family in FAMILIES}
@@ -123,7 +134,11 @@ class _Fitter:
         }
         member, residuals = fits[best]
         simulator = Simulator(self._log.rows, self._scales, _stacked([member]), self._layout)
-        return kept, responses.forecasts(simulator, self.design.rows[held], residuals[held])
+        return (
+            kept,
+            self._missed(residuals, held, rng),
+            responses.forecasts(simulator, self.design.rows[held], residuals[held]),
+        )
 
     def member(self, family: Family, rng: np.random.Generator) -> Member:
         """From its own weighting of the blocks (Rubin's Bayesian bootstrap), and its own lags."""
@@ -136,6 +151,29 @@ class _Fitter:
         regression = self._regression(structures, (weights / weights.mean())[self.design.blocks])
         return regression.fit(family, rng, drawn=True).member
 
+    def _missed(self, residuals: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> float:
+        """By random features of the signals, their changes and the actions that are arriving. The
+        simulator replays residuals as disturbances, which is wrong if they follow from those."""
+        design, shares = self.design, [0.0]
+        signals = design.inputs[:, : len(self._seen)][:, self._seen]
+        now, before = signals[design.rows], signals[design.rows - 1]
+        for errors, structure in zip(residuals.T, self.structures.values(), strict=True):
+            arriving = (
+                stem[design.rows - d]
+                for stem, d in zip(self._stems.T, structure.dead_times, strict=True)
+            )
+            inputs = lags.standardized(np.column_stack([now, now - before, *arriving])).clip(-4, 4)
+            weights = rng.normal(size=(inputs.shape[1], FEATURES)) / np.sqrt(inputs.shape[1])
+            features = np.tanh(inputs @ weights + rng.normal(size=FEATURES))
+            kept = features[~held]
+            fitted = features[held] @ lags.solved(
+                kept.T @ kept, kept.T @ errors[~held], 1e3 * len(kept)
+            )
+            shares.append(
+                1 - np.sum((errors[held] - fitted) ** 2) / (errors[held] @ errors[held] + 1e-9)
+            )
+        return float(max(shares))
+
     def _chosen(self, stems: np.ndarray) -> dict[int, Structure]:
         affected = self._layout.affected
         chooser = Chooser(self.design, stems, np.array(affected))
@@ -145,7 +183,7 @@ class _Fitter:
         }
 
     def _regression(self, structures: dict[int, Structure], counts: np.ndarray) -> Regression:
-        return Regression(self.design, structures, self.stiction, self._stems, counts, self._seen)
+        return Regression(self.design, structures, self.valve, self._stems, counts, self._seen)
 
 
 def _usable(dataset: Dataset, baseline_rows: Formula | None) -> Log:
@@ -217,7 +255,7 @@ def _stacked(members: Sequence[Member]) -> Member:
     own, effect = stack([member[2:] for member in members])
     used = 1 + int(np.flatnonzero(own.any(axis=(0, 2, 3)) | effect.any(axis=(0, 2, 3)))[-1])
     return Member(
-        Stiction(*stack([member.stiction for member in members])),
+        Valve(*stack([member.valve for member in members])),
         Network(*stack([member.network for member in members])),
         own[:, :used],
         effect[:, :used],

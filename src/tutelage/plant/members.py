@@ -1,4 +1,4 @@
-"""One model of a plant: a valve that may stick, a small network, and linear dynamics.
+"""One model of a plant: a valve that may stick or be slow, a small network, and linear dynamics.
 
 With the stem's position v, the signals z and the affected ones among them y:
 
@@ -10,10 +10,14 @@ network gives a valve its curve, or a gain that depends on a flow. Signals are s
 actions span −1 to 1 in the log. All functions take NumPy's arrays or JAX's, with any leading axes.
 """
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
 from jaxtyping import Float
+
+UNLIMITED = 1e6
 
 UNITS = 5
 """Of each action's network."""
@@ -43,22 +47,38 @@ class Network(NamedTuple):
         return stem + xp.einsum("...au,...au->...a", self.hidden(stem, signals, xp), self.out)
 
 
-class Stiction(NamedTuple):
-    """The stem stays until the action is more than `band` away, and then stops `short` of it. That
-    is the usual model of two parameters, and with both equal it is backlash."""
+class Valve(NamedTuple):
+    """The stem stays until the action is more than `band` away, and then aims `short` of it. That
+    is the usual model of stiction, and with both equal it is backlash. It travels at most `speed`
+    in a step."""
 
     band: Float[Any, "*each actions"]
     short: Float[Any, "*each actions"]
+    speed: Float[Any, "*each actions"]
+
+    @classmethod
+    def ideal(cls, shape: tuple[int, ...]) -> "Valve":
+        return cls(np.zeros(shape), np.zeros(shape), np.full(shape, UNLIMITED))
+
+    @property
+    def is_ideal(self) -> bool:
+        return not self.band.any() and bool((self.speed == UNLIMITED).all())
 
     def __call__(
-        self, stem: Float[Any, "*each actions"], action: Float[Any, "*each actions"], xp: ModuleType
+        self,
+        stem: Float[Any, "*each actions"],
+        action: Float[Any, "*each actions"],
+        xp: ModuleType,
+        fixed: Callable[[Any], Any] = lambda value: value,
     ) -> Float[Any, "*each actions"]:
+        """For gradients, `fixed` stops them. They then pass the stiction as if there were none."""
         gap = action - stem
-        return xp.where(xp.abs(gap) > self.band, action - xp.sign(gap) * self.short, stem)
+        held_back = xp.where(xp.abs(gap) > self.band, xp.sign(gap) * self.short, gap)
+        return stem + xp.minimum(xp.maximum(gap - fixed(held_back), -self.speed), self.speed)
 
 
 class Member(NamedTuple):
-    stiction: Stiction
+    valve: Valve
     network: Network
     own: Float[Any, "*each lags affected affected"]
     effect: Float[Any, "*each lags affected actions"]

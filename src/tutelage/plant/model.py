@@ -8,7 +8,11 @@ import numpy as np
 from jaxtyping import Bool, Float
 from msgspec import Meta
 
+from tutelage.data.process.log import ages
 from tutelage.plant.simulator import Simulator
+
+BLOCKS = 150, 1000
+"""The fewest and the most rows in a row that are kept for judging."""
 
 FILE, REPORT = "plant-model.safetensors", "plant-model.html"
 
@@ -44,8 +48,12 @@ class Findings:
     lags: tuple[int, ...]
     families: dict[str, float]
     """The held-out error one step ahead of each that the members are of, over the linear one's."""
+    missed: float
+    """The share of the held-out errors' variance that another nonlinear regression explains."""
     stiction: tuple[float, ...]
-    """For each action, how far it must move before its valve does, in its own units."""
+    speeds: tuple[float | None, ...]
+    """For each action and in its units: how far it must move before its valve does, and how far
+    that travels in a step, if it is slow."""
     reward_share: float | None
     """What a fitted formula explains of the rewards' variance. None for the user's own."""
     modes: dict[str, tuple[str, ...]]
@@ -65,7 +73,11 @@ class Forecasts(NamedTuple):
 
 @dataclass(frozen=True)
 class PlantModel:
-    """The first half of its members are to train in, and the others to judge in."""
+    """Half of its members and two thirds of its log are to train in, and the rest to judge in.
+
+    A policy can learn the disturbances of the rows that it trains on by heart, and would then seem
+    to foresee them.
+    """
 
     simulator: Simulator
     baseline: Bool[np.ndarray, " rows"]
@@ -74,12 +86,17 @@ class PlantModel:
 
     @property
     def training(self) -> Simulator:
-        return self._half(0)
+        return self._part(judging=False)
 
     @property
     def judging(self) -> Simulator:
-        return self._half(1)
+        return self._part(judging=True)
 
-    def _half(self, which: int) -> Simulator:
-        numbers: Any = np.array_split(np.arange(len(self.simulator.members.own)), 2)[which]
-        return replace(self.simulator, members=self.simulator.pick(numbers))
+    def _part(self, judging: bool) -> Simulator:
+        """No step is left to take in the other rows."""
+        simulator, rows = self.simulator, self.simulator.rows
+        block = int(np.clip(len(rows.age) // 24, *BLOCKS))
+        ours = (np.arange(len(rows.age)) // block % 3 == 1) == judging
+        left = ours * ages((rows.age > 0) & ours & np.roll(ours, 1))[1]
+        numbers: Any = np.array_split(np.arange(len(simulator.members.own)), 2)[judging]
+        return replace(simulator, rows=rows._replace(left=left), members=simulator.pick(numbers))

@@ -11,7 +11,7 @@ import scipy.signal
 from jaxtyping import Bool, Float
 
 from tutelage.data.process import lags
-from tutelage.plant.members import UNITS, Member, Network, Stiction
+from tutelage.plant.members import UNITS, Member, Network, Valve
 from tutelage.plant.structure import Design, Structure
 
 Family: TypeAlias = Literal["linear", "curve", "network"]
@@ -44,12 +44,12 @@ class Regression:
         self,
         design: Design,
         structures: dict[int, Structure],
-        stiction: Stiction,
+        valve: Valve,
         stems: Float[np.ndarray, "all actions"],
         counts: Float[np.ndarray, " rows"],
         seen: Bool[np.ndarray, " signals"],
     ) -> None:
-        self._design, self._structures, self._stiction = design, structures, stiction
+        self._design, self._structures, self._valve = design, structures, valve
         self._stems, self._counts, self._seen = stems, counts, seen
         self._signals = design.inputs[:, : len(seen)]
         self._fixed = {signal: design.of_inputs(each) for signal, each in structures.items()}
@@ -67,7 +67,7 @@ class Regression:
             )
             fits[signal] = fit._replace(weights=fit.weights + noise)
         own, effect = zip(*(self._kernels(s, fit.weights) for s, fit in fits.items()), strict=True)
-        member = Member(self._stiction, network, np.stack(own, axis=1), np.stack(effect, axis=1))
+        member = Member(self._valve, network, np.stack(own, axis=1), np.stack(effect, axis=1))
         return Fitted(member, np.column_stack([fit.residuals for fit in fits.values()]))
 
     def _first_network(self, family: Family, rng: np.random.Generator) -> Network:

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from tutelage.data.process.log import Rows
+from tutelage.plant.members import Valve
 from tutelage.plant.model import Forecasts
 from tutelage.plant.simulator import Simulator
 
@@ -27,16 +28,15 @@ def step_responses(
     level = np.median(simulator.rows.actions, axis=0)
     level[action] = np.quantile(simulator.rows.actions[:, action], quantile) - size / 2
     age = np.arange(steps + 1)
-    resting = Rows(
-        *(np.tile(each, (steps + 1, 1)) for each in (scales.mean, level)), age, age, age[::-1]
-    )
+    signals, actions = (np.tile(each, (steps + 1, 1)) for each in (scales.mean, level))
+    resting = Rows(signals, actions, 0 * age, age, age[::-1])
     simulator = dataclasses.replace(simulator, rows=resting)
     state, found = simulator.start(np.zeros(count, int), np), []
     raised = np.tile(level + size * (np.arange(len(level)) == action), (count, 1))
-    free = simulator.members.stiction._make(0 * each for each in simulator.members.stiction)
+    free = Valve.ideal(raised.shape)
     for _ in range(steps):
         found.append((state.signals - scales.mean)[:, simulator.layout.affected] / size)
-        state = simulator.step(simulator.members._replace(stiction=free), state, raised, np)
+        state = simulator.step(simulator.members._replace(valve=free), state, raised, np)
     return np.stack(found, axis=1)
 
 

@@ -104,9 +104,14 @@ class Simulator:
     members: Member
     layout: Layout
 
+    @property
+    def usual_room(self) -> int:
+        """The steps that are left to take from a typical row."""
+        return int(np.median(self.rows.left[self.rows.left > 0]))
+
     def pick(self, numbers: Int[Any, " copies"]) -> Member:
-        stiction, network, own, effect = self.members
-        parts = (type(part)(*(leaf[numbers] for leaf in part)) for part in (stiction, network))
+        valve, network, own, effect = self.members
+        parts = (type(part)(*(leaf[numbers] for leaf in part)) for part in (valve, network))
         return Member(*parts, own[numbers], effect[numbers])  # type: ignore[arg-type, call-arg]
 
     def start(self, rows: Int[Any, " copies"], xp: ModuleType) -> State:
@@ -124,12 +129,11 @@ class Simulator:
         xp: ModuleType,
         fixed: Callable[[Any], Any] = lambda value: value,
     ) -> State:
-        """A copy that has reached its stretch's end stays in that row. For gradients, `fixed`
-        stops them: they then pass a sticking valve as if it were free."""
+        """A copy at its stretch's end stays in that row. `fixed` goes to the Valve."""
         rows, scales, affected = self.rows, self.scales, np.array(self.layout.affected, int)
         asked, logged = map(scales.of_actions, (action, rows.actions[state.row]))
-        stem = asked + fixed(members.stiction(state.stem, asked, xp) - asked)
-        logged_stem = members.stiction(state.logged_stem, logged, xp)
+        stem = members.valve(state.stem, asked, xp, fixed)
+        logged_stem = members.valve(state.logged_stem, logged, xp)
         now, then = map(scales.of_signals, (state.signals, rows.signals[state.row]))
         flow = members.network(stem, now, xp) - members.network(logged_stem, then, xp)
         pending = state.pending + xp.sum(members.effect * flow[:, None, None], axis=3)

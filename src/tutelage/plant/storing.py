@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from tutelage.core.errors import InputError, describe
 from tutelage.data.process.log import Rows
-from tutelage.plant.members import Member, Network, Stiction
+from tutelage.plant.members import Member, Network, Valve
 from tutelage.plant.model import FILE, Findings, Forecasts, PlantModel
 from tutelage.plant.simulator import Layout, Scales, Simulator
 from tutelage.system import outputs
@@ -33,7 +33,7 @@ def save(model: PlantModel, folder: Path) -> None:
     parts = {
         "rows": simulator.rows,
         "scales": simulator.scales,
-        "stiction": members.stiction,
+        "valve": members.valve,
         "network": members.network,
         "forecasts": model.forecasts,
     }
@@ -69,8 +69,8 @@ def _model(header: _Header, arrays: dict[str, np.ndarray]) -> PlantModel:
     def part(kind: Any, name: str) -> Any:
         return kind(*(arrays[f"{name}.{field}"] for field in kind._fields))
 
-    stiction, network = part(Stiction, "stiction"), part(Network, "network")
-    members = Member(stiction, network, arrays["own"], arrays["effect"])
+    valve, network = part(Valve, "valve"), part(Network, "network")
+    members = Member(valve, network, arrays["own"], arrays["effect"])
     simulator = Simulator(part(Rows, "rows"), part(Scales, "scales"), members, header.layout)
     # One step shows whether its parts fit each other.
     state = simulator.start(first := np.zeros(1, int), np)

@@ -1,4 +1,4 @@
-"""Choosing a model's lags, dead times and stiction by their error on held-out stretches."""
+"""Choosing a model's lags, dead times and valves by their error on held-out stretches."""
 
 import functools
 from typing import NamedTuple
@@ -11,13 +11,13 @@ from jaxtyping import Bool, Float, Int
 from tutelage.data.process import lags
 from tutelage.data.process.log import Log
 from tutelage.maths.statistics import standard_error
-from tutelage.plant.members import Stiction
+from tutelage.plant.members import UNLIMITED, Valve
 
 BLOCKS, FOLDS = 40, 4
 """The log is cut into blocks, and each fold holds every fourth of them out."""
 
-BANDS = np.geomspace(0.008, 0.4, 14)
-"""Those of stiction that are tried first, where an action's whole range is 2."""
+BANDS, SPEEDS = np.geomspace(0.008, 0.4, 14), np.geomspace(0.02, 0.8, 12)
+"""Those of a Valve that are tried first, where an action's whole range is 2."""
 
 SETPOINT_GAIN = 0.05
 """By so much a setpoint must lower the error before it is taken to act on the plant directly."""
@@ -65,14 +65,14 @@ class Design:
             for each, (basis, at) in zip(actions.T, used, strict=True)
         ]
 
-    def stems(self, stiction: Stiction, actions: np.ndarray | None = None) -> np.ndarray:
-        """Where the stems stood in each row. `stiction` may hold several to try side by side."""
+    def stems(self, valve: Valve, actions: np.ndarray | None = None) -> np.ndarray:
+        """Where the stems stood in each row. `valve` may hold several to try side by side."""
         actions = self.actions if actions is None else actions
-        if not stiction.band.any():
+        if valve.is_ideal:
             return actions
-        found = np.empty((len(actions), len(stiction.band)))
+        found = np.empty((len(actions), len(valve.band)))
         for row, (action, start) in enumerate(zip(actions, self.starts, strict=True)):
-            found[row] = action if start else stiction(found[row - 1], action, np)
+            found[row] = action if start else valve(found[row - 1], action, np)
         return found
 
 
@@ -135,24 +135,38 @@ class Chooser:
         return float(total)
 
 
-def find_stiction(design: Design, structures: dict[int, Structure]) -> Stiction:
+def find_valves(design: Design, structures: dict[int, Structure]) -> Valve:
     """For each action, on a coarse grid and then on a fine one."""
-    found = np.zeros((2, design.actions.shape[1]))
-    for action in range(found.shape[1]):
+    found = Valve.ideal((design.actions.shape[1],))
+    for action, values in enumerate(design.actions.T):
         errors = _StemErrors(design, structures, action)
-        free, best = errors(design.actions[:, action]), (0.0, 0.0)
-        bands, shares = BANDS, np.linspace(0, 1, 4)
+        ideal, grid = errors(values), _coarse_grid()
         for _ in range(2):
-            band, share = (each.ravel() for each in np.meshgrid(bands, shares))
-            stems = design.stems(Stiction(band, band * share), design.actions[:, [action]])
-            tried = list(map(errors, stems.T))
-            if not is_clearly_lower(tried[at := np.argmin(np.log(tried).sum(axis=1))], free):
+            tried = list(map(errors, design.stems(grid, values[:, None]).T))
+            best = int(np.argmin(np.log(tried).sum(axis=1)))
+            if not is_clearly_lower(tried[best], ideal):
                 break
-            best = band[at], band[at] * share[at]
-            bands = band[at] * np.geomspace(0.8, 1.25, 13)
-            shares = np.unique(np.clip(share[at] + np.linspace(-0.22, 0.22, 5), 0, 1))
-        found[:, action] = best
-    return Stiction(*found)
+            for ours, theirs in zip(found, grid, strict=True):
+                ours[action] = theirs[best]
+            grid = _grid_around(*(each[best] for each in grid))
+    return found
+
+
+def _coarse_grid() -> Valve:
+    """A valve is taken to stick or to be slow, and not both."""
+    band, share = (each.ravel() for each in np.meshgrid(BANDS, np.linspace(0, 1, 4)))
+    sticking = Valve(band, band * share, np.full(len(band), UNLIMITED))
+    slow = Valve(0 * SPEEDS, 0 * SPEEDS, SPEEDS)
+    return Valve(*map(np.concatenate, zip(sticking, slow, strict=True)))
+
+
+def _grid_around(band: float, short: float, speed: float) -> Valve:
+    nearby = np.geomspace(0.8, 1.25, 13)
+    if not band:
+        return Valve(0 * nearby, 0 * nearby, speed * nearby)
+    shares = np.unique(np.clip(short / band + np.linspace(-0.22, 0.22, 5), 0, 1))
+    bands, shares = (each.ravel() for each in np.meshgrid(band * nearby, shares))
+    return Valve(bands, bands * shares, np.full(len(bands), speed))
 
 
 class _StemErrors:

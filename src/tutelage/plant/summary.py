@@ -1,5 +1,6 @@
 """What was found in fitting a model, as plain values and in words."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from tutelage.plant import responses
 from tutelage.plant.model import PlantModel
 
 FAMILIES = {"linear": "linear", "curve": "with a valve's curve", "network": "with a small network"}
+
+MAX_MISSED = 0.1
 
 EXPLAINED = 0.9
 """The least that a fitted formula must explain of the rewards' variance to be relied on."""
@@ -50,6 +53,7 @@ def facts(model: PlantModel) -> dict[str, Any]:
         "families": list(findings.families),
         "lags": max(findings.lags),
         "stiction": dict(zip(names.actions, findings.stiction, strict=True)),
+        "speed_limits": dict(zip(names.actions, findings.speeds, strict=True)),
         "effects": effects,
         "horizon": len(error),
         "held_out": {
@@ -65,7 +69,7 @@ def facts(model: PlantModel) -> dict[str, Any]:
     }
 
 
-def lines(found: dict[str, Any]) -> list[str]:
+def lines(found: Mapping[str, Any]) -> list[str]:
     """From the `facts`."""
     kinds = ", ".join(FAMILIES[name] for name in found["families"])
     said = [f"Fitted {found['members']} models ({kinds}) to {counted(found['steps'], 'step')}."]
@@ -90,6 +94,11 @@ def lines(found: dict[str, Any]) -> list[str]:
         if band and found["identified"][action]
     ]
     said += [
+        f"{action} seems slow: it follows by at most {speed:.2g} in a step."
+        for action, speed in found["speed_limits"].items()
+        if speed and found["identified"][action]
+    ]
+    said += [
         f"Held out, {name} is predicted {found['horizon']} steps ahead to ±{each['error']:.2g}. "
         f"Expecting no change gives ±{each['still_error']:.2g}."
         for name, each in found["held_out"].items()
@@ -104,13 +113,13 @@ def lines(found: dict[str, Any]) -> list[str]:
 
 def doubts(model: PlantModel) -> list[str]:
     """Why nothing that the model says of a policy can be relied on, each as a sentence."""
-    layout, share, forecasts = model.simulator.layout, model.findings.reward_share, model.forecasts
+    layout, share = model.simulator.layout, model.findings.reward_share
     pairs = zip(layout.names.actions, layout.known, strict=True)
     found = [f"{advice.too_still(name)} {advice.EXCITE}" for name, known in pairs if not known]
-    if not found and (forecasts.error[-1] > forecasts.still_error[-1]).all():
+    if (missed := model.findings.missed) > MAX_MISSED:
         found.append(
-            "On held-out stretches the model predicts no better than expecting no change. Add the "
-            "observations that it lacks, or set a longer data.options.period."
+            f"The plant has nonlinear behaviour that the models miss: {missed:.0%} of their errors "
+            "could be foreseen from the signals. Model a narrower range with data.options.where."
         )
     if share is not None and share < EXPLAINED:
         found.append(

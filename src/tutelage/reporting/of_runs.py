@@ -9,10 +9,13 @@ from tutelage.core.errors import TutelageError
 from tutelage.core.words import some_of
 from tutelage.data.checks.comparable import ODD_EPISODES, why_incomparable
 from tutelage.data.dataset import Dataset, in_order
+from tutelage.data.process.stretch import is_process
 from tutelage.judge.motion import has_motion
 from tutelage.judge.seen import held_out_of
 from tutelage.nets.trained import Trained
-from tutelage.reporting import actions, chunks, clips, learning, markup, summary
+from tutelage.plant import storing
+from tutelage.plant.model import is_model
+from tutelage.reporting import actions, chunks, clips, learning, markup, of_models, summary
 from tutelage.reporting.charts import MAX_PENS, Easel, Pen
 from tutelage.reporting.markup import Content, Html
 from tutelage.reporting.masking import Mask
@@ -55,7 +58,8 @@ class RunsPage:
         """The mean return of each set of demonstrations that can stand beside a policy's."""
         owners: dict[float, list[str]] = defaultdict(list)
         for number, dataset in self._data.items():
-            if (returns := dataset.returns) is not None and number not in self._incomparable:
+            comparable = number not in self._incomparable and not is_process(dataset)
+            if (returns := dataset.returns) is not None and comparable:
                 owners[float(returns.mean())].append(self.groups[number].name)
         return {
             "Demonstrations" + f" of {', '.join(names)}" * (len(owners) > 1): level
@@ -79,11 +83,13 @@ class RunsPage:
         if self._all[MAX_PENS:]:
             self._general.append(f"Only the first {MAX_PENS} of {len(self._all)} are drawn.")
         successes = learning.successes(easel, groups)
-        if (returns := learning.returns(easel, groups, levels, self._not_compared())) is None:
+        returns = learning.returns(easel, groups, levels, self._not_compared())
+        if returns is None and not is_model(groups[0].runs[0].path):
             self._general.append("No return was logged. Train with --env to see one.")
         sections = [
             successes,
             returns,
+            self._plant(),
             self._motion(policies),
             self._policies(policies, clip),
             learning.metrics(easel, groups, self._general),
@@ -126,6 +132,13 @@ class RunsPage:
                 yield number, reason
             elif env not in limits and cut > ODD_EPISODES * len(dataset):
                 yield number, "they were cut off at a length that may not be the environment's"
+
+    def _plant(self) -> Content:
+        """The model that the first run has learned in."""
+        if is_model(path := self.groups[0].runs[0].path):
+            with self._or_note(self.groups[0], "Its plant's model is not shown."):
+                return of_models.sections(self._easel, storing.load(path))
+        return None
 
     def _not_compared(self) -> list[str]:
         names: dict[str, list[str]] = defaultdict(list)

@@ -6,12 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from tutelage.config.settings import Settings
-from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
 from tutelage.core.words import mid_sentence
-from tutelage.data.checks.repair import in_env_units
 from tutelage.data.checksums import of_episodes
-from tutelage.data.dataset import Dataset, facts
+from tutelage.data.dataset import Dataset
 from tutelage.data.process.log import why_no_plant
 from tutelage.data.process.stretch import is_process
 from tutelage.plant import fitting, responses, storing, summary
@@ -33,23 +31,14 @@ def suits(dataset: Dataset) -> bool:
     return rewarded and is_process(dataset) and why_no_plant(dataset) is None
 
 
-def fitted(dataset: Dataset, settings: Settings, display: Display) -> PlantModel:
-    """Says what was found."""
-    model = fitting.fit(dataset, settings.model, settings.estimate.rows, settings.seed)
-    display.note("\n  ".join(summary.lines(summary.facts(model))))
-    for doubt in summary.doubts(model):
-        display.warn(doubt)
-    return model
-
-
 def for_a_run(
     dataset: Dataset, settings: Settings, display: Display, stored: Path | None
 ) -> PlantModel:
     """A run that goes on has its model `stored`."""
     if dataset.returns is None:
         raise InputError(
-            f"model learns from rewards, and {mid_sentence(dataset.name)} has none. Say what is good "
-            "with data.options.reward_formula, or imitate the log as it is: --algo bc."
+            f"model learns from rewards, and {mid_sentence(dataset.name)} has none. Say what is "
+            "good with data.options.reward_formula, or imitate the log as it is: --algo bc."
         )
     if "normalized" in (settings.action_units, dataset.action_units):
         raise InputError(
@@ -57,7 +46,11 @@ def for_a_run(
             "tutelage convert SOURCE --env ID --action-units normalized --out DEST."
         )
     if stored is None:
-        return fitted(dataset, settings, display)
+        model = fitting.fit(dataset, settings.model, settings.estimate.rows, settings.seed)
+        display.note("\n  ".join(summary.lines(summary.facts(model))))
+        for doubt in summary.doubts(model):
+            display.warn(doubt)
+        return model
     if (model := storing.load(stored)).findings.checksum != of_episodes(dataset):
         raise InputError(
             f"The model of {stored} was fitted to other data. To go on with this data, train a new "
@@ -77,7 +70,8 @@ def sized(settings: Settings, model: PlantModel, display: Display) -> Settings:
     largest = np.maximum(
         np.quantile(moves, LARGEST_MOVE, axis=0), SMALLEST_LIMIT * (scales.high - scales.low)
     )
-    limits = [float(f"{each:.2g}") or 1.0 for each in largest]
+    speeds = zip(largest, model.findings.speeds, strict=True)
+    limits = [float(f"{min(move, speed or move):.2g}") or 1.0 for move, speed in speeds]
     policy = {
         "head": "move",
         "window": WINDOW,
@@ -87,13 +81,7 @@ def sized(settings: Settings, model: PlantModel, display: Display) -> Settings:
     policy = settings.policy if settings.init is not None else policy | settings.policy
     if settings.init is None and "max_step" not in settings.policy:
         display.note(
-            f"An action changes by at most {policy['max_step']} in a step, going by the log's "
-            "largest moves. Set policy.max_step to change that."
+            f"An action changes by at most {policy['max_step']} in a step, going by the moves "
+            "in the log. Set policy.max_step to change that."
         )
     return dataclasses.replace(settings, learner=learner, policy=policy)
-
-
-def in_plant_units(dataset: Dataset, codec: ActionCodec) -> Dataset:
-    """From normalised actions."""
-    stated = facts(dataset) | {"action_units": "env", "action_space": codec.space}
-    return Dataset(in_env_units(dataset, codec, []), **stated)

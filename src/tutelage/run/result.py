@@ -84,7 +84,9 @@ class Run:
         heading += f"{_REASONS[self.stopped]}."
         if self.improvement is not None:
             heading = f"{self.improvement} {self.advice or ''}".rstrip() + f"\n  {heading}"
-        return "\n".join([heading, *lines, *([str(self.judgement)] if self.judgement else [])])
+        if self.judgement is not None:
+            heading = f"{self.judgement}\n  {heading}"
+        return "\n".join([heading, *lines])
 
     def _in_place_of_returns(self) -> dict[str, str]:
         """An episode's best reward depends little on how long it was left to run."""

@@ -11,6 +11,7 @@ from tutelage.config.settings import Settings
 from tutelage.core import registry
 from tutelage.core.errors import RunError
 from tutelage.data.checks.comparable import best_reward_mean, why_incomparable
+from tutelage.data.process.stretch import is_process
 from tutelage.envs.rules import rules_of
 from tutelage.envs.unity.scene import Scene
 from tutelage.judge.plant.verdict import Judgement, judge
@@ -233,6 +234,8 @@ class Session:
         if recordings is not None:
             if env is not None:
                 incomparable = why_incomparable(recordings.dataset, rules_of(env).time_limit)
+            if is_process(recordings.dataset):
+                incomparable = "they are stretches of a continuous process, of any length"
             returns = None if incomparable else recordings.dataset.returns
             best_reward = best_reward_mean(recordings.dataset)
         return Run(

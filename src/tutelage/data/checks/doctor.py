@@ -15,6 +15,8 @@ from tutelage.core.words import counted, some_of
 from tutelage.data.checks import fit, symptoms
 from tutelage.data.checks.survey import Range, Survey
 from tutelage.data.dataset import ActionUnits
+from tutelage.data.process import advice
+from tutelage.data.process.stretch import is_process
 from tutelage.data.rows import BrokenOff, Unflagged
 
 CONVERT = "tutelage convert SOURCE --out DEST"
@@ -35,7 +37,16 @@ def diagnose(
     if actions is not None and survey.dataset.action_space is not None:
         warnings += _actions(survey, actions, units, rules is not None)
     if rules is not None:
-        warnings += [*_other_task(survey, rules), *_other_limit(survey, rules)]
+        warnings += _other_task(survey, rules)
+    if is_process(survey.dataset):  # It has no ends to get wrong.
+        return [
+            *warnings,
+            *_constants(survey),
+            *advice.faults(survey.dataset),
+            *_duplicates(survey),
+        ]
+    if rules is not None:
+        warnings += _other_limit(survey, rules)
     warnings += [*_false_terminations(survey, limit), *_missing_ends(survey, limit)]
     return [*warnings, *_chains(survey), *_constants(survey), *_duplicates(survey)]
 

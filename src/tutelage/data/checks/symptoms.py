@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float
 from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.data.checks.survey import Survey
+from tutelage.data.process.stretch import is_process
 
 SHORTEST_LIMIT = 10
 """That many episodes share a length below this says nothing about a time limit."""
@@ -70,6 +71,8 @@ def ends_are_scattered(survey: Survey, limit: int | None) -> bool:
     """Whether episodes of which none is terminated stop at all kinds of lengths."""
     lengths = survey.lengths
     if survey.terminated.any() or survey.first_hand or lengths.max() < 2:
+        return False
+    if is_process(survey.dataset):
         return False
     early = int((lengths < (apparent_limit(survey) or limit or np.inf)).sum())
     return len(np.unique(lengths)) >= 3 and early > max(2, len(lengths) / 4)

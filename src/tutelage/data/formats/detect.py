@@ -75,6 +75,13 @@ def find_files(path: str | os.PathLike[str]) -> list[Path]:
     return sorted(files, key=natural_order)
 
 
+def is_table(path: str | os.PathLike[str]) -> bool:
+    """Whether any of the files there is a person's own table."""
+    with suppress(OSError):
+        return any(_recognise(file, heads.of(file)) == "table" for file in find_files(path))
+    return False
+
+
 class Files:
     """Files of any formats. Those that are no recordings, beside others that are, give a warning.
 

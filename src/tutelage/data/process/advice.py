@@ -1,6 +1,7 @@
 """What `inspect` says of a continuous process."""
 
 import collections
+import re
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,10 @@ def modes_of(dataset: Dataset) -> dict[str, tuple[str, ...]]:
 def baseline_hint(modes: dict[str, tuple[str, ...]]) -> str | None:
     for name, labels in modes.items():
         column = name if name.isidentifier() else f"`{name}`"
-        flag = set_flag("estimate.baseline_rows", f"{column} == {labels[0]!r}")
+        formula = f"{column} == {labels[0]!r}"
+        flag = set_flag("estimate.baseline_rows", formula)
+        if re.fullmatch(r"[\w =']*", formula):  # Double quotes then do, in any shell.
+            flag = f'--set "estimate.baseline_rows={formula}"'
         return (
             f"The column {name} holds {some_of(labels, 4)}. To judge the controller on its own "
             f"rows, pass {flag}."

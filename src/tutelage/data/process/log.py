@@ -70,7 +70,7 @@ class Log:
             _names(dataset, "observations", table.signals.shape[1]),
             table.signals.shape[1],
             _names(dataset, "actions", table.actions.shape[1]),
-            origin and origin.period,
+            None if origin is None else origin.period,
         )
         log = cls(table, names, np.ones(len(continued), bool))
         if baseline_rows is not None:

@@ -1,5 +1,6 @@
 """Letting any policy run a plant's simulator, through the same pieces of the log in each member."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -8,18 +9,24 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from tutelage.core.actions import ActionCodec
-from tutelage.data.process.log import Rows
+from tutelage.core.errors import InputError
+from tutelage.data.process.log import Rows, ages
 from tutelage.envs.controllers import Asked
 from tutelage.envs.views import View
 from tutelage.nets.trained import Trained
 from tutelage.parts.closed_loop import Plant
-from tutelage.plant.simulator import Simulator, State, Trajectory
+from tutelage.plant.simulator import Scales, Simulator, State, Trajectory
 from tutelage.system import stopping
 
-PIECE, FEWEST_PIECES = 720, 12
+PIECE, FEWEST_PIECES = 720, 16
 
 MAX_ROWS, MAX_ROWS_IN_PYTHON = 40_000, 10_000
 """Of a longer log, pieces from all over it are run."""
+
+TOO_FEW = (
+    "Too few rows of the log are left to compare on. Log a longer time, or let "
+    "estimate.baseline_rows hold in more rows."
+)
 
 
 class Pieces(NamedTuple):
@@ -30,9 +37,12 @@ class Pieces(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, settling: int, in_python: bool) -> "Pieces":
         """Each is much longer than the `settling` steps at its start, if the log allows that."""
-        length = max(min(PIECE, len(rows.age) // FEWEST_PIECES), 5 * settling)
-        starts = np.flatnonzero((rows.age % length == 0) & (rows.left > settling))
+        length = max(min(PIECE, np.count_nonzero(rows.left) // FEWEST_PIECES), 5 * settling)
+        since = ages(np.roll(rows.left > 0, 1))[0]
+        starts = np.flatnonzero((since % length == 0) & (rows.left > settling))
         lengths = rows.left[starts].clip(max=length)
+        if len(starts) < 2:
+            raise InputError(TOO_FEW)
         if (share := (MAX_ROWS_IN_PYTHON if in_python else MAX_ROWS) / lengths.sum()) < 1:
             kept = np.linspace(0, len(starts) - 1, max(int(share * len(starts)), 2)).astype(int)
             starts, lengths = starts[kept], lengths[kept]
@@ -52,6 +62,8 @@ def run(policy: Any, simulator: Simulator, pieces: Pieces, seed: int) -> Traject
     then in the second, and so on."""
     count = len(simulator.members.own)
     starts, members = np.tile(pieces.starts, count), np.arange(count).repeat(len(pieces.starts))
+    if isinstance(policy, str) and policy == "random":
+        policy = partial(_at_random, simulator.scales, np.random.default_rng(seed))
     if not is_compiled(policy):
         lengths = np.tile(pieces.going.sum(axis=0), count)
         return _in_python(policy, simulator, starts, members, lengths)
@@ -95,3 +107,7 @@ def _in_python(
         found.reward[:steps, copy] = simulator.reward(before, after, np)
         found.signals[:steps, copy] = after.signals
     return found
+
+
+def _at_random(scales: Scales, rng: np.random.Generator, observation: np.ndarray) -> np.ndarray:
+    return np.asarray(rng.uniform(scales.low, scales.high))

@@ -1,22 +1,20 @@
 """The verdict: `better`, `worse` or `unknown`, with what it rests on.
 
 The policy meets the very disturbances that the incumbent met, so the two are compared row by row.
-An interval covers how much the members differ, and how much the pieces of the log do.
 """
 
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
-from tutelage.core.errors import InputError
 from tutelage.core.words import counted
 from tutelage.data.process import advice
 from tutelage.data.process.log import ages
 from tutelage.judge.plant import trials
+from tutelage.judge.plant.levels import Level, Totals
 from tutelage.judge.plant.trials import Pieces
-from tutelage.maths.statistics import student_interval
 from tutelage.plant import responses, summary
 from tutelage.plant.model import PlantModel
 from tutelage.plant.simulator import Simulator, Trajectory
@@ -40,24 +38,11 @@ LIMITS = (
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """Of the mean reward for a step."""
-
-    mean: float
-    interval: tuple[float, float]
-
-    def discounted(self, discount: float) -> dict[str, Any]:
-        """As the other estimates are given: that reward for ever."""
-        interval = tuple(end / (1 - discount) for end in self.interval)
-        return {"value": self.mean / (1 - discount), "interval": interval, "step_reward": self.mean}
-
-
-@dataclass(frozen=True)
 class Judgement:
     verdict: Outcome
-    policy: Estimate
-    baseline: Estimate
-    change: Estimate
+    policy: Level
+    baseline: Level
+    change: Level
     steps: int
     """Of the log, on which the two were compared."""
     basis: tuple[str, ...]
@@ -101,30 +86,28 @@ def judge(
 ) -> Judgement:
     """Each is a Trained or a function. With no `baseline`, that is the log's own controller."""
     simulator = model.judging
-    settling = min(3 * responses.response_time(simulator), int(np.median(simulator.rows.left)) // 2)
+    settling = min(3 * responses.response_time(simulator), simulator.usual_room // 2)
     in_python = not all(each is None or trials.is_compiled(each) for each in (policy, baseline))
     pieces = Pieces.of(simulator.rows, settling, in_python)
     counts = pieces.going & (np.arange(len(pieces.going)) >= settling)[:, None]
     ours = trials.run(policy, simulator, pieces, seed)
-    doubts = summary.doubts(model)
-    strays = _strays("The policy", ours, simulator, counts)
+    doubts, strays = summary.doubts(model), _strays("The policy", ours, simulator, counts)
     if baseline is None:
-        counts &= _own_rows(model, 3 * settling)[pieces.rows]
-        theirs, strayed = simulator.logged_rewards()[pieces.rows][:, None], []
+        own, logged = _own_rows(model, 3 * settling), model.simulator.logged_rewards()
+        counts &= own[pieces.rows]
+        theirs, strayed = Totals.of(logged[pieces.rows], counts), []
+        level = Totals.of_a_log(logged, own & (model.simulator.rows.left > 0)).level()
     else:
         rival = trials.run(baseline, simulator, pieces, seed)
-        theirs, strayed = (
-            _by_member(rival, counts),
-            _strays("The baseline", rival, simulator, counts),
-        )
-    if counts.any(axis=0).sum() < 2:
-        raise InputError(
-            "Too few rows of the log are left to compare on. Log a longer time, or let "
-            "estimate.baseline_rows hold in more rows."
-        )
-    earned = _by_member(ours, counts)
-    misfit = MISFIT * abs(_estimate(earned - theirs, counts, 0).mean)
-    change = _estimate(earned - theirs, counts, misfit)
+        theirs = Totals.of(rival.reward, counts)
+        level, strayed = theirs.level(), _strays("The baseline", rival, simulator, counts)
+    earned = Totals.of(ours.reward, counts)
+    control = (theirs, level) if baseline is None else None
+    gain = earned.less(theirs).level(control)
+    change, policy_level = (
+        each.widened(MISFIT * gain.mean) for each in (gain, earned.level(control))
+    )
+
     # Outside the log's ranges the models may flatter either side, so such a side cannot win.
     verdict: Outcome = "unknown"
     if not (doubts or strays) and change.interval[0] > 0:
@@ -133,36 +116,14 @@ def judge(
         verdict = "worse"
     return Judgement(
         verdict,
-        _estimate(earned, counts, misfit),
-        _estimate(theirs, counts, 0),
+        policy_level,
+        level,
         change,
         int(counts.sum()),
         _basis(model, int(counts.sum()), baseline is None),
         (*doubts, *strays, *strayed * (verdict == "unknown")),
         discount or DISCOUNT,
     )
-
-
-def _by_member(
-    trajectory: Trajectory, counts: Bool[np.ndarray, "steps pieces"]
-) -> Float[np.ndarray, "steps members pieces"]:
-    return np.asarray(trajectory.reward, float).reshape(len(counts), -1, counts.shape[1])
-
-
-def _estimate(
-    rewards: Float[np.ndarray, "steps members pieces"],
-    counts: Bool[np.ndarray, "steps pieces"],
-    misfit: float,
-) -> Estimate:
-    """The truth is like one more member, and not like their mean."""
-    used = counts.any(axis=0)
-    sums, steps = np.sum(rewards * counts[:, None], axis=0)[:, used], counts.sum(axis=0)[used]
-    means = sums.sum(axis=1) / steps.sum()
-    mean, pieces = float(means.mean()), len(steps)
-    chance = np.sum((sums.mean(axis=0) - mean * steps) ** 2) / steps.sum() ** 2
-    spread = means.var(ddof=1) if len(means) > 1 else 0
-    error = np.sqrt(chance * pieces / (pieces - 1) + spread + misfit**2)
-    return Estimate(mean, student_interval(mean, float(error), pieces))
 
 
 def _own_rows(model: PlantModel, recovery: int) -> Bool[np.ndarray, " rows"]:
@@ -196,7 +157,7 @@ def _strays(
 def _basis(model: PlantModel, steps: int, logged: bool) -> tuple[str, ...]:
     said = [
         f"This rests on {len(model.judging.members.own)} models that were fitted to the log, and "
-        f"that the policy was not trained in. They replay the disturbances of {counted(steps, 'step')}."
+        f"on the disturbances of {counted(steps, 'step')} of it. Training in a model uses neither."
     ]
     if not logged:
         said.append("The baseline is another policy, which ran in the same models.")

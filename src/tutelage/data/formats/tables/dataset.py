@@ -79,7 +79,8 @@ def assemble(
             passed.append(error)
         except BadRow as fault:
             if not partial:
-                raise InputError(f"{fault} {REMEDY}" if fault.row else str(fault)) from None
+                salvaged = fault.row and process_cutting.MENDING not in str(fault)
+                raise InputError(f"{fault} {REMEDY}" if salvaged else str(fault)) from None
             passed.append(fault)
     if not tables:
         raise InputError(str(passed[0]) if passed else "The archive holds no CSV or JSON lines.")

@@ -27,6 +27,9 @@ _HARMLESS = re.compile(
     rf"|(episode_|total_|cumulative_)(return|reward|length)|return|notes?|comments?|{LABELS}|{NAMES})?"
 )
 
+_STATUSES = ("mode", "status", "quality")
+"""How the names end of columns that a historian adds, and that are no likely guess for a role."""
+
 
 class NoSteps(InputError):
     """A table has neither observations nor actions."""
@@ -165,6 +168,8 @@ def _ask(name: str, headers: Sequence[str], roles: Roles, missing: str) -> str:
         )
     families: dict[str, list[str]] = {}
     for column in _unused(headers, roles):
+        if names.words(headers[column]).rpartition("_")[2] in _STATUSES:
+            continue
         families.setdefault(re.sub(r"\d+", "*", headers[column]), []).append(headers[column])
     left, guesses = list(families.values()), {}
     if "actions" not in roles and len(left) > (missing == "observations"):

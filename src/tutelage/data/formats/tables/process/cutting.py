@@ -1,7 +1,7 @@
 """Putting a process's rows in order, mending or dropping them, and giving each step its reward."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -106,8 +106,8 @@ class _Rows:
         read = {} if reward is None else self._named_in(reward)
         ahead = [read[name] for name in (reward.following if reward else ())]
         answers = {*roles.get("actions", ()), *roles.get("reward", ()), *read.values()}
-        self._mend(sorted({*roles["observations"], *ahead}))
-        self._mend(sorted(answers - {*roles["observations"], *ahead}), spares_ends=True)
+        seen = {*roles["observations"], *ahead}
+        self._mend(sorted(seen | answers), spared=answers - seen)
         if self._options.missing == "hold":  # Others are read only by a later formula.
             for number in set(range(len(self._columns))).difference(*roles.values(), answers):
                 self._hold(number, tags.bad_cells(self._columns[number]))
@@ -160,22 +160,23 @@ class _Rows:
         self._starts |= tied | between
         self._select(np.flatnonzero(~copies))
 
-    def _mend(self, numbers: Sequence[int], spares_ends: bool = False) -> None:
+    def _mend(self, numbers: Sequence[int], spared: Collection[int] = ()) -> None:
+        """The columns that are `spared` may be empty in an episode's last row."""
         if self._options.period and numbers:  # The steps begin once every tag has had a sample.
             first = max(empty_cells(self._columns[number]).argmin() for number in numbers)
             self._keep(np.arange(len(self._starts)) >= first)
-        spared = _before(self._starts) & spares_ends
-        faults = {number: tags.bad_cells(self._columns[number]) & ~spared for number in numbers}
+        ends = _before(self._starts)
+        faults = {n: tags.bad_cells(self._columns[n]) & ~(ends & (n in spared)) for n in numbers}
         faults = {number: bad for number, bad in faults.items() if bad.any()}
         if not faults:
             return
         headers = self._sheet.headers
         if self._options.missing == "refuse":
             raise min((self._fault(*each) for each in faults.items()), key=lambda each: each.row)
-        for number in (number for number, bad in faults.items() if (bad | spared).all()):
-            raise InputError(
-                f"{self._sheet.name}: {headers[number]!r} has no good value. Leave it out."
-            )
+        for number, bad in faults.items():
+            if bad.all():
+                name = f"{self._sheet.name}: the column {headers[number]!r}"
+                raise InputError(f"{name} has no good value. Leave it out.")
         dropped = np.any(list(faults.values()), axis=0)
         counts = [f"{bad.sum():,} in {headers[number]!r}" for number, bad in faults.items()]
         if self._options.missing == "hold":

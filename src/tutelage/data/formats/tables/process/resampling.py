@@ -23,6 +23,7 @@ from tutelage.data.formats.tables.times import read_clock
 
 TAGS = ("tag", "tagname", "tag_name", "point", "point_name", "signal", "variable", "name")
 VALUES = ("value", "val", "reading")
+QUALITIES = ("quality", "status")
 
 STEP = "step"
 
@@ -102,6 +103,9 @@ def on_a_period(
     hour = HOUR * (clock.second or 1)
     when = np.where(twice, clock.ticks // hour * hour, clock.ticks)
     sources = [_latest(rows, slots, when, grid) for rows in samples]
+    if long is not None and (bad := _of_bad_quality(sheet)).any():
+        notes.append(f"{sheet.name} marks {counted(int(bad.sum()), 'sample')} as bad.")
+        sources = [np.where(bad[each], -1, each) for each in sources]
     steps = pa.chunked_array([pa.array(grid)])
     first = np.argsort(slots, kind="stable")
     near = first[np.searchsorted(slots[first], grid, side="right") - 1]
@@ -134,6 +138,15 @@ def time_column(sheet: Sheet, patterns: Patterns) -> int:
             f"{listed(sheet.headers)}. Name it: {option('step', sheet.headers[0])}."
         )
     return min(found)
+
+
+def _of_bad_quality(sheet: Sheet) -> Bool[np.ndarray, " rows"]:
+    bad = np.zeros(sheet.rows, bool)
+    for number, header in enumerate(sheet.headers):
+        if words(header) in QUALITIES:
+            codes, labels = cells.names(sheet, number)
+            bad |= np.array([*(label.lower().startswith("bad") for label in labels), False])[codes]
+    return bad
 
 
 def _repeats_header(sheet: Sheet, column: int) -> Bool[np.ndarray, " rows"]:

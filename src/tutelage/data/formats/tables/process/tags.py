@@ -12,7 +12,7 @@ from jaxtyping import Bool, Int
 from tutelage.core.episode import FLOAT32_MAX
 from tutelage.data.formats.tables import cells
 from tutelage.data.formats.tables.names import column_name
-from tutelage.data.formats.tables.numbers import LIST_START
+from tutelage.data.formats.tables.numbers import FALSE, LIST_START, TRUE
 from tutelage.data.formats.tables.sheet import Column, Sheet, as_mask, empty_cells, is_text, trimmed
 from tutelage.data.process.formula import Formula, Words
 
@@ -23,7 +23,7 @@ _FAULT = (
     r"(?i)^(#.*|-+|\?+|\\N|<?n/?a>?|nan|[-+]?inf(inity)?|null|none|bad.*|.*(fail|failed|timeout)"
     r"|no (data|result|sample)|shutdown|scan off|configure|pt created|(over|under) range)$"
 )
-"""What stands for a missing value, also in a column of words."""
+"""What historians write for a missing value."""
 
 
 def holds_words(column: Column) -> bool:
@@ -38,17 +38,20 @@ def holds_words(column: Column) -> bool:
 
 
 def bad_cells(column: Column) -> Bool[np.ndarray, " rows"]:
-    bad = empty_cells(column)
-    if isinstance(column, list):
-        return bad
-    if pa.types.is_floating(column.type):
-        return np.invert(as_mask(pc.less_equal(pc.abs(column.cast(pa.float64())), FLOAT32_MAX)))
-    if not is_text(column):
-        return bad
-    text = trimmed(column)
-    if holds_words(column):
-        return bad | as_mask(pc.match_substring_regex(text, _FAULT))
-    return ~as_mask(pc.match_substring_regex(text, f"{_NUMBER}|{LIST_START}"))
+    """Among words, `Bad` may be a quality and `Shutdown` a mode, so only an empty cell is bad."""
+    if not isinstance(column, list) and pa.types.is_floating(column.type):
+        good = as_mask(pc.less_equal(pc.abs(column.cast(pa.float64())), FLOAT32_MAX))
+    elif isinstance(column, list) or not is_text(column):
+        good = ~empty_cells(column)
+    elif holds_words(column):
+        lower = pc.utf8_lower(trimmed(column))
+        flags = as_mask(pc.is_in(lower, pa.array(TRUE + FALSE, lower.type)))
+        faults = as_mask(pc.match_substring_regex(lower, _FAULT))
+        good = ~empty_cells(column)
+        good = flags if (flags | faults)[good].all() and flags.mean() > 0.5 else good
+    else:
+        good = as_mask(pc.match_substring_regex(trimmed(column), f"{_NUMBER}|{LIST_START}"))
+    return np.asarray(~good)
 
 
 def picked(column: Column, rows: Int[np.ndarray, " rows"]) -> Column:
