@@ -68,7 +68,7 @@ class ModelBased:
     """The learning rate of the optimiser."""
     anneal_updates: Count = 500
     """After t updates, learning rates are divided by 1 + t / `anneal_updates`."""
-    weight_decay: Weight = 0.0
+    weight_decay: Weight = 0.3
     """The strength of the optimiser's weight decay."""
     hidden: Hidden = (16, 16)
     """The widths of the policy's hidden layers. Wide ones learn the log's disturbances by heart."""

@@ -100,12 +100,12 @@ class _Fitter:
         )
         # A column that only the reward reads may be a mode, or follow from the same row's action.
         moving = (np.ptp(signals, axis=0) > 0) & (np.arange(count) < log.names.observed)
+        # From a setpoint and the actions, a regression would learn the controller's inverse.
         self._seen = moving & ~setpoints
         self._inputs = {
             *np.flatnonzero(self._seen).tolist(),
             *range(count, count + unlogged.shape[1]),
         }
-        self._setpoints = tuple(np.flatnonzero(moving & setpoints).tolist())
         self.structures = self._chosen(self.design.actions)
         self.valve = find_valves(self.design, self.structures)
         self._stems = self.design.stems(self.valve)
@@ -178,7 +178,7 @@ class _Fitter:
         affected = self._layout.affected
         chooser = Chooser(self.design, stems, np.array(affected))
         return {
-            signal: chooser.choose(signal, tuple(sorted({signal, *self._inputs})), self._setpoints)
+            signal: chooser.choose(signal, tuple(sorted({signal, *self._inputs})))
             for signal in affected
         }
 

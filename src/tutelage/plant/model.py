@@ -29,8 +29,8 @@ class ModelSettings:
     """The observations that the action does not affect, by name or pattern. They are replayed from
     the log. None finds them from the log."""
     setpoints: list[str] | str | None = None
-    """The observations that act on the plant only through its controller. None takes those that are
-    named like a setpoint, and those that move in steps which another follows."""
+    """The observations that act on the plant only through its controller. None takes those that
+    another follows, if they move in steps or are named like a setpoint."""
     members: Annotated[int, Meta(ge=3, le=64)] = 8
     """How many models a policy is trained in. As many others judge it."""
 

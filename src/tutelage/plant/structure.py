@@ -19,9 +19,6 @@ BLOCKS, FOLDS = 40, 4
 BANDS, SPEEDS = np.geomspace(0.008, 0.4, 14), np.geomspace(0.02, 0.8, 12)
 """Those of a Valve that are tried first, where an action's whole range is 2."""
 
-SETPOINT_GAIN = 0.05
-"""By so much a setpoint must lower the error before it is taken to act on the plant directly."""
-
 
 class Structure(NamedTuple):
     """Of the regression for one affected signal."""
@@ -99,8 +96,8 @@ class Chooser:
         self._grams = np.array(grams)
         self._error = functools.cache(self._held_out_error)
 
-    def choose(self, signal: int, inputs: tuple[int, ...], setpoints: tuple[int, ...]) -> Structure:
-        """One choice at a time, twice over. Setpoints join the `inputs` only if they are needed."""
+    def choose(self, signal: int, inputs: tuple[int, ...]) -> Structure:
+        """One choice at a time, twice over."""
         reach, error = self._design.reach, functools.partial(self._error, signal)
         orders = range(min(2, len(reach.knots) - 1), len(reach.knots))
         best = Structure(orders[len(orders) // 2], (0,) * self._design.actions.shape[1], inputs)
@@ -110,9 +107,6 @@ class Chooser:
                 times = ((*before, time, *after) for time in range(reach.dead_time + 1))
                 best = min((best._replace(dead_times=each) for each in times), key=error)
             best = min((best._replace(order=order) for order in orders), key=error)
-        for setpoint in setpoints:
-            wider = best._replace(inputs=(*best.inputs, setpoint))
-            best = wider if error(wider) < (1 - SETPOINT_GAIN) * error(best) else best
         return best
 
     def _held_out_error(self, signal: int, structure: Structure) -> float:

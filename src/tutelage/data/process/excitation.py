@@ -54,14 +54,19 @@ class Excitation(NamedTuple):
 
 
 def find_setpoints(log: Log) -> Bool[np.ndarray, " signals"]:
-    """Those that are named so, and those that move in steps which another signal follows."""
+    """Those that another signal follows, in its level and its spread. They must move in steps, or
+    be named like a setpoint, for which a looser likeness will do."""
     signals, going_on = log.rows.signals, log.rows.age[1:] > 0
     stepwise = np.mean(np.diff(signals, axis=0)[going_on] == 0, axis=0) > 0.8
+    named = np.array([bool(_SETPOINT.search(name)) for name in log.names.signals])
     mean, spread = signals.mean(axis=0), signals.std(axis=0)
-    follows = np.abs(mean - mean[:, None]) < spread[:, None] / 3
-    follows &= (3 * spread > spread[:, None]) & (spread < 3 * spread[:, None]) & ~stepwise
-    named = [bool(_SETPOINT.search(name)) for name in log.names.signals]
-    return np.asarray(named | (stepwise & follows.any(axis=1)))
+    apart, ours = np.abs(mean - mean[:, None]), spread[:, None]
+    closely = (apart < ours / 3) & (3 * spread > ours) & (spread < 3 * ours) & ~stepwise
+    loosely = (apart < ours + spread) & ~named
+    constant = np.ptp(signals, axis=0) == 0
+    return np.asarray(
+        np.where(named, constant | loosely.any(axis=1), stepwise & closely.any(axis=1))
+    )
 
 
 def measure(log: Log, setpoints: Bool[np.ndarray, " signals"]) -> Excitation:

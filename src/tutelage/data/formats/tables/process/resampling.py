@@ -168,7 +168,7 @@ def _repeated_hours(clock: Clock, samples: Sequence[np.ndarray]) -> Bool[np.ndar
     if not clock.second:
         return twice
     hours = clock.ticks // (HOUR * clock.second)
-    for rows in samples:
+    for rows in (rows for rows in samples if len(rows) > 1):
         steps, within = np.diff(clock.ticks[rows]), np.diff(hours[rows]) == 0
         steps = -steps if np.mean(steps < 0) > 0.5 else steps  # The newest may come first.
         within &= (hours[rows][1:] + 1) % 24 < 5
