@@ -64,9 +64,8 @@ def find_setpoints(log: Log) -> Bool[np.ndarray, " signals"]:
     closely = (apart < ours / 3) & (3 * spread > ours) & (spread < 3 * ours) & ~stepwise
     loosely = (apart < ours + spread) & ~named
     constant = np.ptp(signals, axis=0) == 0
-    return np.asarray(
-        np.where(named, constant | loosely.any(axis=1), stepwise & closely.any(axis=1))
-    )
+    found = np.where(named, constant | loosely.any(axis=1), stepwise & closely.any(axis=1))
+    return np.asarray(found)
 
 
 def measure(log: Log, setpoints: Bool[np.ndarray, " signals"]) -> Excitation:
