@@ -15,7 +15,12 @@ COIL = {
     "reward_formula": "-abs(next(`SAT.PV`) - next(`SAT.SP`)) - 0.002 * valve",
     "missing": "hold",
 }
-LOOP = {"observations": ["y", "r"], "actions": "u", "reward_formula": "-abs(next(y) - r)"}
+LOOP = {
+    "observations": ["y", "r"],
+    "actions": "u",
+    "step": [],
+    "reward_formula": "-abs(next(y) - r)",
+}
 
 
 def loop(rows=6000, valve=lambda stem, u: u, flow=lambda stem: stem, steps=True, unlogged=0.0):

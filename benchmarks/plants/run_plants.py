@@ -149,7 +149,8 @@ def d3rlpy(names, seeds):
         stretches = tutelage.read(log, **plant.options)
         parts = [(each.observations[:-1], each.actions, each.rewards) for each in stretches]
         np.savez(path := Path("log.npz").absolute(), *itertools.chain(*parts))
-        found = json.loads(peers.contest("d3rlpy", "../plants/run_d3rlpy.py", name, path, seed))
+        script = "../plants/run_d3rlpy.py"
+        found = json.loads(peers.contest("d3rlpy", script, name, path, seed, threads=1))
         ratios = {key: round(each / incumbent(plant, "sluggish"), 2) for key, each in found.items()}
         print(name, seed, ratios, flush=True)
 

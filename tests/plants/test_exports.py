@@ -101,6 +101,46 @@ def test_a_repeated_row_counts_once_and_a_repeated_time_cuts():
 
 def test_a_clock_that_is_coarser_than_the_steps_keeps_their_order():
     assert seen(wide([0, 0, 0, 1, 1, 1, 2, 2, 2])) == [list(range(9))]
+    assert seen(wide([int(0.8 * n) for n in range(600)])) == [list(range(600))]
+
+
+def test_a_log_that_was_exported_twice_counts_once():
+    twice = [n // 2 for n in range(40)]
+    assert seen(wide(twice, twice)) == [list(range(20))]
+
+
+@pytest.mark.parametrize("period", [None, 60])
+@pytest.mark.parametrize(
+    ("header", "form"),
+    [
+        ("Date,Time", "%Y-%m-%d,%H:%M:%S"),
+        ("t_stamp", "%Y-%m-%d %H:%M"),
+        ("Time", "%d-%b-%y %H:%M:%S"),
+    ],
+)
+def test_an_outage_of_a_whole_day_is_seen_however_the_times_are_written(header, form, period):
+    times = (NIGHT + datetime.timedelta(minutes=n) for n in (600, 601, 602, 2043, 2044, 2045))
+    rows = [[time.strftime(form), n, n + 0.5] for n, time in enumerate(times)]
+    units = [*["UTC"] * len(header.split(",")), "°C", "%"]
+    assert seen(write([header, "T.PV", "T.OP"], [units, *rows]), period=period) == [
+        [0, 1, 2],
+        [3, 4, 5],
+    ]
+
+
+def test_times_that_are_plain_numbers_take_a_period_in_their_units():
+    log = write(["Time (min)", "T.PV", "T.OP"], [[n, n, n + 0.5] for n in range(7)])
+    assert seen(log, period=2) == [[0, 2, 4, 6]]
+    with pytest.raises(InputError, match=r"plain numbers.*period=1\.0"):
+        seen(log, period="2min")
+
+
+def test_partial_splits_a_process_at_its_bad_cells():
+    assert seen(wide(range(6), pv2="Bad Input"), partial=True) == [[0, 1], [3, 4, 5]]
+
+
+def test_an_empty_cell_of_a_full_column_stays_bad_on_a_period():
+    assert seen(wide(range(20), pv2=""), period=60, missing="split") == [[0, 1], list(range(3, 20))]
 
 
 SAMPLES = [
@@ -147,8 +187,20 @@ def test_the_long_form_is_cut_at_an_outage_and_at_an_hour_that_came_twice():
     assert seen(log, period=60) == [list(range(30)), list(range(30, 60)), list(range(180, 200))]
 
 
-def test_a_sample_of_bad_quality_is_a_bad_cell():
-    samples = [(*each, "Bad" if each[2] == 2 else "Good") for each in scans(range(5))]
+@pytest.mark.parametrize("by", ["time", "tag"])
+def test_files_in_the_long_form_are_read_as_one(by):
+    Path("folder").mkdir()
+    for number, sample in enumerate(SAMPLES):
+        name = f"folder/{number // 3 if by == 'time' else sample[1]}.csv"
+        _, line = Path(long([sample])).read_text().splitlines()
+        with Path(name).open("a") as file:
+            file.write("Time,Tag,Value\n" * (not file.tell()) + line + "\n")
+    assert seen("folder", period=60) == [[1, 3, 3, 4, 5]]
+
+
+@pytest.mark.parametrize(("bad", "good"), [("Bad", "Good"), (0, 192)])
+def test_a_sample_of_bad_quality_is_a_bad_cell(bad, good):
+    samples = [(*each, bad if each[2] == 2 else good) for each in scans(range(5))]
     assert seen(long(samples, "Quality"), period=60, missing="hold") == [[0, 1, 1, 3, 4]]
 
 

@@ -51,16 +51,17 @@ def test_the_coils_dead_time_gain_and_exogenous_signals_are_found(cli):
 def test_the_logged_actions_give_the_log_back_and_others_the_true_difference():
     fitted(loop())
     simulator = storing.load("model").simulator
-    rows, members = simulator.rows, simulator.pick(np.array([0, 0]))
-    state, found = simulator.start(np.array([100, 100]), np), []
-    for _ in range(20):
-        after = simulator.step(members, state, rows.actions[state.row] + [[0], [0.1]], np)
-        assert simulator.reward(state, after, np)[0] == pytest.approx(rows.rewards[state.row[0]])
-        state = after
-        found.append(state.signals - rows.signals[state.row])
-    same, raised = np.moveaxis(found, 1, 0)
-    assert not same.any() and not raised[:, 1].any()
-    assert raised[:, 0] == pytest.approx(0.2 * (1 - 0.8 ** (np.arange(20) - 2).clip(0)), abs=0.015)
+    rows, found = simulator.rows, {0.0: [], 0.1: []}
+    for rise, departures in found.items():
+        state = simulator.start(np.full(6, 100), np)
+        for _ in range(20):
+            after = simulator.step(simulator.members, state, rows.actions[state.row] + rise, np)
+            logged = simulator.reward(state, after, np) == rows.rewards[state.row]
+            assert logged.all() or rise
+            departures.append((state := after).signals - rows.signals[after.row])
+    assert not np.any(found[0.0]) and not np.any(np.array(found[0.1])[..., 1])
+    truth = 0.2 * (1 - 0.8 ** (np.arange(20) - 2).clip(0))
+    assert np.mean(found[0.1], axis=1)[:, 0] == pytest.approx(truth, abs=0.015)
 
 
 def test_a_valve_on_paper():
@@ -122,6 +123,17 @@ def test_a_frozen_sensor_is_named_and_left_out():
     assert warning.startswith("The sensor y seems frozen for 400 steps")
     assert fitted(frame)["effects"][0]["gain"] == pytest.approx(2, rel=0.08)
     assert len(storing.load("model").baseline) == 5600
+
+
+def test_a_dead_sensor_and_a_faults_code_are_named(cli):
+    frame = loop().assign(y=lambda frame: frame.y + 20, r=lambda frame: frame.r + 20)
+    dead = frame.assign(y=frame.y.mask((frame.index > 1000) & (frame.index < 1400), 0))
+    assert "y seems frozen" in advice(dead)["warnings"][0]
+    frame.loc[77, "y"] = -9999
+    assert advice(frame)["warnings"][0].startswith("y is -9999 in 1 step")
+    with pytest.raises(InputError, match=r"where=\"`y` != -9999"):
+        fitted(frame)
+    assert fitted(frame, LOOP | {"where": "`y` != -9999"})["identified"] == {"u": True}
 
 
 def test_a_column_of_rewards_gets_a_formula_and_noise_gets_a_doubt():

@@ -12,7 +12,7 @@ from tutelage.core.words import mid_sentence
 from tutelage.data.checksums import of_episodes
 from tutelage.data.dataset import Dataset
 from tutelage.data.formats.tables.names import column_name
-from tutelage.data.process import advice, excitation, frozen, lags
+from tutelage.data.process import advice, excitation, lags, sensors
 from tutelage.data.process.formula import Formula
 from tutelage.data.process.log import MIN_LENGTH, MIN_STEPS, Log, why_no_plant
 from tutelage.plant import responses
@@ -194,7 +194,9 @@ def _usable(dataset: Dataset, baseline_rows: Formula | None) -> Log:
             "are read with `tutelage inspect`, or learn from the log itself with --algo iql."
         )
     log = Log.of(dataset, baseline_rows)
-    if spells := frozen.find(log):
+    for fault in sensors.codes(log):
+        raise InputError(fault)
+    if spells := sensors.find_frozen(log):
         log = log.without(np.any([each.rows for each in spells], axis=0))
     if len(log.baseline) < MIN_STEPS // 2 or log.typical_length < MIN_LENGTH // 2:
         raise InputError(

@@ -9,7 +9,7 @@ import numpy as np
 from tutelage.core.terminal import set_flag
 from tutelage.core.words import some_of
 from tutelage.data.dataset import Dataset
-from tutelage.data.process import excitation, frozen, lags
+from tutelage.data.process import excitation, lags, sensors
 from tutelage.data.process.log import Log, why_no_plant
 from tutelage.data.process.stretch import Stretch, origin_of
 
@@ -23,7 +23,7 @@ def faults(dataset: Dataset) -> list[str]:
     if why_no_plant(dataset) is not None:
         return []
     log = Log.of(dataset)
-    return [frozen.described(each, log) for each in frozen.find(log)]
+    return [*sensors.codes(log), *(sensors.described(e, log) for e in sensors.find_frozen(log))]
 
 
 def assess(dataset: Dataset) -> dict[str, Any]:
@@ -33,7 +33,9 @@ def assess(dataset: Dataset) -> dict[str, Any]:
     if (reason := why_no_plant(dataset)) is not None:
         return found | {"advice": [f"No model of the plant can be fitted, since {reason}."]}
     log = Log.of(dataset)
-    log = log.without(np.any([~log.baseline, *(e.rows for e in frozen.find(log))], axis=0))
+    if sensors.codes(log):
+        return found | {"advice": ["Leave the faulty rows out, and inspect the log again."]}
+    log = log.without(np.any([~log.baseline, *(e.rows for e in sensors.find_frozen(log))], axis=0))
     if log.typical_length < len(lags.KNOTS):
         return found | {"advice": ["Too little of the log is left without its frozen spells."]}
     log, names, advice = lags.sample_of(log), np.array(log.names.signals), []

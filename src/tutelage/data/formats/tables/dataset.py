@@ -1,9 +1,8 @@
 """One Dataset from the Sheets that are read together."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial as bound
-from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -16,15 +15,13 @@ from tutelage.data.formats.common.partial_reads import REMEDY
 from tutelage.data.formats.tables import actions, extra_rows, vector_names
 from tutelage.data.formats.tables import cells as table_cells
 from tutelage.data.formats.tables import roles as table_roles
-from tutelage.data.formats.tables.names import VECTORS, Patterns, meaning, words
-from tutelage.data.formats.tables.order import Cutting
-from tutelage.data.formats.tables.process import cutting as process_cutting
-from tutelage.data.formats.tables.process import resampling
-from tutelage.data.formats.tables.process.options import ProcessOptions
+from tutelage.data.formats.tables.names import VECTORS, meaning, words
+from tutelage.data.formats.tables.process import steps as process
+from tutelage.data.formats.tables.process.cutting import MENDING
+from tutelage.data.formats.tables.process.steps import Reading, Source
 from tutelage.data.formats.tables.roles import NoHeader, NoSteps, Roles, listed, option
 from tutelage.data.formats.tables.sheet import BadRow, Sheet
-from tutelage.data.formats.tables.steps import Steps, one_episode, read_steps
-from tutelage.data.formats.tables.times import read_clock
+from tutelage.data.formats.tables.steps import Steps, one_episode
 from tutelage.data.infer import MAX_CHOICES
 from tutelage.data.rows import row_shapes
 
@@ -32,22 +29,8 @@ MAX_ATTEMPTS = 50
 """How often `partial` goes back to an earlier fault in one table."""
 
 
-MAX_SETTINGS = 20
-"""A process's action that takes more whole values than this is a quantity, and not a choice."""
-
-
-class Reading(NamedTuple):
-    """The reader's options, checked."""
-
-    patterns: Patterns
-    labels: Sequence[str] | None
-    partial: bool
-    cutting: Cutting
-    process: ProcessOptions
-
-
 def assemble(
-    sources: Sequence[Callable[[], Iterable[Sheet]]],
+    sources: Sequence[Source],
     reading: Reading,
     columns: dict[str, tuple[str, list[str]]] | None = None,
 ) -> Dataset:
@@ -59,12 +42,12 @@ def assemble(
     passed: list[InputError] = []
     named: dict[str, list[str]] = {}
     first, partial = {} if columns is None else columns, reading.partial
-    for source in sources:
+    for source in process.with_long_ones_pooled(sources, reading):
         try:
             for sheet in source():
                 if sheet.damage and not (partial and sheet.rows):
                     raise BadRow(sheet.damage, sheet.rows)
-                sheet, its = _widened(sheet, reading)
+                sheet, its = process.prepared(sheet, reading)
                 roles = table_roles.assign(sheet.name, sheet.headers, its.patterns)
                 _align(sheet, roles, first)
                 steps, names = _read(sheet, roles, its)
@@ -79,7 +62,7 @@ def assemble(
             passed.append(error)
         except BadRow as fault:
             if not partial:
-                salvaged = fault.row and process_cutting.MENDING not in str(fault)
+                salvaged = fault.row and MENDING not in str(fault)
                 raise InputError(f"{fault} {REMEDY}" if salvaged else str(fault)) from None
             passed.append(fault)
     if not tables:
@@ -90,8 +73,8 @@ def assemble(
         warnings += [w for w in table.warnings if alone or w != one_episode(table.name)]
     if warnings[10:]:
         warnings[10:] = [f"There are {len(warnings) - 10:,} more warnings about these tables."]
-    if reading.process != ProcessOptions():
-        _as_quantities(tables)
+    if reading.process.is_given:
+        process.as_quantities(tables)
     labels = _unify(tables)
     return Dataset(
         (episode for table in tables for episode in table.episodes()),
@@ -107,16 +90,6 @@ def assemble(
 def _cause(error: Exception | str) -> str:
     """A message's first sentence."""
     return str(error).partition(". ")[0].removesuffix(".") + "."
-
-
-def _widened(sheet: Sheet, reading: Reading) -> tuple[Sheet, Reading]:
-    """On its period, if it has the long form or one is asked for."""
-    patterns, cutting = reading.patterns, reading.cutting
-    wide = resampling.on_a_period(sheet, patterns, reading.process, cutting.max_gap)
-    if wide is None:
-        return sheet, reading
-    patterns = {**patterns, "step": [resampling.STEP]}
-    return wide, reading._replace(patterns=patterns, cutting=cutting._replace(max_gap=1))
 
 
 def _read(sheet: Sheet, roles: Roles, reading: Reading) -> tuple[Steps, dict[str, list[str]]]:
@@ -135,7 +108,7 @@ def _read(sheet: Sheet, roles: Roles, reading: Reading) -> tuple[Steps, dict[str
     damage, labels = sheet.damage, labels or actions.stored_labels(sheet)
     for attempts_left in reversed(range(MAX_ATTEMPTS)):
         try:
-            steps = _steps(sheet, roles, reading._replace(labels=labels))
+            steps = process.steps_of(sheet, roles, reading._replace(labels=labels))
             break
         except BadRow as fault:
             if not (partial and fault.row and attempts_left):
@@ -146,6 +119,7 @@ def _read(sheet: Sheet, roles: Roles, reading: Reading) -> tuple[Steps, dict[str
         if whole.damage and whole.lost is None:
             lost = "the rest, which cannot be counted"
         steps.warnings.insert(0, f"{_cause(damage)} Read {sheet.rows:,} row(s); left out {lost}.")
+        steps.warnings[0] += f" {MENDING}" * (MENDING in damage)
     holds_numbers = bound(table_cells.holds_numbers, sheet)
     steps.warnings += table_roles.doubts(sheet.name, sheet.headers, roles, patterns, holds_numbers)
     steps.warnings += notes
@@ -153,33 +127,6 @@ def _read(sheet: Sheet, roles: Roles, reading: Reading) -> tuple[Steps, dict[str
     for role in roles.keys() & {"observations", "actions"}:
         names |= vector_names.of_numbers(sheet, role, roles[role], getattr(steps, role))
     return steps, dict(sorted(names.items(), reverse=True))
-
-
-def _steps(sheet: Sheet, roles: Roles, reading: Reading) -> Steps:
-    """A table with times, and with nothing that marks an episode, is a continuous process."""
-    continuous = roles.keys() <= {"observations", "actions", "reward", "step"}
-    timed = continuous and "step" in roles and not read_clock(sheet, roles["step"][0]).counts
-    if not timed and reading.process == ProcessOptions():
-        return read_steps(sheet, roles, reading.labels, reading.cutting)
-    cut = process_cutting.cut(sheet, roles, reading.process, reading.cutting)
-    try:
-        steps = read_steps(cut.sheet, cut.roles, reading.labels, Cutting())
-    except BadRow as fault:
-        raise BadRow(str(fault), int(cut.places[fault.row])) from None
-    steps.warnings[:0] = cut.warnings
-    steps.origin = cut.origin if continuous or reading.process.reward else None
-    return steps
-
-
-def _as_quantities(tables: Sequence[Steps]) -> None:
-    """A historian may round a temperature or a valve's opening to whole numbers."""
-    for field in ("observations", "actions"):
-        parts = [getattr(table, field) for table in tables]
-        if all(isinstance(part, np.ndarray) and part.ndim <= 2 for part in parts):
-            many = len(np.unique(np.concatenate([part.ravel() for part in parts]))) > MAX_SETTINGS
-            for table, part in zip(tables, parts, strict=True):
-                if many and table.labels is None and table.next_observations is None:
-                    setattr(table, field, part.astype(float).reshape(len(part), -1))
 
 
 def _key(name: str, role: str) -> str:

@@ -126,6 +126,9 @@ def read(
 def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:
     """A file at a time, with the labels and the order of columns that the first one has."""
     columns: dict[str, Any] = {}
+    if options.get("period") is not None:  # A tag's latest sample may lie in another file.
+        size = sum(file.stat().st_size for file in files)
+        return [Piece(size, functools.partial(read, files, **options))]
 
     @functools.cache
     def labels() -> Sequence[str] | None:
@@ -189,9 +192,10 @@ def _assemble(
     sources: Sequence[Source], options: Mapping[str, Any], columns: dict[str, Any] | None = None
 ) -> Dataset:
     from tutelage.data.formats.tables.actions import check_labels
-    from tutelage.data.formats.tables.dataset import Reading, assemble
+    from tutelage.data.formats.tables.dataset import assemble
     from tutelage.data.formats.tables.order import Cutting
     from tutelage.data.formats.tables.process.options import ProcessOptions
+    from tutelage.data.formats.tables.process.steps import Reading
 
     labels, partial = options.get("labels"), Salvage(options.get("partial", False)).partial
     if options.get("decimal") not in (None, ".", ","):

@@ -23,7 +23,7 @@ _TOWARDS_ISO = (
     (r"(:\d\d),", r"\1."),
     (r" ?(UTC|GMT)$", "Z"),
 )
-_DATES = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%b %d, %Y")
+_DATES = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%b %d, %Y", "%d-%b-%y", "%d-%b-%Y")
 _SECONDS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _HOURS = (" %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", "")
 
@@ -33,7 +33,7 @@ def read_clock(sheet: Sheet, column: int) -> Clock:
     if isinstance(cells, pa.ChunkedArray) and is_text(cells):
         cells = trimmed(cells)
         first = "".join(cells.drop_null()[:1].to_pylist())
-        if re.search(r"\d[-/:]\d|\d\.\d\d?\.\d{4}|[a-z,] \d{4}", first):
+        if re.search(r"\d[-/:]\d|\d\.\d\d?\.\d{4}|[a-z,] \d{4}|\d-[A-Za-z]{3}-\d", first):
             cells, daily = _clock(cells, sheet, column), bool(re.match(r"\d\d?:", first))
     if isinstance(cells, list) or not pa.types.is_temporal(cells.type):
         ticks, empty = scalars(sheet, column)

@@ -50,7 +50,8 @@ def cut(sheet: Sheet, roles: Roles, options: ProcessOptions, cutting: Cutting) -
     rows = _Rows(sheet, roles, options, cutting, flagged, clock)
     if options.where is not None:
         rows.keep_where(options.where)
-    rows.mend()
+    if options.is_given:
+        rows.mend()
     return rows.as_steps()
 
 
@@ -123,10 +124,11 @@ class _Rows:
             )
         origin = Origin(self._tags(), reward, self._period())
         final = _before(self._starts) & bool(reward and reward.following)
-        for number in (*roles.get("actions", ()), *roles.get("reward", ())):
+        answers = (*roles.get("actions", ()), *roles.get("reward", ())) * self._options.is_given
+        for number in answers:
             final |= tags.bad_cells(self._columns[number])
         steps = np.where(final, -1, np.arange(len(final)))
-        for number in (*roles.get("actions", ()), *roles.get("reward", ())):
+        for number in answers:
             self._columns[number] = tags.picked(self._columns[number], steps)
         added = {"episode": pa.array(self._starts.cumsum())}
         if reward is not None:
@@ -139,9 +141,9 @@ class _Rows:
 
     def _part_repeats(self, ticks: np.ndarray) -> None:
         """A row that was saved twice counts once. Different rows with one time are in no known
-        order. If most share theirs, the clock is merely coarser than the steps."""
+        order. If there are such rows all over, the clock is merely coarser than the steps."""
         tied = np.append(False, np.diff(ticks) == 0) & ~self._starts
-        if not tied.any() or tied.mean() > 1 / 3:
+        if not tied.any():
             return
         rows = np.flatnonzero(tied)
         same = np.ones(len(rows), bool)
@@ -149,11 +151,14 @@ class _Rows:
             these, those = (_listed(tags.picked(column, each)) for each in (rows, rows - 1))
             same &= [repr(a) == repr(b) for a, b in zip(these, those, strict=True)]
         copies = np.isin(np.arange(len(tied)), rows[same])
+        others = rows[~same]
+        if len(others) > max(2, len(tied) / 200) and np.ptp(others) > len(tied) / 2:
+            return
         self._warn(copies, "this row repeats the one before it, and is left out, like {} in all.")
         self._warn(
             tied := tied & ~copies,
             "this row has the time of the one before it, but other values. The log is cut between "
-            "them, {} time(s) in all.",
+            f"them, {{}} time(s) in all. To keep the file's order, pass {option('step', [])}.",
         )
         # Where an hour that came twice was sorted by time, its two passes take turns.
         between = _after(tied) & np.append(tied[1:], False)
@@ -162,16 +167,15 @@ class _Rows:
 
     def _mend(self, numbers: Sequence[int], spared: Collection[int] = ()) -> None:
         """The columns that are `spared` may be empty in an episode's last row."""
-        if self._options.period and numbers:  # The steps begin once every tag has had a sample.
-            first = max(empty_cells(self._columns[number]).argmin() for number in numbers)
-            self._keep(np.arange(len(self._starts)) >= first)
+        if self._options.period and numbers:
+            self._begin_with_all(numbers)
         ends = _before(self._starts)
         faults = {n: tags.bad_cells(self._columns[n]) & ~(ends & (n in spared)) for n in numbers}
         faults = {number: bad for number, bad in faults.items() if bad.any()}
         if not faults:
             return
         headers = self._sheet.headers
-        if self._options.missing == "refuse":
+        if self._options.missing in (None, "refuse"):
             raise min((self._fault(*each) for each in faults.items()), key=lambda each: each.row)
         for number, bad in faults.items():
             if bad.all():
@@ -188,6 +192,16 @@ class _Rows:
             done = f"Left out their {counted(int(dropped.sum()), 'row')}, and cut the log there."
         self._warnings.append(f"{self._sheet.name} has bad cells: {some_of(counts, 6)}. {done}")
         self._keep(~dropped)
+
+    def _begin_with_all(self, numbers: Sequence[int]) -> None:
+        """The steps begin once each of these tags has had a sample."""
+        first, last = max((int(empty_cells(self._columns[n]).argmin()), n) for n in numbers)
+        if first > 1:
+            self._warnings.append(
+                f"{self._sheet.name}: {self._sheet.headers[last]!r} has no sample in the first "
+                f"{first:,} steps, which are left out. Export its value at the start too."
+            )
+        self._keep(np.arange(len(self._starts)) >= first)
 
     def _hold(self, number: int, bad: Marks) -> Marks:
         """Gives the rows that have no value to hold."""
@@ -220,8 +234,8 @@ class _Rows:
         return rewards
 
     def _period(self) -> float | None:
-        if self._options.period or self._clock is None or not self._clock.second:
-            return self._options.period
+        if self._clock is None or not self._clock.second:
+            return None
         intervals = np.diff(self._clock.ticks[self._places])[~self._starts[1:]]
         return float(np.median(intervals) / self._clock.second) or None if len(intervals) else None
 

@@ -16,10 +16,11 @@ _SECONDS = {"ms": 1e-3, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, 
 class ProcessOptions(NamedTuple):
     reward: Formula | None = None
     where: Formula | None = None
-    missing: str = "refuse"
+    missing: str | None = None
     period: float | None = None
     tag: str | None = None
     value: str | None = None
+    period_has_unit: bool = False
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "ProcessOptions":
@@ -29,14 +30,16 @@ class ProcessOptions(NamedTuple):
         )
         if reward is not None and options.get("reward"):
             raise InputError("The options `reward` and `reward_formula` are both given. Keep one.")
-        if (missing := options.get("missing") or "refuse") not in MISSING:
+        if (missing := options.get("missing")) not in (None, *MISSING):
             raise InputError(f"The option `missing` is {missing!r}. {suggest(missing, MISSING)}")
         tag, value = (options.get(name) and str(options[name]) for name in ("tag", "value"))
-        return cls(reward, where, missing, _period(options.get("period")), tag, value)
+        period = options.get("period")
+        has_unit = isinstance(period, str) and period.strip()[-1:].isalpha()
+        return cls(reward, where, missing, _period(period), tag, value, has_unit)
 
     @property
-    def formulas(self) -> list[Formula]:
-        return [formula for formula in (self.reward, self.where) if formula is not None]
+    def is_given(self) -> bool:
+        return self != ProcessOptions()
 
 
 def _period(given: object) -> float | None:

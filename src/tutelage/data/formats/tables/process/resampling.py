@@ -17,6 +17,7 @@ from tutelage.data.formats.tables.clocks import HOUR, Clock
 from tutelage.data.formats.tables.names import Patterns, matching, named_or_usual, words
 from tutelage.data.formats.tables.process.options import ProcessOptions
 from tutelage.data.formats.tables.process.tags import picked
+from tutelage.data.formats.tables.process.timing import timed_rows
 from tutelage.data.formats.tables.roles import listed, option
 from tutelage.data.formats.tables.sheet import Column, Sheet, check_size, empty_cells
 from tutelage.data.formats.tables.times import read_clock
@@ -24,8 +25,6 @@ from tutelage.data.formats.tables.times import read_clock
 TAGS = ("tag", "tagname", "tag_name", "point", "point_name", "signal", "variable", "name")
 VALUES = ("value", "val", "reading")
 QUALITIES = ("quality", "status")
-
-STEP = "step"
 
 QUIET = 10
 """For so many periods no tag at all may have a sample, before that counts as an outage."""
@@ -58,70 +57,50 @@ def long_form(sheet: Sheet, patterns: Patterns, options: ProcessOptions) -> tupl
 
 
 def on_a_period(
-    sheet: Sheet, patterns: Patterns, options: ProcessOptions, max_gap: float | None
-) -> Sheet | None:
-    """A wide table with no rows in an outage, whose first column counts the periods. None if the
-    table is wide and no period is asked for."""
-    long = long_form(sheet, patterns, options)
-    if long is None and options.period is None:
-        return None
-    time = time_column(sheet, patterns)
-    sheet = sheet.keep(~empty_cells(sheet.column(time)) & ~_repeats_header(sheet, time))
+    sheet: Sheet,
+    patterns: Patterns,
+    long: tuple[int, int] | None,
+    options: ProcessOptions,
+    max_gap: float | None,
+) -> Sheet:
+    """A wide table with no rows in an outage, whose first column is the time. `long` is what
+    `long_form` has found."""
+    sheet = timed_rows(sheet, time := _time_column(sheet, patterns))
     if not sheet.rows:
         raise InputError(f"{sheet.name} has a header, but no samples. Export some.")
-    clock = read_clock(sheet, time)
-    if long is None:
-        headers = [header for n, header in enumerate(sheet.headers) if n != time]
-        values = [sheet.column(n) for n in range(len(sheet.headers)) if n != time]
-        samples = [np.flatnonzero(~empty_cells(column)) for column in values]
-    else:
-        codes, headers = cells.names(sheet, long[0])
-        values = [sheet.column(long[1])] * len(headers)
-        grouped = np.argsort(codes, kind="stable")
-        samples = np.split(grouped, np.searchsorted(codes[grouped], range(len(headers))))[1:]
-    seconds = (clock.ticks - clock.ticks.min()) / (clock.second or 1)
-    if options.period is None:
-        usual = min((_usual_interval(seconds[rows]) for rows in samples), default=60)
-        raise InputError(
-            f"{sheet.name} has one sample a row, as time, tag and value. Say how far apart the "
-            f"steps are to lie, in seconds: {option('period', float(f'{usual:.2g}'))}. That is the "
-            "usual interval of its fastest tag."
-        )
-    if clock.daily:
-        raise InputError(f"{sheet.name} has times of day without dates. Export the dates too.")
-    notes = list(sheet.notes)
-    twice = _repeated_hours(clock, samples)
-    if twice.any():
+    clock, notes = read_clock(sheet, time), list(sheet.notes)
+    headers, values, samples = _tags(sheet, time, long)
+    second, start = clock.second or 1, clock.ticks.min()
+    seconds = (clock.ticks - start) / second
+    period = _checked_period(sheet, time, clock, options, [seconds[rows] for rows in samples])
+    if (twice := _repeated_hours(clock, samples)).any():
         notes.append(
             f"{sheet.where(int(twice.argmax()))}: the clock is set back, so an hour occurs twice. "
             "Its samples cannot be told apart, and are left out. Times in UTC would keep them."
         )
-    origin = float(clock.ticks.min() / (clock.second or 1) % options.period)
-    slots = _slots(seconds + origin, options.period)
-    grid = _grid(sheet, slots, twice, options.period, max_gap)
+    slots = _slots(seconds + start / second % period, period)
+    grid = _grid(sheet, slots, twice, period, max_gap)
     check_size(sheet.name, len(grid), len(headers))
-    hour = HOUR * (clock.second or 1)
-    when = np.where(twice, clock.ticks // hour * hour, clock.ticks)
+    when = np.where(twice, clock.ticks // (HOUR * second) * (HOUR * second), clock.ticks)
     sources = [_latest(rows, slots, when, grid) for rows in samples]
     if long is not None and (bad := _of_bad_quality(sheet)).any():
         notes.append(f"{sheet.name} marks {counted(int(bad.sum()), 'sample')} as bad.")
         sources = [np.where(bad[each], -1, each) for each in sources]
-    steps = pa.chunked_array([pa.array(grid)])
+    unit = "s" if clock.second else f"in the units of {sheet.headers[time]!r}"
+    notes.append(
+        f"{sheet.name}: put {counted(len(headers), 'tag')} on a period of {period:g} {unit}, in "
+        f"{counted(len(grid), 'row')}. Each holds a tag's latest sample."
+    )
+    times = pa.array(grid * period)
+    if clock.second:
+        times = pa.array(np.rint(grid * period * 1e6).astype(np.int64), pa.timestamp("us"))
     first = np.argsort(slots, kind="stable")
     near = first[np.searchsorted(slots[first], grid, side="right") - 1]
-    notes.append(
-        f"{sheet.name}: put {counted(len(headers), 'tag')} on a period of {options.period:g} s, "
-        f"in {counted(len(grid), 'row')}. Each holds a tag's latest sample."
-    )
-
-    def column(number: int) -> Column:
-        return steps if number == 0 else picked(values[number - 1], sources[number - 1])
-
     return Sheet(
         sheet.name,
-        [STEP, *headers],
+        [sheet.headers[time], *headers],
         len(grid),
-        column,
+        [pa.chunked_array([times]), *map(picked, values, sources)].__getitem__,
         lambda row: f"near {sheet.place(int(near[row]))}",
         sheet.decimal,
         sheet.damage,
@@ -130,14 +109,49 @@ def on_a_period(
     )
 
 
-def time_column(sheet: Sheet, patterns: Patterns) -> int:
-    found = named_or_usual("step", sheet.headers, patterns)
-    if not found:
+def _time_column(sheet: Sheet, patterns: Patterns) -> int:
+    if len(found := named_or_usual("step", sheet.headers, patterns)) != 1:
         raise InputError(
-            f"{sheet.name} has no column with a usual name for the time. Its columns are "
-            f"{listed(sheet.headers)}. Name it: {option('step', sheet.headers[0])}."
+            f"{sheet.name}: it is not clear which column holds the time. Its columns are "
+            f"{listed(sheet.headers)}. Name it, as in {option('step', sheet.headers[0])}."
         )
-    return min(found)
+    return found.pop()
+
+
+def _tags(
+    sheet: Sheet, time: int, long: tuple[int, int] | None
+) -> tuple[list[str], list[Column], list[Int[np.ndarray, " samples"]]]:
+    """Each one's name, the column with its values, and the rows of its samples. In a wide table an
+    empty cell is no sample, unless its column is nearly full. Then it is a bad one."""
+    if long is not None:
+        codes, names = cells.names(sheet, long[0])
+        grouped = np.argsort(codes, kind="stable")
+        samples = np.split(grouped, np.searchsorted(codes[grouped], range(len(names))))[1:]
+        return names, [sheet.column(long[1])] * len(names), samples
+    numbers = [number for number in range(len(sheet.headers)) if number != time]
+    filled = (~empty_cells(sheet.column(number)) for number in numbers)
+    samples = [np.flatnonzero(rows | (rows.mean() > 0.9)) for rows in filled]
+    return [sheet.headers[n] for n in numbers], [sheet.column(n) for n in numbers], samples
+
+
+def _checked_period(
+    sheet: Sheet, time: int, clock: Clock, options: ProcessOptions, times: Sequence[np.ndarray]
+) -> float:
+    name = f"{sheet.name}: the column {sheet.headers[time]!r}"
+    if clock.daily:
+        raise InputError(f"{name} has times of day without dates. Export the dates too.")
+    if not clock.second and 1.9e13 < clock.ticks.min() < 2.1e13:
+        raise InputError(f"{name} has dates as bare digits. Write them like 2025-01-31 14:05:09.")
+    if options.period is not None and (clock.second or not options.period_has_unit):
+        return options.period
+    usual = float(f"{min(map(_usual_interval, times), default=60):.3g}")
+    cause = f"{sheet.name} has one sample a row, as time, tag and value"
+    cause = cause if options.period is None else f"{name} holds plain numbers, of no known unit"
+    raise InputError(
+        f"{cause}. Say how far apart the steps are to lie, in "
+        f"{'seconds' if clock.second else 'the units of its times'}: {option('period', usual)}. "
+        "That is the usual interval of its fastest tag."
+    )
 
 
 def _of_bad_quality(sheet: Sheet) -> Bool[np.ndarray, " rows"]:
@@ -145,15 +159,11 @@ def _of_bad_quality(sheet: Sheet) -> Bool[np.ndarray, " rows"]:
     for number, header in enumerate(sheet.headers):
         if words(header) in QUALITIES:
             codes, labels = cells.names(sheet, number)
-            bad |= np.array([*(label.lower().startswith("bad") for label in labels), False])[codes]
+            opc = "192" in labels  # OPC's codes are 192 for good, and below 64 for bad.
+            faults = {str(code) for code in range(64 * opc)}
+            marks = [label.lower().startswith("bad") or label in faults for label in labels]
+            bad |= np.array([*marks, False])[codes]
     return bad
-
-
-def _repeats_header(sheet: Sheet, column: int) -> Bool[np.ndarray, " rows"]:
-    found = sheet.column(column)
-    if isinstance(found, list) or not pa.types.is_string(found.type):
-        return np.zeros(sheet.rows, bool)
-    return np.asarray(found.to_numpy(zero_copy_only=False) == sheet.headers[column])
 
 
 def _usual_interval(seconds: Float[np.ndarray, " samples"]) -> float:

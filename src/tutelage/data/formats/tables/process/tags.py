@@ -48,7 +48,7 @@ def bad_cells(column: Column) -> Bool[np.ndarray, " rows"]:
         flags = as_mask(pc.is_in(lower, pa.array(TRUE + FALSE, lower.type)))
         faults = as_mask(pc.match_substring_regex(lower, _FAULT))
         good = ~empty_cells(column)
-        good = flags if (flags | faults)[good].all() and flags.mean() > 0.5 else good
+        good = flags if (flags | faults)[good].all() and flags.mean() > 0.9 else good
     else:
         good = as_mask(pc.match_substring_regex(trimmed(column), f"{_NUMBER}|{LIST_START}"))
     return np.asarray(~good)
