@@ -21,8 +21,8 @@ Time,SAT.PV,Außen temp (°C),valve,MODE
 """
 
 
-def read(**options):
-    Path("log.csv").write_text(TABLE, encoding="utf-8")
+def read(table=TABLE, **options):
+    Path("log.csv").write_text(table, encoding="utf-8")
     return tutelage.read("log.csv", observations=["SAT.PV", "Außen*"], actions="valve", **options)
 
 
@@ -67,7 +67,6 @@ def test_values_worked_out_on_paper(formula, rewards):
         ("abs(valve, 2)", "abs(valve, 2)", "takes 1 value"),
         ("'SAT.PV' * 2", "'SAT.PV'", "backticks"),
         ("valve + MODE", "MODE", "holds text, such as 'AUTO'"),
-        ("MODE == 'auto'", "'auto'", "holds 'AUTO', 'MAN'"),
         ("valve == 'open'", "'open'", "holds numbers"),
         ("MODE = 'AUTO'", "=", "compare with =="),
     ],
@@ -109,3 +108,11 @@ def test_where_cuts_the_log_at_the_rows_that_it_drops():
     assert [np.ravel(each.actions).tolist() for each in log] == [[20.5], [60.5]]
     with pytest.raises(InputError, match="holds in no row"):
         read(where="valve > 100")
+    with pytest.raises(InputError, match="MODE holds 'AUTO', 'MAN'"):
+        read(where="MODE == 'Cascade'")
+
+
+def test_text_is_compared_without_regard_to_case():
+    mixed = TABLE.replace("60.5,AUTO", "60.5,Auto")
+    assert read(mixed, reward_formula="MODE == 'auto'")[0].rewards.tolist() == [1, 0, 1]
+    assert read(mixed, reward_formula="MODE != 'AUTO'")[0].rewards.tolist() == [0, 1, 0]

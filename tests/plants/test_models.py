@@ -43,9 +43,16 @@ def test_the_coils_dead_time_gain_and_exogenous_signals_are_found(cli):
     assert "Step responses" in page and "valve → SAT.PV" in page and "held-out" in page
     assert cli("report", "model", "--out", "again.html").status == 0
     assert cli("model", "coil.yaml", "--out", "model").status == 2
-    said = cli("inspect", "coil.csv", "--set", f"data.options={json.dumps(COIL)}").out
+    said = cli("inspect", "coil.yaml").out
     assert "valve varies enough" in said and "estimate.baseline_rows=MODE == 'AUTO'" in said
     assert "Ends" not in said and "--terminate" not in said
+
+
+def test_a_mode_that_is_coded_as_a_number_is_pointed_out():
+    frame = loop(2000)
+    frame["TIC1.MODE"], frame["Pump"] = np.where(frame.index % 500 < 30, 0, 2), frame.index // 1000
+    said = " ".join(advice(frame)["plant"]["advice"])
+    assert "TIC1.MODE holds 2, 0" in said and "`TIC1.MODE` == 2" in said
 
 
 def test_the_logged_actions_give_the_log_back_and_others_the_true_difference():

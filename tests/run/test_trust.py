@@ -93,6 +93,16 @@ def test_code_runs_for_its_owner_and_for_others_once_they_trust_it(command, sett
     assert not runs_it()
 
 
+@pytest.mark.parametrize("command", [["inspect"], ["model", "--out", "new"]])
+def test_a_source_that_their_configuration_names_is_not_imported(command, user, cli):
+    train()
+    edit({"data": "theirs:source"})
+    user()
+    assert "--trust" in cli(*command, "run/config.yaml").err and not Path("ran").exists()
+    cli(*command, "run/config.yaml", "--trust")
+    assert Path("ran").exists()
+
+
 @pytest.mark.parametrize("unmarked", [False, True])
 @pytest.mark.parametrize(
     "changes",

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tutelage.api.keywords import PathLike, given, partial_settings
+from tutelage.api.keywords import PathLike, given, partial_settings, sections_of
 from tutelage.api.reading import MAX_STEPS, read_all
-from tutelage.config.combining import combine, read_config
+from tutelage.config.combining import combine
 from tutelage.core.errors import InputError, install_line
 from tutelage.plant.model import FILE, REPORT
 from tutelage.store.layout import checkpoints_in
-from tutelage.store.trust import check_if_of_a_run
-from tutelage.system import files, outputs, shortages, stopping
+from tutelage.system import files, shortages, stopping
 from tutelage.system.display import Display
 from tutelage.system.outputs import FolderKind, Output
 
@@ -40,7 +39,7 @@ def model(
 
     flags, display = combine(given(data=data, seed=seed), settings or {}), Display(quiet)
     with Output(files.as_path(out), FolderKind(_entries), force) as output:
-        values = combine(_of_config(config, flags, trust), flags)
+        values = combine(sections_of(config, {"data", "model", "seed"}, flags, trust), flags)
         checked = partial_settings(values, data=None, model=None, seed=None)
         dataset = read_all(checked.data, MAX_STEPS, checked.seed)
         for warning in (*dataset.warnings, *advice.faults(dataset)):
@@ -62,18 +61,6 @@ def model(
         display.warn(f"Its report needs matplotlib. {install_line('report')}")
     written = {"out": str(output.path), "report": str(output.path / REPORT) if drawn else None}
     return written | summary.facts(fitted) | {"warnings": display.warnings}
-
-
-def _of_config(config: Any, flags: Mapping[str, Any], trust: bool) -> dict[str, Any]:
-    if config is None or isinstance(config, Mapping):
-        values = combine(config or {})
-    else:
-        if (path := files.as_path(config)).suffix.lower() not in (".yaml", ".yml"):
-            raise InputError(f"{path} is no YAML file of settings. A log goes after --data.")
-        outputs.reading([path])
-        values = read_config(path)
-        check_if_of_a_run(path, combine({"data": values.get("data")}, flags), flags, trust)
-    return {key: values[key] for key in values.keys() & {"data", "model", "seed"}}
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tutelage.api.keywords import partial_settings
+from tutelage.api.keywords import is_config, partial_settings, sections_of
+from tutelage.config.combining import combine
 from tutelage.config.settings import DataSettings
 from tutelage.core import spaces
 from tutelage.core.actions import ActionCodec
@@ -50,9 +51,16 @@ def inspect(
     env: Any = None,
     action_units: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    trust: bool = False,
 ) -> dict[str, Any]:
-    """The facts about recordings, as plain values, with warnings about what looks wrong."""
-    checked = partial_settings(settings, data=listed(sources), env=env, action_units=action_units)
+    """The facts about recordings, as plain values, with warnings about what looks wrong.
+
+    A YAML file of settings stands for its `data`, with the options that it gives.
+    """
+    if is_config(data := listed(sources)):
+        flags = combine(settings or {})
+        data, settings = None, combine(sections_of(data, {"data"}, flags, trust), flags)
+    checked = partial_settings(settings, data=data, env=env, action_units=action_units)
     dataset = read_all(checked.data, checked.data.shuffle_buffer, seed=0)
     if (rules := find_rules(checked.env)) is not None:
         dataset = unflattened(dataset, rules.observations.space, rules.actions.space)

@@ -33,10 +33,13 @@ def inspect(
     env: Env = None,
     action_units: Units = None,
     sets: Sets = None,
+    trust: Trust = False,
     json: Json = False,
 ) -> Answer:
-    """Describe recordings, and warn of what looks wrong."""
-    facts = tutelage.inspect(*sources, env=env, action_units=action_units, settings=pairs(sets))
+    """Describe recordings, or the data of a CONFIG.yaml, and warn of what looks wrong."""
+    facts = tutelage.inspect(
+        *sources, env=env, action_units=action_units, settings=pairs(sets), trust=trust
+    )
     return recordings(facts)
 
 

@@ -68,7 +68,7 @@ def too_still(action: str) -> str:
 
 
 def modes_of(dataset: Dataset) -> dict[str, tuple[str, ...]]:
-    """The columns that hold a few words, each with the commonest first."""
+    """The columns that hold a few words or codes, each with the commonest first."""
     first = dataset[0]
     if not isinstance(first, Stretch) or first.origin is None:
         return {}
@@ -82,7 +82,8 @@ def modes_of(dataset: Dataset) -> dict[str, tuple[str, ...]]:
 def baseline_hint(modes: dict[str, tuple[str, ...]]) -> str | None:
     for name, labels in modes.items():
         column = name if name.isidentifier() else f"`{name}`"
-        formula = f"{column} == {labels[0]!r}"
+        usual = labels[0] if re.fullmatch(r"-?\d+(\.\d+)?", labels[0]) else repr(labels[0])
+        formula = f"{column} == {usual}"
         flag = set_flag("estimate.baseline_rows", formula)
         if re.fullmatch(r"[\w =']*", formula):  # Double quotes then do, in any shell.
             flag = f'--set "estimate.baseline_rows={formula}"'

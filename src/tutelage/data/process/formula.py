@@ -8,6 +8,7 @@ import ast
 import functools
 import operator
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
@@ -77,7 +78,7 @@ class Formula:
             )
         self.text, self.setting = re.sub(r"\s", " ", text.strip()), setting
         self.mentions: list[Mention] = []
-        self._compared: dict[Mention, list[tuple[str, ast.expr]]] = {}
+        self._compared: dict[Mention, list[ast.expr]] = {}
         """The texts that a column is compared with."""
         # A name in backticks gives way to one of the same length, so that places stay as they are.
         self._source = _QUOTED.sub(
@@ -111,7 +112,7 @@ class Formula:
         return self._refusal(mention.start, mention.stop, problem)
 
     def check_kinds(self, columns: Mapping[str, Any]) -> None:
-        """Text can only be compared with text, and only with text that occurs."""
+        """Text can only be compared with text."""
         for mention in self.mentions:
             values, texts = columns[mention.column], self._compared.get(mention, [])
             if isinstance(values, Words) and not texts:
@@ -120,12 +121,17 @@ class Formula:
                     "!= to a text in quotes"
                 )
                 raise self._refusal(mention.start, mention.stop, problem)
-            for text, node in texts:
-                if not isinstance(values, Words):
-                    raise self._at(node, f"{mention.column!r} holds numbers. Leave the quotes out")
-                if text not in values.labels and _is_misspelt(text, values.labels):
-                    shown = some_of(list(map(repr, values.labels)), 8)
-                    raise self._at(node, f"{mention.column!r} holds {shown}. Spell it as they do")
+            if texts and not isinstance(values, Words):
+                raise self._at(texts[0], f"{mention.column!r} holds numbers. Leave the quotes out")
+
+    def with_words(self, columns: Mapping[str, Any]) -> str:
+        """Itself, and what its columns of text hold."""
+        held = [
+            f"{name} holds {some_of(list(map(repr, values.labels)), 8)}"
+            for name, values in columns.items()
+            if isinstance(values, Words)
+        ]
+        return f"{self.text} ({'; '.join(held)})" if held else self.text
 
     def __call__(
         self,
@@ -142,7 +148,8 @@ class Formula:
 
         def equal(a: Any, b: Any) -> Any:
             if isinstance(a, Words):
-                a, b = a.codes, a.labels.index(b) if b in a.labels else -1
+                same = [n for n, label in enumerate(a.labels) if _folded(label) == _folded(b)]
+                return 1.0 * functools.reduce(operator.or_, (a.codes == n for n in same or [-1]))
             return 1.0 * (a == b)
 
         operators: dict[Any, Any] = {
@@ -220,7 +227,7 @@ class Formula:
             is_text = isinstance(other, ast.Constant) and isinstance(other.value, str)
             if is_text and type(sign) not in _ORDER and isinstance(name := check(column), ast.Name):
                 text = str(getattr(other, "value", "")).strip()
-                self._compared.setdefault(self.mentions[-1], []).append((text, other))
+                self._compared.setdefault(self.mentions[-1], []).append(other)
                 return ast.Compare(name, [sign], [ast.Constant(text)])
         return ast.Compare(check(left), [sign], [check(right)])
 
@@ -273,6 +280,5 @@ def _joined(sign: Any, terms: Iterable[ast.expr]) -> ast.expr:
     return ast.BinOp(_joined(sign, listed[:half]), sign, _joined(sign, listed[half:]))
 
 
-def _is_misspelt(text: str, labels: Iterable[str]) -> bool:
-    """A text that never occurs may be right, as an alarm's is. One in another case is not."""
-    return text.casefold() in {label.casefold() for label in labels}
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

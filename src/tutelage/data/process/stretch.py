@@ -19,7 +19,7 @@ class Tags(Protocol):
         """Those that a formula names, each as numbers or as Words. NaN is a bad cell."""
 
     def modes(self) -> dict[str, Words]:
-        """Those that hold a few different words."""
+        """Those that hold a few different words, or a few numbers under a name such as MODE."""
 
 
 @dataclass(frozen=True)

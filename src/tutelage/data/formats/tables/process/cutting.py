@@ -90,10 +90,13 @@ class _Rows:
         """A formula's bad cells are mended as any others are, so that a hold leaves no hole."""
         if self._options.missing != "split":
             self._mend(list(self._named_in(formula).values()))
-        wanted = holds(formula, self._tags().of(formula), len(self._starts))
+        wanted = holds(formula, columns := self._tags().of(formula), len(self._starts))
         wanted &= ~(_before(self._starts) & bool(formula.following))
         if not wanted.any():
-            raise InputError(f"{formula.setting} holds in no row of {self._sheet.name}. Check it.")
+            raise InputError(
+                f"{formula.setting} holds in no row of {self._sheet.name}. Check it: "
+                f"{formula.with_words(columns)}"
+            )
         if not wanted.all():
             self._warnings.append(
                 f"{self._sheet.name}: `where` keeps {wanted.sum():,} of {len(wanted):,} rows, and "

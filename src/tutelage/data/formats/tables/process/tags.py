@@ -1,5 +1,6 @@
 """A historian's columns, in which a cell may be empty or hold words such as `Bad Input`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ from tutelage.data.formats.tables.sheet import Column, Sheet, as_mask, empty_cel
 from tutelage.data.process.formula import Formula, Words
 
 MAX_MODES = 8
+
+_MODE = re.compile(r"(?i)mode|(?<![a-z])(auto|man|manual)(?![a-z])")
 
 _NUMBER = r"^[-+−]?[.,]?\d[\d.,'’\s\x{a0}\x{202f}]*([eE][-+]?\d+)?$"
 _FAULT = (
@@ -103,14 +106,26 @@ class TableTags:
         few = [
             number
             for number, column in enumerate(self.columns)
-            if is_text(column) and pc.count_distinct(column).as_py() <= 2 * MAX_MODES
+            if (is_text(column) or self._is_coded_mode(number))
+            and pc.count_distinct(column).as_py() <= 2 * MAX_MODES
         ]
-        found = {self.headers[number]: self._values(number) for number in few}
-        return {
-            name: values
-            for name, values in found.items()
-            if isinstance(values, Words) and 1 < len(values.labels) <= MAX_MODES
-        }
+        found = {}
+        for number in few:
+            values = self._values(number)
+            if self._is_coded_mode(number) and not isinstance(values, Words):
+                codes = np.unique(values[np.isfinite(values)])
+                places = np.where(np.isfinite(values), np.searchsorted(codes, values), np.nan)
+                values = Words(places, tuple(f"{code:g}" for code in codes))
+            if isinstance(values, Words) and 1 < len(values.labels) <= MAX_MODES:
+                found[self.headers[number]] = values
+        return found
+
+    def _is_coded_mode(self, number: int) -> bool:
+        column = self.columns[number]
+        if isinstance(column, list) or not _MODE.search(self.headers[number]):
+            return False
+        kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
+        return is_text(column) or any(is_kind(column.type) for is_kind in kinds)
 
     def _values(self, number: int) -> Any:
         column = self.columns[number]
