@@ -80,6 +80,7 @@ TUNING = {
     "curved valve": Plant(dead_time=((3,),), gain=((0.3,),), curve=3.0, lag=6),
     "sticking valve": Plant(dead_time=((3,),), lag=10, sticking=(4.0, 2.5)),
     "slow valve": Plant(speed=2.0),
+    "seldom disturbed": Plant(setpoint_every=2 * DAY, manual_spells=0),
     "never disturbed": Plant(setpoint_every=None, manual_spells=0, load=2.0),
     "fast PID, never disturbed": Plant(
         dead_time=((2,),), setpoint_every=None, manual_spells=0, load=2.0, scans=2, noise=0.1
@@ -95,6 +96,9 @@ REPORTING = {
     ),
     "varying flow and a limit": Plant(
         dead_time=((4,),), flow=0.35, limit=22.8, manual_spells=0, second_lag=3
+    ),
+    "few manual spells": Plant(
+        dead_time=((10,),), lag=15, second_lag=3, setpoint_every=None, manual_spells=0.4
     ),
     "feedforward, never disturbed": Plant(
         dead_time=((8,),), setpoint_every=None, manual_spells=0, feedforward=0.8, digits=1

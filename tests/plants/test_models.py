@@ -48,6 +48,13 @@ def test_the_coils_dead_time_gain_and_exogenous_signals_are_found(cli):
     assert "Ends" not in said and "--terminate" not in said
 
 
+def test_a_few_changes_of_setpoint_are_enough():
+    frame = loop(1200)
+    assert (frame.r.diff().abs() > 0).sum() < 30
+    assert advice(frame)["plant"]["actions"]["u"]["affects"] == ["y"]
+    assert fitted(frame)["effects"][0]["gain"] == pytest.approx(2, rel=0.15)
+
+
 def test_a_mode_that_is_coded_as_a_number_is_pointed_out():
     frame = loop(2000)
     frame["TIC1.MODE"], frame["Pump"] = np.where(frame.index % 500 < 30, 0, 2), frame.index // 1000

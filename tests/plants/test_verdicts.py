@@ -69,7 +69,8 @@ def test_the_plan_beats_the_pid_says_so_and_ships_a_controller_that_takes_over_s
     assert low < -ours / (1 - result.json["discount"]) < high
     against = tutelage.compare(coil.PID(), trained.log, baseline=trained.run, settings=AUTO)
     assert against["verdict"] == "worse" and "another policy" in " ".join(against["basis"])
-    assert "Step responses" in tutelage.report(trained.run, out="run.html").read_text()
+    page = tutelage.report(trained.run, out="run.html").read_text()
+    assert "Step responses" in page and "Verdict: better" in page and found.headline in page
 
 
 def test_good_and_bad_controllers_get_their_verdicts():
@@ -114,6 +115,26 @@ def test_a_clone_gets_a_verdict_beside_fqe_and_a_games_log_gets_none(cli):
     assert (found["verdict"], list(found["estimates"])) == ("unknown", ["fqe"])
     with pytest.raises(InputError, match="are for --algo model"):
         tutelage.train(algo="bc", data="game", settings={"model.members": 4})
+
+
+def test_a_policy_cannot_win_on_the_rows_that_it_has_learned_from():
+    frame = loop(8000)
+    frame[:4000].to_csv("log.csv"), frame[4000:].to_csv("later.csv")
+    unrewarded = {"data.options": LOOP | {"reward_formula": None}}
+    run = tutelage.train(algo="bc", data="log.csv", steps=300, settings=unrewarded)
+    settings = {"data.options": LOOP, "model.members": 3, "estimate.updates": 0}
+
+    def judged(policy, log, baseline):
+        found = tutelage.compare(policy, log, baseline=baseline, settings=settings)
+        return found["verdict"], "this very log" in " ".join(found["basis"])
+
+    def still(_):
+        return [0.0]
+
+    assert judged(run, "later.csv", still) == ("better", False)
+    assert judged(run, "log.csv", still) == ("unknown", True)
+    assert judged(tutelage.load(run), "log.csv", still) == ("unknown", True)
+    assert judged(still, "log.csv", run) == ("unknown", True)
 
 
 def test_training_and_judging_share_no_member_and_no_step():

@@ -54,9 +54,10 @@ def compare(
     """
     if checkpoint == "all":
         raise InputError("compare takes one checkpoint. Use rank for all of them.")
+    rival = None if baseline is None else _candidate(baseline, trust)
     if not is_run(run):
-        return _judge_function(run, data, action_units, seed, settings, _rival(baseline, trust))
-    policies, rival = _policies([run], checkpoint, trunk, trust), _rival(baseline, trust)
+        return _judge_function(_candidate(run, trust), data, action_units, seed, settings, rival)
+    policies = _policies([run], checkpoint, trunk, trust)
     (found,) = _judge(policies, data, action_units, seed, settings, rival, ranking=False)
     return found
 
@@ -83,19 +84,21 @@ def rank(
     if not listed:
         raise InputError("There is nothing to rank. Give one run or several.")
     policies = _policies(listed, checkpoint, trunk, trust)
-    rival = _rival(baseline, trust)
+    rival = None if baseline is None else _candidate(baseline, trust)
     found = _judge(policies, data, action_units, seed, settings, rival, ranking=True)
     by = "model" if "model" in found[0]["estimates"] else "fqe"
     return sorted(found, key=lambda each: -each["estimates"][by]["value"])
 
 
-def _rival(baseline: Any, trust: bool) -> Any:
-    """A Trained, a function, or None."""
+def _candidate(policy: Any, trust: bool) -> plants.Candidate:
     from tutelage.nets.policy import Policy
 
-    if isinstance(baseline, Policy):
-        return baseline._trained
-    return _policies([baseline], "last", None, trust)[0][2] if is_run(baseline) else baseline
+    if isinstance(policy, Policy):
+        return plants.Candidate(policy._trained, policy._run)
+    if not is_run(policy):
+        return plants.Candidate(policy)
+    ((path, _, trained),) = _policies([policy], "last", None, trust)
+    return plants.Candidate(trained, path)
 
 
 def _policies(
@@ -117,7 +120,7 @@ def _judge(
     action_units: str | None,
     seed: int,
     settings: Mapping[str, Any] | None,
-    baseline: Any,
+    baseline: plants.Candidate | None,
     ranking: bool,
 ) -> list[dict[str, Any]]:
     from tutelage.buffers.demonstrations import tabulate
@@ -164,7 +167,7 @@ def _judge(
         display.warn(warning)
     # Runs of one task may differ in their bounds and units, and the log is read in each one's.
     measured: dict[object, tuple[Table, Estimator | None]] = {}
-    verdicts = plants.Verdicts(checked, baseline, display)
+    verdicts = plants.Verdicts(checked, as_read, baseline, display)
     results, masked = [], has_masks(dataset)
     for path, steps, trained in policies:
         dataset = fitted[path]
@@ -194,26 +197,28 @@ def _judge(
             result |= plants.no_verdict(no_model)
         else:
             normalized_by = codec if units == "normalized" else None
-            judged = verdicts(trained, dataset, normalized_by, result.get("discount"))
+            judged = verdicts(
+                plants.Candidate(trained, path), dataset, normalized_by, result.get("discount")
+            )
             result |= judged | {"estimates": result["estimates"] | judged["estimates"]}
         results.append(result | {"warnings": [*display.warnings, *_distrust(result["estimates"])]})
     return results
 
 
 def _judge_function(
-    policy: Any,
+    policy: plants.Candidate,
     data: Any,
     action_units: str | None,
     seed: int,
     settings: Mapping[str, Any] | None,
-    baseline: Any,
+    baseline: plants.Candidate | None,
 ) -> dict[str, Any]:
     checked, display = _settings(settings, data, action_units, seed), Display()
     dataset = read_all(checked.data, MAX_STEPS, checked.seed)
     plants.why_no_model(dataset, checked, [], needed=True)
     for warning in (*dataset.warnings, *advice.faults(dataset)):
         display.warn(warning)
-    judged = plants.Verdicts(checked, baseline, display)(_rival(policy, False), dataset, None, None)
+    judged = plants.Verdicts(checked, dataset, baseline, display)(policy, dataset, None, None)
     return {
         "episodes": len(dataset),
         "steps": dataset.steps,

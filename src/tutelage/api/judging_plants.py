@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tutelage.config.combining import combine, read_config
 from tutelage.config.settings import CONFIG, Settings
@@ -62,22 +62,37 @@ def why_no_model(
     return None if dataset.format == "table" else "it is no plant's table (see estimate.model)"
 
 
+class Candidate(NamedTuple):
+    policy: Any
+    """A Trained or a function."""
+    run: Path | None = None
+
+
 class Verdicts:
     """It fits one model for all the policies that take the log's columns in the same order."""
 
-    def __init__(self, settings: Settings, baseline: Any, display: Display) -> None:
+    def __init__(
+        self, settings: Settings, as_read: Dataset, baseline: Candidate | None, display: Display
+    ) -> None:
+        self._as_read = as_read
         self._settings, self._baseline, self._display = settings, baseline, display
         self._models: dict[object, PlantModel] = {}
 
     def __call__(
-        self, policy: Any, dataset: Dataset, normalized: ActionCodec | None, discount: float | None
+        self,
+        candidate: Candidate,
+        dataset: Dataset,
+        normalized: ActionCodec | None,
+        discount: float | None,
     ) -> dict[str, Any]:
         """`normalized` has the bounds of the log's actions, if those are normalised."""
-        from tutelage.judge.plant.verdict import judge
+        from tutelage.judge.plant.verdict import Contender, judge
+        from tutelage.judge.seen import has_seen_judging_rows
         from tutelage.plant import fitting, summary
 
         settings, how = self._settings, self._settings.estimate
-        for each, owner in ((policy, "the policy"), (self._baseline, "the baseline")):
+        policy, rival = candidate.policy, self._baseline and self._baseline.policy
+        for each, owner in ((policy, "the policy"), (rival, "the baseline")):
             if (blueprint := getattr(each, "blueprint", None)) is not None:
                 check_fit(dataset, blueprint.observations, blueprint.actions, owner)
                 ordered = in_order(dataset, dict(blueprint.columns), owner)
@@ -93,9 +108,13 @@ class Verdicts:
         if key not in self._models:
             self._models[key] = fitting.fit(dataset, settings.model, how.rows, settings.seed)
             self._display.note("\n  ".join(summary.lines(summary.facts(self._models[key]))))
-        found = judge(
-            self._models[key], policy, self._baseline, settings.seed, discount or how.discount
-        )
+
+        def contender(each: Candidate) -> Contender:
+            seen = each.run and has_seen_judging_rows(each.run, self._as_read, settings.data)
+            return Contender(each.policy, bool(seen))
+
+        sides = contender(candidate), self._baseline and contender(self._baseline)
+        found = judge(self._models[key], *sides, settings.seed, discount or how.discount)
         return found.as_values()
 
 

@@ -173,8 +173,8 @@ def load(
     from tutelage.nets.policy import Policy
     from tutelage.store.checkpoints import Checkpoint
 
-    found = Checkpoint.find(as_path(run), checkpoint)
-    return Policy(policy_of(found, trunk, trust) if trust else found.policy(trunk))
+    found = Checkpoint.find(path := as_path(run), checkpoint)
+    return Policy(policy_of(found, trunk, trust) if trust else found.policy(trunk), path.absolute())
 
 
 def _make_cluster(settings: Settings, display: Display, stack: ExitStack) -> "Cluster | None":

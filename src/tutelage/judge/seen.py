@@ -1,5 +1,6 @@
 """Whether a run has learned from a log, and from which of its episodes it has not."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,12 @@ from jaxtyping import Int
 
 from tutelage.buffers.demonstrations import OWN
 from tutelage.buffers.recordings import held_places
+from tutelage.config.combining import read_config, stages_in
+from tutelage.config.settings import CONFIG, DataSettings
 from tutelage.data.checksums import of_episodes
 from tutelage.data.dataset import Dataset
 from tutelage.store.checkpoints import Checkpoint, reading
+from tutelage.system import files
 
 
 def held_out_of(run: Path, dataset: Dataset) -> list[int] | None:
@@ -22,6 +26,23 @@ def held_out_of(run: Path, dataset: Dataset) -> list[int] | None:
         if noted["checksums"][OWN][0] != of_episodes(dataset):
             return None
         return held_places(held["of"], held["episodes"], held["seed"])
+
+
+def has_seen_judging_rows(run: Path, dataset: Dataset, data: DataSettings) -> bool:
+    """Whether it has learned from a plant's log with a learner other than `model`, which alone
+    keeps rows back. The same file counts whatever options it was read with."""
+    if not (run / CONFIG).is_file():  # A loaded policy may outlive its folder.
+        return False
+    stored = read_config(run / CONFIG)
+    if all(stage.get("algo") == "model" for stage in stages_in(stored)):
+        return False
+    theirs = DataSettings(stored.get("data", {}).get("sources", []))
+    return held_out_of(run, dataset) is not None or bool(_files(theirs) & _files(data))
+
+
+def _files(data: DataSettings) -> set[Path]:
+    named = (each.source for each in data.each() if isinstance(each.source, str | os.PathLike))
+    return set(map(files.real, named))
 
 
 def steps_of(places: list[int], dataset: Dataset) -> Int[np.ndarray, " rows"]:

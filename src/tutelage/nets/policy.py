@@ -1,5 +1,6 @@
 """A trained policy as people use it: NumPy in, NumPy out, in the environment's units."""
 
+from pathlib import Path
 from typing import Any
 
 import equinox as eqx
@@ -25,8 +26,8 @@ from tutelage.nets.trained import Networks, Trained
 class Policy:
     """A trained policy, ready to act. `tutelage.load` gives one."""
 
-    def __init__(self, trained: Trained) -> None:
-        self._trained, self._blueprint = trained, trained.blueprint
+    def __init__(self, trained: Trained, run: Path | None = None) -> None:
+        self._trained, self._blueprint, self._run = trained, trained.blueprint, run
         self._greedy = Greedy.of(trained, for_critics=trained.networks.critics is not None)
         self._vector = self.observation_space.shape if is_vector(self.observation_space) else None
         self._observed = ObservedMask.find(self._blueprint.observations, self._blueprint.actions)

@@ -11,6 +11,7 @@ from tutelage.data.checks.comparable import ODD_EPISODES, why_incomparable
 from tutelage.data.dataset import Dataset, in_order
 from tutelage.data.process.stretch import is_process
 from tutelage.judge.motion import has_motion
+from tutelage.judge.plant.verdict import Contender, judge
 from tutelage.judge.seen import held_out_of
 from tutelage.nets.trained import Trained
 from tutelage.plant import storing
@@ -75,7 +76,7 @@ class RunsPage:
         groups, easel, levels = self.groups, self._easel, self.levels
         policies: list[tuple[Group, Trained]] = []
         for group in groups[:MAX_POLICIES]:
-            if clip or group.number in self._data:
+            if clip or group.number in self._data or is_model(group.runs[0].path):
                 with self._or_note(group, "The policy is not shown."):
                     policies.append((group, self._inputs.policy(group.runs[0])))
         if groups[MAX_POLICIES:]:
@@ -86,6 +87,7 @@ class RunsPage:
         returns = learning.returns(easel, groups, levels, self._not_compared())
         if returns is None and not is_model(groups[0].runs[0].path):
             self._general.append("No return was logged. Train with --env to see one.")
+        verdicts = [self._verdict(group, trained) for group, trained in policies]
         sections = [
             successes,
             returns,
@@ -107,6 +109,7 @@ class RunsPage:
             title,
             subtitle,
             summary.overview(self._all, levels),
+            verdicts,
             markup.callout("warning", "Warnings", warnings),
             markup.callout("note", "Notes", self.notes),
             sections,
@@ -132,6 +135,16 @@ class RunsPage:
                 yield number, reason
             elif env not in limits and cut > ODD_EPISODES * len(dataset):
                 yield number, "they were cut off at a length that may not be the environment's"
+
+    def _verdict(self, group: Group, trained: Trained) -> Content:
+        """The one that a run of `--algo model` ends with."""
+        run, how = group.runs[0], group.runs[0].section("estimate")
+        if is_model(run.path) and how.get("model") is not False:
+            with self._or_note(group, "Its verdict is not shown."):
+                found = judge(storing.load(run.path), Contender(trained), None, 0, None)
+                title = self._named(run.name, f"Verdict: {found.verdict}")
+                return markup.callout("note", title, found.lines)
+        return None
 
     def _plant(self) -> Content:
         """The model that the first run has learned in."""

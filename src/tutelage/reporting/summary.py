@@ -199,6 +199,8 @@ def _agreement(group: Group, alone: bool) -> dict[str, Fact]:
         facts["Final held-out loss"] = Fact(number(loss.mean()), remark)
     elif (error := finals("held_out/flow_error")).size:
         facts["Held-out flow error"] = Fact(number(error.mean()), "no guide to success")
+    elif (reward := finals("model/reward_mean")).size:
+        facts["Reward for a step"] = Fact(number(reward.mean()), "in training, with the takeover")
     elif alone and (loss := finals("policy/loss")).size:
         facts["Final training loss"] = Fact(number(loss.mean()), "nothing was held out")
     if (kept := finals("policy/updates")).size and kept.max() < group.runs[0].log.end("updates"):

@@ -14,7 +14,7 @@ from tutelage.data.checks.comparable import best_reward_mean, why_incomparable
 from tutelage.data.process.stretch import is_process
 from tutelage.envs.rules import rules_of
 from tutelage.envs.unity.scene import Scene
-from tutelage.judge.plant.verdict import Judgement, judge
+from tutelage.judge.plant.verdict import Contender, Judgement, judge
 from tutelage.nets.trained import Trained
 from tutelage.run import plan, presets, stages
 from tutelage.run.assembly import Assembly
@@ -176,7 +176,7 @@ class Session:
     def _judged(self, trained: Trained, settings: Settings) -> Judgement | None:
         if (plant := self._resources.fitted) is None or settings.estimate.model is False:
             return None
-        return judge(plant, trained, None, settings.seed, settings.estimate.discount)
+        return judge(plant, Contender(trained), None, settings.seed, settings.estimate.discount)
 
     def _assemble(self, place: Place, start: Checkpoint | Handover | None) -> Assembly:
         settings = self.stages[place.number - 1]

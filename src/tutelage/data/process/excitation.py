@@ -136,8 +136,14 @@ class _Feedback:
     def responses(self, moves: Float[np.ndarray, " rows"]) -> _Responses:
         """Less what chance adds to the variation."""
         moves = self.unforeseen(moves)
-        products = np.array([moves @ later for later in self._later])
-        errors = np.sqrt([moves**2 @ later**2 for later in self._later]) + 1e-12
+        products, total = np.array([moves @ later for later in self._later]), moves @ moves + 1e-12
+        variances = []
+        for later, product in zip(self._later, products, strict=True):
+            left = (later - moves[:, None] * product / total) ** 2
+            # A few large moves leave too little to go by (HC3), so all rows set a floor.
+            robust = (moves / (1 + 1e-6 - moves**2 / total)) ** 2 @ left
+            variances.append(np.maximum(robust, total * left.mean(axis=0)))
+        errors = np.sqrt(variances) + 1e-12
         widths = np.diff(self._horizons, prepend=0)
-        variation = (products**2 - errors**2) * widths / (moves @ moves + 1e-12)
+        variation = (products**2 - errors**2) * widths / total
         return _Responses(products / errors, variation)

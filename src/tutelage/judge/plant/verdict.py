@@ -4,7 +4,7 @@ The policy meets the very disturbances that the incumbent met, so the two are co
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Bool
@@ -31,10 +31,22 @@ MAX_OUTSIDE, MARGIN = 0.03, 0.25
 """The share of its steps that a policy may spend outside the log's ranges, by more than so many
 standard deviations."""
 
+SEEN = (
+    "{} has learned from this very log, so it may know these disturbances by heart and look better "
+    "than it is. Judge it on a later export, under another name."
+)
+
 LIMITS = (
     "It holds while the plant and its disturbances stay like those of the log. It is no proof of "
     "safety: let the policy watch the plant first, and then take over under supervision."
 )
+
+
+class Contender(NamedTuple):
+    policy: Any
+    """A Trained or a function."""
+    has_seen: bool = False
+    """Whether it has learned from the rows that it is judged on."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +71,12 @@ class Judgement:
             "baseline": self.baseline.discounted(discount) | {"steps": self.steps},
             "change": self.change.discounted(discount),
             "discount": discount,
-            "basis": [self.headline, *self.doubts, *self.basis],
+            "basis": self.lines,
         }
+
+    @property
+    def lines(self) -> list[str]:
+        return [self.headline, *self.doubts, *self.basis]
 
     @property
     def headline(self) -> str:
@@ -77,30 +93,35 @@ class Judgement:
         )
 
     def __str__(self) -> str:
-        lines = [self.headline, *self.doubts, *self.basis]
-        return "\n  ".join([f"Verdict: {self.verdict}", *lines])
+        return "\n  ".join([f"Verdict: {self.verdict}", *self.lines])
 
 
 def judge(
-    model: PlantModel, policy: Any, baseline: Any, seed: int, discount: float | None
+    model: PlantModel,
+    policy: Contender,
+    baseline: Contender | None,
+    seed: int,
+    discount: float | None,
 ) -> Judgement:
-    """Each is a Trained or a function. With no `baseline`, that is the log's own controller."""
+    """With no `baseline`, that is the log's own controller."""
     simulator = model.judging
     settling = min(3 * responses.response_time(simulator), simulator.usual_room // 2)
-    in_python = not all(each is None or trials.is_compiled(each) for each in (policy, baseline))
+    in_python = not all(trials.is_compiled(each.policy) for each in (policy, baseline) if each)
     pieces = Pieces.of(simulator.rows, settling, in_python)
     counts = pieces.going & (np.arange(len(pieces.going)) >= settling)[:, None]
-    ours = trials.run(policy, simulator, pieces, seed)
-    doubts, strays = summary.doubts(model), _strays("The policy", ours, simulator, counts)
+    ours = trials.run(policy.policy, simulator, pieces, seed)
+    doubts = summary.doubts(model)
+    flattered = _flattering("The policy", policy, ours, simulator, counts)
     if baseline is None:
         own, logged = _own_rows(model, 3 * settling), model.simulator.logged_rewards()
         counts &= own[pieces.rows]
-        theirs, strayed = Totals.of(logged[pieces.rows], counts), []
+        theirs, rival_flattered = Totals.of(logged[pieces.rows], counts), []
         level = Totals.of_a_log(logged, own & (model.simulator.rows.left > 0)).level()
     else:
-        rival = trials.run(baseline, simulator, pieces, seed)
+        rival = trials.run(baseline.policy, simulator, pieces, seed)
         theirs = Totals.of(rival.reward, counts)
-        level, strayed = theirs.level(), _strays("The baseline", rival, simulator, counts)
+        level = theirs.level()
+        rival_flattered = _flattering("The baseline", baseline, rival, simulator, counts)
     earned = Totals.of(ours.reward, counts)
     control = (theirs, level) if baseline is None else None
     gain = earned.less(theirs).level(control)
@@ -108,11 +129,10 @@ def judge(
         each.widened(MISFIT * gain.mean) for each in (gain, earned.level(control))
     )
 
-    # Outside the log's ranges the models may flatter either side, so such a side cannot win.
     verdict: Outcome = "unknown"
-    if not (doubts or strays) and change.interval[0] > 0:
+    if not (doubts or flattered) and change.interval[0] > 0:
         verdict = "better"
-    elif not (doubts or strayed) and change.interval[1] < 0:
+    elif not (doubts or rival_flattered) and change.interval[1] < 0:
         verdict = "worse"
     return Judgement(
         verdict,
@@ -121,7 +141,7 @@ def judge(
         change,
         int(counts.sum()),
         _basis(model, int(counts.sum()), baseline is None),
-        (*doubts, *strays, *strayed * (verdict == "unknown")),
+        (*doubts, *flattered, *rival_flattered * (verdict == "unknown")),
         discount or DISCOUNT,
     )
 
@@ -138,26 +158,31 @@ def _own_rows(model: PlantModel, recovery: int) -> Bool[np.ndarray, " rows"]:
         recovery //= 2
 
 
-def _strays(
-    who: str, trajectory: Trajectory, simulator: Simulator, counts: Bool[np.ndarray, "steps pieces"]
+def _flattering(
+    who: str,
+    side: Contender,
+    trajectory: Trajectory,
+    simulator: Simulator,
+    counts: Bool[np.ndarray, "steps pieces"],
 ) -> list[str]:
+    """Why a side may look better than it is. It can then lose, but not win."""
     names, counted_steps = simulator.layout.names, np.tile(counts, len(simulator.members.own))
     found = simulator.scales.beyond(
         trajectory.signals[counted_steps], trajectory.action[counted_steps], np
     )
     shares = np.mean(found > MARGIN, axis=0)
-    if shares.max() <= MAX_OUTSIDE:
-        return []
-    return [
+    strays = (
         f"{who} takes {(*names.signals, *names.actions)[shares.argmax()]} beyond its range in the "
         f"log in {shares.max():.0%} of the steps, where the models can only guess."
-    ]
+    )
+    return [strays] * bool(shares.max() > MAX_OUTSIDE) + [SEEN.format(who)] * side.has_seen
 
 
 def _basis(model: PlantModel, steps: int, logged: bool) -> tuple[str, ...]:
     said = [
         f"This rests on {len(model.judging.members.own)} models that were fitted to the log, and "
-        f"on the disturbances of {counted(steps, 'step')} of it. Training in a model uses neither."
+        f"on the disturbances of {counted(steps, 'step')} of it. Training in a model uses "
+        "neither. A policy that has learned from those steps in another way is flattered."
     ]
     if not logged:
         said.append("The baseline is another policy, which ran in the same models.")
