@@ -11,7 +11,7 @@ from coils import COIL, LOOP, coil, loop
 
 import tutelage
 from tutelage import InputError
-from tutelage.judge.plant.levels import Level, Totals
+from tutelage.judge.plant.levels import Level, Totals, level_of_a_log
 from tutelage.plant import storing
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -78,7 +78,7 @@ def test_good_and_bad_controllers_get_their_verdicts():
     verdicts = {4: "better", 1: "unknown", 0.2: "worse", 12: "worse", -1: "worse"}
     found = {gain: tutelage.compare(coil.PID(gain), "coil.csv", settings=AUTO) for gain in verdicts}
     assert {gain: each["verdict"] for gain, each in found.items()} == verdicts
-    assert abs(found[1]["change"]["value"]) < 0.05 * abs(found[1]["baseline"]["value"])
+    assert abs(found[1]["change"]["value"]) < 0.02 * abs(found[1]["baseline"]["value"])
     reversed_ = found[-1]["estimates"]["model"]
     assert not reversed_["trusted"] and "beyond its range in the log" in reversed_["doubts"][0]
 
@@ -176,6 +176,10 @@ def test_levels_on_paper():
     theirs = Totals(np.array([[1.0, 2, 3, 4, 5]]), np.ones(5))
     ours = Totals(0.5 * theirs.rewards + 1, theirs.steps)
     assert ours.level((theirs, Level(4, 0.2, 30))) == pytest.approx((3, 0.1, 4))
+    # In the second, 28 of the 31 neighbours are alike, so their correlation is 25 / 32.
+    alternating, slow = np.tile([1.0, -1], 16), np.repeat([1.0, -1, 1, -1], 8)
+    assert level_of_a_log(alternating).error == pytest.approx(31**-0.5)
+    assert level_of_a_log(slow).error == pytest.approx(((32 + 25) / (32 - 25) / 31) ** 0.5)
 
 
 @pytest.mark.parametrize(

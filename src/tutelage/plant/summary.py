@@ -12,6 +12,8 @@ from tutelage.plant.model import PlantModel
 
 FAMILIES = {"linear": "linear", "curve": "with a valve's curve", "network": "with a small network"}
 
+HELD_STILL = " That is usual where a controller holds it still against unmeasured loads."
+
 MAX_MISSED = 0.1
 
 EXPLAINED = 0.9
@@ -101,6 +103,8 @@ def lines(found: Mapping[str, Any]) -> list[str]:
     said += [
         f"Held out, {name} is predicted {found['horizon']} steps ahead to ±{each['error']:.2g}. "
         f"Expecting no change gives ±{each['still_error']:.2g}."
+        + HELD_STILL
+        * (each["still_error"] <= each["error"])
         for name, each in found["held_out"].items()
     ]
     if (share := found["reward_share"]) is not None:

@@ -17,6 +17,8 @@ from tutelage.maths.statistics import student_interval
 PIECES = 32
 """Into which a whole log is cut, for the interval of its own rewards."""
 
+MAX_CORRELATION = 0.8
+
 
 class Level(NamedTuple):
     mean: float
@@ -49,13 +51,6 @@ class Totals(NamedTuple):
         by_member = np.asarray(rewards, float).reshape(len(counts), -1, counts.shape[1])
         return cls(np.sum(by_member * counts[:, None], axis=0)[:, used], counts.sum(axis=0)[used])
 
-    @classmethod
-    def of_a_log(
-        cls, rewards: Float[np.ndarray, " rows"], counts: Bool[np.ndarray, " rows"]
-    ) -> "Totals":
-        pieces = np.array_split(rewards[counts], min(PIECES, int(counts.sum())))
-        return cls(np.array([list(map(np.sum, pieces))]), np.array(list(map(len, pieces))))
-
     def less(self, other: "Totals") -> "Totals":
         return self._replace(rewards=self.rewards - other.rewards)
 
@@ -63,11 +58,11 @@ class Totals(NamedTuple):
         """A `control` is what the incumbent earned in these pieces, and in the whole log. It shows
         how much harder or easier than usual they were (a regression estimator)."""
         means, pieces = self.rewards.sum(axis=1) / self.steps.sum(), len(self.steps)
-        mean, departures = float(means.mean()), self._departures()
+        mean, departures = float(means.mean()), self.departures()
         variance = float(means.var(ddof=1)) if len(means) > 1 else 0.0
         if control is not None and pieces > 4:
             (theirs, whole), pieces = control, pieces - 1
-            others = theirs._departures()
+            others = theirs.departures()
             slope = float(departures @ others / (others @ others + 1e-30))
             mean -= slope * (theirs.level().mean - whole.mean)
             departures, variance = (
@@ -77,7 +72,17 @@ class Totals(NamedTuple):
         variance += departures @ departures * len(self.steps) / (pieces - 1)
         return Level(mean, math.sqrt(variance), pieces)
 
-    def _departures(self) -> Float[np.ndarray, " pieces"]:
+    def departures(self) -> Float[np.ndarray, " pieces"]:
         """Of each piece from the mean, as shares of all the steps."""
         rewards, total = self.rewards.mean(axis=0), self.steps.sum()
         return np.asarray((rewards - rewards.sum() / total * self.steps) / total)
+
+
+def level_of_a_log(rewards: Float[np.ndarray, " rows"]) -> Level:
+    """Slow drifts make neighbouring pieces alike, which widens the interval as for AR(1)."""
+    pieces = np.array_split(rewards, min(PIECES, len(rewards)))
+    totals = Totals(np.array([list(map(np.sum, pieces))]), np.array(list(map(len, pieces))))
+    level, departures = totals.level(), totals.departures()
+    alike = departures[1:] @ departures[:-1] / (departures @ departures + 1e-30)
+    alike = min(max(float(alike), 0), MAX_CORRELATION)
+    return level._replace(error=level.error * math.sqrt((1 + alike) / (1 - alike)))

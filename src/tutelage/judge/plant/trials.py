@@ -1,5 +1,6 @@
 """Letting any policy run a plant's simulator, through the same pieces of the log in each member."""
 
+import dataclasses
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,6 +24,10 @@ PIECE, FEWEST_PIECES = 720, 16
 MAX_ROWS, MAX_ROWS_IN_PYTHON = 40_000, 10_000
 """Of a longer log, pieces from all over it are run."""
 
+RUN_UP = 6
+"""A function cannot watch the incumbent, and starts from a state of its own. So it takes over this
+many times the settling steps before a piece."""
+
 TOO_FEW = (
     "Too few rows of the log are left to compare on. Log a longer time, or let "
     "estimate.baseline_rows hold in more rows."
@@ -33,6 +38,7 @@ class Pieces(NamedTuple):
     starts: Int[np.ndarray, " pieces"]
     going: Bool[np.ndarray, "steps pieces"]
     """False once a piece's stretch has ended."""
+    run_ups: Int[np.ndarray, " pieces"]
 
     @classmethod
     def of(cls, rows: Rows, settling: int, in_python: bool) -> "Pieces":
@@ -46,7 +52,8 @@ class Pieces(NamedTuple):
         if (share := (MAX_ROWS_IN_PYTHON if in_python else MAX_ROWS) / lengths.sum()) < 1:
             kept = np.linspace(0, len(starts) - 1, max(int(share * len(starts)), 2)).astype(int)
             starts, lengths = starts[kept], lengths[kept]
-        return cls(starts, np.arange(lengths.max())[:, None] < lengths)
+        run_ups = rows.age[starts].clip(max=min(RUN_UP * settling, length))
+        return cls(starts, np.arange(lengths.max())[:, None] < lengths, run_ups)
 
     @property
     def rows(self) -> Int[np.ndarray, "steps pieces"]:
@@ -60,13 +67,12 @@ def is_compiled(policy: Any) -> bool:
 def run(policy: Any, simulator: Simulator, pieces: Pieces, seed: int) -> Trajectory:
     """A Trained, or a function of the observation. Its copies are the pieces in the first member,
     then in the second, and so on."""
-    count = len(simulator.members.own)
-    starts, members = np.tile(pieces.starts, count), np.arange(count).repeat(len(pieces.starts))
     if isinstance(policy, str) and policy == "random":
         policy = partial(_at_random, simulator.scales, np.random.default_rng(seed))
     if not is_compiled(policy):
-        lengths = np.tile(pieces.going.sum(axis=0), count)
-        return _in_python(policy, simulator, starts, members, lengths)
+        return _in_python(policy, simulator, pieces)
+    count = len(simulator.members.own)
+    starts, members = np.tile(pieces.starts, count), np.arange(count).repeat(len(pieces.starts))
     plant, keys = (
         Plant.of(simulator, policy.blueprint),
         jax.random.split(jax.random.key(seed), len(pieces.going)),
@@ -84,27 +90,33 @@ def _compiled(
     return plant.roll_out(actor, normalizer, carry, starts, members, keys)[0]
 
 
-def _in_python(
-    policy: Any, simulator: Simulator, starts: np.ndarray, members: np.ndarray, lengths: np.ndarray
-) -> Trajectory:
-    """One copy after another, since a function may keep a state. It has watched nothing."""
-    scales = simulator.scales
+def _in_python(policy: Any, simulator: Simulator, pieces: Pieces) -> Trajectory:
+    """One copy after another, since a function may keep a state."""
+    scales, rows, lengths = simulator.scales, simulator.rows, pieces.going.sum(axis=0)
+    # A run-up may cross rows that are not for judging.
+    simulator = dataclasses.replace(simulator, rows=rows._replace(left=ages(rows.age > 0)[1]))
     asked = Asked(policy, ActionCodec(scales.action_space), "policy")
+    copies = list(np.ndindex(len(simulator.members.own), len(lengths)))
     shapes = (), scales.low.shape, scales.mean.shape
-    found = Trajectory(*(np.zeros((lengths.max(), len(starts), *shape)) for shape in shapes))
-    for copy, steps in enumerate(lengths):
+    found = Trajectory(*(np.zeros((lengths.max(), len(copies), *shape)) for shape in shapes))
+    for copy, (number, piece) in enumerate(copies):
         stopping.check()
         asked.reset()
-        member, states = simulator.pick(members[[copy]]), [simulator.start(starts[[copy]], np)]
-        for step in range(steps):
+        member, steps, run_up = (
+            simulator.pick(np.array([number])),
+            lengths[piece],
+            pieces.run_ups[piece],
+        )
+        states = [simulator.start(pieces.starts[[piece]] - run_up, np)]
+        for _ in range(run_up + steps):
             action = asked(View(simulator.observe(states[-1])[0].astype(np.float32), None))
-            found.action[step, copy] = action[0]
-            states.append(simulator.step(member, states[-1], found.action[step, [copy]], np))
+            states.append(simulator.step(member, states[-1], np.array(action, float), np))
         before, after = (
             State(*map(np.concatenate, zip(*each, strict=True)))
-            for each in (states[:-1], states[1:])
+            for each in (states[run_up:-1], states[run_up + 1 :])
         )
         found.reward[:steps, copy] = simulator.reward(before, after, np)
+        found.action[:steps, copy] = after.before[:, len(scales.mean) :]
         found.signals[:steps, copy] = after.signals
     return found
 

@@ -13,7 +13,7 @@ from tutelage.core.words import counted
 from tutelage.data.process import advice
 from tutelage.data.process.log import ages
 from tutelage.judge.plant import trials
-from tutelage.judge.plant.levels import Level, Totals
+from tutelage.judge.plant.levels import Level, Totals, level_of_a_log
 from tutelage.judge.plant.trials import Pieces
 from tutelage.plant import responses, summary
 from tutelage.plant.model import PlantModel
@@ -26,6 +26,10 @@ DISCOUNT = 0.99
 MISFIT = 0.1
 """All members share their form, and so its faults. The standard error has this share of the
 estimated change added for those."""
+
+ROUNDING = 0.005
+"""It also has this share of the rewards' standard deviation. Rounded and held cells make even the
+incumbent itself differ a little from its log."""
 
 MAX_OUTSIDE, MARGIN = 0.03, 0.25
 """The share of its steps that a policy may spend outside the log's ranges, by more than so many
@@ -112,11 +116,12 @@ def judge(
     ours = trials.run(policy.policy, simulator, pieces, seed)
     doubts = summary.doubts(model)
     flattered = _flattering("The policy", policy, ours, simulator, counts)
+    logged, steps = model.simulator.logged_rewards(), model.simulator.rows.left > 0
     if baseline is None:
-        own, logged = _own_rows(model, 3 * settling), model.simulator.logged_rewards()
+        own = _own_rows(model, 3 * settling)
         counts &= own[pieces.rows]
         theirs, rival_flattered = Totals.of(logged[pieces.rows], counts), []
-        level = Totals.of_a_log(logged, own & (model.simulator.rows.left > 0)).level()
+        level = level_of_a_log(logged[own & steps])
     else:
         rival = trials.run(baseline.policy, simulator, pieces, seed)
         theirs = Totals.of(rival.reward, counts)
@@ -126,7 +131,8 @@ def judge(
     control = (theirs, level) if baseline is None else None
     gain = earned.less(theirs).level(control)
     change, policy_level = (
-        each.widened(MISFIT * gain.mean) for each in (gain, earned.level(control))
+        each.widened(MISFIT * gain.mean).widened(ROUNDING * logged[steps].std())
+        for each in (gain, earned.level(control))
     )
 
     verdict: Outcome = "unknown"
