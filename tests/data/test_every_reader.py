@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import toys
+import zarr
 from gymnasium import spaces
 
 import tutelage
@@ -54,6 +55,10 @@ def write(format):
             for number, span in enumerate(SPANS):
                 with h5py.File(f"log/episode_{number}.hdf5", "w") as file:
                     file.update({"observations/qpos": OBS[span], "action": ACTIONS[span]})
+        case "zarr":
+            arrays = {"data/state": OBS, "data/action": ACTIONS, "meta/episode_ends": [3, 5]}
+            for key, values in arrays.items():
+                zarr.create_array("log", name=key, data=np.array(values))
         case "imitation_npz":
             in_npz(obs=np.vstack(WITH_FINAL), acts=ACTIONS, indices=[3], terminal=[0, 1])
         case "stable_baselines":

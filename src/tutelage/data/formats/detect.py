@@ -3,7 +3,9 @@
 A format's module has two functions: `recognises(path, head)`, given a file's first bytes, and
 `read(files, **options)`, which gives a Dataset and raises InputError alone. One whose files do not
 stand alone, or are large, has `pieces(files, **options)` too, for streaming. One that
-recognises other files of its container too has `is_stray(file, **options)`, to tell them apart.
+recognises other files of its container too has `is_stray(file, **options)`, to tell them apart. One
+that names its observations otherwise than by the option `observations` has `options_for(keys)`,
+which gives the options that load only those.
 """
 
 import importlib
@@ -22,6 +24,7 @@ from tutelage.core.errors import InputError, suggest
 from tutelage.core.words import natural_order, some_of
 from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats.common import damage, episode_wise, folders, heads
+from tutelage.data.formats.common.key_map import KeyMap
 from tutelage.data.formats.common.partial_reads import Salvage
 from tutelage.system import outputs, swap
 from tutelage.system.files import as_path
@@ -35,6 +38,7 @@ class Format(NamedTuple):
 FORMATS = {
     "minari": Format("minari.reader", "Minari"),
     "lerobot": Format("lerobot.reader", "LeRobot"),
+    "zarr": Format("diffusion_policy.reader", "Diffusion Policy's Zarr"),
     "imitation_arrow": Format("arrays.imitation_arrow", "imitation's Arrow folders"),
     "tutelage": Format("own.reader", "Tutelage's own"),
     "rllib_parquet": Format("rllib.parquet_reader", "RLlib Parquet"),
@@ -112,6 +116,10 @@ class Files:
                 (self._groups.setdefault(name, []) if name else unknown).append(file)
             if not self._groups:
                 raise faults[0] if faults else _why_unknown(unknown or files)
+            self._key_map = None
+            mapped = isinstance(self._options.get("observations"), Mapping)
+            if mapped and "table" not in self._groups:
+                self._key_map = KeyMap(self._options.pop("observations"))
             _check_options(list(self._groups), self._options)
             kin = damage.families(self.used) if unknown else set()
             verdicts = {file: damage.of_unknown(file, kin) for file in unknown}
@@ -190,7 +198,11 @@ class Files:
 
     def _options_for(self, format: str) -> dict[str, Any]:
         """In a mixed folder, each reader gets the options that it knows."""
-        return {key: self._options[key] for key in _options_of(format) if key in self._options}
+        options = self._options
+        if self._key_map is not None:
+            narrow = getattr(_module(format), "options_for", lambda keys: {"observations": keys})
+            options = narrow(self._key_map.keys) | options
+        return {key: options[key] for key in _options_of(format) if key in options}
 
     def _reader(self, format: str, files: list[Path]) -> Callable[[], Dataset]:
         return partial(_module(format).read, files, **self._options_for(format))
@@ -198,6 +210,7 @@ class Files:
     def _read(self, format: str, read: Callable[[], Dataset]) -> Dataset:
         with self._readable():
             dataset = read()
+        dataset = dataset if self._key_map is None else self._key_map(dataset)
         dataset.format = format
         dataset.columns = dataset.columns if self._by_name else {}
         dataset.warnings += tuple(self._salvage.warnings)

@@ -54,6 +54,15 @@ def read(
     return Dataset(filter(None, episodes), action_units="env", name=name, warnings=warnings)
 
 
+def options_for(keys: Sequence[str]) -> dict[str, list[str]]:
+    paths = [key.replace(".", "/").removeprefix("observations/") for key in keys]
+    filmed = [path for path in paths if path.startswith(f"{CAMERAS}/")]
+    return {
+        "observations": [path for path in paths if path not in filmed],
+        "cameras": [path.removeprefix(f"{CAMERAS}/") for path in filmed],
+    }
+
+
 def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:
     """The first file shows how much larger its pictures are when decoded."""
     if options.get("partial") or len(files) == 1:

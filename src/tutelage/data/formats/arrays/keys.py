@@ -67,8 +67,8 @@ def role_of(key: str) -> str | None:
 def holds_no_steps(keys: Collection[str], options: Mapping[str, Any]) -> bool:
     """Not even under other names, as in a file of weights or of scores."""
     main = ("observations", "actions")
-    named = [part.split("/")[0] for role in main for part in _patterns(options.get(role), role)]
-    return not any(names.matching(pattern, list(keys)) for pattern in named) and not any(
+    tops = [part.split("/")[0] for role in main for part in _patterns(options.get(role), role)]
+    return not any(names.matching(pattern, list(keys)) for pattern in tops) and not any(
         role_of(key) in main for key in keys
     )
 
@@ -76,9 +76,7 @@ def holds_no_steps(keys: Collection[str], options: Mapping[str, Any]) -> bool:
 def chosen(store: Store, options: Mapping[str, Any]) -> tuple[dict[str, Tree], list[str]]:
     """The arrays under D4RL's keys, and a warning that names the others."""
     picked = {
-        role: [path for each in _patterns(options[role], role) for path in _find(store, each, role)]
-        for role in ROLES
-        if options.get(role) is not None
+        role: named(store, options[role], role) for role in ROLES if options.get(role) is not None
     }
     taken = {path.split("/")[0] for paths in picked.values() for path in paths}
     usual: dict[str, list[str]] = {}
@@ -109,6 +107,11 @@ def chosen(store: Store, options: Mapping[str, Any]) -> tuple[dict[str, Tree], l
     }
     left = [f"{store.name}: left out the unknown keys {listed(others)}."]
     return arrays, left if others else []
+
+
+def named(store: Store, given: Any, role: str) -> list[str]:
+    """The paths of the arrays that an option names."""
+    return [path for each in _patterns(given, role) for path in _find(store, each, role)]
 
 
 def _patterns(given: Any, role: str) -> list[str]:

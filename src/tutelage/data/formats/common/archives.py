@@ -68,6 +68,12 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
 @contextmanager
 def open_entry(path: Path, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
     """A stream that gives `entry.file_size` bytes at most, a size that the file can bear out."""
+    check_entry(path, entry)
+    with _reporting_damage(f"{path}, member {entry.filename}"), archive.open(entry) as stream:
+        yield stream
+
+
+def check_entry(path: Path, entry: zipfile.ZipInfo) -> None:
     name = f"{path}, member {entry.filename}"
     if entry.flag_bits & 1:
         raise InputError(f"{name} is encrypted. Unzip it, and give the path of the result.")
@@ -81,8 +87,6 @@ def open_entry(path: Path, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> 
         ratio = MAX_DEFLATE_RATIO if entry.compress_type == zipfile.ZIP_DEFLATED else 1
         if entry.file_size > ratio * min(entry.compress_size, path.stat().st_size):
             raise zipfile.BadZipFile(f"it claims {entry.file_size} bytes, more than it can hold")
-        with archive.open(entry) as stream:
-            yield stream
 
 
 def check_unpacked_size(size: int, path: Path) -> None:

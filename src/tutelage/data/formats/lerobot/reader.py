@@ -47,6 +47,12 @@ def pieces(
     return [piece for folder in folders for piece in folder.pieces()]
 
 
+def options_for(keys: Sequence[str]) -> dict[str, list[str]]:
+    """Cameras are decoded only if a key seems to name one. LeRobot's tools call them images."""
+    filmed = [key for key in keys if "image" in key]
+    return {"cameras": filmed} if filmed else {}
+
+
 def _tables(files: Sequence[Path]) -> dict[Path, list[Path]]:
     """The files of frames in each dataset's folder."""
     tables: dict[Path, list[Path]] = {}

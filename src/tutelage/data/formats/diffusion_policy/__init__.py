@@ -1,0 +1,1 @@
+"""The Zarr replay buffers of Diffusion Policy."""
