@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-EVERYTHING := ".[dev,envpool,export,keyboard,mujoco,ray,report,tensorboard,unity,video,zarr]"
+EVERYTHING := ".[dev,envpool,export,keyboard,mujoco,pretrained,ray,report,tensorboard,unity,video,zarr]"
 # It would bring pygame, which overwrites the files of pygame-ce. The extra `dev` has the rest.
 PUSHT := -m pip install --quiet --no-deps gym-pusht==0.1.8
 PYTEST ?= --numprocesses 2

@@ -19,6 +19,7 @@ from tutelage.data.checks.repair import mend_ends
 from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import Dataset, facts, in_order
 from tutelage.data.process import advice
+from tutelage.data.resizing import Resizing
 from tutelage.data.table import Selection, has_masks
 from tutelage.data.unflatten import unflattened
 from tutelage.store.trust import policy_of
@@ -134,7 +135,9 @@ def _judge(
     display = Display()
     given = plants.read_as_in(policies[0][0], data, combine(settings or {}), display)
     checked = _settings(given, data, action_units, seed)
-    how, as_read = checked.estimate, read_all(checked.data, MAX_STEPS, checked.seed)
+    alike = {Resizing.like(trained.blueprint.observations) for _, _, trained in policies}
+    how, resizing = checked.estimate, alike.pop() if len(alike) == 1 else None
+    as_read = read_all(checked.data, MAX_STEPS, checked.seed, resizing)
     dataset = _as_in_training(as_read, policies[0][2], checked.data.mend_ends, display)
     runs = [path for path, _, _ in policies]
     no_model = plants.why_no_model(dataset, checked, runs, needed=baseline is not None)

@@ -19,6 +19,7 @@ from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import ActionUnits, Dataset, join
 from tutelage.data.process import advice
 from tutelage.data.process.stretch import is_process
+from tutelage.data.resizing import Resizing, layout_of
 from tutelage.data.sources import Context, read_source
 from tutelage.data.unflatten import unflattened
 from tutelage.envs.make import EnvSettings
@@ -106,7 +107,9 @@ def examine(survey: Survey, units: ActionUnits | None, rules: Rules | None) -> l
     dataset, refusals = survey.dataset, []
     if rules is not None:
         try:
-            fit.check_fit(dataset, rules.observations, rules.actions, rules.name)
+            fit.check_fit(
+                dataset, layout_of(dataset, rules.observations), rules.actions, rules.name
+            )
         except InputError as misfit:
             refusals, rules = [str(misfit)], None
     try:
@@ -131,10 +134,13 @@ def find_rules(env: EnvSettings) -> Rules | None:
         return rules_of(stepper)
 
 
-def read_all(data: DataSettings, max_steps: int, seed: int) -> Dataset:
-    return join(
-        [read_source(source, context, max_steps) for source, context in sources_of(data, seed)]
+def read_all(
+    data: DataSettings, max_steps: int, seed: int, resizing: Resizing | None = None
+) -> Dataset:
+    sources = (
+        (each, context.resizing_files(each, resizing)) for each, context in sources_of(data, seed)
     )
+    return join([read_source(*each, max_steps) for each in sources])
 
 
 def sources_of(data: DataSettings, seed: int) -> list[tuple[Any, Context]]:

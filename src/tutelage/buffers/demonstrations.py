@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from tutelage.buffers.features import Features
 from tutelage.buffers.recordings import Recordings
 from tutelage.buffers.replay import put_rows
 from tutelage.core import tree
@@ -66,8 +67,9 @@ class Demonstrations:
         selection: Selection,
         hold_out: bool,
         bounds_guessed: bool = False,
+        features: Features | None = None,
     ) -> None:
-        self._bounds_guessed = bounds_guessed
+        self._bounds_guessed, self._features = bounds_guessed, features
         self._selection = selection
         self.recordings, self._blueprint, self._normalized = recordings, blueprint, normalized
         self._masked = has_masks(recordings.dataset)
@@ -199,7 +201,13 @@ class Demonstrations:
         else:
             places = np.flatnonzero(table.steps.counts[:rows])
             others = gather(others, places)._replace(action=table.chunks(places))
-        for column in itertools.chain(*self.frames(rows), jax.tree.leaves(others)):
+        # Features differ in their last digits between machines. The checksums cover their frames.
+        encoded, count = (
+            self._features.sensors if self._features else (),
+            len(self._blueprint.observations.leaves),
+        )
+        seen = (each for n, each in enumerate(self.frames(rows)) if n % count not in encoded)
+        for column in itertools.chain(*seen, jax.tree.leaves(others)):
             digest.update(column.ravel().data)
         return digest.hexdigest()
 
@@ -285,7 +293,8 @@ class Demonstrations:
 
     def _tabulate(self, episodes: Sequence[Episode]) -> Table:
         reading = self._normalized, self._masked, self._selection
-        return tabulate(episodes, self._blueprint, *reading, bool(self.recordings.streams))
+        table = tabulate(episodes, self._blueprint, *reading, bool(self.recordings.streams))
+        return replace(table, steps=self._features(table.steps)) if self._features else table
 
 
 class Datasets(dict[str, Demonstrations]):

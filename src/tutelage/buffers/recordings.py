@@ -23,6 +23,7 @@ from tutelage.data.checks.survey import Survey
 from tutelage.data.checksums import of_episodes
 from tutelage.data.columns import Columns
 from tutelage.data.dataset import Dataset, facts, in_order, join, without_actions
+from tutelage.data.resizing import Resizing
 from tutelage.data.shards import ShardStream
 from tutelage.data.sources import Context, Stream, is_path, open_files, open_source
 
@@ -35,7 +36,7 @@ def held_places(episodes: int, count: int, seed: int) -> list[int]:
 
 class Recordings:
     """All of the sources that end, and the beginning of those that do not. `time_limit` is the
-    environment's."""
+    environment's, and `resizing` is for files that have no option `image_size`."""
 
     def __init__(
         self,
@@ -43,6 +44,7 @@ class Recordings:
         seed: int,
         shared: Callable[[Any], Any] | None = None,
         time_limit: int | None = None,
+        resizing: Resizing | None = None,
     ) -> None:
         self.settings, self.seed = settings, seed
         self.streams: list[Stream | ShardStream] = []
@@ -57,7 +59,9 @@ class Recordings:
             source, context = entry.source, Context(entry.options, seed=seed)
             opened: Dataset | Stream | ShardStream
             if is_path(source):
-                opened = open_files(source, context, settings.stream)
+                opened = open_files(
+                    source, context.resizing_files(source, resizing), settings.stream
+                )
             else:
                 called = isinstance(source, str) or callable(source)
                 opened = open_source(shared(source) if shared and called else source, context)

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from tutelage.config import games
-from tutelage.config.settings import FORMAT_VERSION, OF_A_STAGE, OF_ENTRIES, Settings, check_version
+from tutelage.config.settings import (
+    FORMAT_VERSION,
+    OF_A_STAGE,
+    OF_ENTRIES,
+    OWN_ENCODERS,
+    Settings,
+    check_version,
+)
 from tutelage.config.text import read_yaml
 from tutelage.core import registry
 from tutelage.core.episode import Episode
@@ -17,6 +24,7 @@ from tutelage.core.terminal import set_flag
 from tutelage.data.dataset import Dataset
 from tutelage.envs.unity.settings import is_game
 from tutelage.plant.model import is_model
+from tutelage.system import files
 
 SHORT_FOR = {"behavior": "env.game.behavior"}
 
@@ -41,6 +49,8 @@ def to_settings(values: Mapping[str, Any]) -> Settings:
     _check_nothing_unnamed(values, "")
     if is_model(env_id := _env_id(values)):  # So that a run can go on from any folder.
         values = combine(values, {"env.id": str(Path(env_id).absolute())})
+    if (folder := _encoder_folder(values, Path())) is not None:
+        values = combine(values, {"trunk.encoder": str(folder.absolute())})
     settings = build(Settings, values)
     if settings.algo is not None or not settings.stages:
         return games.checked(settings)
@@ -77,6 +87,8 @@ def as_config(stored: Mapping[str, Any], path: Path) -> dict[str, Any]:
         values["env"]["id"] = games.located(env_id, path.parent)
     elif isinstance(env_id, str) and is_model(path.parent / env_id):
         values["env"]["id"] = str(path.parent / env_id)
+    if (folder := _encoder_folder(values, path.parent)) is not None:
+        values["trunk"]["encoder"] = str(folder)
     for stage in stages_in(values):
         if "name" in stage.get("expert", {}):
             stage["expert"]["name"] = anchored(stage["expert"]["name"])
@@ -103,6 +115,13 @@ def entries_in(values: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def _env_id(values: Mapping[str, Any]) -> Any:
     return env.get("id") if isinstance(env := values.get("env"), Mapping) else None
+
+
+def _encoder_folder(values: Mapping[str, Any], start: Path) -> Path | None:
+    name = trunk.get("encoder") if isinstance(trunk := values.get("trunk"), Mapping) else None
+    if not isinstance(name, str | os.PathLike) or name in ("", *OWN_ENCODERS):
+        return None
+    return folder if os.path.isdir(folder := start / files.as_path(name)) else None  # noqa: PTH112
 
 
 def _spelt_out(section: str, value: Any) -> Any:

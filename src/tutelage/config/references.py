@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from tutelage.config.settings import OF_ENTRIES
+from tutelage.config.settings import OF_ENTRIES, OWN_ENCODERS
 from tutelage.core import registry
 from tutelage.data.sources import is_path
 from tutelage.plant.model import is_model
@@ -70,6 +70,8 @@ def _kind_of(keys: tuple[str, ...], text: str, plugins: set[str]) -> Kind | None
         return "file" if is_model(text) else "code" if ":" in text else None
     if keys[0] in ("model", "estimate"):  # They name columns, whose tags may have colons.
         return None
+    if keys == ("trunk", "encoder"):  # A folder, or a model that would be downloaded.
+        return None if text in OWN_ENCODERS else "file"
     if keys == ("cluster", "address"):
         return "code"
     if "options" in keys[:-1] and "data" in keys[: keys.index("options")]:

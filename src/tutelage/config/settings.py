@@ -23,6 +23,8 @@ FORMAT_VERSION = 2
 OF_ENTRIES = ("losses", "rewards")
 """The sections that hold parts by name, each of which may have data of its own."""
 
+OWN_ENCODERS = ("small", "resnet")
+
 OF_A_STAGE = (
     "algo", "steps", "learner", "losses", "rewards", "explore", "guard", "tether", "expert",
     "envs", "statistics", "success_bonus",
@@ -78,10 +80,22 @@ class TrunkSettings:
     """A trunk (observation encoder) of your own. None takes the standard one."""
     options: dict[str, Any] = field(default_factory=dict)
     """The keyword arguments with which the trunk is built."""
+    encoder: str | None = None
+    """The standard trunk's network for pictures: `small`, `resnet`, a pretrained model's ORG/MODEL
+    on Hugging Face, or its folder. None takes `small`, or that of the policy to start from."""
     shared: bool = False
     """Whether actor and critics have one trunk between them, or one each."""
     frozen: bool = False
     """Whether training leaves the trunk's weights as they are. Critics then share the trunk."""
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.encoder not in (None, *OWN_ENCODERS)
+
+    @property
+    def longest_side(self) -> int:
+        """To which large cameras are resized by default."""
+        return 224 if self.is_pretrained else 128
 
     def __post_init__(self) -> None:
         try:
@@ -91,6 +105,8 @@ class TrunkSettings:
                 "trunk.options are saved with the policy, so they must be numbers, text, lists "
                 "and dicts. For anything else, pass a trunk that is already built."
             ) from None
+        if self.encoder is not None and self.name is not None:
+            raise InputError("trunk.encoder is for the standard trunk. Leave it or --trunk out.")
         if self.options and self.name is None:
             raise InputError("trunk.options are for a trunk of your own. Name it with --trunk.")
 
@@ -202,6 +218,9 @@ class Settings:
     environment's, or else the data's."""
     env: EnvSettings = field(default_factory=EnvSettings)
     trunk: TrunkSettings = field(default_factory=TrunkSettings)
+    augment: list[Literal["crop", "colour"]] | None = None
+    """The random changes that pictures undergo in training. None takes both when cloning from
+    cameras with a trunk that learns, and otherwise neither."""
     policy: dict[str, Any] = field(default_factory=dict)
     learner: dict[str, Any] = field(default_factory=dict)
     losses: dict[str, Any] = field(default_factory=dict)

@@ -1,26 +1,44 @@
 """Checking values against a space, and giving them its exact shapes."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from tutelage.core import tree
+from tutelage.core import frames, tree
 from tutelage.core.errors import InputError
-from tutelage.core.spaces import Space, choices, is_image, pick, summary, unfold
+from tutelage.core.spaces import Space, choices, fold, is_image, pick, summary, unfold, with_shape
 from tutelage.core.tree import Tree
 
 
 class Layout:
-    """A space taken apart once, so that values can be matched to it quickly and often."""
+    """A space taken apart once, so that values can be matched to it quickly and often.
 
-    def __init__(self, space: Space, name: str) -> None:
-        self.space, self.name = space, name
+    `recorded` has, by a leaf's number, the shape that a camera's frames have before resizing. Such
+    frames are resized as they are split, so that all else sees only the shapes of `space`.
+    """
+
+    def __init__(
+        self, space: Space, name: str, recorded: Mapping[int, frames.Shape] | None = None
+    ) -> None:
+        self.space, self.name, self.recorded = space, name, dict(recorded or {})
         self.parts = unfold(space)
         self.leaves: list[Space] = tree.leaves(self.parts)
         self._images = list(map(is_image, self.leaves))
         self.has_images = any(self._images)
         self.labels = [tree.label(name, place) for place, _ in tree.walk(self.parts)]
+
+    @cached_property
+    def outer(self) -> "Layout":
+        """As users and environments know it: with the cameras' own frames."""
+        return Layout(self.with_shapes(self.recorded), self.name) if self.recorded else self
+
+    def with_shapes(self, shapes: Mapping[int, frames.Shape]) -> Space:
+        leaves = enumerate(self.leaves)
+        changed = [with_shape(leaf, shapes[n]) if n in shapes else leaf for n, leaf in leaves]
+        return fold(tree.rebuild(self.parts, changed))
 
     def split(self, values: Tree) -> list[np.ndarray]:
         """The leaves of many values, each shaped (rows, *shape). Axes of size 1 may differ."""
@@ -74,6 +92,9 @@ class Layout:
         found, shape = array.shape[1:], space.shape or ()
         if found == shape:
             return array
+        if number in self.recorded:
+            given = _pixels(self.outer._shaped(array, number), self.outer.leaves[number], label)
+            return frames.resized(given, shape, whole=np.dtype(space.dtype).kind != "f")
         if [n for n in found if n != 1] == [n for n in shape if n != 1]:
             return array.reshape(len(array), *shape)
         moved = len(shape) == 3 and sorted(found) == sorted(shape)

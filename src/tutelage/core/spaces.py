@@ -80,6 +80,10 @@ def is_image(space: Space) -> bool:
     return isinstance(space, spaces.Box) and is_image_shape(space.shape, space.dtype)
 
 
+def with_shape(image: Any, shape: tuple[int, ...]) -> Space:
+    return spaces.Box(image.low.min(), image.high.max(), shape, image.dtype)
+
+
 def summary(space: Space | None) -> str:
     """A space in one short line."""
     if space is None:

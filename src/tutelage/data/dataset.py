@@ -14,7 +14,7 @@ from tutelage.core.conform import Layout
 from tutelage.core.episode import Episode, check_finite, is_finite
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.spaces import Space
-from tutelage.core.tree import Tree
+from tutelage.core.tree import Place, Tree
 from tutelage.core.words import mid_sentence, some_of
 from tutelage.data import columns as named_columns
 from tutelage.data import infer
@@ -35,7 +35,8 @@ class Dataset(Sequence[Episode]):
     Spaces that are not given are inferred from the values. `action_units` is None unless known.
     Where actions were recorded as text, choice i stands for `action_labels[i]`. `columns`
     names the numbers of a vector, as in {"observations": ["speed", "gap"], "actions": ["pedal"]};
-    a part of a structured one has a key such as "observations['arm']".
+    a part of a structured one has a key such as "observations['arm']". `recorded_shapes` has, by
+    their places in the observation, the shapes that resized cameras had in the file.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Dataset(Sequence[Episode]):
         action_units: ActionUnits | None = None,
         action_labels: Sequence[str] | None = None,
         columns: Mapping[str, Sequence[str]] | None = None,
+        recorded_shapes: Mapping[Place, tuple[int, ...]] | None = None,
         env_id: str | None = None,
         format: str = "memory",
         name: str = "The data",
@@ -62,6 +64,7 @@ class Dataset(Sequence[Episode]):
         self._stated = {"observation_space": observation_space, "action_space": action_space}
         self.action_units = action_units
         self.action_labels = None if action_labels is None else tuple(action_labels)
+        self.recorded_shapes = dict(recorded_shapes or {})
         self.env_id = env_id
         self.format = format
         self.name = name
@@ -157,12 +160,14 @@ class Piece(NamedTuple):
     size: int
     """Roughly the bytes that they take in memory."""
     read: Callable[[], Dataset]
+    cached: bool = False
+    """Whether its frames come from the cache, so that it is cheap to read again."""
 
 
 def facts(dataset: Dataset) -> dict[str, Any]:
     """What was stated about a Dataset, as keywords from which to make another like it."""
     named = ("action_units", "action_labels", "columns", "env_id", "format", "name", "warnings")
-    return dataset._stated | {key: getattr(dataset, key) for key in named}
+    return dataset._stated | {key: getattr(dataset, key) for key in (*named, "recorded_shapes")}
 
 
 def has_next_observations(episodes: Iterable[Episode]) -> bool:
@@ -206,6 +211,11 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
                 f"{dataset.name} names its actions {dataset.action_labels}, but "
                 f"{mid_sentence(datasets[0].name)} names them {datasets[0].action_labels}. List "
                 "them all, in one order, in the option `labels`."
+            )
+        if dataset.recorded_shapes != datasets[0].recorded_shapes:
+            raise InputError(
+                f"The cameras of {dataset.name} and of {mid_sentence(datasets[0].name)} differ in "
+                "size. Convert each to one size first, with --set data.options.image_size=[H,W]."
             )
     first, *others = map(facts, datasets)
     agreed = {key: value for key, value in first.items() if all(o[key] == value for o in others)}

@@ -21,6 +21,7 @@ from tutelage.data.columns import Columns
 from tutelage.data.dataset import Dataset, check_episode
 from tutelage.data.formats.detect import Files, find_files
 from tutelage.data.formats.tables import reader as table
+from tutelage.data.resizing import Resizing
 from tutelage.data.shards import ShardStream, first_steps
 from tutelage.system import outputs, stopping
 from tutelage.system.files import unraced
@@ -28,6 +29,9 @@ from tutelage.system.ray_on_demand import closed_before_ray, ray_on_demand
 
 MAX_WHOLE_BYTES = 2 * 2**30
 """Files that hold more are streamed. It is the same on every machine, so that runs repeat."""
+
+MAX_WHOLE_CACHED_BYTES = 384 * 2**20
+"""The same for resized video, which costs little to read again from the cache."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,12 @@ class Context:
     worker_index: int = 0
     worker_count: int = 1
     seed: int = 0
+
+    def resizing_files(self, source: Any, default: Resizing | None) -> "Context":
+        """With an `image_size`, if files are meant and the user has given none."""
+        if default is None or not is_path(source):
+            return self
+        return dataclasses.replace(self, options={"image_size": default, **self.options})
 
 
 Source: TypeAlias = Callable[[Context], Iterable[Episode]]
@@ -85,7 +95,7 @@ def is_path(source: Any) -> bool:
 def in_memory(source: Any, context: Context) -> Dataset | None:
     """A Dataset, a DataFrame or a Ray Dataset as a Dataset, and None for any other source."""
     if isinstance(source, Dataset):
-        return source
+        return Resizing.of(context.options.get("image_size"))(source)
     if ray_data.is_ray_dataset(source):
         return ray_data.as_last_read(source, context.options)
     return table.from_frame(source, **context.options) if table.is_frame(source) else None
@@ -118,7 +128,8 @@ def open_files(path: Any, context: Context, stream: bool | None) -> Dataset | Sh
     """Whole, or as a stream. None leaves that to their size."""
     files = Files(find_files(path), context.options)
     pieces = [] if stream is False else files.pieces()
-    large = sum(piece.size for piece in pieces) > MAX_WHOLE_BYTES
+    most = MAX_WHOLE_CACHED_BYTES if all(each.cached for each in pieces) else MAX_WHOLE_BYTES
+    large = sum(piece.size for piece in pieces) > most
     if len(pieces) > 1 and (stream or large):
         return ShardStream(pieces, os.fspath(path), context.seed, files.used)
     dataset = files.read()

@@ -133,11 +133,15 @@ def _trunk(g: Graph, trained: Trained, leaves: Sequence[Value], scaled: bool) ->
         name = registry.name_of(trained.blueprint.trunk)
         return tracing.translate(g, lambda *xs: module(join(list(xs))), sensed, name)
     features: list[Operand] = []
-    for x, camera in zip(sensed, trunk.cameras, strict=True):
-        if isinstance(x, Value):
-            features.append(
-                _camera(g, camera, x) if camera else g.reshape(x, (math.prod(x.shape),))
-            )
+    for number, (x, camera) in enumerate(zip(sensed, trunk.cameras, strict=True)):
+        if not isinstance(x, Value):
+            continue
+        if camera is not None:
+            features.append(_camera(g, camera, x))
+        elif trunk.sensors[number].is_image:
+            features.append(tracing.call(g, functools.partial(trunk.features, number), x))
+        else:
+            features.append(g.reshape(x, (math.prod(x.shape),)))
     return g.concat(features or [floats([])])
 
 

@@ -19,7 +19,8 @@ def draft(trained: Trained) -> Draft:
     inputs = ports.names(layout, "obs", taken)
     window, chunk = ((size,) if size > 1 else () for size in (form.window, form.chunk))
     g = Graph([*taken])
-    leaves = ports.observation(g, layout, inputs, window)
+    fed = ports.observation(g, layout, inputs, window)
+    leaves = ports.resized(g, layout, fed)
     frames = [[g.take(x, n) if window else x for x in leaves] for n in range(form.window)]
     network, whole = Network(g, trained, recall(g, trained, frames)), form.outputs(codec)
     parts: dict[bool, Value] = {}
@@ -40,7 +41,7 @@ def draft(trained: Trained) -> Draft:
 
     def feed(probe: Probe) -> dict[str, np.ndarray]:
         noise = probe.noise.reshape(len(probe.noise), *noise_shape)
-        return ports.feed(leaves, observed, probe) | {NOISE: noise}
+        return ports.feed(fed, observed, probe) | {NOISE: noise}
 
     def read(found: dict[str, np.ndarray], probe: Probe) -> Action:
         return ports.read(codec, [found[name] for name in outputs], form.chunk)

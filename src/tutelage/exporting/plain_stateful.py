@@ -36,7 +36,8 @@ def draft(trained: Trained) -> Draft:
     previous_in = ports.names(codec.layout, "previous_action", taken)
     g, size = Graph([*taken]), sum(blueprint.step.widths)
 
-    leaves = ports.observation(g, layout, inputs, ())
+    fed = ports.observation(g, layout, inputs, ())
+    leaves = ports.resized(g, layout, fed)
     carry = g.input(state_in, (size,), np.float32)
     observed, allowed, noise = ObservedMask.find(layout, codec), None, None
     if codec.branches and form.chunk == 1:
@@ -63,7 +64,7 @@ def draft(trained: Trained) -> Draft:
     def feed(probe: Probe) -> dict[str, np.ndarray]:
         """Whatever equals its default is left out, so that the defaults are checked too."""
         assert probe.past is not None
-        past, given = probe.past, ports.feed(leaves, observed, probe)
+        past, given = probe.past, ports.feed(fed, observed, probe)
         given[state_in] = past.carry
         if not probe.quiet.all():
             given[noise_in] = probe.noise.reshape(len(probe.noise), *noise_shape)

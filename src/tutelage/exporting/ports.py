@@ -1,12 +1,13 @@
 """The names and types of the plain target's inputs and outputs, which both its forms share."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from gymnasium import spaces
 
-from tutelage.core import tree
+from tutelage.core import frames, tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
 from tutelage.core.conform import Layout
@@ -39,10 +40,30 @@ def names(layout: Layout, root: str, taken: set[str]) -> list[str]:
 
 
 def observation(g: Graph, layout: Layout, named: Sequence[str], window: Shape) -> list[Value]:
+    """The inputs, with the cameras' own frames."""
     return [
         g.input(name, (*window, *(space.shape or ())), _input_type(space))
-        for name, space in zip(named, layout.leaves, strict=True)
+        for name, space in zip(named, layout.outer.leaves, strict=True)
     ]
+
+
+def resized(g: Graph, layout: Layout, inputs: Sequence[Value]) -> list[Value]:
+    """As `core.frames.resized` gives them."""
+    leaves = list(inputs)
+    for number, old in layout.recorded.items():
+        x, space = leaves[number], layout.leaves[number]
+        steps = frames.steps_between(old, space.shape or ())
+        for axis, (places, weights, _) in steps:
+            along, shape = axis + len(x.shape) - len(old), (-1, *[1] * (len(old) - axis - 1))
+            taps = (
+                g.affine(g.cast(g.take(x, at, along), np.float32), weight.reshape(shape), 0)
+                for at, weight in zip(places, weights, strict=True)
+            )
+            x = functools.reduce(functools.partial(g.op, "Add"), list(taps))
+        total, whole = math.prod(taps.total for _, taps in steps), np.dtype(space.dtype).kind != "f"
+        x = g.op("Div", g.affine(x, 1, whole * total / 2), floats(total))
+        leaves[number] = g.op("Floor", x) if whole else x
+    return leaves
 
 
 def allowed(
@@ -84,7 +105,7 @@ def feed(
     """A probe's observations, and its mask unless the default says the same."""
     given = {
         x.name: leaf.reshape(len(leaf), *x.shape).astype(x.dtype)
-        for x, leaf in zip(leaves, probe.leaves, strict=True)
+        for x, leaf in zip(leaves, probe.given, strict=True)
     }
     return given if probe.mask.all() and not observed else given | {MASK: probe.mask}
 

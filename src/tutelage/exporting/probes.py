@@ -1,15 +1,16 @@
 """Made-up inputs on which an exported file is compared with Python."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from jaxtyping import Bool, Float, Shaped
 
-from tutelage.core import tree
+from tutelage.core import frames, tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
+from tutelage.core.conform import Layout
 from tutelage.core.form import Form, is_vector
 from tutelage.core.spaces import Space, choices
 from tutelage.core.tree import Tree
@@ -51,11 +52,18 @@ class Probe(NamedTuple):
     """The rows whose noise is zero."""
     past: Past | None = None
     """For a stateful graph, whose `leaves` have one frame."""
+    recorded: Mapping[int, np.ndarray] = {}
+    """The frames from which some of the leaves were resized."""
+
+    @property
+    def given(self) -> list[np.ndarray]:
+        return [self.recorded.get(number, leaf) for number, leaf in enumerate(self.leaves)]
 
     def take(self, rows: slice) -> "Probe":
         leaves = [leaf[rows] for leaf in self.leaves]
         past = None if self.past is None else self.past.take(rows)
-        return Probe(leaves, self.mask[rows], self.noise[rows], self.quiet[rows], past)
+        recorded = {number: each[rows] for number, each in self.recorded.items()}
+        return Probe(leaves, self.mask[rows], self.noise[rows], self.quiet[rows], past, recorded)
 
 
 class State(NamedTuple):
@@ -87,11 +95,11 @@ def draw(trained: Trained) -> Probe:
     leaves = []
     for number, space in enumerate(layout.leaves):
         sensor = actor.trunk.sensors[number]
-        frames = [_values(space, sensor, shift, rng) for shift in shifts[number::count]]
+        seen = [_values(space, sensor, shift, rng) for shift in shifts[number::count]]
         for frame in reversed(range(window - 1)) if is_vector(space) else ():
-            frames[frame] = frames[frame + 1] - frames[frame]  # Statistics are of the changes.
-        leaves.append(np.stack(frames, axis=1))
-    return _probe(layout.typed(leaves), actor, blueprint.form, rng)
+            seen[frame] = seen[frame + 1] - seen[frame]  # Statistics are of the changes.
+        leaves.append(np.stack(seen, axis=1))
+    return _with_own_frames(_probe(layout.typed(leaves), actor, blueprint.form, rng), layout, rng)
 
 
 def steps(form: Form) -> int:
@@ -120,7 +128,22 @@ def episodes(trained: Trained, with_previous_actions: bool) -> Iterator[Probe]:
             probe = Probe(probe.leaves, probe.mask | True, 0 * probe.noise, probe.quiet | True)
             known[:] = False
         action = _actions(blueprint.actions, rng)
+        probe = _with_own_frames(probe, layout, rng)
         yield probe._replace(past=Past(np.zeros((ROWS, 0), np.float32), action, known))
+
+
+def _with_own_frames(probe: Probe, layout: Layout, rng: np.random.Generator) -> Probe:
+    """A camera's frames are made of the probe's pixels, taken from uneven places."""
+    leaves, recorded = list(probe.leaves), {}
+    for number, old in layout.recorded.items():
+        large, space = leaves[number], layout.leaves[number]
+        for axis, taps in frames.steps_between(old, large.shape[2:]):
+            places = np.sort(rng.integers(taps.places.shape[1], size=old[axis]))
+            large = large.take(places, axis + 2)
+        whole = np.dtype(space.dtype).kind != "f"
+        small = frames.resized(large.reshape(-1, *old), space.shape or (), whole)
+        recorded[number], leaves[number] = large, small.reshape(leaves[number].shape)
+    return probe._replace(leaves=leaves, recorded=recorded)
 
 
 def _probe(

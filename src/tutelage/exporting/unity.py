@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Action
+from tutelage.core.errors import InputError
 from tutelage.core.form import Form
 from tutelage.core.spaces import Space, is_image, summary
 from tutelage.data.formats.unity import sensors as unity_sensors
@@ -29,6 +30,11 @@ NamedSensor: TypeAlias = tuple[str, unity_sensors.Sensor, Space]
 def draft(trained: Trained, stateful: bool) -> Draft:
     blueprint = trained.blueprint
     layout, codec, form = blueprint.observations, blueprint.actions, blueprint.form
+    if layout.recorded:
+        raise InputError(
+            "This policy resizes its cameras' frames, which a model for Unity cannot. Train it "
+            "with data.options.image_size=null, and make the cameras smaller in the game."
+        )
     # The same sensors as in a .demo that we write.
     sensors = unity_sensors.of(
         layout.join([np.empty((0, *(s.shape or ())), s.dtype) for s in layout.leaves])

@@ -40,7 +40,7 @@ def checked_model(
         draft = (plain_stateful if stateful else plain).draft(trained)
     state_size = 0 if draft.state is None else draft.state.size
     metadata = {
-        "observation_space": spaces.to_json(blueprint.observations.space),
+        "observation_space": spaces.to_json(blueprint.observations.outer.space),
         "action_space": spaces.to_json(blueprint.actions.space),
         "action_labels": blueprint.action_labels,
         "columns": dict(blueprint.columns),

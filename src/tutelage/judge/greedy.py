@@ -31,7 +31,7 @@ def check_fits_env(blueprint: Blueprint, stepper: Stepper) -> None:
         )
     mine, theirs = blueprint.actions, stepper.actions
     fits = (
-        form(blueprint.observations) == form(stepper.observations)
+        form(blueprint.observations.outer) == form(stepper.observations)
         and form(mine.layout) == form(theirs.layout)
         and len(mine.branches) == len(theirs.branches)
         and np.all(mine.starts >= theirs.starts)
@@ -40,7 +40,7 @@ def check_fits_env(blueprint: Blueprint, stepper: Stepper) -> None:
     if not fits:
         raise InputError(
             f"The policy does not fit {stepper.name}.\n"
-            f"  The policy has observations {spaces.summary(blueprint.observations.space)} "
+            f"  The policy has observations {spaces.summary(blueprint.observations.outer.space)} "
             f"and actions {spaces.summary(mine.space)}.\n"
             f"  {stepper.name} has observations {spaces.summary(stepper.observations.space)} "
             f"and actions {spaces.summary(theirs.space)}.\n"

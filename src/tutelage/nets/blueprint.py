@@ -13,6 +13,7 @@ from tutelage.core.form import Form
 from tutelage.nets.actor import Actor
 from tutelage.nets.chunk_flow import FlowSize
 from tutelage.nets.critics import Critics
+from tutelage.nets.encoders.encoder import Architecture, Encoder
 from tutelage.nets.layers import Layers
 from tutelage.nets.memory import Memory
 from tutelage.nets.step import PolicyStep
@@ -41,6 +42,10 @@ class Blueprint:
     """Whether the choices were numbered by the alphabet, so that no environment can take them."""
     frozen: bool = False
     """Whether training leaves the trunk as it is. Critics then share it."""
+    encoder: Architecture | None = None
+    """Of the standard trunk's pictures. None gives each a small network of its own."""
+    pretrained: Encoder | None = field(default=None, compare=False, repr=False)
+    """What a new Actor's encoder starts from."""
 
     @cached_property
     def inputs(self) -> Layout:
@@ -58,12 +63,14 @@ class Blueprint:
             self.form.outputs(self.actions),
             self.form.actions_seen * self.step.action_width,
         )
-        return Actor(self._trunk(rng), layers, outputs, rng, self.form, past, flow_size)
+        return Actor(
+            self._trunk(rng, self.pretrained), layers, outputs, rng, self.form, past, flow_size
+        )
 
     def critics(
         self, actor: Actor, layers: Layers, count: int, of_actions: bool, rng: np.random.Generator
     ) -> Critics:
-        trunk = actor.trunk if self.shares_trunk else self._trunk(rng)
+        trunk = self._trunk_beside(actor, rng)
         more = (self.form.reach + of_actions) * self.step.action_width + self.form.state_size
         return Critics(trunk, more, layers, count, rng)
 
@@ -73,7 +80,7 @@ class Blueprint:
         """They take the continuous part of an action, and have an output for every choice. Beside a
         recurrent actor they have a memory of their own (Ni et al., 2022, arXiv:2110.05038)."""
         form, branches, action = self.form, self.actions.branches, self.step.action_width
-        trunk = actor.trunk if self.shares_trunk else self._trunk(rng)
+        trunk = self._trunk_beside(actor, rng)
         seen = trunk.width + form.actions_seen * action
         memory = Memory(seen, form, rng) if form.is_recurrent else None
         more = form.reach * action + self.actions.dimensions + form.memory_size * form.is_recurrent
@@ -84,7 +91,15 @@ class Blueprint:
     def shares_trunk(self) -> bool:
         return self.shared or self.frozen
 
-    def _trunk(self, rng: np.random.Generator) -> Trunk:
+    def _trunk_beside(self, actor: Actor, rng: np.random.Generator) -> Trunk:
+        """A pretrained encoder starts from where the actor's stands."""
+        if self.shares_trunk:
+            return actor.trunk
+        theirs = actor.trunk.encoder if isinstance(actor.trunk, StandardTrunk) else None
+        return self._trunk(rng, theirs if theirs and theirs.architecture.pretrained else None)
+
+    def _trunk(self, rng: np.random.Generator, start: Encoder | None) -> Trunk:
         if self.trunk is None:
-            return StandardTrunk(self.inputs, rng, self.pixel_ranges)
+            encoder = start or (None if self.encoder is None else Encoder.new(self.encoder, rng))
+            return StandardTrunk(self.inputs, rng, self.pixel_ranges, encoder)
         return UserTrunk(self.inputs, rng, self.trunk, self.trunk_options, self.pixel_ranges)

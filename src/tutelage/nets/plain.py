@@ -32,7 +32,8 @@ _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def suits(actor: Actor) -> bool:
-    if not isinstance(actor.trunk, StandardTrunk) or any(actor.trunk.cameras) or actor.flow:
+    sees = any(sensor.is_image for sensor in actor.trunk.sensors)
+    if not isinstance(actor.trunk, StandardTrunk) or sees or actor.flow:
         return False
     return sum(leaf.size for leaf in jax.tree.leaves(actor)) <= MAX_WEIGHTS
 

@@ -36,7 +36,7 @@ class Policy:
 
     @property
     def observation_space(self) -> Space:
-        return self._blueprint.observations.space
+        return self._blueprint.observations.outer.space
 
     @property
     def action_space(self) -> Space:

@@ -1,7 +1,5 @@
 """Fitting the linear guess that a ChunkFlow starts from."""
 
-import math
-
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -11,7 +9,7 @@ from tutelage.nets.actor import Actor
 from tutelage.nets.chunk_flow import Prior
 from tutelage.nets.critics import action_vector
 from tutelage.nets.layers import parameter
-from tutelage.nets.trunk import CAMERA_WIDTH, StandardTrunk
+from tutelage.nets.trunk import StandardTrunk
 
 RIDGE = 1e-3
 
@@ -55,7 +53,6 @@ def _present_vectors(actor: Actor, window: int) -> Bool[np.ndarray, " features"]
     guess would be to go on as before."""
     used, trunk = np.zeros(actor.body.width, bool), actor.trunk
     if isinstance(trunk, StandardTrunk):
-        widths = [CAMERA_WIDTH if s.is_image else math.prod(s.shape) for s in trunk.sensors]
-        used[: trunk.width] = np.repeat([not s.is_image for s in trunk.sensors], widths)
+        used[: trunk.width] = np.repeat([not s.is_image for s in trunk.sensors], trunk.widths)
         used[: trunk.width - trunk.width // window] = False
     return used

@@ -15,12 +15,13 @@ import numpy as np
 from gymnasium import spaces
 from jaxtyping import Array, Float, Shaped
 
-from tutelage.core import registry, tree
+from tutelage.core import frames, registry, tree
 from tutelage.core.batch import History, Inputs
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError, describe
 from tutelage.core.spaces import Space, choices, is_image
 from tutelage.core.tree import Tree
+from tutelage.nets.encoders.encoder import Encoder
 from tutelage.nets.foreign import Foreign
 from tutelage.nets.layers import Convolution, Dense
 
@@ -63,6 +64,11 @@ class Sensor:
         pairs = zip(map(cls.of, layout.leaves), itertools.cycle(ranges or [None]), strict=False)
         return tuple(s if r is None else replace(s, black=r[0], white=r[1]) for s, r in pairs)
 
+    @property
+    def is_picture(self) -> bool:
+        """Whether it is an image that an Encoder can take."""
+        return self.is_image and frames.sides_of(self.shape, np.uint8) is not None
+
     def __call__(self, x: Shaped[Array, "rows *raw"]) -> Float[Array, "rows *shape"]:
         if not self.branches:
             x = x.astype(jnp.float32)
@@ -82,7 +88,7 @@ class Camera(eqx.Module):
     dense: Dense
 
     def __init__(self, shape: tuple[int, ...], rng: np.random.Generator):
-        _, height, width, channels = _channels_last(np.empty((0, *shape))).shape
+        _, height, width, channels = channels_last(np.empty((0, *shape))).shape
         convolutions: list[Convolution] = []
         while len(convolutions) < 2 or min(height, width) > 12:
             stride = 4 if min(height, width) >= 48 else 2
@@ -96,7 +102,7 @@ class Camera(eqx.Module):
 
     def __call__(self, image: Float[Array, "rows *shape"]) -> Float[Array, "rows features"]:
         # A bright background would swamp small objects, so brightness takes a path of its own.
-        x = _channels_last(image)
+        x = channels_last(image)
         brightness = x.mean(axis=(1, 2, 3))
         x = x - brightness[:, None, None, None]
         for convolution in self.convolutions:
@@ -105,38 +111,68 @@ class Camera(eqx.Module):
         return jax.nn.leaky_relu(PACE * self.dense(x))
 
 
-def _channels_last(images: Any) -> Any:
+def channels_last(images: Any) -> Any:
     if images.ndim == 3:
         return images[..., None]
     return images.transpose(0, 2, 3, 1) if images.shape[1] < images.shape[3] else images
 
 
 class StandardTrunk(eqx.Module):
-    """A Camera for each image, side by side with all the vectors."""
+    """The features of each image, side by side with all the vectors. An image has a Camera of its
+    own, unless there is an Encoder that takes it."""
 
     cameras: tuple[Camera | None, ...]
+    encoder: Encoder | None
     sensors: tuple[Sensor, ...] = eqx.field(static=True)
-    width: int = eqx.field(static=True)
     frozen: bool = eqx.field(static=True)
 
-    def __init__(self, layout: Layout, rng: np.random.Generator, ranges: PixelRanges = ()):
-        self.frozen = False
+    def __init__(
+        self,
+        layout: Layout,
+        rng: np.random.Generator,
+        ranges: PixelRanges = (),
+        encoder: Encoder | None = None,
+    ):
+        self.frozen, self.encoder = False, encoder
         self.sensors = Sensor.all_of(layout, ranges)
-        self.cameras = tuple(Camera(s.shape, rng) if s.is_image else None for s in self.sensors)
-        self.width = sum(CAMERA_WIDTH if s.is_image else math.prod(s.shape) for s in self.sensors)
+        self.cameras = tuple(
+            Camera(s.shape, rng) if s.is_image and not (encoder and s.is_picture) else None
+            for s in self.sensors
+        )
+
+    @property
+    def widths(self) -> list[int]:
+        """Of each leaf's features."""
+        deep = 0 if self.encoder is None else self.encoder.architecture.width
+        return [
+            CAMERA_WIDTH if camera else deep if s.is_image else math.prod(s.shape)
+            for s, camera in zip(self.sensors, self.cameras, strict=True)
+        ]
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths)
 
     def __call__(self, obs: Tree) -> Float[Array, "rows width"]:
-        return self.encode(self.sense(obs))
+        """A frozen encoder's features may stand in place of its pictures."""
+        pairs = enumerate(zip(tree.leaves(obs), self.sensors, strict=True))
+        features = [
+            x if s.is_image and x.ndim == 2 else self.features(n, s(x)) for n, (x, s) in pairs
+        ]
+        return jnp.concatenate(features, axis=1)
 
     def sense(self, obs: Tree) -> list[Float[Array, "rows *shape"]]:
         return [sensor(x) for x, sensor in zip(tree.leaves(obs), self.sensors, strict=True)]
 
     def encode(self, sensed: list[Float[Array, "rows *shape"]]) -> Float[Array, "rows width"]:
-        features = [
-            x.reshape(len(x), math.prod(x.shape[1:])) if camera is None else camera(x)
-            for x, camera in zip(sensed, self.cameras, strict=True)
-        ]
-        return jnp.concatenate(features, axis=1)
+        return jnp.concatenate([self.features(*each) for each in enumerate(sensed)], axis=1)
+
+    def features(self, leaf: int, x: Float[Array, "rows *shape"]) -> Float[Array, "rows width"]:
+        if (camera := self.cameras[leaf]) is not None:
+            return camera(x)
+        if self.encoder is not None and self.sensors[leaf].is_image:
+            return self.encoder(channels_last(x))
+        return x.reshape(len(x), math.prod(x.shape[1:]))
 
 
 class UserTrunk(eqx.Module):

@@ -12,6 +12,7 @@ from tutelage.core.errors import InputError
 from tutelage.nets.actor import Actor
 from tutelage.nets.foreign import Foreign
 from tutelage.nets.normalizer import Normalizer
+from tutelage.parts.augmentation import UNCHANGED, Augmentation
 from tutelage.parts.closed_loop import Plant
 from tutelage.parts.optimize import Adam, Metrics
 from tutelage.parts.side_losses import LossInput, SideLoss
@@ -52,6 +53,7 @@ class UpdateContext:
     tether: Float[Array, ""] | None = None
     plant: Plant | None = None
     """For a learner in a model."""
+    augment: Augmentation = UNCHANGED
 
     def follows(self, updates: int) -> Any:
         """Whether at least so many came before this one."""
@@ -109,6 +111,6 @@ class UpdateContext:
                 )
             table = self.demos[loss.demos]
             demos = table.sample(table.at_random(loss.joining.batch_size, demos_key), demos_key)
-            return standardize(demos, self.normalizer)
+            return standardize(self.augment(demos, demos_key), self.normalizer)
 
         return LossInput(own, batch, actor, loss_params[loss.name].whole(), key, draw_demos)

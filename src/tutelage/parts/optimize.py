@@ -83,9 +83,11 @@ def _is_fixed(node: object) -> bool:
 
 def polyak_update(slow: T, fast: T, rate: ArrayLike) -> T:
     """Move a slow copy a share of the way towards its original (Polyak averaging)."""
-    moved: T = jax.tree.map(
-        lambda s, f: s + rate * (f - s) if eqx.is_inexact_array(s) else f, slow, fast
-    )
+
+    def move(old: Any, new: Any) -> Any:
+        return old + rate * (new - old) if eqx.is_inexact_array(old) else new
+
+    moved: T = jax.tree.map(move, slow, fast, is_leaf=is_frozen)
     return moved
 
 

@@ -14,6 +14,7 @@ from tutelage.core.errors import InputError, describe
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Normalizer
+from tutelage.parts.augmentation import UNCHANGED, Augmentation
 from tutelage.parts.optimize import Metrics
 from tutelage.parts.table import Table
 
@@ -50,10 +51,12 @@ class RewardContext:
     actor: Actor
     normalizer: Normalizer
     """The actor's."""
+    augment: Augmentation = UNCHANGED
 
     def demos(self, count: int) -> Batch:
         assert self.table is not None
-        return self.table.rows(self.table.at_random(count, jax.random.fold_in(self.key, 0)))
+        key = jax.random.fold_in(self.key, 0)
+        return self.augment(self.table.rows(self.table.at_random(count, key)), key)
 
     def log_prob(self, batch: Batch) -> Float[Array, " rows"]:
         return self.actor(self.normalizer(batch.inputs), batch.mask).log_prob(batch.action)
@@ -121,6 +124,8 @@ class RewardInputs(NamedTuple):
     normalizer: Normalizer
     tether: Float[Array, ""] | None = None
     env_scale: Float[Array, ""] | None = None
+    augment: Augmentation = UNCHANGED
+    """For what a reward learns from. What it scores stays as it was."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +142,7 @@ class Rewards:
         states, metrics = dict(states), dict[str, Any]()
         for term, context in self._contexts(inputs):
             if term.learns:
-                applied = _as_applied(batch, inputs.actor)
+                applied = inputs.augment(_as_applied(batch, inputs.actor), context.key)
                 states[term.name], more = term.part.update(states[term.name], applied, context)
                 metrics |= {f"{term.name}/{name}": value for name, value in more.items()}
         return states, metrics
@@ -158,7 +163,12 @@ class Rewards:
         for number, term in enumerate(sorted(self.terms, key=lambda term: term.name)):
             key = jax.random.fold_in(inputs.key, 2000 + number)
             table = None if term.demos is None else inputs.demos[term.demos]
-            yield term, RewardContext(key, self.discount, table, inputs.actor, inputs.normalizer)
+            yield (
+                term,
+                RewardContext(
+                    key, self.discount, table, inputs.actor, inputs.normalizer, inputs.augment
+                ),
+            )
 
 
 def _as_applied(batch: Batch, actor: Actor) -> Batch:

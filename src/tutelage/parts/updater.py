@@ -16,6 +16,7 @@ from tutelage.maths.keys import key_from
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.trained import Networks
+from tutelage.parts.augmentation import UNCHANGED, Augmentation
 from tutelage.parts.closed_loop import Plant
 from tutelage.parts.context import UpdateContext
 from tutelage.parts.flat import Flat
@@ -69,8 +70,8 @@ class Updater:
     """Holds the state of a learner and its rewards, and applies updates to it. How they are
     grouped into calls makes no difference to the result.
 
-    With `looped` false each update is a call of its own, since XLA's convolutions, which a user's
-    trunk may hold, are many times slower inside a loop.
+    With `looped` false each update is a call of its own, since XLA's convolutions, which a deep
+    encoder or a user's trunk may hold, are many times slower inside a loop.
     """
 
     def __init__(
@@ -82,7 +83,9 @@ class Updater:
         looped: bool,
         rewards: Rewards = ENV_ALONE,
         reward_states: Mapping[str, Any] | None = None,
+        augment: Augmentation = UNCHANGED,
     ) -> None:
+        self._augment = augment
         self.updates, self.learner, self.rewards = 0, learner, rewards
         self._losses, self._total, self._looped = losses, total, looped
         self.state = Flat(TrainState(state, dict(reward_states or {})))
@@ -119,7 +122,13 @@ class Updater:
     def reward_inputs(self, state: TrainState, source: BatchSource, key: Array) -> RewardInputs:
         actor = self.learner.networks(state.learner).actor
         return RewardInputs(
-            key, source.demos, actor, source.normalizer, source.tether, source.env_scale
+            key,
+            source.demos,
+            actor,
+            source.normalizer,
+            source.tether,
+            source.env_scale,
+            self._augment,
         )
 
     def actor_leaves(self) -> list[Array]:
@@ -192,7 +201,7 @@ class Updater:
                     batch = table.folded(rows, batch.reward, discount_of(self.learner))
             learned, more = self.learner.update(
                 state.learner,
-                standardize(batch, normalizer),
+                standardize(self._augment(batch, key), normalizer),
                 UpdateContext(
                     key,
                     updates,
@@ -203,6 +212,7 @@ class Updater:
                     normalizer,
                     tether,
                     source.plant,
+                    self._augment,
                 ),
             )
             return jax.tree.leaves(TrainState(learned, rewards)), self._pack(more | metrics)

@@ -1,6 +1,7 @@
 """What a run's configuration points to: its demonstrations, its policy and its environment."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ from tutelage.config.combining import combine, entries_in, to_settings
 from tutelage.config.settings import DataSettings, SourceSettings
 from tutelage.core.errors import InputError, TutelageError
 from tutelage.data.dataset import Dataset, join
+from tutelage.data.resizing import Resizing
 from tutelage.data.sources import Context, is_path, open_files, read_source
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.rules import rules_of
@@ -46,8 +48,11 @@ class RunInputs:
         StoredConfig(run.path, self.trust).check(used, self.given)
         key = repr([pair for pair in run.settings.items() if _about_data(pair[0])])
         key = repr(data.options) if "sources" in given else key
-        if key not in self._read:
-            self._read[key] = _read(data)
+        resizing = None
+        with suppress(InputError):  # A run without checkpoints has its data to show all the same.
+            resizing = Resizing.like(Checkpoint.find(run.path).observations)
+        if (key := f"{key} {resizing}") not in self._read:
+            self._read[key] = _read(data, resizing)
         return self._read[key]
 
     def env(self, run: Run) -> EnvSettings | None:
@@ -87,15 +92,15 @@ def _about_data(key: str) -> bool:
     return "data.sources" in key or "data.options" in key
 
 
-def _read(data: DataSettings) -> Dataset:
+def _read(data: DataSettings, resizing: Resizing | None) -> Dataset:
     try:
-        return join(list(map(_some_of, data.each())))
+        return join([_some_of(entry, resizing) for entry in data.each()])
     except InputError as error:
         raise InputError(f"{error} If the data has moved, pass --set data=PATH.") from None
 
 
-def _some_of(entry: SourceSettings) -> Dataset:
-    context = Context(entry.options)
+def _some_of(entry: SourceSettings, resizing: Resizing | None) -> Dataset:
+    context = Context(entry.options).resizing_files(entry.source, resizing)
     if not is_path(entry.source):
         return read_source(entry.source, context, MAX_STEPS)
     opened = open_files(entry.source, context, None)

@@ -18,7 +18,7 @@ from tutelage.parts.interfaces import reward_units_of
 from tutelage.parts.setup import Setup
 from tutelage.parts.table import standardize
 from tutelage.parts.updater import Updater
-from tutelage.run import online_parts, online_settings, plan, task
+from tutelage.run import cameras, online_parts, online_settings, plan, task
 from tutelage.run.datasets import DatasetBuilder
 from tutelage.run.losses import PlannedLoss, plan_loss, tables_read
 from tutelage.run.resolving import resolve
@@ -180,8 +180,11 @@ class Assembly:
             self._reward_builder.rewards,
             self._reward_builder.first_states(blueprint, datasets),
         )
-        looped = not self._images or blueprint.trunk is None
-        updater = Updater(learner, state, self._setup().losses, steps, looped, *rewards)
+        convolves = blueprint.encoder is not None and self._dataset_builder.features is None
+        looped = not (convolves or (self._images and blueprint.trunk is not None))
+        own = self._resources.recordings
+        augment = cameras.augmentation(settings, learner.spec, blueprint, own, self._display)
+        updater = Updater(learner, state, self._setup().losses, steps, looped, *rewards, augment)
         if not self._online:
             plant = None
             if learner.spec.regime == "model":

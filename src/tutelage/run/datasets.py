@@ -8,7 +8,7 @@ from tutelage.data.dataset import ActionUnits
 from tutelage.data.table import Selection
 from tutelage.losses.cloning import Cloning
 from tutelage.parts.interfaces import discount_of, reward_units_of
-from tutelage.run import action_units, task
+from tutelage.run import action_units, cameras, task
 from tutelage.run.losses import PlannedLoss
 from tutelage.run.resolving import Resolved
 from tutelage.run.resources import Resources
@@ -21,6 +21,8 @@ class DatasetBuilder:
     def __init__(self, resolved: Resolved, resources: Resources, alone: bool) -> None:
         self.datasets = Datasets()
         self._resolved, self._resources, self._alone = resolved, resources, alone
+        settings, learner, blueprint, earlier, _ = resolved
+        self.features = cameras.features(settings, learner.spec, blueprint, earlier)
 
     def add_for_learner(self, rewards: list[PlannedReward]) -> None:
         """The run's own data, and that of each reward which has its own."""
@@ -76,7 +78,17 @@ class DatasetBuilder:
         if learner.spec.draws_chunks and env is not None and settings.evaluation.every != 0:
             # It does not stop early, and the environment judges it better than held-out steps.
             hold_out &= settings.data.held_out != DataSettings.held_out
+        if self.features is not None:
+            display.note(
+                "The encoder is frozen, so each frame is encoded once. That takes a while."
+            )
         self.datasets[name] = Demonstrations(
-            recordings, blueprint, normalized, selection, hold_out, guessed and not normalized
+            recordings,
+            blueprint,
+            normalized,
+            selection,
+            hold_out,
+            guessed and not normalized,
+            self.features,
         )
         display.note(self.datasets[name].summary())

@@ -17,7 +17,8 @@ from tutelage.data.table import has_masks
 from tutelage.envs.stepper import Stepper
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.trained import Trained
-from tutelage.run import plan, task
+from tutelage.nets.trunk import Sensor
+from tutelage.run import cameras, plan, task
 from tutelage.run.resources import Resources
 from tutelage.run.stages import Handover
 from tutelage.store.checkpoints import Checkpoint
@@ -59,7 +60,9 @@ def resolve(
         own.require_actions(name)
     if earlier is None:
         blueprint = task.choose_blueprint(settings, own, env, display)
+        blueprint = cameras.with_encoder(blueprint, settings.trunk, display)
     else:
+        cameras.check_same_encoder(earlier.blueprint, settings.trunk)
         if own is not None:
             task.fit_to(own, earlier.blueprint)
         blueprint = task.adopt_blueprint(settings, earlier.blueprint, env, spec.is_online, display)
@@ -143,8 +146,10 @@ def _check_frozen(blueprint: Blueprint, earlier: Trained | None) -> None:
             "Without images the standard trunk has no weights to freeze. Leave trunk.frozen out, "
             "or give a trunk of your own with --trunk."
         )
-    if earlier is None:
+    grids = any(s.is_image and not s.is_picture for s in map(Sensor.of, blueprint.inputs.leaves))
+    if earlier is None and (blueprint.pretrained is None or grids):
         raise InputError(
             "trunk.frozen would keep the standard trunk at its random first weights. Start from a "
-            "trained run with --init, or leave trunk.frozen out."
+            "trained run with --init, give a pretrained trunk.encoder that takes every image, or "
+            "leave trunk.frozen out."
         )

@@ -13,7 +13,9 @@ from tutelage.collect.local import Collector, CollectorSettings, LocalCollector
 from tutelage.config.combining import as_config
 from tutelage.config.settings import CONFIG, DataSettings, Settings
 from tutelage.config.text import read_yaml
+from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
+from tutelage.data.resizing import Resizing, layout_of
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.normalizers import OBSERVATION, kept_for, left_out
 from tutelage.envs.notices import Notices
@@ -80,6 +82,7 @@ class Resources:
         stack.enter_context(ray_on_demand())
         self._training: Stepper | None = None
         self._resumed = None if resumed is None else resumed.folder.parent.parent
+        self._checkpoint = resumed
         self.fitted: PlantModel | None = None
         """The plant's model, once a stage has asked for it."""
         self._notices = Notices(display.warn, display.note)
@@ -117,14 +120,36 @@ class Resources:
     @cached_property
     def recordings(self) -> Recordings | None:
         data, shared = self._settings.data, None if self.cluster is None else self.cluster.shared
-        return self.recordings_of(data, shared) if data.sources else None
+        return self._opened(data, shared, self._resizing()) if data.sources else None
 
-    def recordings_of(self, data: DataSettings, shared: Any = None) -> Recordings:
+    def recordings_of(self, data: DataSettings) -> Recordings:
+        """Those of a loss or a reward, with their cameras as the policy will see them."""
+        seen, env = self._earlier_layout, self.eval_env
+        if seen is None and self.recordings is not None:
+            seen = layout_of(self.recordings.dataset, None if env is None else env.observations)
+        return self._opened(data, None, Resizing.like(seen) if seen else None)
+
+    def _opened(self, data: DataSettings, shared: Any, resizing: Resizing | None) -> Recordings:
         if (env := self.eval_env) is None:
-            return Recordings(data, self._settings.seed, shared)
-        recordings = Recordings(data, self._settings.seed, shared, rules_of(env).time_limit)
+            return Recordings(data, self._settings.seed, shared, None, resizing)
+        limit = rules_of(env).time_limit
+        recordings = Recordings(data, self._settings.seed, shared, limit, resizing)
         recordings.unflatten(env.observations.space, env.actions.space)
         return recordings
+
+    def _resizing(self) -> Resizing | None:
+        """A trunk of the user's is made for the size that the user knows, and so is a game."""
+        if (earlier := self._earlier_layout) is not None:
+            return Resizing.like(earlier)
+        if self._settings.trunk.name is not None or self.game is not None:
+            return None
+        return Resizing(longest=self._settings.trunk.longest_side)
+
+    @cached_property
+    def _earlier_layout(self) -> Layout | None:
+        if (start := self._checkpoint) is None and self._settings.init is not None:
+            start = Checkpoint.find(files.as_path(self._settings.init))
+        return None if start is None else start.observations
 
     def plant_model(self) -> PlantModel:
         if self.recordings is None:
@@ -168,8 +193,9 @@ class Resources:
             return LocalCollector(self.eval_env, behaviour, collecting)
         if self._training is None or self._training.count != behaviour.envs:
             self._training = self._to_train_in(envs, self.eval_env)
+        on_the_host = collecting.guarded or collecting.expert or collecting.recorded
         if self._training.is_compiled and not (
-            collecting.guarded or collecting.expert or collecting.recorded
+            on_the_host or collecting.blueprint.observations.recorded
         ):
             return CompiledCollector(self._training, behaviour, collecting)
         return LocalCollector(self._training, behaviour, collecting)

@@ -35,7 +35,7 @@ FIXED = (
     "learner.hidden", "learner.activation", "learner.layer_norm", "learner.critic_activation",
     "learner.width", "learner.blocks", "learner.proposals", "learner.spread",
     "learner.reward_scale", "learner.reward_offset",
-    "explore.name", "trunk.options", "trunk.shared", "trunk.frozen", "policy",
+    "explore.name", "trunk.options", "trunk.encoder", "trunk.shared", "trunk.frozen", "policy",
     "guard.episodes", "guard.by", "guard.careful", "success_bonus", "env.game.behavior",
     "model", "estimate.baseline_rows",
 )  # fmt: skip

@@ -9,11 +9,11 @@ from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import Settings
 from tutelage.core import fields, spaces
 from tutelage.core.actions import ActionCodec
-from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
 from tutelage.core.form import Form
 from tutelage.core.tree import Tree
 from tutelage.core.words import mid_sentence, some_of
+from tutelage.data import resizing
 from tutelage.data.checks import fit, idle, symptoms
 from tutelage.data.checks.doctor import diagnose
 from tutelage.data.checks.survey import Survey
@@ -39,12 +39,17 @@ def choose_blueprint(
     dataset = None if recordings is None else recordings.dataset
     if stepper is not None:
         observations, codec, origin = stepper.observations, stepper.actions, stepper.name
+        observations = (
+            observations if dataset is None else resizing.layout_of(dataset, observations)
+        )
     else:
         assert dataset is not None and dataset.action_space is not None
-        observations = Layout(dataset.observation_space, "observation")
+        observations = resizing.layout_of(dataset)
         codec, origin = ActionCodec(dataset.action_space), "the data"
     if dataset is not None:
         fit.check_fit(dataset, observations, codec, origin)
+        if observations.recorded:
+            display.note(resizing.described(dataset))
     labels = None if dataset is None else dataset.action_labels
     guessed = recordings is not None and recordings.labels_guessed
     if labels is not None:

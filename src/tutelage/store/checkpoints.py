@@ -12,12 +12,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import equinox as eqx
 import jax
 import numpy as np
 import safetensors.numpy
+from msgspec import Meta
 
 from tutelage.config.settings import FORMAT_VERSION, check_version
 from tutelage.core import fields, registry, spaces
@@ -32,6 +33,7 @@ from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.chunk_flow import ChunkFlow, FlowSize
 from tutelage.nets.critics import Ensemble
+from tutelage.nets.encoders.encoder import Architecture
 from tutelage.nets.layers import Layers
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.picker import Picker, PickerSize
@@ -42,6 +44,9 @@ from tutelage.store.migrations import migrated
 from tutelage.system import files, outputs, swap
 
 T = TypeVar("T")
+
+Resized: TypeAlias = tuple[tuple[int, tuple[Annotated[int, Meta(ge=1, le=4096)], ...]], ...]
+"""For each camera that is resized, its number among the leaves and the shape that it gets."""
 
 ANY_LENGTH = re.compile(r"replay\.(rows\.|ahead)|demonstrations\.[^.]+\.(buffer|links)\.")
 """The arrays whose number of rows is not known before they are read."""
@@ -172,6 +177,15 @@ class Checkpoint:
             return self.record["policy"]["trunk"] is not None
 
     @property
+    def observations(self) -> Layout:
+        with reading(self.folder):
+            stored = self.record["policy"]
+            outer = Layout(spaces.from_json(stored["observation_space"]), "observation")
+            seen = dict(fields.convert(stored.get("resized", ()), Resized, "resized"))
+            recorded = {leaf: outer.leaves[leaf].shape or () for leaf in seen}
+            return Layout(outer.with_shapes(seen), outer.name, recorded) if seen else outer
+
+    @property
     def form(self) -> dict[str, Any]:
         """The policy's policy.* settings."""
         with reading(self.folder):
@@ -199,7 +213,6 @@ class Checkpoint:
                 np.array(stored["action_centre"], float),
                 np.array(stored["action_scale"], float),
             )
-            layout = Layout(spaces.from_json(stored["observation_space"]), "observation")
             form = fields.build(Form, stored.get("form", {}))
             labels = stored.get("action_labels") and tuple(map(str, stored["action_labels"]))
             # Format 1 has none of these.
@@ -209,6 +222,9 @@ class Checkpoint:
                     stored.get("pixel_ranges", ()), tuple[PixelRange | None, ...], "pixel_ranges"
                 ),
                 "labels_guessed": bool(stored.get("labels_guessed")),
+                "encoder": Architecture.stored(stored["encoder"])
+                if stored.get("encoder")
+                else None,
             }
         if used is not None and trunk is None:
             raise InputError(
@@ -219,7 +235,7 @@ class Checkpoint:
             raise InputError("This policy has the standard trunk. Leave the trunk out to load it.")
         options = {} if isinstance(trunk, eqx.Module) else options
         blueprint = Blueprint(
-            layout, codec, trunk, options, action_labels=labels, form=form, **observed
+            self.observations, codec, trunk, options, action_labels=labels, form=form, **observed
         )
         rng = np.random.default_rng(0)
         with reading(self.folder):
@@ -305,8 +321,10 @@ def reading(folder: Path) -> Iterator[None]:
 
 def _describe(trained: Trained) -> dict[str, Any]:
     blueprint, statistics, (actor, critics), reward_units = trained
+    layout = blueprint.observations
     return {
-        "observation_space": spaces.to_json(blueprint.observations.space),
+        "observation_space": spaces.to_json(layout.outer.space),
+        "resized": [(leaf, layout.leaves[leaf].shape) for leaf in layout.recorded],
         "action_space": spaces.to_json(blueprint.actions.space),
         "action_centre": blueprint.actions.centre.tolist(),
         "action_scale": blueprint.actions.scale.tolist(),
@@ -325,6 +343,7 @@ def _describe(trained: Trained) -> dict[str, Any]:
         "columns": dict(blueprint.columns),
         "pixel_ranges": blueprint.pixel_ranges,
         "labels_guessed": blueprint.labels_guessed,
+        "encoder": blueprint.encoder and fields.dump(blueprint.encoder),
         "trunk": None if blueprint.trunk is None else registry.name_of(blueprint.trunk),
         "trunk_options": fields.dump(blueprint.trunk_options),
     }

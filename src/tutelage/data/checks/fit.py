@@ -22,6 +22,12 @@ STRAY = 3.0
 """How far from 0 nine in ten samples of a normalised Gaussian policy stay."""
 
 
+_RENAMING = (
+    " If only the names differ, map them to the file's, as in --set "
+    "\"data.options.observations={pixels: img, agent_pos: 'state[0:2]'}\"."
+)
+
+
 def check_fit(dataset: Dataset, observations: Layout, actions: ActionCodec, other: str) -> None:
     """Refuse data that does not fit, showing both sides. `other` names the spaces' owner."""
     try:
@@ -37,8 +43,10 @@ def check_fit(dataset: Dataset, observations: Layout, actions: ActionCodec, othe
             f"  The data has observations {summary(dataset.observation_space)} "
             f"and actions {summary(dataset.action_space)}.\n"
             f"  {re.sub('^the ', 'The ', other)} has observations "
-            f"{summary(observations.space)} and actions {summary(actions.space)}.\n"
+            f"{summary(observations.outer.space)} and actions {summary(actions.space)}.\n"
             "  Use the environment, and the wrappers, in which the data was recorded."
+            + _RENAMING
+            * isinstance(observations.parts, dict)
         ) from None
 
 

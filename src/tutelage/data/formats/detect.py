@@ -5,7 +5,8 @@ A format's module has two functions: `recognises(path, head)`, given a file's fi
 stand alone, or are large, has `pieces(files, **options)` too, for streaming. One that
 recognises other files of its container too has `is_stray(file, **options)`, to tell them apart. One
 that names its observations otherwise than by the option `observations` has `options_for(keys)`,
-which gives the options that load only those.
+which gives the options that load only those. One with the option `image_size` is given a Resizing,
+and resizes as it decodes. For the others that is done here.
 """
 
 import importlib
@@ -26,6 +27,7 @@ from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats.common import damage, episode_wise, folders, heads
 from tutelage.data.formats.common.key_map import KeyMap
 from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.resizing import Resizing
 from tutelage.system import outputs, swap
 from tutelage.system.files import as_path
 
@@ -96,6 +98,7 @@ class Files:
         self._options, self._first = dict(options), files[0]
         format = self._options.pop("format", None)
         self._by_name = fields.convert(self._options.pop("by_name", True), bool, "by_name")
+        self._resizing = Resizing.of(self._options.pop("image_size", None))
         format = "table" if format == "csv" else format  # As `convert` names it.
         if format is not None and str(format) not in FORMATS:
             raise InputError(f"There is no format '{format}'. {suggest(format, FORMATS)}")
@@ -148,7 +151,7 @@ class Files:
                 # With `partial`, a file might come to nothing.
                 whole = [Piece(0, partial(self._whole, name))]
                 own = whole if self._skips_files(name) else self._pieces(name)
-                found += [Piece(size, partial(self._read, name, read)) for size, read in own]
+                found += [each._replace(read=partial(self._read, name, each.read)) for each in own]
         return found
 
     def _pieces(self, format: str) -> list[Piece]:
@@ -198,7 +201,7 @@ class Files:
 
     def _options_for(self, format: str) -> dict[str, Any]:
         """In a mixed folder, each reader gets the options that it knows."""
-        options = self._options
+        options = self._options | {"image_size": self._resizing}
         if self._key_map is not None:
             narrow = getattr(_module(format), "options_for", lambda keys: {"observations": keys})
             options = narrow(self._key_map.keys) | options
@@ -211,6 +214,9 @@ class Files:
         with self._readable():
             dataset = read()
         dataset = dataset if self._key_map is None else self._key_map(dataset)
+        # A model for Unity must take the game's own frames, so those are resized only on request.
+        unasked = format == "unity_demo" and self._resizing.longest
+        dataset = dataset if unasked else self._resizing(dataset)
         dataset.format = format
         dataset.columns = dataset.columns if self._by_name else {}
         dataset.warnings += tuple(self._salvage.warnings)
@@ -246,7 +252,7 @@ def _check_options(formats: Sequence[str], options: Mapping[str, Any]) -> None:
             titles = " and of ".join(FORMATS[format].title for format in formats)
             raise InputError(
                 f"The reader of {titles} has no option '{option}'. "
-                f"{suggest(option, ['format', 'by_name', *known])}"
+                f"{suggest(option, {'format', 'by_name', 'image_size', *known})}"
             )
 
 

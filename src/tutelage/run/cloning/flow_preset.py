@@ -16,6 +16,7 @@ from tutelage.core.form import Form
 from tutelage.core.words import counted
 from tutelage.data.checks import fit
 from tutelage.data.checks.demonstrator import Demonstrator
+from tutelage.data.resizing import layout_of
 from tutelage.learners.flow import FlowMatching
 from tutelage.run import plan, resolving
 from tutelage.run.losses import IMAGE_BATCH
@@ -97,11 +98,12 @@ def described(settings: Settings) -> str:
 
 def spaces_of(demos: Recordings, resources: Resources) -> tuple[Layout, ActionCodec]:
     if (env := resources.eval_env) is not None:
-        fit.check_fit(demos.dataset, env.observations, env.actions, env.name)
-        return env.observations, env.actions
+        layout = layout_of(demos.dataset, env.observations)
+        fit.check_fit(demos.dataset, layout, env.actions, env.name)
+        return layout, env.actions
     dataset = demos.dataset
     assert dataset.action_space is not None
-    return Layout(dataset.observation_space, "observation"), ActionCodec(dataset.action_space)
+    return layout_of(dataset), ActionCodec(dataset.action_space)
 
 
 def _policy(

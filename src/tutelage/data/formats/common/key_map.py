@@ -68,6 +68,11 @@ class KeyMap:
         stated, columns = facts(dataset), {}
         for name, part in self._parts.items():
             part.check(leaves[places[name]].shape[1:], dataset.name)
+            if part.span is not None and places[name] in dataset.recorded_shapes:
+                raise InputError(
+                    f"{part.text} cuts a camera that is resized. Leave the slice out, or set "
+                    "data.options.image_size=null."
+                )
             if named := dataset.columns.get(tree.label("observations", places[name])):
                 columns[tree.label("observations", (name,))] = named[part.span or slice(None)]
         kept = {k: v for k, v in dataset.columns.items() if not k.startswith("observations")}
@@ -80,6 +85,8 @@ class KeyMap:
             stated["observation_space"] = spaces.fold(mapped(spaces.unfold(space), _cut_space))
         episodes = (dataclasses.replace(e, observations=mapped(e.observations)) for e in dataset)
         stated["columns"] = kept | columns
+        old = dataset.recorded_shapes
+        stated["recorded_shapes"] = {(name,): old[at] for name, at in places.items() if at in old}
         return Dataset(episodes, **stated)
 
     def _place(self, key: str, leaves: Mapping[Place, Any], dataset: Dataset) -> Place:

@@ -1,5 +1,6 @@
 """A LeRobot dataset's cameras: pictures in its table, or videos beside it."""
 
+import functools
 import glob
 import math
 from collections.abc import Mapping, Sequence
@@ -11,10 +12,12 @@ import numpy as np
 from jaxtyping import Float, UInt, UInt8
 
 from tutelage.core.errors import InputError, install_line, missing_extra, suggest
-from tutelage.data import limits
+from tutelage.core.frames import resized
+from tutelage.data import frame_cache, limits
 from tutelage.data.formats.common import heads, pictures
 from tutelage.data.formats.lerobot import video
 from tutelage.data.formats.lerobot.layout import Feature, Layout
+from tutelage.data.resizing import Resizing
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,8 @@ def _named(name: str, found: Mapping[str, bool], root: Path) -> str:
 class Cameras:
     """Decodes the chosen cameras of one episode at a time."""
 
-    def __init__(self, layout: Layout, is_video: Mapping[str, bool]) -> None:
-        self._layout, self._is_video = layout, is_video
+    def __init__(self, layout: Layout, is_video: Mapping[str, bool], resizing: Resizing) -> None:
+        self._layout, self._is_video, self._resizing = layout, is_video, resizing
         self._shapes: dict[str, tuple[int, ...]] = {}
 
     def measure(self, take: Take) -> None:
@@ -96,27 +99,50 @@ class Cameras:
     @property
     def step_bytes(self) -> int:
         return sum(
-            math.prod(shape) * (2 if self._is_video[name] and shape[2] == 1 else 1)
-            for name, shape in self._shapes.items()
+            math.prod(self._wanted(name)) * self._type(name).itemsize for name in self._shapes
         )
+
+    @property
+    def resized(self) -> dict[str, tuple[int, ...]]:
+        """The recorded shapes of those that are."""
+        return {name: old for name, old in self._shapes.items() if old != self._wanted(name)}
+
+    @property
+    def are_cached(self) -> bool:
+        return bool(self.resized) and all(self._is_video[name] for name in self._shapes)
 
     def check_size(self, steps: int) -> None:
         if (size := steps * self.step_bytes) > limits.MAX_UNPACKED_BYTES:
             raise InputError(
                 f"The cameras of {self._layout.root} would unpack to {size:,} bytes, and the limit "
-                f"is {limits.MAX_UNPACKED_BYTES:,}. Name only some of its data files, or pick "
+                f"is {limits.MAX_UNPACKED_BYTES:,}. Resize them with --set "
+                "data.options.image_size=[HEIGHT,WIDTH], name only some of its data files, or pick "
                 f"among {', '.join(self._shapes)} with --set data.options.cameras=[NAME], or none "
                 "with []."
             )
 
     def decode(self, take: Take) -> dict[str, UInt[np.ndarray, "steps height width channels"]]:
-        period = 1 / self._layout.info.fps
-        return {
-            name: video.frames_at(*self._clip(name, take), period, shape)
-            if self._is_video[name]
-            else self._pictures(name, take, len(take.seconds))
-            for name, shape in self._shapes.items()
-        }
+        return {name: self._frames(name, take) for name in self._shapes}
+
+    def _frames(self, name: str, take: Take) -> UInt[np.ndarray, "steps height width channels"]:
+        shape, wanted, steps = self._shapes[name], self._wanted(name), len(take.seconds)
+        if not self._is_video[name]:
+            found = self._pictures(name, take, steps)
+            return found if shape == wanted else resized(found, wanted)
+        (file, seconds), period = self._clip(name, take), 1 / self._layout.info.fps
+        pixels = np.empty((steps, *wanted), self._type(name))
+        fill = functools.partial(video.fill, file=file, seconds=seconds, period=period, shape=shape)
+        if shape == wanted:
+            fill(pixels)
+            return pixels
+        return frame_cache.frames(file, np.append(seconds, period).tobytes(), pixels, fill)
+
+    def _wanted(self, name: str) -> tuple[int, ...]:
+        return self._resizing.shape_for(self._shapes[name], self._type(name))
+
+    def _type(self, name: str) -> np.dtype[Any]:
+        is_deep = self._is_video[name] and self._shapes[name][2] == 1
+        return np.dtype(np.uint16 if is_deep else np.uint8)
 
     def _clip(self, name: str, take: Take) -> tuple[Path, Float[np.ndarray, " steps"]]:
         if name not in take.cells:

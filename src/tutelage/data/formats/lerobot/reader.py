@@ -20,6 +20,7 @@ from tutelage.data.formats.common.partial_reads import Salvage
 from tutelage.data.formats.lerobot import cameras as lerobot_cameras
 from tutelage.data.formats.lerobot.cameras import Cameras, Take
 from tutelage.data.formats.lerobot.layout import Layout, holds_frames, root_of
+from tutelage.data.resizing import Resizing
 
 Rows: TypeAlias = Int[np.ndarray, " steps"]
 
@@ -29,21 +30,31 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(
-    files: Sequence[Path], *, cameras: str | Sequence[str] | None = None, partial: bool = False
+    files: Sequence[Path],
+    *,
+    cameras: str | Sequence[str] | None = None,
+    partial: bool = False,
+    image_size: Resizing | None = None,
 ) -> Dataset:
     """Read the frames in the given files, of one dataset or several.
 
     `cameras` names those to read, by default all. With `partial`, damaged files of frames are left
     out, as are episodes whose pictures or video are damaged.
     """
-    return join([_Folder(*found, cameras, partial).whole() for found in _tables(files).items()])
+    return join(
+        [_Folder(*found, cameras, partial, image_size).whole() for found in _tables(files).items()]
+    )
 
 
 def pieces(
-    files: Sequence[Path], *, cameras: str | Sequence[str] | None = None, partial: bool = False
+    files: Sequence[Path],
+    *,
+    cameras: str | Sequence[str] | None = None,
+    partial: bool = False,
+    image_size: Resizing | None = None,
 ) -> list[Piece]:
     """The table is held, and an episode's cameras are decoded when its turn comes."""
-    folders = [_Folder(*found, cameras, partial) for found in _tables(files).items()]
+    folders = [_Folder(*found, cameras, partial, image_size) for found in _tables(files).items()]
     return [piece for folder in folders for piece in folder.pieces()]
 
 
@@ -73,10 +84,17 @@ class _Folder:
     """One dataset, with its table read and its cameras still to be decoded."""
 
     def __init__(
-        self, root: Path, files: list[Path], wanted: str | Sequence[str] | None, partial: bool
+        self,
+        root: Path,
+        files: list[Path],
+        wanted: str | Sequence[str] | None,
+        partial: bool,
+        resizing: Resizing | None,
     ) -> None:
         self._layout, self._salvage = Layout(root), Salvage(partial)
-        self._frames, self._cameras = _gather(self._layout, files, wanted, self._salvage)
+        self._frames, kinds = _gather(self._layout, files, wanted, self._salvage)
+        self._cameras = Cameras(self._layout, kinds, Resizing.of(resizing))
+        self._parts = [*self._frames.observations, *kinds]
         self._columns = self._frames.finish()
         runs = self._frames.runs(self._columns, self._salvage.warnings)
         lone_is_step = self._frames.actions or self._frames.reward
@@ -99,7 +117,8 @@ class _Folder:
         self._cameras.measure(self._take(self._runs[0]))
         row = self._cameras.step_bytes + sum(v[0].nbytes for v in tree.leaves(self._columns))
         return [
-            Piece(row * len(rows), functools.partial(self._read, [rows])) for rows in self._runs
+            Piece(row * len(rows), functools.partial(self._read, [rows]), self._cameras.are_cached)
+            for rows in self._runs
         ]
 
     def _read(self, runs: Sequence[Rows]) -> Dataset:
@@ -110,7 +129,18 @@ class _Folder:
         self._salvage.check_anything_left(len(episodes))
         name, warnings = str(self._layout.root), self._salvage.warnings
         columns = self._names(episodes[0]) if episodes else {}
-        return Dataset(episodes, action_units="env", columns=columns, name=name, warnings=warnings)
+        # Each camera's name takes the place that its frames have in an observation.
+        parts = _named({each: each for each in self._parts}, "observation.")
+        old = self._cameras.resized
+        shapes = {place: old[each] for place, each in tree.walk(parts) if each in old}
+        return Dataset(
+            episodes,
+            action_units="env",
+            columns=columns,
+            recorded_shapes=shapes,
+            name=name,
+            warnings=warnings,
+        )
 
     def _names(self, episode: Episode) -> dict[str, list[str]]:
         """Those of the vectors whose feature names each of its numbers."""
@@ -165,7 +195,7 @@ class _Folder:
 
 def _gather(
     layout: Layout, files: list[Path], wanted: str | Sequence[str] | None, salvage: Salvage
-) -> tuple[Any, Cameras]:
+) -> tuple[Any, dict[str, bool]]:
     """The first sound file says which columns and cameras there are."""
     from tutelage.data.formats.arrow import files as arrow_files
     from tutelage.data.formats.lerobot.frames import Frames
@@ -192,7 +222,7 @@ def _gather(
     if not frames.observations and not kinds:
         told = " ".join(salvage.warnings) or "Record at least one."
         raise InputError(f"{root} has no observation to read. {told}")
-    return frames, Cameras(layout, kinds)
+    return frames, kinds
 
 
 def _pixels(cameras: Cameras, take: Take, steps: int, salvage: Salvage) -> dict[str, Any] | None:

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float, UInt
 
 from tutelage.core.errors import InputError, describe
+from tutelage.core.frames import resized
 from tutelage.core.spaces import MAX_SIZE
 from tutelage.data.formats.common import heads
 
@@ -28,13 +29,16 @@ def frame_shape(file: Path, is_depth: bool) -> tuple[int, int, int]:
         return codec.height, codec.width, 1 if is_deep else 3
 
 
-def frames_at(
-    file: Path, seconds: Float[np.ndarray, " steps"], period: float, shape: tuple[int, ...]
-) -> UInt[np.ndarray, "steps height width channels"]:
-    """For each time, the frame that lies within half a `period` of it."""
-    order = np.argsort(seconds, kind="stable").tolist()
-    is_deep = shape[2] == 1
-    pixels, done = np.empty((len(seconds), *shape), np.uint16 if is_deep else np.uint8), 0
+def fill(
+    pixels: UInt[np.ndarray, "steps height width channels"],
+    file: Path,
+    seconds: Float[np.ndarray, " steps"],
+    period: float,
+    shape: tuple[int, ...],
+) -> None:
+    """For each time, with the frame that lies within half a `period` of it. The video's frames
+    have this `shape`, and are resized one by one."""
+    order, is_deep, done = np.argsort(seconds, kind="stable").tolist(), shape[2] == 1, 0
     with _opened(file) as stream:
         start = max(seconds[order[0]] - period, 0)
         stream.container.seek(int(start / stream.time_base), stream=stream)
@@ -42,12 +46,12 @@ def frames_at(
             if frame.time is None or (frame.height, frame.width) != shape[:2]:
                 raise ValueError(f"a frame has no time, or not the shape {list(shape)}")
             while done < len(order) and abs(seconds[order[done]] - frame.time) <= 0.501 * period:
-                pixels[order[done]] = (
-                    _depths(frame) if is_deep else frame.to_ndarray(format="rgb24")
-                )
+                seen = _depths(frame) if is_deep else frame.to_ndarray(format="rgb24")
+                same = shape == pixels.shape[1:]
+                pixels[order[done]] = seen if same else resized(seen[None], pixels.shape[1:])[0]
                 done += 1
             if done == len(order):
-                return pixels
+                return
             if frame.time > seconds[order[done]]:
                 break
         raise ValueError(f"it has no frame at {seconds[order[done]]:.3f} s")

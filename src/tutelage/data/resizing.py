@@ -1,0 +1,117 @@
+"""The option `image_size`: to which size a recording's cameras are brought as they are read."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from tutelage.core import frames, spaces, tree
+from tutelage.core.conform import Layout
+from tutelage.core.errors import InputError
+from tutelage.core.frames import Shape
+from tutelage.data.dataset import Dataset, facts
+
+SIDES = range(16, 4097)
+
+LARGE = 1.5
+"""By default a camera is resized if its longer side is this many times the one that is wanted."""
+
+
+@dataclass(frozen=True)
+class Resizing:
+    """With no fields given, it leaves every camera as it is."""
+
+    size: tuple[int, int] | None = None
+    """The height and the width of all cameras."""
+    longest: int | None = None
+    """The most that the longer side of a large camera keeps."""
+    known: tuple[tuple[Shape, Shape], ...] = ()
+    """What a policy makes of the frames of each shape."""
+
+    @classmethod
+    def of(cls, option: Any) -> "Resizing":
+        if option is None or isinstance(option, cls):
+            return option or cls()
+        sides = list(option) if isinstance(option, list | tuple) else []
+        if len(sides) != 2 or not all(type(side) is int and side in SIDES for side in sides):
+            raise InputError(
+                f"The option `image_size` is {option!r}. Give [HEIGHT, WIDTH], each from "
+                f"{SIDES[0]} to {SIDES[-1]:,}, or null for the cameras' own size."
+            )
+        return cls((sides[0], sides[1]))
+
+    @classmethod
+    def like(cls, layout: Layout) -> "Resizing":
+        pairs = ((old, layout.leaves[leaf].shape or ()) for leaf, old in layout.recorded.items())
+        return cls(known=tuple(pairs))
+
+    def shape_for(self, shape: Shape, dtype: Any) -> Shape:
+        if (axes := frames.sides_of(shape, dtype)) is None:
+            return shape
+        size, longer = self.size, max(shape[axis] for axis in axes)
+        if self.longest is not None and longer >= LARGE * self.longest:
+            factor = math.ceil(longer / self.longest)
+            height, width = (max(round(shape[axis] / factor), SIDES[0]) for axis in axes)
+            size = height, width
+        if size is None:
+            return dict(self.known).get(shape, shape)
+        return (*shape[: axes[0]], *size, *shape[axes[1] + 1 :])
+
+    def __call__(self, dataset: Dataset) -> Dataset:
+        """Cameras that their reader has resized already stay as they are."""
+        first = dict(tree.walk(dataset[0].observations))
+        wanted = {
+            place: shape
+            for place, leaf in first.items()
+            if place not in dataset.recorded_shapes
+            and (shape := self.shape_for(leaf.shape[1:], leaf.dtype)) != leaf.shape[1:]
+        }
+        if not wanted:
+            return dataset
+
+        def changed(values: tree.Tree, change: Any) -> tree.Tree:
+            leaves = tree.walk(values)
+            new = [change(x, wanted[place]) if place in wanted else x for place, x in leaves]
+            return tree.rebuild(values, new)
+
+        stated = facts(dataset)
+        stated["recorded_shapes"] = dataset.recorded_shapes | {
+            p: first[p].shape[1:] for p in wanted
+        }
+        if (space := stated["observation_space"]) is not None:
+            stated["observation_space"] = spaces.fold(
+                changed(spaces.unfold(space), spaces.with_shape)
+            )
+        episodes = (
+            dataclasses.replace(each, observations=changed(each.observations, frames.resized))
+            for each in dataset
+        )
+        return Dataset(episodes, **stated)
+
+
+def layout_of(dataset: Dataset, env: Layout | None = None) -> Layout:
+    """That of a policy for this data: it takes the cameras' own frames, and sees the data's. An
+    environment that draws frames of the data's size needs no resizing."""
+    layout = env or Layout(dataset.observation_space, "observation")
+    shapes = {place: leaf.shape[1:] for place, leaf in tree.walk(dataset[0].observations)}
+    seen, recorded = {}, {}
+    for number, (place, leaf) in enumerate(tree.walk(layout.parts)):
+        if (old := dataset.recorded_shapes.get(place)) and (env is None or leaf.shape == old):
+            seen[number], recorded[number] = shapes[place], old
+    return Layout(layout.with_shapes(seen), layout.name, recorded) if seen else layout
+
+
+def described(dataset: Dataset) -> str:
+    changes = []
+    for place, leaf in tree.walk(dataset[0].observations):
+        if (old := dataset.recorded_shapes.get(place)) and (
+            axes := frames.sides_of(old, leaf.dtype)
+        ):
+            before, after = (
+                " × ".join(str(s[axis]) for axis in axes) for s in (old, leaf.shape[1:])
+            )
+            changes.append(f"{'.'.join(map(str, place)) or 'the camera'} from {before} to {after}")
+    return (
+        f"Resized {', '.join(changes)} (height × width). The policy takes the camera's own frames. "
+        "Set data.options.image_size=[HEIGHT,WIDTH] for another size, or null for none."
+    )

@@ -1,0 +1,1 @@
+"""Deep image encoders: a residual one of our own, and pretrained ones."""

@@ -1,0 +1,132 @@
+"""Random crops and colour changes of a batch's pictures, inside the compiled update.
+
+A crop is a shift with the edge repeated (Kostrikov et al., 2020, arXiv:2004.13649), so a picture
+keeps its size and acting needs no counterpart. All the frames of one row change alike, and so do
+those of one sequence, since motion between them must stay what it was.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped, UInt8
+
+from tutelage.core import frames, tree
+from tutelage.core.batch import Batch, History
+from tutelage.core.conform import Layout
+from tutelage.core.tree import Tree
+
+SHIFT = 0.05
+"""The most that a crop moves a picture, as a share of its side."""
+
+COLOUR = 0.2
+"""The most by which brightness, contrast and saturation change. Hue stays, since a colour may be
+what a task is about."""
+
+SMALLEST_SIDE, FEWEST_LEVELS = 48, 32
+"""Of a camera. A grid is smaller, or its cells hold a few codes."""
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    cropped: frozenset[int] = frozenset()
+    coloured: frozenset[int] = frozenset()
+    """The numbers of those leaves of the observation."""
+
+    @classmethod
+    def of(cls, kinds: Collection[str], layout: Layout, leaves: Collection[int]) -> "Augmentation":
+        """Only a picture of RGB bytes has colours."""
+        rgb = (n for n in leaves if _is_rgb(layout.leaves[n]))
+        return cls(
+            frozenset(leaves if "crop" in kinds else ()),
+            frozenset(rgb if "colour" in kinds else ()),
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.cropped or self.coloured)
+
+    def __call__(self, batch: Batch, key: PRNGKeyArray) -> Batch:
+        if not self:
+            return batch
+        leaves, restarts = tree.leaves(batch.obs), batch.history and batch.history.restarts
+        length = 1 if restarts is None else restarts.shape[1]
+        shape = len(leaves), len(leaves[0]) // length, 5
+        chance = jax.random.uniform(jax.random.fold_in(key, 4000), shape, minval=-1).repeat(
+            length, 1
+        )
+
+        def changed(obs: Tree) -> Tree:
+            found = enumerate(tree.leaves(obs))
+            return tree.rebuild(obs, [self._picture(n, each, chance[n]) for n, each in found])
+
+        def with_past(history: History | None, obs: Tree) -> History | None:
+            return history and history._replace(obs=obs, past=tuple(map(changed, history.past)))
+
+        obs, next_obs = (
+            changed(batch.obs),
+            None if batch.next_obs is None else changed(batch.next_obs),
+        )
+        return batch._replace(
+            obs=obs,
+            next_obs=next_obs,
+            history=with_past(batch.history, obs),
+            next_history=with_past(batch.next_history, next_obs),
+        )
+
+    def _picture(
+        self, number: int, x: Shaped[Array, "rows *shape"], chance: Float[Array, "rows 5"]
+    ) -> Shaped[Array, "rows *shape"]:
+        if number in self.cropped:
+            x = _shifted(x, chance[:, :2])
+        return _recoloured(x, 1 + COLOUR * chance[:, 2:]) if number in self.coloured else x
+
+
+UNCHANGED = Augmentation()
+
+
+def pictures_in(layout: Layout) -> list[int]:
+    return [
+        n for n, leaf in enumerate(layout.leaves) if frames.sides_of(leaf.shape or (), leaf.dtype)
+    ]
+
+
+def cameras_in(layout: Layout, sample: Tree) -> list[int]:
+    """The pictures that are no grids, going by some rows of observations."""
+    leaves = layout.split(sample)
+    return [
+        n
+        for n in pictures_in(layout)
+        if sorted(leaves[n].shape[1:])[-2] >= SMALLEST_SIDE
+        and len(np.unique(leaves[n])) >= FEWEST_LEVELS
+    ]
+
+
+def _is_rgb(space: Any) -> bool:
+    return bool(space.dtype == np.uint8 and len(space.shape) == 3 and min(space.shape) == 3)
+
+
+def _shifted(
+    x: Shaped[Array, "rows *shape"], chance: Float[Array, "rows 2"]
+) -> Shaped[Array, "rows *shape"]:
+    shape = x.shape[1:]
+    axes = list(frames.sides_of(shape, np.uint8) or ())
+    reach = np.zeros(len(shape), int)
+    reach[axes] = np.ceil(SHIFT * np.take(shape, axes))
+    padded = jnp.pad(x, [(0, 0), *zip(reach, reach, strict=True)], mode="edge")
+    drawn = ((chance + 1) * (reach[None, axes] + 0.5)).astype(int)
+    starts: Int[Array, "rows axes"] = jnp.zeros((len(x), len(shape)), int).at[:, axes].set(drawn)
+    return jax.vmap(lambda each, start: jax.lax.dynamic_slice(each, start, shape))(padded, starts)
+
+
+def _recoloured(
+    x: UInt8[Array, "rows a b c"], factors: Float[Array, "rows 3"]
+) -> UInt8[Array, "rows a b c"]:
+    brightness, contrast, saturation = factors.T[:, :, None, None, None]
+    pixels = x.astype(jnp.float32)
+    grey = pixels.mean(axis=3 if x.shape[3] == 3 else 1, keepdims=True)
+    mean = grey.mean(axis=(1, 2, 3), keepdims=True)
+    pixels = brightness * (mean + contrast * (grey - mean + saturation * (pixels - grey)))
+    return jnp.clip(pixels + 0.5, 0, 255).astype(jnp.uint8)

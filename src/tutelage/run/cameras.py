@@ -1,0 +1,81 @@
+"""What a stage does with pictures: its encoder, its augmentation, and features computed once."""
+
+import dataclasses
+
+from tutelage.buffers.features import Features
+from tutelage.buffers.recordings import Recordings
+from tutelage.config.settings import Settings, TrunkSettings
+from tutelage.core import tree
+from tutelage.core.errors import InputError
+from tutelage.nets.blueprint import Blueprint
+from tutelage.nets.encoders import pretrained
+from tutelage.nets.encoders.encoder import RESIDUAL
+from tutelage.nets.trained import Trained
+from tutelage.nets.trunk import Sensor, StandardTrunk
+from tutelage.parts.augmentation import Augmentation, cameras_in, pictures_in
+from tutelage.parts.spec import Spec
+from tutelage.system.display import Display
+
+SAMPLE = 8
+"""So many frames of the first episode tell a camera from a grid."""
+
+
+def with_encoder(blueprint: Blueprint, trunk: TrunkSettings, display: Display) -> Blueprint:
+    if trunk.encoder in (None, "small"):
+        return blueprint
+    if not pictures_in(blueprint.observations):
+        raise InputError(
+            "trunk.encoder is for pictures of 1, 3 or 4 channels and at least 16 × 16 pixels, and "
+            "the observations have none. Leave it out."
+        )
+    if not trunk.is_pretrained:
+        return dataclasses.replace(blueprint, encoder=RESIDUAL)
+    encoder = pretrained.load(str(trunk.encoder))
+    if not trunk.frozen:
+        display.note(
+            f"{trunk.encoder} is fine-tuned, which is slow on a CPU. With trunk.frozen=true each "
+            "recorded frame is encoded only once."
+        )
+    return dataclasses.replace(blueprint, encoder=encoder.architecture, pretrained=encoder)
+
+
+def check_same_encoder(earlier: Blueprint, trunk: TrunkSettings) -> None:
+    had = "small" if earlier.encoder is None else earlier.encoder.name
+    if trunk.encoder not in (None, had):
+        raise InputError(f"The earlier policy has the encoder {had}. Leave trunk.encoder out.")
+
+
+def augmentation(
+    settings: Settings, spec: Spec, blueprint: Blueprint, own: Recordings | None, display: Display
+) -> Augmentation:
+    layout = blueprint.observations
+    if settings.augment is not None:
+        found = Augmentation.of(settings.augment, layout, pictures_in(layout))
+        if settings.augment and not found:
+            raise InputError(
+                "augment finds nothing to change: crop needs pictures of 1, 3 or 4 channels, and "
+                "colour needs RGB bytes. Leave it out."
+            )
+        return found
+    if own is None or spec.regime != "cloning" or blueprint.frozen or not layout.has_images:
+        return Augmentation()
+    first = own.dataset[0]
+    sample = tree.take(first.observations, slice(None, None, max(1, len(first) // SAMPLE)))
+    found = Augmentation.of(("crop", "colour"), layout, cameras_in(layout, sample))
+    if found:
+        changed = "cropped and recoloured" if found.coloured else "cropped"
+        display.note(f"Pictures are {changed} at random in training. Set augment=[] to stop that.")
+    return found
+
+
+def features(
+    settings: Settings, spec: Spec, blueprint: Blueprint, earlier: Trained | None
+) -> Features | None:
+    """Only where nothing but the frozen encoder looks at the recorded frames."""
+    others = spec.is_online or settings.losses or settings.rewards or settings.augment
+    trunk = earlier and earlier.networks.actor.trunk
+    encoder = trunk.encoder if isinstance(trunk, StandardTrunk) else blueprint.pretrained
+    if others or not blueprint.frozen or encoder is None:
+        return None
+    sensors = Sensor.all_of(blueprint.observations, blueprint.pixel_ranges)
+    return Features(encoder, {n: each for n, each in enumerate(sensors) if each.is_picture})
