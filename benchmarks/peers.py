@@ -16,6 +16,7 @@ REQUIREMENTS = {
     "d3rlpy": [TORCH, "d3rlpy==2.8.1", "mujoco==3.1.6", "imageio"],
     "sb3": STABLE_BASELINES,
     "sbx": STABLE_BASELINES,
+    "timm": ["torch==2.14.1", "torchvision==0.29.1", "timm==1.0.32", "transformers==5.27.1"],
     "rllib": [TORCH, "ray[rllib]==2.61.0"],
 }
 

@@ -149,6 +149,7 @@ def settings_page() -> Iterator[str]:
 
     yield "## [`data.options.`](../data/formats.md)"
     yield f"These go to the reader. `format` names it: {_names(sorted(detect.FORMATS))}."
+    yield "For any format, `image_size` [resizes cameras](../cameras.md#resizing)."
     yield _side_by_side({name: _options_of(name) for name in sorted(detect.FORMATS)})
 
 
@@ -208,6 +209,7 @@ def _options_of(format: str) -> list[Setting]:
     return [
         Setting(option.name, _value(option.default), _takes(kinds.type_info(option.annotation)), "")
         for option in options
+        if option.name != "image_size"
     ]
 
 

@@ -36,7 +36,8 @@ class Dataset(Sequence[Episode]):
     Where actions were recorded as text, choice i stands for `action_labels[i]`. `columns`
     names the numbers of a vector, as in {"observations": ["speed", "gap"], "actions": ["pedal"]};
     a part of a structured one has a key such as "observations['arm']". `recorded_shapes` has, by
-    their places in the observation, the shapes that resized cameras had in the file.
+    their places in the observation, the shapes that resized cameras had in the file, and
+    `frame_rate` counts the steps in a second.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Dataset(Sequence[Episode]):
         action_labels: Sequence[str] | None = None,
         columns: Mapping[str, Sequence[str]] | None = None,
         recorded_shapes: Mapping[Place, tuple[int, ...]] | None = None,
+        frame_rate: float | None = None,
         env_id: str | None = None,
         format: str = "memory",
         name: str = "The data",
@@ -65,7 +67,7 @@ class Dataset(Sequence[Episode]):
         self.action_units = action_units
         self.action_labels = None if action_labels is None else tuple(action_labels)
         self.recorded_shapes = dict(recorded_shapes or {})
-        self.env_id = env_id
+        self.frame_rate, self.env_id = frame_rate, env_id
         self.format = format
         self.name = name
         self.warnings = tuple(warnings)
@@ -167,7 +169,9 @@ class Piece(NamedTuple):
 def facts(dataset: Dataset) -> dict[str, Any]:
     """What was stated about a Dataset, as keywords from which to make another like it."""
     named = ("action_units", "action_labels", "columns", "env_id", "format", "name", "warnings")
-    return dataset._stated | {key: getattr(dataset, key) for key in (*named, "recorded_shapes")}
+    return dataset._stated | {
+        key: getattr(dataset, key) for key in (*named, "recorded_shapes", "frame_rate")
+    }
 
 
 def has_next_observations(episodes: Iterable[Episode]) -> bool:

@@ -44,6 +44,7 @@ def checked_model(
         "action_space": spaces.to_json(blueprint.actions.space),
         "action_labels": blueprint.action_labels,
         "columns": dict(blueprint.columns),
+        **({"frame_rate": blueprint.frame_rate} if blueprint.frame_rate else {}),
         "form": fields.dump(blueprint.form),
         **({"state_size": state_size} if stateful else {}),
         **draft.metadata,

@@ -46,6 +46,8 @@ class Blueprint:
     """Of the standard trunk's pictures. None gives each a small network of its own."""
     pretrained: Encoder | None = field(default=None, compare=False, repr=False)
     """What a new Actor's encoder starts from."""
+    frame_rate: float | None = None
+    """The steps in a second, where the recordings gave that."""
 
     @cached_property
     def inputs(self) -> Layout:

@@ -7,6 +7,7 @@ from typing import Any
 from tutelage.config.settings import EstimateSettings, Settings
 from tutelage.core.errors import InputError
 from tutelage.data.checks.fit import check_fit
+from tutelage.data.resizing import layout_of
 from tutelage.plant.model import ModelSettings
 from tutelage.run import action_bounds, action_units, in_a_model, plan
 from tutelage.run.cloning import choice, flow_preset
@@ -66,7 +67,9 @@ def _with_action_units(settings: Settings, resources: Resources) -> Settings:
     demos, stepper = resources.recordings, resources.eval_env
     if settings.action_units or demos is None or stepper is None:
         return settings
-    check_fit(demos.dataset, stepper.observations, stepper.actions, stepper.name)
+    check_fit(
+        demos.dataset, layout_of(demos.dataset, stepper.observations), stepper.actions, stepper.name
+    )
     codec = action_bounds.as_stated(settings, stepper.actions)
     env = settings.env if settings.action_bounds is None else None
     units = action_units.settle(demos.dataset, codec, env, resources.display, "--action-units ")

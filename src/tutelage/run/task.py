@@ -69,6 +69,7 @@ def choose_blueprint(
         pixel_ranges(_some_observations(dataset, stepper, settings.seed), observations),
         guessed,
         settings.trunk.frozen,
+        frame_rate=None if dataset is None else dataset.frame_rate,
     )
 
 

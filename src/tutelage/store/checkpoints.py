@@ -222,6 +222,7 @@ class Checkpoint:
                     stored.get("pixel_ranges", ()), tuple[PixelRange | None, ...], "pixel_ranges"
                 ),
                 "labels_guessed": bool(stored.get("labels_guessed")),
+                "frame_rate": fields.convert(stored.get("frame_rate"), float | None, "frame_rate"),
                 "encoder": Architecture.stored(stored["encoder"])
                 if stored.get("encoder")
                 else None,
@@ -343,6 +344,7 @@ def _describe(trained: Trained) -> dict[str, Any]:
         "columns": dict(blueprint.columns),
         "pixel_ranges": blueprint.pixel_ranges,
         "labels_guessed": blueprint.labels_guessed,
+        "frame_rate": blueprint.frame_rate,
         "encoder": blueprint.encoder and fields.dump(blueprint.encoder),
         "trunk": None if blueprint.trunk is None else registry.name_of(blueprint.trunk),
         "trunk_options": fields.dump(blueprint.trunk_options),

@@ -1,5 +1,7 @@
+import errno
 import io
 import json
+import os
 
 import numpy as np
 import pyarrow as pa
@@ -7,9 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
+import tutelage
 from tutelage import read
 from tutelage.core.errors import InputError
-from tutelage.data import limits
+from tutelage.data import frame_cache, limits
 from tutelage.data.formats import detect
 from tutelage.data.formats.lerobot import video
 
@@ -191,6 +194,49 @@ def test_for_streaming_each_episode_is_decoded_on_its_own(filmed, monkeypatch):
     assert second.size == pytest.approx(5 * grey(0).nbytes, rel=0.05)
 
 
+def test_a_resized_video_is_decoded_once_and_never_taken_stale_or_torn(filmed, monkeypatch, here):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(here / "cache"))
+    root, decoded, fill = filmed(), [], video.fill
+    monkeypatch.setattr(video, "fill", lambda *a, **k: decoded.append(fill(*a, **k)))
+
+    def seen():
+        decoded.clear()
+        log = tutelage.read(root, image_size=[16, 16])
+        assert log[0].observations["images.top"].shape == (4, 16, 16, 3) and log.frame_rate == 10
+        return shown(log), len(decoded)
+
+    whole = [[0, 1, 2, 3], [4, 5, 6, 7, 8]]
+    assert [seen(), seen()] == [(whole, 2), (whole, 0)]
+    entries = sorted((here / "cache/tutelage/frames").iterdir())
+    entries[0].write_bytes(entries[0].read_bytes()[:-9])
+    entries[1].write_bytes(b"\xff" + entries[1].read_bytes()[1:])
+    assert [seen(), seen()] == [(whole, 2), (whole, 0)]
+    first = min(root.rglob("*.mp4"))
+    before = first.stat()
+    encode(first, [9, 9, 9, 9])
+    os.utime(first, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert seen() == ([[9] * 4, whole[1]], 1)
+
+
+def test_the_cache_keeps_to_its_limit_and_a_full_disk_is_named(filmed, monkeypatch, here):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(here / "cache"))
+    monkeypatch.setenv(frame_cache.VARIABLE, str(5000 / 2**30))
+    root, folder = filmed(), here / "cache/tutelage/frames"
+    tutelage.read(root, image_size=[16, 16])
+    (kept,) = folder.iterdir()
+    assert kept.stat().st_size == 5 * 768 + 4
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(frame_cache, "_checksum", full)
+    with pytest.raises(InputError, match=f"No space left.*{frame_cache.VARIABLE}=0"):
+        tutelage.read(root, image_size=[16, 17])
+    assert not list(folder.iterdir())
+    monkeypatch.setenv(frame_cache.VARIABLE, "0")
+    assert tutelage.read(root, image_size=[16, 17]).steps == 9
+
+
 def test_cameras_can_be_picked_or_left_out(filmed):
     root = filmed()
     assert shown(read(root, cameras="top"))[0] == [0, 1, 2, 3]
@@ -214,7 +260,7 @@ def test_without_the_extra_the_cameras_must_be_left_out_by_name(filmed, monkeypa
 def test_the_size_is_checked_before_decoding(filmed, monkeypatch):
     root = filmed()
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 10_000)
-    monkeypatch.delattr(video, "frames_at")
+    monkeypatch.delattr(video, "fill")
     with pytest.raises(InputError, match=r"would unpack to 13,824 bytes.*cameras=\[NAME\]"):
         read(root, partial=True)
 

@@ -138,6 +138,7 @@ class _Folder:
             action_units="env",
             columns=columns,
             recorded_shapes=shapes,
+            frame_rate=self._layout.info.fps,
             name=name,
             warnings=warnings,
         )
