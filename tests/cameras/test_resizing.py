@@ -63,6 +63,9 @@ def test_a_clone_learns_and_takes_the_cameras_own_frames_everywhere(cli):
     assert tutelage.evaluate("run", env=filmed.Square, episodes=10).return_mean > -0.6
     assert tutelage.compare("run", "log.npz", settings={"estimate.updates": 0})["trained_on"]
 
+    page = tutelage.report("run", out="page.html").read_text()
+    assert "What the network sees" in page and "75 × 125 × 3" in page
+
     tutelage.export("run", out="policy.onnx")
     session = onnxruntime.InferenceSession("policy.onnx")
     noisy = SEEN | {

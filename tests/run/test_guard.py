@@ -19,15 +19,18 @@ from tutelage.training.health import LastingWin
 SHOWN = np.array([[-1.0], [1]])
 
 
-def test_the_distance_is_in_shown_deviations_and_leaves_images_out():
+def test_the_distance_is_in_shown_deviations_and_an_image_weighs_as_much_as_the_vectors():
+    # Half of the cells vary by ±20, so that all share the variance 200.
     camera, frames = Box(0, 255, (40, 40, 3), np.uint8), np.zeros((2, 40, 40, 3), np.uint8)
+    frames[1, :20] = 40
     layout = Layout(Dict(camera=camera, joints=Box(-99, 99, (2,))), "obs")
     likeness = Likeness(layout, {"camera": frames, "joints": SHOWN * [10, 0]}, 0)
-    likeness.watch({"camera": frames + 255, "joints": SHOWN * [50, 0] + [30, 1]})
-    assert likeness.distance() == pytest.approx(((3**2 + 4**2 + 1) / 2) ** 0.5)
-    blind = Likeness(Layout(camera, "obs"), frames, 0)
-    blind.watch(frames + 255)
-    assert blind.distance() == 0
+    likeness.watch({"camera": frames + 30, "joints": SHOWN * [50, 0] + [30, 1]})
+    assert likeness.distance() == pytest.approx((((3**2 + 4**2 + 1) / 2 + 30**2 / 200) / 2) ** 0.5)
+    alone = Likeness(Layout(camera, "obs"), frames, 0)
+    alone.watch(frames[:0])
+    alone.watch(frames[::-1])
+    assert alone.distance() == 0
 
 
 def test_gail_measures_its_trials_and_resumes(here, quick_compiling):

@@ -1,6 +1,5 @@
 """The page of a Dataset."""
 
-import io
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,14 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from PIL import Image
 
 from tutelage.core import spaces, tree
 from tutelage.core.actions import ActionCodec
 from tutelage.core.errors import InputError
-from tutelage.data.checks.survey import Range, Survey
+from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import Dataset
-from tutelage.reporting import actions, charts, markup
+from tutelage.reporting import actions, charts, frames, markup
 from tutelage.reporting.charts import Easel, Pen
 from tutelage.reporting.curves import Curve
 from tutelage.reporting.log import HUGE
@@ -24,8 +22,6 @@ from tutelage.reporting.masking import Mask
 
 OPEN_ROWS, MAX_ROWS = 24, 500
 """Of ranges: those in plain sight, and all."""
-
-FRAMES, PIXELS, MAX_CAMERAS = 8, 200, 6
 
 MAX_STEPS = 200_000
 """About how many actions go into a histogram."""
@@ -52,7 +48,7 @@ def _page(title: str, survey: Survey, warnings: Sequence[str]) -> Html:
         _tiles(survey, warnings),
         markup.callout("warning", "Warnings", warnings),
         markup.section("Episodes", None, markup.grid(_episodes(easel, survey))),
-        markup.section("Sample frames", None, _frames(survey)),
+        markup.section("Sample frames", None, frames.samples(survey)),
         markup.section("Actions", None, _actions(easel, dataset)),
         markup.section("Spaces", None, markup.pairs((k, v) for k, v in facts.items() if v)),
         markup.section("Ranges", None, _ranges(survey)),
@@ -140,38 +136,3 @@ def _ranges(survey: Survey) -> Content:
     title = f"{len(rows) - OPEN_ROWS:,} more" + f", of {total:,} in all" * (total > len(rows))
     rest = tag("details", tag("summary", title), markup.pairs(rows[OPEN_ROWS:]))
     return [markup.pairs(rows[:OPEN_ROWS]), rest]
-
-
-def _frames(survey: Survey) -> Content:
-    """Spread evenly over all the steps."""
-    ends = survey.lengths.cumsum()
-    rows = np.unique(np.linspace(0, ends[-1] - 1, FRAMES).astype(int))
-    episodes = np.searchsorted(ends, rows, side="right")
-    places = list(zip(episodes, rows - (ends - survey.lengths)[episodes], strict=True))
-    cameras = [(leaf, each) for leaf, each in enumerate(survey.observations) if each.image]
-    figures = []
-    for leaf, camera in cameras[:MAX_CAMERAS]:
-        shots = []
-        for episode, step in places:
-            pixels = tree.leaves(survey.dataset[episode].observations)[leaf][step]
-            place = f"episode {episode:,}", f"step {step:,}"
-            picture = tag("img", src=_picture(pixels, camera), alt=", ".join(place))
-            shots.append(tag("div", picture, (tag("small", text) for text in place)))
-        shape = " × ".join(map(str, camera.shape))
-        figures.append(markup.figure(camera.label, tag("div.frames", shots), shape))
-    return figures
-
-
-def _picture(pixels: np.ndarray, camera: Range) -> Html:
-    """As the networks take it, the shorter end axis is channels. Unless they are red, green and
-    blue, the last is shown."""
-    if pixels.ndim == 3:
-        pixels = np.moveaxis(pixels, 0, 2) if pixels.shape[0] < pixels.shape[2] else pixels
-        pixels = pixels if pixels.shape[2] == 3 else pixels[..., -1]
-    if pixels.dtype != np.uint8 or camera.high[0] < 16:
-        low, high = min(camera.low[0], 0), camera.high[0]
-        pixels = np.rint(255 * ((pixels - low) / (high - low or 1))).astype(np.uint8)
-    picture, file = Image.fromarray(pixels), io.BytesIO()
-    picture.thumbnail((PIXELS, PIXELS))
-    picture.save(file, "PNG")
-    return markup.address("png", file.getvalue())

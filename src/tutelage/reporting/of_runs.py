@@ -8,6 +8,7 @@ from pathlib import Path
 from tutelage.core.errors import TutelageError
 from tutelage.core.words import some_of
 from tutelage.data.checks.comparable import ODD_EPISODES, why_incomparable
+from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import Dataset, in_order
 from tutelage.data.process.stretch import is_process
 from tutelage.judge.motion import has_motion
@@ -16,7 +17,7 @@ from tutelage.judge.seen import held_out_of
 from tutelage.nets.trained import Trained
 from tutelage.plant import storing
 from tutelage.plant.model import is_model
-from tutelage.reporting import actions, chunks, clips, learning, markup, of_models, summary
+from tutelage.reporting import actions, chunks, clips, frames, learning, markup, of_models, summary
 from tutelage.reporting.charts import MAX_PENS, Easel, Pen
 from tutelage.reporting.markup import Content, Html
 from tutelage.reporting.masking import Mask
@@ -92,6 +93,7 @@ class RunsPage:
             successes,
             returns,
             self._plant(),
+            self._frames(policies),
             self._motion(policies),
             self._policies(policies, clip),
             learning.metrics(easel, groups, self._general),
@@ -151,6 +153,16 @@ class RunsPage:
         if is_model(path := self.groups[0].runs[0].path):
             with self._or_note(self.groups[0], "Its plant's model is not shown."):
                 return of_models.sections(self._easel, storing.load(path))
+        return None
+
+    def _frames(self, policies: Sequence[tuple[Group, Trained]]) -> Content:
+        for group, trained in policies:
+            if group.number in self._data and trained.blueprint.observations.has_images:
+                return markup.section(
+                    "What the network sees",
+                    f"Demonstrated frames, at the size that {group.name} learned from.",
+                    frames.samples(Survey(self._data[group.number])),
+                )
         return None
 
     def _not_compared(self) -> list[str]:
