@@ -1,11 +1,10 @@
 """What learning from a 640 × 480 camera costs, and how exact the pretrained encoders are.
 
-    python benchmarks/cameras.py scale|step|encoders|gail
+    python benchmarks/cameras.py scale|step|encoders
 
 scale: the robot's four episodes repeated to 100, with an empty cache and then a full one.
 step: one step of the exported policy, from the camera's own frame.
 encoders: their features in JAX and in ONNX, beside those of timm and Transformers.
-gail: with no cloning, on a task that is seen only as pixels.
 """
 
 import contextlib
@@ -18,7 +17,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 import onnxruntime
 import peers
@@ -107,43 +105,6 @@ def encoders():
         )
 
 
-class Reach(gymnasium.Env):
-    """A red dot must reach a green one and stay on it. Both start anywhere."""
-
-    observation_space = gymnasium.spaces.Box(0, 255, (32, 32, 3), np.uint8)
-    action_space = gymnasium.spaces.Box(-1, 1, (2,))
-    PLACES = np.moveaxis(np.indices((32, 32)), 0, 2)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.dots, self.steps = self.np_random.uniform(3, 28, (2, 2)), 0
-        return self.drawn(), {}
-
-    def step(self, action):
-        self.dots[0], self.steps = (self.dots[0] + 2 * action).clip(0, 31), self.steps + 1
-        distance = np.linalg.norm(self.dots[0] - self.dots[1])
-        return self.drawn(), -distance / 32, False, self.steps == 30, {}
-
-    def drawn(self):
-        squares = ((self.PLACES[:, :, None] - self.dots) ** 2).sum(axis=3)
-        return np.pad(255 * np.exp(-squares / 8), ((0, 0), (0, 0), (0, 1))).astype(np.uint8)
-
-
-def towards_the_goal(frame):
-    own, goal = (np.average(Reach.PLACES, (0, 1), frame[..., n] + 1e-9) for n in range(2))
-    return ((goal - own) / 2).clip(-1, 1)
-
-
-def gail():
-    tutelage.record(env=Reach, policy=towards_the_goal, episodes=50, out="demos")
-    for name, policy in {"Random": "random", "Scripted": towards_the_goal}.items():
-        print(f"| {name} | {tutelage.evaluate(policy, env=Reach, episodes=100).return_mean:.2f} |")
-    for seed in map(int, sys.argv[2:] or [0]):
-        run = tutelage.train(algo="gail", data="demos", env=Reach, steps=30_000, seed=seed)
-        found = tutelage.evaluate(run, env=Reach, episodes=100).return_mean
-        print(f"| GAIL, seed {seed} | {found:.2f} | {run.seconds:.0f} s |", flush=True)
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        {job.__name__: job for job in (scale, step, encoders, gail)}[sys.argv[1]]()
+        {job.__name__: job for job in (scale, step, encoders)}[sys.argv[1]]()

@@ -7,7 +7,8 @@ from gymnasium import spaces
 
 def picture(place, shape=(150, 250, 3)):
     height, width = shape[:2]
-    frame = np.broadcast_to(np.arange(width)[:, None] * 100 // width, shape).astype(np.uint8)
+    ramp = np.arange(width).reshape(width, *[1] * (len(shape) - 2)) * 100 // width
+    frame = np.broadcast_to(ramp, shape).astype(np.uint8)
     left = int((place + 1) * 0.4 * width)
     frame[height // 3 : 2 * height // 3, left : left + width // 5] = 250
     return frame

@@ -144,3 +144,45 @@ def test_a_real_robots_policy_keeps_its_joints_its_camera_and_its_rate(samples, 
         ("images.cam_high", [480, 640, 3]),
         ("state", [26]),
     ]
+
+
+def test_runs_of_different_sizes_are_ranked_together(quick_compiling):
+    config = toys.small("bc") | {"data": filmed.save("log.npz")}
+    runs = [
+        tutelage.train(config),
+        tutelage.train(config, settings={"data.options.image_size": [30, 50]}),
+    ]
+    assert len(tutelage.rank(runs, "log.npz", settings={"estimate.updates": 2})) == 2
+
+
+def source(_):
+    return tutelage.read("log.npz")
+
+
+@pytest.mark.parametrize(("other", "height"), [(lambda: source(None), 75), (lambda: source, 150)])
+def test_a_file_is_resized_like_the_data_beside_it(other, height, quick_compiling):
+    run = tutelage.train(toys.small("bc"), data=[filmed.save("log.npz"), other()])
+    assert tutelage.load(run)._blueprint.inputs.space["camera"].shape[0] == height
+
+
+@pytest.mark.parametrize(
+    ("stored", "drawn"),
+    [
+        (lambda frames: frames.astype("f"), (150, 250, 3)),
+        (lambda frames: frames[..., :1], (150, 250)),
+        (lambda frames: frames, (75, 125, 3)),
+    ],
+    ids=["floats", "an axis of size 1", "drawn small"],
+)
+def test_resized_data_fits_the_environment_and_resumes(stored, drawn, quick_compiling):
+    arrays = dict(np.load(filmed.save("log.npz")))
+    np.savez("log.npz", **arrays | {"obs/camera": stored(arrays["obs/camera"])})
+    env = {"id": "filmed:Square", "kwargs": {"shape": drawn}}
+    run = tutelage.resume(tutelage.train(toys.small("bc"), data="log.npz", env=env), steps=4)
+    assert tutelage.load(run).observation_space["camera"].shape == drawn
+
+
+def test_codes_are_not_averaged_unasked():
+    grids = np.random.default_rng(0).integers(4, size=(2, 200, 200), dtype=np.uint8)
+    log = tutelage.Dataset.from_arrays(grids, np.zeros((2, 1)))
+    assert Resizing(longest=128)(log) is log and Resizing((20, 20))(log).recorded_shapes

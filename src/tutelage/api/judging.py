@@ -19,7 +19,6 @@ from tutelage.data.checks.repair import mend_ends
 from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import Dataset, facts, in_order
 from tutelage.data.process import advice
-from tutelage.data.resizing import Resizing
 from tutelage.data.table import Selection, has_masks
 from tutelage.data.unflatten import unflattened
 from tutelage.store.trust import policy_of
@@ -135,7 +134,7 @@ def _judge(
     display = Display()
     given = plants.read_as_in(policies[0][0], data, combine(settings or {}), display)
     checked = _settings(given, data, action_units, seed)
-    alike = {Resizing.like(trained.blueprint.observations) for _, _, trained in policies}
+    alike = {trained.blueprint.resizing for _, _, trained in policies}
     how, resizing = checked.estimate, alike.pop() if len(alike) == 1 else None
     as_read = read_all(checked.data, MAX_STEPS, checked.seed, resizing)
     dataset = _as_in_training(as_read, policies[0][2], checked.data.mend_ends, display)
@@ -178,7 +177,8 @@ def _judge(
         codec = blueprint.actions
         units = stated or read_config(path / CONFIG).get("action_units")
         bounds = codec.low.tobytes(), codec.high.tobytes()
-        key = bounds, codec.branches, units, repr(dataset.columns)
+        shapes = tuple(leaf.shape for leaf in blueprint.observations.leaves)
+        key = bounds, codec.branches, units, repr(dataset.columns), shapes
         if key not in measured:
             normalized = task.check_units(units, dataset, codec, display)
             if estimating:

@@ -138,7 +138,7 @@ def read_all(
     data: DataSettings, max_steps: int, seed: int, resizing: Resizing | None = None
 ) -> Dataset:
     sources = (
-        (each, context.resizing_files(each, resizing)) for each, context in sources_of(data, seed)
+        (each, context.with_resizing(each, resizing)) for each, context in sources_of(data, seed)
     )
     return join([read_source(*each, max_steps) for each in sources])
 

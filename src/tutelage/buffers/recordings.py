@@ -25,7 +25,7 @@ from tutelage.data.columns import Columns
 from tutelage.data.dataset import Dataset, facts, in_order, join, without_actions
 from tutelage.data.resizing import Resizing
 from tutelage.data.shards import ShardStream
-from tutelage.data.sources import Context, Stream, is_path, open_files, open_source
+from tutelage.data.sources import Context, Stream, is_path, is_resizable, open_files, open_source
 
 MIN_EPISODES_TO_HOLD_OUT = 10
 
@@ -36,7 +36,7 @@ def held_places(episodes: int, count: int, seed: int) -> list[int]:
 
 class Recordings:
     """All of the sources that end, and the beginning of those that do not. `time_limit` is the
-    environment's, and `resizing` is for files that have no option `image_size`."""
+    environment's, and `resizing` is for the sources that have no option `image_size`."""
 
     def __init__(
         self,
@@ -55,13 +55,14 @@ class Recordings:
         self._as_read: list[Dataset] = []
         whole: list[Dataset] = []
         begun: list[Dataset] = []
+        if not all(is_resizable(entry.source) for entry in settings.each()):
+            resizing = None
         for entry in settings.each():
-            source, context = entry.source, Context(entry.options, seed=seed)
+            source = entry.source
+            context = Context(entry.options, seed=seed).with_resizing(source, resizing)
             opened: Dataset | Stream | ShardStream
             if is_path(source):
-                opened = open_files(
-                    source, context.resizing_files(source, resizing), settings.stream
-                )
+                opened = open_files(source, context, settings.stream)
             else:
                 called = isinstance(source, str) or callable(source)
                 opened = open_source(shared(source) if shared and called else source, context)

@@ -92,11 +92,11 @@ class Layout:
         found, shape = array.shape[1:], space.shape or ()
         if found == shape:
             return array
+        if [n for n in found if n != 1] == [n for n in shape if n != 1]:
+            return array.reshape(len(array), *shape)
         if number in self.recorded:
             given = _pixels(self.outer._shaped(array, number), self.outer.leaves[number], label)
             return frames.resized(given, shape, whole=np.dtype(space.dtype).kind != "f")
-        if [n for n in found if n != 1] == [n for n in shape if n != 1]:
-            return array.reshape(len(array), *shape)
         moved = len(shape) == 3 and sorted(found) == sorted(shape)
         raise InputError(
             f"{label} has the shape {found}, but {summary(space)} needs {shape}."

@@ -216,11 +216,6 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
                 f"{mid_sentence(datasets[0].name)} names them {datasets[0].action_labels}. List "
                 "them all, in one order, in the option `labels`."
             )
-        if dataset.recorded_shapes != datasets[0].recorded_shapes:
-            raise InputError(
-                f"The cameras of {dataset.name} and of {mid_sentence(datasets[0].name)} differ in "
-                "size. Convert each to one size first, with --set data.options.image_size=[H,W]."
-            )
     first, *others = map(facts, datasets)
     agreed = {key: value for key, value in first.items() if all(o[key] == value for o in others)}
     agreed |= {
@@ -229,6 +224,11 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
         "name": some_of([dataset.name for dataset in datasets]),
         "warnings": list(dict.fromkeys(text for dataset in datasets for text in dataset.warnings)),
     }
+    if "recorded_shapes" not in agreed:
+        agreed["warnings"].append(
+            "The cameras of these recordings differed in size before they were resized. A policy "
+            "that learns from them takes only frames of the new size."
+        )
     units = {dataset.action_units for dataset in datasets}
     if "normalized" in units and len(units) > 1 and _is_continuous(datasets[0]):
         normalised = next(each for each in datasets if each.action_units == "normalized")

@@ -3,7 +3,10 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from msgspec import Meta
 
 from tutelage.core import frames, spaces, tree
 from tutelage.core.conform import Layout
@@ -12,6 +15,11 @@ from tutelage.core.frames import Shape
 from tutelage.data.dataset import Dataset, facts
 
 SIDES = range(16, 4097)
+
+Known: TypeAlias = tuple[tuple[Shape, tuple[Annotated[int, Meta(ge=1, le=4096)], ...]], ...]
+
+MOST_CODES = 32
+"""An image whose whole numbers stay below this is a grid of codes, which must not be averaged."""
 
 LARGE = 1.5
 """By default a camera is resized if its longer side is this many times the one that is wanted."""
@@ -25,8 +33,8 @@ class Resizing:
     """The height and the width of all cameras."""
     longest: int | None = None
     """The most that the longer side of a large camera keeps."""
-    known: tuple[tuple[Shape, Shape], ...] = ()
-    """What a policy makes of the frames of each shape."""
+    known: Known = ()
+    """The shape that frames of each shape were given before."""
 
     @classmethod
     def of(cls, option: Any) -> "Resizing":
@@ -41,8 +49,9 @@ class Resizing:
         return cls((sides[0], sides[1]))
 
     @classmethod
-    def like(cls, layout: Layout) -> "Resizing":
-        pairs = ((old, layout.leaves[leaf].shape or ()) for leaf, old in layout.recorded.items())
+    def like(cls, dataset: Dataset) -> "Resizing":
+        leaves = dict(tree.walk(dataset[0].observations))
+        pairs = ((old, leaves[place].shape[1:]) for place, old in dataset.recorded_shapes.items())
         return cls(known=tuple(pairs))
 
     def shape_for(self, shape: Shape, dtype: Any) -> Shape:
@@ -65,6 +74,7 @@ class Resizing:
             for place, leaf in first.items()
             if place not in dataset.recorded_shapes
             and (shape := self.shape_for(leaf.shape[1:], leaf.dtype)) != leaf.shape[1:]
+            and not (self.longest and leaf.dtype.kind != "f" and leaf.max() < MOST_CODES)
         }
         if not wanted:
             return dataset
@@ -83,10 +93,16 @@ class Resizing:
                 changed(spaces.unfold(space), spaces.with_shape)
             )
         episodes = (
-            dataclasses.replace(each, observations=changed(each.observations, frames.resized))
+            dataclasses.replace(each, observations=changed(each.observations, _resized))
             for each in dataset
         )
         return Dataset(episodes, **stated)
+
+
+def _resized(pixels: np.ndarray, shape: Shape) -> np.ndarray:
+    """Bytes that were stored as floats stay whole, so that they still fit a camera of bytes."""
+    whole = pixels.dtype.kind != "f" or (pixels.max() > 1 and not (pixels[0] % 1).any())
+    return frames.resized(pixels, shape, bool(whole))
 
 
 def layout_of(dataset: Dataset, env: Layout | None = None) -> Layout:
@@ -96,9 +112,18 @@ def layout_of(dataset: Dataset, env: Layout | None = None) -> Layout:
     shapes = {place: leaf.shape[1:] for place, leaf in tree.walk(dataset[0].observations)}
     seen, recorded = {}, {}
     for number, (place, leaf) in enumerate(tree.walk(layout.parts)):
-        if (old := dataset.recorded_shapes.get(place)) and (env is None or leaf.shape == old):
+        if (old := dataset.recorded_shapes.get(place)) is None:
+            continue
+        if env is None:
             seen[number], recorded[number] = shapes[place], old
+        elif _sides(leaf.shape) == _sides(old):
+            sides, recorded[number] = iter(_sides(shapes[place])), leaf.shape
+            seen[number] = tuple(1 if size == 1 else next(sides) for size in leaf.shape)
     return Layout(layout.with_shapes(seen), layout.name, recorded) if seen else layout
+
+
+def _sides(shape: Shape) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 def described(dataset: Dataset) -> str:

@@ -43,9 +43,9 @@ class Context:
     worker_count: int = 1
     seed: int = 0
 
-    def resizing_files(self, source: Any, default: Resizing | None) -> "Context":
-        """With an `image_size`, if files are meant and the user has given none."""
-        if default is None or not is_path(source):
+    def with_resizing(self, source: Any, default: Resizing | None) -> "Context":
+        """With an `image_size`, if the source takes one and the user has given none."""
+        if default is None or not is_resizable(source):
             return self
         return dataclasses.replace(self, options={"image_size": default, **self.options})
 
@@ -90,6 +90,11 @@ def is_path(source: Any) -> bool:
         return True
     named = registry.is_import_path(source) or source.startswith(registry.UNNAMED)
     return not named and source not in registry.names("source")
+
+
+def is_resizable(source: Any) -> bool:
+    """A Source has options of its own."""
+    return isinstance(source, Dataset) or is_path(source)
 
 
 def in_memory(source: Any, context: Context) -> Dataset | None:

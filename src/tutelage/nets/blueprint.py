@@ -10,6 +10,7 @@ import numpy as np
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.form import Form
+from tutelage.data.resizing import Resizing
 from tutelage.nets.actor import Actor
 from tutelage.nets.chunk_flow import FlowSize
 from tutelage.nets.critics import Critics
@@ -48,6 +49,8 @@ class Blueprint:
     """What a new Actor's encoder starts from."""
     frame_rate: float | None = None
     """The steps in a second, where the recordings gave that."""
+    resizing: Resizing = field(default_factory=Resizing)
+    """How its recordings were read, and so how they are read again."""
 
     @cached_property
     def inputs(self) -> Layout:

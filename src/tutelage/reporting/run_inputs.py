@@ -50,7 +50,7 @@ class RunInputs:
         key = repr(data.options) if "sources" in given else key
         resizing = None
         with suppress(InputError):  # A run without checkpoints has its data to show all the same.
-            resizing = Resizing.like(Checkpoint.find(run.path).observations)
+            resizing = Checkpoint.find(run.path).resizing
         if (key := f"{key} {resizing}") not in self._read:
             self._read[key] = _read(data, resizing)
         return self._read[key]
@@ -100,7 +100,7 @@ def _read(data: DataSettings, resizing: Resizing | None) -> Dataset:
 
 
 def _some_of(entry: SourceSettings, resizing: Resizing | None) -> Dataset:
-    context = Context(entry.options).resizing_files(entry.source, resizing)
+    context = Context(entry.options).with_resizing(entry.source, resizing)
     if not is_path(entry.source):
         return read_source(entry.source, context, MAX_STEPS)
     opened = open_files(entry.source, context, None)

@@ -13,9 +13,8 @@ from tutelage.collect.local import Collector, CollectorSettings, LocalCollector
 from tutelage.config.combining import as_config
 from tutelage.config.settings import CONFIG, DataSettings, Settings
 from tutelage.config.text import read_yaml
-from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
-from tutelage.data.resizing import Resizing, layout_of
+from tutelage.data.resizing import Resizing
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.normalizers import OBSERVATION, kept_for, left_out
 from tutelage.envs.notices import Notices
@@ -124,10 +123,9 @@ class Resources:
 
     def recordings_of(self, data: DataSettings) -> Recordings:
         """Those of a loss or a reward, with their cameras as the policy will see them."""
-        seen, env = self._earlier_layout, self.eval_env
-        if seen is None and self.recordings is not None:
-            seen = layout_of(self.recordings.dataset, None if env is None else env.observations)
-        return self._opened(data, None, Resizing.like(seen) if seen else None)
+        if (resizing := self._earlier_resizing) is None and self.recordings is not None:
+            resizing = Resizing.like(self.recordings.dataset)
+        return self._opened(data, None, resizing)
 
     def _opened(self, data: DataSettings, shared: Any, resizing: Resizing | None) -> Recordings:
         if (env := self.eval_env) is None:
@@ -139,17 +137,17 @@ class Resources:
 
     def _resizing(self) -> Resizing | None:
         """A trunk of the user's is made for the size that the user knows, and so is a game."""
-        if (earlier := self._earlier_layout) is not None:
-            return Resizing.like(earlier)
+        if self._earlier_resizing is not None:
+            return self._earlier_resizing
         if self._settings.trunk.name is not None or self.game is not None:
             return None
         return Resizing(longest=self._settings.trunk.longest_side)
 
     @cached_property
-    def _earlier_layout(self) -> Layout | None:
+    def _earlier_resizing(self) -> Resizing | None:
         if (start := self._checkpoint) is None and self._settings.init is not None:
             start = Checkpoint.find(files.as_path(self._settings.init))
-        return None if start is None else start.observations
+        return None if start is None else start.resizing
 
     def plant_model(self) -> PlantModel:
         if self.recordings is None:

@@ -48,7 +48,7 @@ def choose_blueprint(
         codec, origin = ActionCodec(dataset.action_space), "the data"
     if dataset is not None:
         fit.check_fit(dataset, observations, codec, origin)
-        if observations.recorded:
+        if dataset.recorded_shapes:
             display.note(resizing.described(dataset))
     labels = None if dataset is None else dataset.action_labels
     guessed = recordings is not None and recordings.labels_guessed
@@ -70,6 +70,7 @@ def choose_blueprint(
         guessed,
         settings.trunk.frozen,
         frame_rate=None if dataset is None else dataset.frame_rate,
+        resizing=resizing.Resizing() if dataset is None else resizing.Resizing.like(dataset),
     )
 
 

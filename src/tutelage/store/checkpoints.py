@@ -29,6 +29,7 @@ from tutelage.core.form import Form
 from tutelage.core.terminal import quoted
 from tutelage.data.columns import Columns
 from tutelage.data.pixels import PixelRange
+from tutelage.data.resizing import Known, Resizing
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.chunk_flow import ChunkFlow, FlowSize
@@ -177,6 +178,12 @@ class Checkpoint:
             return self.record["policy"]["trunk"] is not None
 
     @property
+    def resizing(self) -> Resizing:
+        with reading(self.folder):
+            stored = self.record["policy"].get("data_resized", ())
+            return Resizing(known=fields.convert(stored, Known, "data_resized"))
+
+    @property
     def observations(self) -> Layout:
         with reading(self.folder):
             stored = self.record["policy"]
@@ -236,7 +243,14 @@ class Checkpoint:
             raise InputError("This policy has the standard trunk. Leave the trunk out to load it.")
         options = {} if isinstance(trunk, eqx.Module) else options
         blueprint = Blueprint(
-            self.observations, codec, trunk, options, action_labels=labels, form=form, **observed
+            self.observations,
+            codec,
+            trunk,
+            options,
+            resizing=self.resizing,
+            action_labels=labels,
+            form=form,
+            **observed,
         )
         rng = np.random.default_rng(0)
         with reading(self.folder):
@@ -344,6 +358,7 @@ def _describe(trained: Trained) -> dict[str, Any]:
         "columns": dict(blueprint.columns),
         "pixel_ranges": blueprint.pixel_ranges,
         "labels_guessed": blueprint.labels_guessed,
+        "data_resized": blueprint.resizing.known,
         "frame_rate": blueprint.frame_rate,
         "encoder": blueprint.encoder and fields.dump(blueprint.encoder),
         "trunk": None if blueprint.trunk is None else registry.name_of(blueprint.trunk),

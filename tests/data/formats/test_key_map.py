@@ -32,6 +32,7 @@ LAYOUTS = {
     ("format", "state", "camera"),
     [
         ("d4rl", "obs/state", "obs/img"),
+        ("d4rl", "state", "obs.img"),
         ("robomimic", "state", "img"),
         ("aloha", "qpos", "images.top"),
     ],
@@ -47,6 +48,17 @@ def test_arrays_are_renamed_and_cut(format, state, camera):
     assert seen["position"].tolist() == [[0, 1], [4, 5], [8, 9]]
     alone = tutelage.read("log.hdf5", observations={"middle": f"{state}[1:3]"})[0].observations
     assert alone["middle"][0].tolist() == [1, 2]
+
+
+def test_the_next_observations_follow_the_choice():
+    seen = {
+        f"{group}/{key}": STATE[n : n + 2]
+        for n, group in enumerate(["obs", "next_obs"])
+        for key in "ab"
+    }
+    np.savez("log.npz", **seen, actions=ACTIONS[:2])
+    (episode,) = tutelage.read("log.npz", observations={"x": "a[0]"})
+    assert episode.observations["x"].tolist() == [[0], [4], [8]]
 
 
 def test_the_names_of_joints_and_the_stated_bounds_are_cut_too():

@@ -237,6 +237,15 @@ def test_the_cache_keeps_to_its_limit_and_a_full_disk_is_named(filmed, monkeypat
     assert tutelage.read(root, image_size=[16, 17]).steps == 9
 
 
+def test_a_mapping_decodes_only_the_cameras_that_it_names(filmed, monkeypatch):
+    root = filmed()
+    assert shown(tutelage.read(root, observations={"eye": "images.top"}), "eye")[0] == [0, 1, 2, 3]
+    monkeypatch.delattr(video, "fill")
+    assert list(tutelage.read(root, observations={"arm": "state"})[0].observations) == ["arm"]
+    with pytest.raises(InputError, match="has no observation 'wrist'"):
+        tutelage.read(root, observations={"eye": "wrist"})
+
+
 def test_cameras_can_be_picked_or_left_out(filmed):
     root = filmed()
     assert shown(read(root, cameras="top"))[0] == [0, 1, 2, 3]

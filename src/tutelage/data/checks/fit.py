@@ -22,12 +22,6 @@ STRAY = 3.0
 """How far from 0 nine in ten samples of a normalised Gaussian policy stay."""
 
 
-_RENAMING = (
-    " If only the names differ, map them to the file's, as in --set "
-    "\"data.options.observations={pixels: img, agent_pos: 'state[0:2]'}\"."
-)
-
-
 def check_fit(dataset: Dataset, observations: Layout, actions: ActionCodec, other: str) -> None:
     """Refuse data that does not fit, showing both sides. `other` names the spaces' owner."""
     try:
@@ -44,10 +38,24 @@ def check_fit(dataset: Dataset, observations: Layout, actions: ActionCodec, othe
             f"and actions {summary(dataset.action_space)}.\n"
             f"  {re.sub('^the ', 'The ', other)} has observations "
             f"{summary(observations.outer.space)} and actions {summary(actions.space)}.\n"
-            "  Use the environment, and the wrappers, in which the data was recorded."
-            + _RENAMING
-            * isinstance(observations.parts, dict)
+            f"  {_remedy(dataset, observations)}"
         ) from None
+
+
+def _remedy(dataset: Dataset, observations: Layout) -> str:
+    remedy = "Use the environment, and the wrappers, in which the data was recorded."
+    parts, seen = observations.parts, dataset[0].observations
+    if isinstance(parts, dict) and not (isinstance(seen, dict) and parts.keys() <= seen.keys()):
+        return (
+            f"{remedy} If only the names differ, map them to the file's, as in --set "
+            "\"data.options.observations={pixels: img, agent_pos: 'state[0:2]'}\"."
+        )
+    if dataset.recorded_shapes:
+        return (
+            "The data's cameras were resized as they were read. Set data.options.image_size to the "
+            "[HEIGHT,WIDTH] that is needed, or to null for their own size."
+        )
+    return remedy
 
 
 def labels_are_guessed(dataset: Dataset, options: Mapping[str, Any]) -> bool:

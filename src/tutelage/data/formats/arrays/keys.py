@@ -89,6 +89,11 @@ def chosen(store: Store, options: Mapping[str, Any]) -> tuple[dict[str, Tree], l
         keys = _without_rivals(store, role, keys)
         picked[role] = [path for key in keys for path in store.under(key)]
         taken.update(keys)
+    if options.get("observations") is not None and "next_observations" in usual:
+        members = {path.partition("/")[2] for path in picked["observations"]}
+        following = picked.get("next_observations", [])
+        kept = [path for path in following if path.partition("/")[2] in members]
+        picked["next_observations"] = kept or following
     # A misspelt key must not pass for a missing one. D4RL keeps its extras under these two.
     others = [k for k in store.keys if k not in taken and not k.startswith(("infos", "metadata"))]
     if not picked.get("observations") or ("actions" not in picked and others):
@@ -130,6 +135,12 @@ def _find(store: Store, pattern: str, role: str) -> list[str]:
     if "/" in pattern:
         matched = names.matching(pattern, known) or names.matching(f"{pattern}/*", known)
         found = [known[number] for number in matched]
+    if not found:  # As `inspect` shows it: with dots, and perhaps without the usual group.
+        for top in store.keys:
+            spelt = pattern.replace(".", "/")
+            wanted = (spelt, f"{top}/{spelt}") if role_of(top) == role else (spelt,)
+            if wanted[-1].startswith(f"{top}/"):
+                found = [*found, *(path for path in store.under(top) if path in wanted)]
     if not found:
         raise InputError(
             f"{store.name} has no key '{pattern}', which the option `{role}` names. "

@@ -68,6 +68,19 @@ def pick(
     return chosen
 
 
+class Mapped(tuple[str, ...]):
+    """The keys of a mapping of observations, of which some may name cameras."""
+
+    def cameras(self, found: Mapping[str, bool], columns: Sequence[str], root: Path) -> list[str]:
+        known, wanted = [*found, *columns], list[str]()
+        for key in self:
+            named = [n for n in known if f".{n}".endswith(f".{key}") or key.startswith(f"{n}.")]
+            if not named:
+                raise InputError(f"{root} has no observation '{key}'. {suggest(key, known)}")
+            wanted += [name for name in named if name in found]
+        return pick(found, wanted, root, [])
+
+
 def _named(name: str, found: Mapping[str, bool], root: Path) -> str:
     matches = [name] if name in found else [full for full in found if full.endswith(f".{name}")]
     if len(matches) != 1:

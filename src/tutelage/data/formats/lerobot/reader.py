@@ -18,7 +18,7 @@ from tutelage.core.tree import Tree
 from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats.common.partial_reads import Salvage
 from tutelage.data.formats.lerobot import cameras as lerobot_cameras
-from tutelage.data.formats.lerobot.cameras import Cameras, Take
+from tutelage.data.formats.lerobot.cameras import Cameras, Mapped, Take
 from tutelage.data.formats.lerobot.layout import Layout, holds_frames, root_of
 from tutelage.data.resizing import Resizing
 
@@ -58,10 +58,8 @@ def pieces(
     return [piece for folder in folders for piece in folder.pieces()]
 
 
-def options_for(keys: Sequence[str]) -> dict[str, list[str]]:
-    """Cameras are decoded only if a key seems to name one. LeRobot's tools call them images."""
-    filmed = [key for key in keys if "image" in key]
-    return {"cameras": filmed} if filmed else {}
+def options_for(keys: Sequence[str]) -> dict[str, Mapped]:
+    return {"cameras": Mapped(keys)}
 
 
 def _tables(files: Sequence[Path]) -> dict[Path, list[Path]]:
@@ -207,7 +205,11 @@ def _gather(
             if frames is None:
                 schema = arrow_files.read_schema(file)
                 found = lerobot_cameras.find(layout, schema)
-                chosen = lerobot_cameras.pick(found, wanted, root, salvage.warnings)
+                chosen = (
+                    wanted.cameras(found, schema.names, root)
+                    if isinstance(wanted, Mapped)
+                    else lerobot_cameras.pick(found, wanted, root, salvage.warnings)
+                )
                 frames, kinds = Frames(schema, found, chosen), {n: found[n] for n in chosen}
             frames.add(file)
         except arrow_files.DamagedFile as damage:
