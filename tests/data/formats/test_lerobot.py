@@ -326,7 +326,7 @@ def test_depths_keep_all_their_bits(make):
     root = make(frames(0, 0, 1), features={TOP: {"dtype": "video"}}, video_path="videos/d.mp4")
     (root / "videos").mkdir()
     with av.open(root / "videos/d.mp4", "w") as container:
-        options = {"x265-params": "lossless=1:log-level=none:pools=none"}
+        options = {"x265-params": "lossless=1:log-level=none:pools=none:bframes=0"}
         stream = container.add_stream("libx265", 10, options, width=72, height=64)
         stream.pix_fmt = "gray12le"
         for depth in (1000, 1001):
