@@ -170,10 +170,18 @@ class Assembly:
 
     def _make_driver(self, state: Any, statistics: Statistics) -> tuple[Driver, Experience | None]:
         learner, blueprint, datasets = self._learner, self._blueprint, self.datasets
+        clones, own = learner.spec.regime == "cloning", self._resources.recordings
+        augment = cameras.augmentation(self.settings, clones, blueprint.observations, own)
+        if self.settings.augment is None:
+            cameras.announce(augment, self._display)
         steps = self.settings.steps or plan.ENV_STEPS
         if not (self._online or self.settings.steps):
             steps = learner.spec.updates or plan.default_updates(
-                datasets[OWN].all_rows, learner.batch_size, self._images, blueprint.form
+                datasets[OWN].all_rows,
+                learner.batch_size,
+                self._images,
+                blueprint.form,
+                bool(augment),
             )
         self.settings = settings = plan.with_schedule(self.settings, steps, learner.spec)
         rewards = (
@@ -182,8 +190,6 @@ class Assembly:
         )
         convolves = blueprint.encoder is not None and self._dataset_builder.features is None
         looped = not (convolves or (self._images and blueprint.trunk is not None))
-        own = self._resources.recordings
-        augment = cameras.augmentation(settings, learner.spec, blueprint, own, self._display)
         updater = Updater(learner, state, self._setup().losses, steps, looped, *rewards, augment)
         if not self._online:
             plant = None

@@ -6,6 +6,7 @@ from tutelage.buffers.features import Features
 from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import Settings, TrunkSettings
 from tutelage.core import tree
+from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.encoders import pretrained
@@ -46,9 +47,8 @@ def check_same_encoder(earlier: Blueprint, trunk: TrunkSettings) -> None:
 
 
 def augmentation(
-    settings: Settings, spec: Spec, blueprint: Blueprint, own: Recordings | None, display: Display
+    settings: Settings, clones: bool, layout: Layout, own: Recordings | None
 ) -> Augmentation:
-    layout = blueprint.observations
     if settings.augment is not None:
         found = Augmentation.of(settings.augment, layout, pictures_in(layout))
         if settings.augment and not found:
@@ -57,15 +57,17 @@ def augmentation(
                 "colour needs RGB bytes. Leave it out."
             )
         return found
-    if own is None or spec.regime != "cloning" or blueprint.frozen or not layout.has_images:
+    if own is None or not clones or settings.trunk.frozen or not layout.has_images:
         return Augmentation()
     first = own.dataset[0]
     sample = tree.take(first.observations, slice(None, None, max(1, len(first) // SAMPLE)))
-    found = Augmentation.of(("crop", "colour"), layout, cameras_in(layout, sample))
-    if found:
-        changed = "cropped and recoloured" if found.coloured else "cropped"
+    return Augmentation.of(("crop", "colour"), layout, cameras_in(layout, sample))
+
+
+def announce(augment: Augmentation, display: Display) -> None:
+    if augment:
+        changed = "cropped and recoloured" if augment.coloured else "cropped"
         display.note(f"Pictures are {changed} at random in training. Set augment=[] to stop that.")
-    return found
 
 
 def features(

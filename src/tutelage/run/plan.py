@@ -165,11 +165,11 @@ def settings_of(part: Any, named: Any, options: Mapping[str, Any]) -> dict[str, 
     return dict(options)
 
 
-def default_updates(rows: int, batch_size: int, images: bool, form: Form) -> int:
+def default_updates(rows: int, batch_size: int, images: bool, form: Form, augmented: bool) -> int:
     """Thirty passes over the data, within limits. An update on images costs hundreds of others, and
-    one on sequences dozens."""
+    one on sequences dozens. Augmented images take longer to fit."""
     passes = 100 * round(30 * rows / batch_size / 100)
-    fewest = 300 if images else 2000 if form.is_recurrent else 10_000
+    fewest = 1500 if augmented else 300 if images else 2000 if form.is_recurrent else 10_000
     return min(max(passes, fewest), 200_000)
 
 

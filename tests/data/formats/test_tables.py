@@ -224,7 +224,7 @@ def test_files_that_are_read_one_at_a_time_agree_with_the_first(read, here):
     read("obs_x,obs_y,action\n1,2,left\n1,2,right", "a.csv")
     read("obs_y,obs_x,action\n4,3,right", "b.csv")
     read("obs_x,obs_y,action\n5,6,up", "c.csv")
-    _, (_, second), (_, third) = table.pieces(sorted(here.iterdir()))
+    _, second, third = (piece.read for piece in table.pieces(sorted(here.iterdir())))
     assert (seen(second()), taken(second()), second().warnings) == ([[[3, 4]]], [[1]], ())
     with pytest.raises(InputError, match="'up' is not among the labels"):
         third()

@@ -8,9 +8,10 @@ from typing import Any
 from tutelage.buffers.recordings import Recordings
 from tutelage.config.combining import combine
 from tutelage.config.settings import Settings
+from tutelage.data.resizing import layout_of
 from tutelage.envs.stepper import Stepper
 from tutelage.learners.bc import BC
-from tutelage.run import plan
+from tutelage.run import cameras, plan
 from tutelage.run.losses import IMAGE_BATCH
 from tutelage.run.resources import Resources
 
@@ -48,7 +49,9 @@ def after(settings: Settings, first: str, resources: Resources, **more: Any) -> 
     if first == "bc":
         form, images = plan.form_of(settings), stepper.observations.has_images
         batch_size = BC.spec.defaults(form, stepper.actions).get("batch_size", BC.batch_size)
-        usual = plan.default_updates(rows_of(demos), batch_size, images, form)
+        layout = layout_of(demos.dataset, stepper.observations)
+        augmented = bool(cameras.augmentation(settings, True, layout, demos))
+        usual = plan.default_updates(rows_of(demos), batch_size, images, form, augmented)
         stage["steps"] = min(usual, MAX_CLONE_UPDATES)
     return dataclasses.replace(settings, stages=[stage])
 
