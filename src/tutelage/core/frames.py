@@ -54,11 +54,10 @@ def resized(
     frames: Shaped[np.ndarray, "rows *old"], shape: Shape, whole: bool | None = None
 ) -> Shaped[np.ndarray, "rows *new"]:
     """Pixels are rounded if they are `whole` numbers, which by default their type says."""
+    if not (steps := steps_between(frames.shape[1:], shape)):
+        return frames
     whole = frames.dtype.kind != "f" if whole is None else whole
-    steps, found = (
-        steps_between(frames.shape[1:], shape),
-        np.empty((len(frames), *shape), frames.dtype),
-    )
+    found = np.empty((len(frames), *shape), frames.dtype)
     total = np.float32(math.prod(taps.total for _, taps in steps))
     for number, frame in enumerate(frames):  # One at a time stays in the processor's cache.
         for axis, (places, weights, _) in steps:

@@ -38,12 +38,16 @@ def parameter(values: np.ndarray) -> Array:
     return array
 
 
-def rms_norm(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
-    return x * jax.lax.rsqrt(jnp.mean(x**2, axis=-1, keepdims=True) + NORM_FLOOR)
+def rms_norm(
+    x: Float[Array, "rows width"], floor: float = NORM_FLOOR
+) -> Float[Array, "rows width"]:
+    return x * jax.lax.rsqrt(jnp.mean(x**2, axis=-1, keepdims=True) + floor)
 
 
-def standardize(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
-    return rms_norm(x - x.mean(axis=-1, keepdims=True))
+def standardize(
+    x: Float[Array, "rows width"], floor: float = NORM_FLOOR
+) -> Float[Array, "rows width"]:
+    return rms_norm(x - x.mean(axis=-1, keepdims=True), floor)
 
 
 @dataclass(frozen=True)
@@ -100,8 +104,10 @@ class LayerNorm(eqx.Module):
     def __init__(self, width: int):
         self.gain, self.bias = parameter(np.ones(width)), parameter(np.zeros(width))
 
-    def __call__(self, x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
-        return standardize(x) * self.gain[None] + self.bias[None]
+    def __call__(
+        self, x: Float[Array, "rows width"], floor: float = NORM_FLOOR
+    ) -> Float[Array, "rows width"]:
+        return standardize(x, floor) * self.gain[None] + self.bias[None]
 
 
 class MLP(eqx.Module):

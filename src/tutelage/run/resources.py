@@ -80,8 +80,7 @@ class Resources:
         self.cluster = make_cluster(settings, display, stack)
         stack.enter_context(ray_on_demand())
         self._training: Stepper | None = None
-        self._resumed = None if resumed is None else resumed.folder.parent.parent
-        self._checkpoint = resumed
+        self._resumed = resumed
         self.fitted: PlantModel | None = None
         """The plant's model, once a stage has asked for it."""
         self._notices = Notices(display.warn, display.note)
@@ -145,7 +144,7 @@ class Resources:
 
     @cached_property
     def _earlier_resizing(self) -> Resizing | None:
-        if (start := self._checkpoint) is None and self._settings.init is not None:
+        if (start := self._resumed) is None and self._settings.init is not None:
             start = Checkpoint.find(files.as_path(self._settings.init))
         return None if start is None else start.resizing
 
@@ -156,7 +155,8 @@ class Resources:
             raise InputError("A model is fitted to a whole log. Set data.stream=false.")
         if self.fitted is None:
             dataset, settings = self.recordings.dataset, self._settings
-            self.fitted = in_a_model.for_a_run(dataset, settings, self.display, self._resumed)
+            run = None if self._resumed is None else self._resumed.folder.parent.parent
+            self.fitted = in_a_model.for_a_run(dataset, settings, self.display, run)
         return self.fitted
 
     @cached_property

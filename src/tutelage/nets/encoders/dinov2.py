@@ -36,12 +36,6 @@ class DinoSize:
         return self.hidden_size
 
 
-def _normed(norm: LayerNorm, x: Float[Array, "tokens width"]) -> Float[Array, "tokens width"]:
-    x = x - x.mean(axis=1, keepdims=True)
-    x = x * jax.lax.rsqrt(jnp.mean(x**2, axis=1, keepdims=True) + NORM_FLOOR)
-    return x * norm.gain[None] + norm.bias[None]
-
-
 class Layer(eqx.Module):
     """LayerScale is folded into `mixing` and `outer`."""
 
@@ -61,13 +55,14 @@ class Layer(eqx.Module):
     def __call__(
         self, x: Float[Array, "tokens width"], rows: int, heads: int
     ) -> Float[Array, "tokens width"]:
-        seen, shape = _normed(self.norms[0], x), (rows, len(x) // rows, heads, -1)
+        seen, shape = self.norms[0](x, NORM_FLOOR), (rows, len(x) // rows, heads, -1)
         queries, keys, values = (
             each(seen).reshape(shape).swapaxes(1, 2) for each in self.attention
         )
         weights = jax.nn.softmax(queries @ keys.swapaxes(2, 3) / math.sqrt(keys.shape[3]))
         x += self.mixing((weights @ values).swapaxes(1, 2).reshape(x.shape))
-        return x + self.outer(jax.nn.gelu(self.inner(_normed(self.norms[1], x)), approximate=False))
+        hidden = self.inner(self.norms[1](x, NORM_FLOOR))
+        return x + self.outer(jax.nn.gelu(hidden, approximate=False))
 
 
 class Dino(eqx.Module):
@@ -103,7 +98,7 @@ class Dino(eqx.Module):
         x = jnp.concatenate([summary, x], axis=1).reshape(-1, len(self.summary))
         for layer in self.layers:
             x = layer(x, rows, self.size.num_attention_heads)
-        x = _normed(self.norm, x).reshape(rows, 1 + down * across, -1)
+        x = self.norm(x, NORM_FLOOR).reshape(rows, 1 + down * across, -1)
         return x[:, 1:].reshape(rows, down, across, -1)
 
     def leaves_from(self, stored: Mapping[str, np.ndarray]) -> Iterator[np.ndarray]:

@@ -62,11 +62,11 @@ def _buffers_of(file: Path, head: bytes) -> list[tuple[Path, str]]:
     so that its error can say what it lacks."""
     if _OF_A_STORE.fullmatch(file.name):
         above = [*file.parents, *file.absolute().parents[len(file.parents) :]]
-        roots = [each for each in above if (each / ENDS).is_dir()]
         marks = (".zgroup", *DESCRIPTIONS)
-        roots += [each for each in above[::-1] if any((each / m).is_file() for m in marks)]
-        if roots:
-            return [(roots[0], "")]
+        buffers = (each for each in above if (each / ENDS).is_dir())
+        others = (each for each in above[::-1] if any((each / m).is_file() for m in marks))
+        if (root := next(buffers, None) or next(others, None)) is not None:
+            return [(root, "")]
     if head.startswith(archives.ZIP_MAGIC):
         with suppress(InputError), archives.open_zip(file) as archive:
             found = (re.match(f"(|.*/){ENDS}/", name) for name in archive.namelist())

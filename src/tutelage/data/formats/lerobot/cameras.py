@@ -140,8 +140,7 @@ class Cameras:
     def _frames(self, name: str, take: Take) -> UInt[np.ndarray, "steps height width channels"]:
         shape, wanted, steps = self._shapes[name], self._wanted(name), len(take.seconds)
         if not self._is_video[name]:
-            found = self._pictures(name, take, steps)
-            return found if shape == wanted else resized(found, wanted)
+            return resized(self._pictures(name, take, steps), wanted)
         (file, seconds), period = self._clip(name, take), 1 / self._layout.info.fps
         pixels = np.empty((steps, *wanted), self._type(name))
         fill = functools.partial(video.fill, file=file, seconds=seconds, period=period, shape=shape)

@@ -47,8 +47,7 @@ def fill(
                 raise ValueError(f"a frame has no time, or not the shape {list(shape)}")
             while done < len(order) and abs(seconds[order[done]] - frame.time) <= 0.501 * period:
                 seen = _depths(frame) if is_deep else frame.to_ndarray(format="rgb24")
-                same = shape == pixels.shape[1:]
-                pixels[order[done]] = seen if same else resized(seen[None], pixels.shape[1:])[0]
+                pixels[order[done]] = resized(seen[None], pixels.shape[1:])[0]
                 done += 1
             if done == len(order):
                 return
