@@ -9,6 +9,8 @@ from gymnasium import spaces
 from tutelage.buffers.replay import Replay
 from tutelage.collect.local import blank_rows
 from tutelage.maths.returns import td_target
+from tutelage.store.migrations import migrated
+from tutelage.store.names import named
 
 BLUEPRINT = toys.blueprint(spaces.Box(0, 99, (1,)), spaces.Discrete(2))
 
@@ -59,3 +61,49 @@ def test_chains_survive_a_resume_with_another_capacity(before, after):
     resumed = Replay(blank_rows(BLUEPRINT, 1), after, BLUEPRINT.step)
     resumed.state = jax.tree.map(np.copy, played(before).state)
     assert targets(resumed) == dict(list(EXPECTED.items())[-min(before, after) :])
+
+
+def filmed_replay(capacity, length, steps):
+    """Every pixel of a frame is its count, which skips one between episodes of `length` steps."""
+    blueprint = toys.blueprint(spaces.Box(0, 255, (32, 32, 1), np.uint8), spaces.Discrete(2))
+    row = blank_rows(blueprint, 1)
+    replay = Replay(row, capacity, blueprint.step)
+    for step in range(steps):
+        count = step + step // length
+        seen = {"obs": row.obs * 0 + count, "next_obs": row.obs * 0 + count + 1}
+        replay.add(row._replace(**seen, reward=np.float32([count])), np.ones(1, bool))
+    return replay
+
+
+def assert_frames_match(replay):
+    rows = replay.table.rows(np.arange(replay.size))
+    counts = np.asarray(rows.reward)[:, None, None, None]
+    assert rows.obs.dtype == np.uint8 and rows.obs.shape[1:] == (32, 32, 1)
+    assert (np.asarray(rows.obs) == counts).all() and (
+        np.asarray(rows.next_obs) == counts + 1
+    ).all()
+
+
+@pytest.mark.parametrize(("length", "frames"), [(50, 42), (1, 80)])
+def test_each_frame_is_held_once(length, frames):
+    replay = filmed_replay(40, length, 120)
+    assert_frames_match(replay)
+    assert len(replay.state["frames"]) == frames
+    held = sum(leaf.nbytes for leaf in jax.tree.leaves(replay.table))
+    assert held < 1.1 * frames * 32 * 32
+
+
+@pytest.mark.parametrize("capacity", [10, 60])
+@pytest.mark.parametrize("doubled", [False, True])
+def test_frames_survive_a_resume_also_from_a_release_that_held_them_twice(capacity, doubled):
+    before, resumed = filmed_replay(40, 7, 55), filmed_replay(capacity, 7, 0)
+    state = before.state
+    if doubled:
+        state |= {"rows": before.table.with_frames(state["rows"]), "frames": None}
+    like = {"replay": resumed.state}
+    stored = {key: np.array(leaf) for key, leaf in named({"replay": state}).items()}
+    arrays = migrated(stored, named(like), 1)
+    state = jax.tree.unflatten(jax.tree.structure(like), [arrays[key] for key in named(like)])
+    resumed.state = state["replay"]
+    assert resumed.size == min(40, capacity)
+    assert_frames_match(resumed)

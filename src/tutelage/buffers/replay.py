@@ -1,15 +1,18 @@
-"""The replay buffer: a ring of transitions that stays on the device. Images are kept as bytes."""
+"""The replay buffer: a ring of transitions that stays on the device."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Bool, Int
 
+from tutelage.buffers.frames import NOWHERE, FramePool, is_pooled, put
+from tutelage.core import tree
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
 from tutelage.nets.step import PolicyStep
@@ -20,16 +23,15 @@ DEFAULT_ROWS = 1_000_000
 MAX_BYTES = 2**38
 CHUNK = 1024
 
-T = TypeVar("T")
-
 
 def default_capacity(row: Batch) -> int:
     return max(1, min(DEFAULT_ROWS, DEFAULT_BYTES // _bytes(row)))
 
 
 class Replay:
-    """Each row holds its own next observation, so no neighbour can be mistaken for it. The `pinned`
-    rows, which are demonstrated ones, lie behind the ring."""
+    """Each row holds its own next observation, so no neighbour can be mistaken for it. In place
+    of an image it holds its number in a FramePool. The `pinned` rows, which are demonstrated ones,
+    lie behind the ring."""
 
     def __init__(self, row: Batch, capacity: int, policy: PolicyStep, pinned: int = 0) -> None:
         if capacity * _bytes(row) > MAX_BYTES:
@@ -43,11 +45,13 @@ class Replay:
         self._counts = np.ones(length, bool) if linked else None
         self._latest: dict[int, int] = {}
         """For each environment whose episode goes on, the number of its latest row."""
-        row = row._replace(counts=np.ones(1, bool)) if linked else row
+        self._row = row = row._replace(counts=np.ones(1, bool)) if linked else row
+        self._pools = [FramePool(x, length) if is_pooled(x) else None for x in tree.leaves(row.obs)]
+        row = self._numbered(row, np.array([NOWHERE]))
         steps = jax.jit(
             lambda: jax.tree.map(lambda c: jnp.zeros((length, *c.shape[1:]), c.dtype), row)
         )()
-        self.table = Table(steps, policy=policy, length=policy.form.sequence_length)
+        self.table = Table(steps, None, None, policy, policy.form.sequence_length, self._frames)
         self._send_links()
 
     @property
@@ -73,16 +77,33 @@ class Replay:
         numbers = real.cumsum()
         count = int(numbers[-1])
         kept = real & (numbers > count - self.capacity)
-        nowhere = self.capacity + self.pinned
-        slots = np.where(kept, (self._added + numbers - 1) % self.capacity, nowhere)
+        slots = np.where(kept, (self._added + numbers - 1) % self.capacity, NOWHERE).astype(
+            np.int32
+        )
         self._added += count
         links = self.table.links
         if self._counts is not None:
             self._counts[slots[kept]], rows = counts[kept], rows._replace(counts=counts)
             changed = np.resize(np.array(relinked or [0], np.int32), 3 * len(real))
-            links = _put(links, gather(self._links, changed), changed)
-        steps = _put(self.table.steps, rows, slots.astype(np.int32))
-        self.table = Table(steps, links, None, self.table.policy, self.table.length)
+            links = put(links, gather(self._links, changed), changed)
+        steps = put(self.table.steps, self._numbered(rows, slots), slots)
+        self.table = Table(steps, links, None, self.table.policy, self.table.length, self._frames)
+
+    def _numbered(self, rows: Batch, slots: Int[np.ndarray, " rows"]) -> Batch:
+        """With their images put into the pools."""
+        if not any(self._pools):
+            return rows
+        leaves = zip(self._pools, tree.leaves(rows.obs), tree.leaves(rows.next_obs), strict=True)
+        pairs = [pool.put(slots, *pair) if pool else pair for pool, *pair in leaves]
+        obs, next_obs = (tree.rebuild(rows.obs, side) for side in zip(*pairs, strict=True))
+        return rows._replace(obs=obs, next_obs=next_obs)
+
+    @property
+    def _frames(self) -> tree.Tree:
+        return self._of_pools(lambda pool: pool.array) if any(self._pools) else None
+
+    def _of_pools(self, part: Callable[[FramePool], Any]) -> tree.Tree:
+        return tree.rebuild(self._row.obs, [pool and part(pool) for pool in self._pools])
 
     def _link(self, ended: list[bool], real: Bool[np.ndarray, " rows"], envs: int) -> list[int]:
         """Join the rows that are about to be added to their episodes. Gives the changed slots."""
@@ -106,16 +127,17 @@ class Replay:
     def pin(self, demos: Batch, links: Links) -> None:
         """Columns that `demos` lacks are blank."""
 
-        def blank(column: Array) -> np.ndarray:
+        def blank(column: np.ndarray) -> np.ndarray:
             return np.zeros((self.pinned, *column.shape[1:]), column.dtype)
 
-        ours = self.table.steps
+        ours = self._row
         demos = demos._replace(applied=ours.applied and demos.action)
         pairs: Any = zip(demos, ours, strict=True)
         whole = Batch(*(jax.tree.map(blank, own) if its is None else its for its, own in pairs))
         if demos.mask is None and whole.mask is not None:
             whole = whole._replace(mask=~whole.mask, next_mask=~whole.next_mask)
-        self._fill(self.capacity + np.arange(self.pinned), whole, np.arange(self.pinned), links)
+        rows = np.arange(self.pinned)
+        self._fill(self.capacity + rows, Table(whole), rows, links)
 
     def draw(
         self, shape: tuple[int, int], demo_share: float | None, rng: np.random.Generator
@@ -164,7 +186,9 @@ class Replay:
         """The filled rows only. On a CPU they are views, which must not outlive an `add`."""
         rows = jax.tree.map(lambda column: np.asarray(column)[: self.size], self.table.steps)
         ahead = self._links.following[: self.size] % self.capacity
-        return {"rows": rows, "ahead": ahead, "cursor": np.array(self._added % self.capacity)}
+        cursor = np.array(self._added % self.capacity)
+        frames = self._of_pools(lambda pool: pool.filled)
+        return {"rows": rows, "frames": frames, "ahead": ahead, "cursor": cursor}
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
@@ -176,13 +200,20 @@ class Replay:
         following, previous = (numbers + ahead) % self.capacity - slots, np.zeros_like(slots)
         linked = np.flatnonzero(ahead)
         previous[linked + ahead[linked]] = -following[linked]
-        self._fill(slots, state["rows"], rows, Links(previous, following))
+        self._fill(
+            slots, Table(state["rows"], frames=state["frames"]), rows, Links(previous, following)
+        )
 
-    def _fill(self, slots: np.ndarray, source: Batch, rows: np.ndarray, links: Links) -> None:
+    def _fill(self, slots: np.ndarray, source: Table, rows: np.ndarray, links: Links) -> None:
         self._links.previous[slots], self._links.following[slots] = links
         if self._counts is not None:
-            self._counts[slots] = source.counts[rows]
-        self.table = replace(self.table, steps=put_rows(self.table.steps, slots, source, rows))
+            self._counts[slots] = source.steps.counts[rows]
+
+        def numbered(chunk: Batch, slots: Int[np.ndarray, " rows"]) -> Batch:
+            return self._numbered(source.with_frames(chunk), slots)
+
+        steps = put_rows(self.table.steps, slots, source.steps, rows, numbered)
+        self.table = replace(self.table, steps=steps, frames=self._frames)
         self._send_links()
 
     def _send_links(self) -> None:
@@ -191,22 +222,21 @@ class Replay:
 
 
 def put_rows(
-    table: Batch, slots: Int[np.ndarray, " rows"], source: Batch, rows: Int[np.ndarray, " rows"]
+    table: Batch,
+    slots: Int[np.ndarray, " rows"],
+    source: Batch,
+    rows: Int[np.ndarray, " rows"],
+    prepared: Callable[[Batch, np.ndarray], Batch] = lambda chunk, _: chunk,
 ) -> Batch:
     """table[slots] = source[rows], in place and in chunks of one shape."""
     for start in range(0, len(rows), CHUNK):
         places = np.arange(start, start + CHUNK)
         chunk = jax.tree.map(itemgetter(rows[places % len(rows)]), source)
-        into = np.where(places < len(rows), slots[places % len(rows)], len(table.action.discrete))
-        table = _put(table, chunk, into.astype(np.int32))
+        into = np.where(places < len(rows), slots[places % len(rows)], NOWHERE)
+        table = put(table, prepared(chunk, into), into.astype(np.int32))
     return table
 
 
-@jax.jit(donate_argnums=0)  # Without donation, every step would copy the whole table.
-def _put(table: T, rows: T, slots: Array) -> T:
-    written: T = jax.tree.map(lambda c, new: c.at[slots].set(new, mode="drop"), table, rows)
-    return written
-
-
 def _bytes(row: Batch) -> int:
-    return sum(int(column.nbytes) for column in jax.tree.leaves(row))
+    shared = sum(leaf.nbytes for leaf in tree.leaves(row.obs) if is_pooled(leaf))
+    return sum(int(column.nbytes) for column in jax.tree.leaves(row)) - int(shared)

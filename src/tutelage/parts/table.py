@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from tutelage.core import tree
 from tutelage.core.batch import Action, Batch
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.step import PolicyStep
@@ -76,6 +77,8 @@ class Table:
     """Whose windows and chunks the links serve."""
     length: int = field(default=1, metadata={"static": True})
     """Of a recurrent policy's sequences."""
+    frames: tree.Tree = None
+    """Shaped like an observation. Where it has a leaf, `steps` hold the numbers of its rows."""
 
     @property
     def count(self) -> int:
@@ -89,9 +92,20 @@ class Table:
     def at_random(self, count: int, key: PRNGKeyArray) -> Rows:
         return self.drawn(jax.random.randint(key, (count,), 0, self.count))
 
+    def with_frames(self, steps: Batch) -> Batch:
+        """Some of `steps`, with images in place of their numbers."""
+        return steps._replace(
+            obs=self._looked_up(steps.obs), next_obs=self._looked_up(steps.next_obs)
+        )
+
+    def _looked_up(self, obs: tree.Tree) -> tree.Tree:
+        if self.frames is None:
+            return obs
+        return tree.apply(lambda x, held: x if held is None else gather(held, x), obs, self.frames)
+
     def rows(self, rows: Rows) -> Batch:
         """Single steps, each with its history and its chunk."""
-        batch = gather(self.steps, rows)
+        batch = self.with_frames(gather(self.steps, rows))
         if self.links is None or self.policy is None:
             return batch
         batch = batch._replace(counts=None)
@@ -139,8 +153,8 @@ class Table:
         assert self.links is not None and self.policy is not None
         form = self.policy.form
         back = chain(self.links.previous, rows, form.reach + 1)
-        frames = [gather(self.steps.obs, back[n]) for n in reversed(range(1, form.window))]
-        frames.append(batch.obs)
+        earlier = (gather(self.steps.obs, back[n]) for n in reversed(range(1, form.window)))
+        frames = [*map(self._looked_up, earlier), batch.obs]
         actions, next_actions = self._past_actions(back)
         memory = batch.memory
         if form.is_recurrent and memory is None:

@@ -49,7 +49,7 @@ T = TypeVar("T")
 Resized: TypeAlias = tuple[tuple[int, tuple[Annotated[int, Meta(ge=1, le=4096)], ...]], ...]
 """For each camera that is resized, its number among the leaves and the shape that it gets."""
 
-ANY_LENGTH = re.compile(r"replay\.(rows\.|ahead)|demonstrations\.[^.]+\.(buffer|links)\.")
+ANY_LENGTH = re.compile(r"replay\.(rows\.|frames|ahead)|demonstrations\.[^.]+\.(buffer|links)\.")
 """The arrays whose number of rows is not known before they are read."""
 
 

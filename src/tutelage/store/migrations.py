@@ -7,6 +7,7 @@ import numpy as np
 
 SECOND_TRUNK = re.compile(r"learner\.(state_)?valuing\.critics\.trunk\.")
 LINKS = re.compile(r"(demonstrations\.[^.]+\.)links\.previous")
+FRAMES = "replay.frames"
 
 
 def migrated(
@@ -29,6 +30,12 @@ def migrated(
     # A shuffle buffer held whole windows and chunks. It fills again from where its streams stood.
     for links in filter(None, map(LINKS.fullmatch, wanted.keys() - stored.keys())):
         start_afresh(*(links[1] + part for part in ("buffer.", "links.", "cursor")))
+    # Each row of replay held both of its images itself.
+    for frames in (key for key in wanted.keys() - stored.keys() if key.startswith(FRAMES)):
+        pair = [f"replay.rows.{side}{frames.removeprefix(FRAMES)}" for side in ("obs", "next_obs")]
+        if stored.keys() >= set(pair):
+            arrays[frames] = np.concatenate([stored[key] for key in pair])
+            arrays |= zip(pair, np.arange(len(arrays[frames])).reshape(2, -1), strict=True)
     if "guard.record" in stored:
         arrays["guard.standing"] = _standing(
             arrays.pop("guard.record"), arrays.pop("guard.successes", None)
