@@ -1,10 +1,13 @@
-"""What learning from a 640 × 480 camera costs, and how exact the pretrained encoders are.
+"""What learning from cameras costs and achieves, and how exact the pretrained encoders are.
 
-    python benchmarks/cameras.py scale|step|encoders
+    python benchmarks/cameras.py scale|commands|step|encoders|held_out|gail
 
 scale: the robot's four episodes repeated to 100, with an empty cache and then a full one.
+commands: inspect, convert and evaluate on the same 100 episodes.
 step: one step of the exported policy, from the camera's own frame.
 encoders: their features in JAX and in ONNX, beside those of timm and Transformers.
+held_out: the error over a chunk on each of the robot's episodes, after learning from the others.
+gail: imitating from pixels with no actions, and so no cloning.
 """
 
 import contextlib
@@ -17,6 +20,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import chase
 import numpy as np
 import onnxruntime
 import peers
@@ -70,6 +74,64 @@ def scale():
         print(f"| {name} | {first - began:.0f} | {rate:.1f} | {memory:.2f} GiB |", flush=True)
 
 
+def commands():
+    data, cache = repeated(Path("robot"), 100), {"XDG_CACHE_HOME": str(Path("cache").absolute())}
+    run = tutelage.train(algo="bc", data=ROBOT, steps=1, quiet=True)
+    smaller = "--out", "shards", "--keep", "0-9"
+    for words in (
+        ["inspect", data],
+        ["convert", data, *smaller],
+        ["evaluate", run, "--data", data],
+    ):
+        began, command = time.time(), [sys.executable, "-m", "tutelage", *words]
+        child = subprocess.Popen(command, env=os.environ | cache, stdout=sys.stderr)
+        _, status, usage = os.wait4(child.pid, 0)
+        assert status == 0
+        print(f"| {words[0]} | {time.time() - began:.0f} s | {usage.ru_maxrss / 2**20:.2f} GiB |")
+
+
+def held_out():
+    """In radians, as the root mean square over all joints and all steps of the chunks."""
+    print("| Episode | With the camera | Without | Holding the last action | Holding the joints |")
+    for number in range(4):
+        errors, files = [], sorted(ROBOT.rglob("episode_*.parquet"))
+        held = files.pop(number)
+        for options in ({}, {"cameras": []}):
+            settings = {"data.options": options}
+            run = tutelage.train(algo="flow", data=files, settings=settings, seed=1, quiet=True)
+            tutelage.export(run, out="chunks.onnx", stateful=False, force=True)
+            (episode,) = tutelage.read(held, **options)
+            session, seen = onnxruntime.InferenceSession("chunks.onnx"), episode.observations
+            chunks = np.array([_chunk(session, seen, step) for step in range(1, len(episode) - 32)])
+            steps = 1 + np.arange(len(chunks))
+            wanted = episode.actions[steps[:, None] + np.arange(chunks.shape[1])]
+            errors.append(chunks - wanted)
+        errors += [still[:, None] - wanted for still in (episode.actions[steps - 1], seen[steps])]
+        cells = " | ".join(f"{np.sqrt(np.mean(each**2)):.3f}" for each in errors)
+        print(f"| {number}, chunks of {chunks.shape[1]} | {cells} |", flush=True)
+
+
+def _chunk(session, seen, step):
+    """From no noise."""
+    shapes = {port.name: port.shape for port in session.get_inputs()}
+    feed = {"noise": np.zeros((1, *shapes.pop("noise")[1:]), "f")}
+    for name, shape in shapes.items():
+        values = seen[name] if isinstance(seen, dict) else seen
+        window = np.arange(step + 1 - shape[1], step + 1).clip(0)
+        feed[name] = values[window if len(shape) > values.ndim else step][None]
+    return session.run(None, feed)[0][0]
+
+
+def gail():
+    env, script = "Reach-v0", chase.steer_to_green
+    tutelage.record(env=env, policy=script, episodes=100, out="demos", quiet=True)
+    options = {"env": env, "data": "demos", "steps": 10_000, "settings": {"data.actions": False}}
+    runs = [tutelage.train(algo="gail", seed=n, quiet=True, **options) for n in (1, 2, 3)]
+    found = [tutelage.evaluate(each, env=env, episodes=100) for each in ("random", script, *runs)]
+    print("| Random | Demonstrator | GAIL, seed 1 | 2 | 3 |")
+    print("|", *(f"{each.return_mean:.1f} |" for each in found))
+
+
 def step():
     for encoder in ("small", "resnet", MODELS[0], MODELS[2]):
         settings = {"trunk.encoder": encoder, "learner.batch_size": 1}
@@ -107,4 +169,6 @@ def encoders():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        {job.__name__: job for job in (scale, step, encoders)}[sys.argv[1]]()
+        {job.__name__: job for job in (scale, commands, step, encoders, held_out, gail)}[
+            sys.argv[1]
+        ]()

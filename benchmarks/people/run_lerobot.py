@@ -1,8 +1,9 @@
-"""LeRobot's Diffusion Policy on PushT's keypoints: train it against the clock, then score it.
+"""LeRobot's Diffusion Policy on PushT: train it against the clock, then score it.
 
 Run it with the Python of a virtual environment that has `lerobot==0.3.2`, `gym-pusht` and
 `pymunk<7`, and a torchvision that suits its torch. Both commands print one line of JSON for each
-set of weights.
+set of weights. With `--data pusht.zarr`, which needs `zarr`, it learns from pixels, through
+LeRobot's ResNet-18 and random crops.
 
     python run_lerobot.py train --data pusht_keypoints.npz --minutes 50 --at 5 15 --out DIR
     python run_lerobot.py score DIR/*-minutes --episodes 200
@@ -31,7 +32,7 @@ import gymnasium
 import numpy as np
 import torch
 from lerobot.configs.types import FeatureType, PolicyFeature
-from lerobot.constants import ACTION, OBS_ENV_STATE, OBS_STATE
+from lerobot.constants import ACTION, OBS_ENV_STATE, OBS_IMAGE, OBS_STATE
 from lerobot.datasets.compute_stats import get_feature_stats
 from lerobot.datasets.sampler import EpisodeAwareSampler
 from lerobot.policies.diffusion.configuration_diffusion import DiffusionConfig
@@ -49,10 +50,11 @@ SIZES = {
 }
 """What each size changes in LeRobot's configuration."""
 
-FEATURES = {
-    OBS_STATE: PolicyFeature(FeatureType.STATE, (2,)),
-    OBS_ENV_STATE: PolicyFeature(FeatureType.ENV, (16,)),
+SEEN = {
+    "environment_state": (OBS_ENV_STATE, PolicyFeature(FeatureType.ENV, (16,))),
+    "pixels": (OBS_IMAGE, PolicyFeature(FeatureType.VISUAL, (3, 96, 96))),
 }
+"""What it may see beside the agent's position, by the simulator's name for it."""
 
 STEPS = 300
 
@@ -60,10 +62,11 @@ SCHEDULE = 100_000
 """The ticks into which the training time is cut for the learning rate's schedule."""
 
 
-def configure(changes: dict) -> DiffusionConfig:
+def configure(changes: dict, sees: str) -> DiffusionConfig:
+    features = dict([(OBS_STATE, PolicyFeature(FeatureType.STATE, (2,))), SEEN[sees]])
     action = {ACTION: PolicyFeature(FeatureType.ACTION, (2,))}
     config = DiffusionConfig(
-        input_features=FEATURES, output_features=action, device="cpu", **changes
+        input_features=features, output_features=action, device="cpu", **changes
     )
     # LeRobot names no rule for this kind of input, which would leave the keypoints in pixels.
     config.normalization_mapping["ENV"] = config.normalization_mapping["STATE"]
@@ -72,10 +75,28 @@ def configure(changes: dict) -> DiffusionConfig:
 
 def read(path: Path) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The columns under LeRobot's names, and the row after each episode's last."""
+    if path.suffix == ".zarr":
+        import zarr
+
+        data = zarr.open(path, mode="r")
+        columns = {OBS_STATE: data["data/state"][:, :2], ACTION: data["data/action"][:]}
+        pixels = data["data/img"][:].astype(np.uint8)
+        return columns | {OBS_IMAGE: pixels}, data["meta/episode_ends"][:]
     with np.load(path) as data:
         seen, actions = (data[key].astype(np.float32) for key in ("observations", "actions"))
         ends = np.flatnonzero(np.logical_or(data["terminals"], data["timeouts"])) + 1
     return {OBS_STATE: seen[:, :2], OBS_ENV_STATE: seen[:, 2:], ACTION: actions}, ends
+
+
+def as_input(key: str, values: torch.Tensor) -> torch.Tensor:
+    return values.movedim(-1, -3).contiguous() / 255 if key == OBS_IMAGE else values
+
+
+def statistics(key: str, values: np.ndarray) -> dict[str, np.ndarray]:
+    if key != OBS_IMAGE:
+        return get_feature_stats(values, 0, False)
+    sample = as_input(key, torch.from_numpy(values[::50])).numpy()
+    return {name: each[0] for name, each in get_feature_stats(sample, (0, 2, 3), True).items()}
 
 
 def batches(
@@ -96,14 +117,16 @@ def batches(
         table[f"{key}_is_pad"] = torch.from_numpy((wanted < first) | (wanted > last))
     while True:
         for drawn in torch.randperm(len(rows)).split(size):
-            yield {key: values[drawn] for key, values in table.items()}
+            yield {key: as_input(key, values[drawn]) for key, values in table.items()}
 
 
 def train(arguments: argparse.Namespace) -> None:
     given = {"optimizer_lr": arguments.learning_rate, "down_dims": arguments.down_dims}
     changes = SIZES[arguments.size] | {key: value for key, value in given.items() if value}
-    config, (columns, ends) = configure(changes), read(arguments.data)
-    stats = {key: get_feature_stats(values, 0, False) for key, values in columns.items()}
+    columns, ends = read(arguments.data)
+    sees = "pixels" if OBS_IMAGE in columns else "environment_state"
+    config = configure(changes, sees)
+    stats = {key: statistics(key, values) for key, values in columns.items()}
     policy = DiffusionPolicy(config, stats).train()
     preset, cosine = config.get_optimizer_preset(), config.get_scheduler_preset()
     optimizer = preset.build(policy.get_optim_params())
@@ -129,6 +152,7 @@ def train(arguments: argparse.Namespace) -> None:
         cpu_seconds += time.process_time() - cpu_started
         facts = {
             "lerobot": importlib.metadata.version("lerobot"),
+            "sees": sees,
             "size": arguments.size,
             "changes": changes,
             "parameters": sum(each.numel() for each in policy.diffusion.parameters()),
@@ -148,9 +172,9 @@ def train(arguments: argparse.Namespace) -> None:
         print(json.dumps({"weights": str(folder)} | facts), flush=True)
 
 
-def roll_out(policy: DiffusionPolicy, episodes: int) -> tuple[np.ndarray, np.ndarray]:
+def roll_out(policy: DiffusionPolicy, sees: str, episodes: int) -> tuple[np.ndarray, np.ndarray]:
     """Each episode's best reward, and whether it succeeded. They all run side by side."""
-    options = {"obs_type": "environment_state_agent_pos", "max_episode_steps": STEPS}
+    options = {"obs_type": f"{sees}_agent_pos", "max_episode_steps": STEPS}
     envs = [gymnasium.make("gym_pusht:gym_pusht/PushT-v0", **options) for _ in range(episodes)]
     seen = [env.reset(seed=(1000 + 1000003 * n) % 2**31)[0] for n, env in enumerate(envs)]
     best, success = np.zeros(episodes), np.zeros(episodes, bool)
@@ -158,8 +182,8 @@ def roll_out(policy: DiffusionPolicy, episodes: int) -> tuple[np.ndarray, np.nda
     policy.reset()
     while running:
         batch = {
-            key: torch.tensor(np.array([each[name] for each in seen]), dtype=torch.float32)
-            for key, name in ((OBS_STATE, "agent_pos"), (OBS_ENV_STATE, "environment_state"))
+            key: as_input(key, torch.tensor(np.array([each[name] for each in seen])).float())
+            for key, name in ((OBS_STATE, "agent_pos"), (SEEN[sees][0], sees))
         }
         actions = policy.select_action(batch).numpy()
         for n in sorted(running):
@@ -180,11 +204,11 @@ def score(arguments: argparse.Namespace) -> None:
             changes["num_inference_steps"] = arguments.inference_steps
         if arguments.execute:
             changes["n_action_steps"] = arguments.execute
-        policy = DiffusionPolicy(configure(changes)).eval()
+        policy = DiffusionPolicy(configure(changes, facts["sees"])).eval()
         policy.load_state_dict(load_file(folder / "model.safetensors"))
         torch.manual_seed(arguments.seed)
         started = time.process_time()
-        best, success = roll_out(policy, arguments.episodes)
+        best, success = roll_out(policy, facts["sees"], arguments.episodes)
         result = {
             "episodes": arguments.episodes,
             "score": best.mean(),
@@ -200,7 +224,7 @@ def main() -> None:
     commands = parser.add_subparsers(required=True)
     training = commands.add_parser("train", help="train for some minutes, and save weights")
     training.set_defaults(command=train)
-    training.add_argument("--data", type=Path, required=True, help="pusht_keypoints.npz")
+    training.add_argument("--data", type=Path, required=True, help="PushT's .npz or .zarr")
     training.add_argument("--out", type=Path, required=True, help="a new folder")
     training.add_argument("--minutes", type=float, required=True, help="of training alone")
     training.add_argument("--at", type=float, nargs="*", default=[], help="earlier times to save")

@@ -28,6 +28,18 @@ import tutelage
 PUSHT, DOOR = (SAMPLES / "human" / name for name in ("pusht_keypoints.npz", "door.npz"))
 
 
+PIXELS = {"pixels": "img", "agent_pos": "state[0:2]"}
+
+
+def filmed(seed, folder, steps):
+    data = tutelage.read(SAMPLES / "human" / "pusht.zarr", observations=PIXELS)
+    return cloned(data, pusht_from_pixels, 100, seed, folder, steps)
+
+
+def pusht_from_pixels():
+    return gymnasium.make("gym_pusht:gym_pusht/PushT-v0", obs_type="pixels_agent_pos")
+
+
 def door():
     return gymnasium.make("gymnasium_robotics:AdroitHandDoor-v1", max_episode_steps=300)
 
@@ -72,6 +84,7 @@ ROWS = {
     "pusht-bc": functools.partial(cloned, PUSHT, pusht, 200, algo="bc"),
     "pusht-no-env": functools.partial(cloned, PUSHT, pusht, 200, given=False),
     "pusht-50": functools.partial(cloned, PUSHT, pusht, 200, count=50),
+    "pusht-pixels": filmed,
     "door": functools.partial(cloned, DOOR, door, 100),
     "door-bc": functools.partial(cloned, DOOR, door, 100, algo="bc"),
     "exported": exported,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import filmed
 import huggingface_hub
+import jax
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -16,6 +17,7 @@ import tutelage
 from tutelage import InputError
 from tutelage.buffers import features
 from tutelage.nets.encoders import pretrained
+from tutelage.nets.encoders.conv import Conv
 from tutelage.nets.encoders.encoder import PACE
 from tutelage.run import cameras
 
@@ -62,7 +64,7 @@ def last_bias(run):
 def test_the_residual_encoder_learns_resumes_and_exports(algo):
     run = train("resnet", algo)
     weights = toys.arrays(tutelage.resume(run, steps=5), "policy")
-    assert weights["actor.trunk.encoder.network.stages.2.0.path.1.kernel"].any()
+    assert weights["actor.trunk.cameras.0.residual.bias"].any()
     assert tutelage.export(run, out="policy.onnx")["difference"] < 1e-4
 
 
@@ -139,3 +141,21 @@ def test_a_published_model_gives_the_features_of_its_reference(name, expected):
     picture = filmed.picture(0.3, (70, 98, 3)) // np.uint8([1, 2, 3])
     found = np.asarray(pretrained.load(name).feature_map(picture[None] / np.float32(255)))
     assert found[0, -1, -1, list(expected)] == pytest.approx(list(expected.values()), abs=1e-3)
+
+
+@pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (1, 2), (7, 2)])
+def test_a_convolution_has_the_gradients_that_jax_works_out(side, stride):
+    rng = np.random.default_rng(0)
+    conv, x = Conv(3, 4, side, stride, rng), rng.normal(size=(2, 9, 12, 3)).astype("f")
+
+    def plain(conv, x):
+        padding, axes = [(side // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
+        y = jax.lax.conv_general_dilated(x, conv.kernel, (stride,) * 2, padding, None, None, axes)
+        return y + conv.bias[None, None, None]
+
+    ours, theirs = (
+        jax.tree.leaves(jax.grad(lambda *a, f=f: jax.numpy.sin(f(*a)).sum(), (0, 1))(conv, x))
+        for f in (Conv.__call__, plain)
+    )
+    for one, other in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-4)

@@ -59,8 +59,7 @@ def test_real_people_are_told_from_real_programs(samples):
 
 @pytest.fixture
 def chosen(monkeypatch, capsys):
-    monkeypatch.setattr(choice, "PLAIN_UPDATES", 1000)
-    monkeypatch.setattr(choice, "FLOW_UPDATES", 300)
+    monkeypatch.setattr(choice, "ON_VECTORS", (1000, 300))
 
     def reason(data, **keywords):
         tutelage.train(data=data, steps=2, **keywords)

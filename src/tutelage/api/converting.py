@@ -15,6 +15,7 @@ from tutelage.data.checks import fit
 from tutelage.data.checks import repair as repairs
 from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import ActionUnits, Dataset, facts, join
+from tutelage.data.outline import Outline
 from tutelage.data.select import Choice
 from tutelage.data.sources import Context, is_path, open_source
 from tutelage.data.unflatten import unflattened
@@ -60,30 +61,46 @@ def convert(
     format = targets.choose_format(files.as_path(out), format)
     paths = [files.as_path(entry.source) for entry in checked.data.each() if is_path(entry.source)]
     with targets.output_for(files.as_path(out), format, force, paths) as output:
-        dataset, changes, warnings = _converted(checked, choice, repair, terminate, max_steps)
-        lost = targets.write(dataset, output, format)
+        rules, changes = find_rules(checked.env), list[str]()
+        dataset, outline = _gathered(checked, rules, max_steps, changes)
+        dataset = _converted(dataset, rules, choice, repair, terminate, changes)
+        warnings = [*dataset.warnings, *examine(Survey(dataset), dataset.action_units, rules)]
+        lost = targets.write(dataset, output, format, outline)
     written = {"out": str(output.path), "format": format, "episodes": len(dataset)}
     return written | {
         "steps": dataset.steps,
-        "changes": changes,
+        "changes": list(dict.fromkeys(changes)),
         "lost": lost,
         "warnings": warnings,
     }
 
 
-def _converted(
-    checked: Settings, choice: Choice, repair: bool, terminate: bool, max_steps: int | None
-) -> tuple[Dataset, list[str], list[str]]:
-    """With what was changed, and the warnings that remain."""
-    rules, changes = find_rules(checked.env), list[str]()
-    limit = None if rules is None else rules.time_limit
-
+def _gathered(
+    checked: Settings, rules: Rules | None, max_steps: int | None, changes: list[str]
+) -> tuple[Dataset, Outline | None]:
+    """All sources as one, with the Outline that it is if its cameras are too large to hold."""
     sources = sources_of(checked.data, seed=0)
-    parts = [_read(*each, max_steps, changes) for each in sources]
-    for part, (_, context) in zip(parts, sources, strict=True):
-        if rules is not None and fit.labels_are_guessed(part, context.options):
+
+    def fitted(part: Dataset, source: int) -> Dataset:
+        if rules is not None and fit.labels_are_guessed(part, sources[source][1].options):
             raise InputError(fit.ask_for_labels(part.action_labels or (), rules.name))
-    dataset = join([_fitted(part, rules, checked.action_units, changes) for part in parts])
+        return _fitted(part, rules, checked.action_units, changes)
+
+    if outline := Outline.of(sources, checked.data.stream, fitted):
+        return outline.read(), outline
+    parts = [_read(*each, max_steps, changes) for each in sources]
+    return join([fitted(part, source) for source, part in enumerate(parts)]), None
+
+
+def _converted(
+    dataset: Dataset,
+    rules: Rules | None,
+    choice: Choice,
+    repair: bool,
+    terminate: bool,
+    changes: list[str],
+) -> Dataset:
+    limit = None if rules is None else rules.time_limit
     survey = Survey(dataset)
     episodes = repairs.mend_ends(survey, limit, changes) if repair else list(dataset)
     if terminate:
@@ -96,10 +113,7 @@ def _converted(
     if repair and codec is not None and units != "normalized":
         episodes = repairs.clipped(episodes, codec, units, changes)
     episodes = repairs.flagged(choice.thinned(episodes, changes))
-
-    result = Dataset(episodes, **facts(dataset) | _spaces(dataset))
-    warnings = [*dataset.warnings, *examine(Survey(result), units, rules)]
-    return result, list(dict.fromkeys(changes)), warnings
+    return Dataset(episodes, **facts(dataset) | _spaces(dataset))
 
 
 @ray_on_demand()

@@ -123,6 +123,7 @@ def _judge(
     baseline: plants.Candidate | None,
     ranking: bool,
 ) -> list[dict[str, Any]]:
+    from tutelage.api.judging_cameras import LargeLog
     from tutelage.buffers.demonstrations import tabulate
     from tutelage.judge.agreement import Agreement
     from tutelage.judge.estimating import Estimator
@@ -136,7 +137,8 @@ def _judge(
     checked = _settings(given, data, action_units, seed)
     alike = {trained.blueprint.resizing for _, _, trained in policies}
     how, resizing = checked.estimate, alike.pop() if len(alike) == 1 else None
-    as_read = read_all(checked.data, MAX_STEPS, checked.seed, resizing)
+    large = LargeLog.of(checked.data, checked.seed, resizing)
+    as_read = large.sample() if large else read_all(checked.data, MAX_STEPS, checked.seed, resizing)
     dataset = _as_in_training(as_read, policies[0][2], checked.data.mend_ends, display)
     runs = [path for path, _, _ in policies]
     no_model = plants.why_no_model(dataset, checked, runs, needed=baseline is not None)
@@ -157,6 +159,11 @@ def _judge(
             f"Ranking needs rewards and next observations in {mid_sentence(dataset.name)}, and "
             "estimate.updates above 0. Without them, evaluate one run at a time."
         )
+    if large and estimating:
+        display.warn(
+            f"The log is too large to hold, so returns are estimated from {len(dataset):,} of its "
+            "episodes. To use all, set data.stream=false."
+        )
     fitted = {}
     for path, _, trained in policies:
         owner = f"the policy of {path}" if ranking else "the policy"
@@ -168,7 +175,7 @@ def _judge(
     for warning in dataset.warnings:
         display.warn(warning)
     # Runs of one task may differ in their bounds and units, and the log is read in each one's.
-    measured: dict[object, tuple[Table, Estimator | None]] = {}
+    measured: dict[object, tuple[Table, Estimator | None, bool]] = {}
     verdicts = plants.Verdicts(checked, as_read, baseline, display)
     results, masked = [], has_masks(dataset)
     for path, steps, trained in policies:
@@ -183,18 +190,21 @@ def _judge(
             normalized = task.check_units(units, dataset, codec, display)
             if estimating:
                 made = Estimator(plants.in_episodes(dataset), blueprint, normalized, how, seed)
-                measured[key] = Table(made.rows), made
+                measured[key] = Table(made.rows), made, normalized
             else:
-                measured[key] = tabulate(dataset, blueprint, normalized, masked), None
-        table, estimator = measured[key]
+                measured[key] = tabulate(dataset, blueprint, normalized, masked), None, normalized
+        table, estimator, normalized = measured[key]
         result: dict[str, Any] = {"run": str(path), "checkpoint": steps}
-        result |= {"episodes": len(dataset), "steps": dataset.steps}
-        held = held_out_of(path, as_read)
-        policy = trained.statistics.normalizer(), trained.networks.actor
-        result |= Agreement(table)(*policy)
-        result |= {"trained_on": None if held is None else True, "held_out": None}
-        if held:
-            result["held_out"] = Agreement(table, rows=steps_of(held, dataset))(*policy)
+        if large:
+            result |= large.agreement(path, trained, normalized)
+        else:
+            result |= {"episodes": len(dataset), "steps": dataset.steps}
+            held = held_out_of(path, as_read)
+            policy = trained.statistics.normalizer(), trained.networks.actor
+            result |= Agreement(table)(*policy)
+            result |= {"trained_on": None if held is None else True, "held_out": None}
+            if held:
+                result["held_out"] = Agreement(table, rows=steps_of(held, dataset))(*policy)
         result |= {"estimates": {}} if estimator is None else estimator(trained, display)
         if no_model:
             result |= plants.no_verdict(no_model)

@@ -17,6 +17,7 @@ from tutelage.data.checks import fit
 from tutelage.data.checks.doctor import diagnose
 from tutelage.data.checks.survey import Survey
 from tutelage.data.dataset import ActionUnits, Dataset, join
+from tutelage.data.outline import Outline
 from tutelage.data.process import advice
 from tutelage.data.process.stretch import is_process
 from tutelage.data.resizing import Resizing, layout_of
@@ -62,11 +63,13 @@ def inspect(
         flags = combine(settings or {})
         data, settings = None, combine(sections_of(data, {"data"}, flags, trust), flags)
     checked = partial_settings(settings, data=data, env=env, action_units=action_units)
-    dataset = read_all(checked.data, checked.data.shuffle_buffer, seed=0)
+    outline = Outline.of(sources_of(checked.data, seed=0), checked.data.stream)
+    dataset = outline.read() if outline else read_all(checked.data, checked.data.shuffle_buffer, 0)
     if (rules := find_rules(checked.env)) is not None:
         dataset = unflattened(dataset, rules.observations.space, rules.actions.space)
     survey, units = Survey(dataset), checked.action_units or dataset.action_units
     warnings = [*dataset.warnings, *examine(survey, units, rules)]
+    space = outline.real_space(dataset) if outline else dataset.observation_space
     return {
         "format": dataset.format,
         "episodes": len(dataset),
@@ -75,7 +78,7 @@ def inspect(
         "truncated": int((survey.truncated & ~survey.terminated).sum()),
         **_spread("return", dataset.returns),
         **_spread("length", survey.lengths),
-        "observation_space": spaces.summary(dataset.observation_space),
+        "observation_space": spaces.summary(space),
         "action_space": spaces.summary(dataset.action_space),
         "action_units": dataset.action_units,
         "action_labels": dataset.action_labels and list(dataset.action_labels),

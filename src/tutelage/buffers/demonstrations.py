@@ -17,9 +17,10 @@ from tutelage.core import tree
 from tutelage.core.batch import Batch
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
-from tutelage.core.words import mid_sentence
+from tutelage.core.words import counted, mid_sentence
 from tutelage.data.checks.fit import check_within_guess
 from tutelage.data.checks.pauses import idle_start
+from tutelage.data.checksums import of_sight
 from tutelage.data.dataset import has_next_observations
 from tutelage.data.rows import chain_breaks
 from tutelage.data.table import EVERY_STEP, Selection, has_masks, to_table
@@ -68,12 +69,17 @@ class Demonstrations:
         hold_out: bool,
         bounds_guessed: bool = False,
         features: Features | None = None,
+        held_episodes: int | None = None,
     ) -> None:
         self._bounds_guessed, self._features = bounds_guessed, features
         self._selection = selection
         self.recordings, self._blueprint, self._normalized = recordings, blueprint, normalized
         self._masked = has_masks(recordings.dataset)
-        kept, held = recordings.split(hold_out)
+        places = set(recordings.held_out(held_episodes) if hold_out else ())
+        kept = [episode for i, episode in enumerate(recordings.dataset) if i not in places]
+        held = [recordings.dataset[i] for i in sorted(places)]
+        streamed = sum(place >= recordings.whole_episodes for place in places)
+        self._withheld = set(map(of_sight, held if streamed else ()))
         self.held_out = self._tabulate(held) if held else None
         self._held_episodes = len(held)
         self.may_hold_out = hold_out and recordings.settings.held_out > 0
@@ -83,7 +89,7 @@ class Demonstrations:
                 f"No step of {mid_sentence(recordings.dataset.name)} comes with the observation "
                 "that followed it. Record that too, as next_observations."
             )
-        fixed = kept[: recordings.whole_episodes - len(held)]
+        fixed = kept[: recordings.whole_episodes - len(held) + streamed]
         linked = self.table.links is not None
         self._fixed_rows = sum(map(len, fixed)) if linked else int(selection.kept(fixed).sum())
         self._turned = self._cursor = 0
@@ -114,8 +120,10 @@ class Demonstrations:
         return self.rows + self.recordings.unread_steps // self._selection.thin
 
     @property
-    def held(self) -> dict[str, int]:
-        """From which `held_places` finds the held-out episodes again."""
+    def held(self) -> dict[str, Any]:
+        """From which `held_places`, or for a stream `of_sight`, finds the held-out episodes."""
+        if self._withheld:
+            return {"sights": sorted(self._withheld)}
         whole, seed = self.recordings.whole_episodes, self.recordings.seed
         return {"episodes": self._held_episodes, "of": whole, "seed": seed}
 
@@ -182,7 +190,7 @@ class Demonstrations:
         if self._selection.thin > 1:
             text += f" Thinned to {self.rows:,}."
         if self._held_episodes:
-            text += f" Holding out {self._held_episodes:,} episodes."
+            text += f" Holding out {counted(self._held_episodes, 'episode')}."
         if self.recordings.streams:
             more = self.recordings.unread_steps
             text += f" About {more:,} more steps" if more else " More"
@@ -217,7 +225,7 @@ class Demonstrations:
             return
         room = self.size - self._fixed_rows
         wanted = min(room, (updates - self._turned) * self.recordings.settings.turnover)
-        if not (episodes := self.recordings.more(wanted * self._selection.thin)):
+        if not (episodes := self._more(wanted * self._selection.thin)):
             return
         if self._bounds_guessed:
             check_within_guess(episodes, self._blueprint.actions, self.recordings.dataset.name)
@@ -230,6 +238,12 @@ class Demonstrations:
         chosen = rng.choice(count, min(count, room), replace=False)
         slots = self._fixed_rows + rng.choice(room, len(chosen), replace=False)
         self.table = Table(put_rows(self.table.steps, slots, fresh.steps, chosen))
+
+    def _more(self, steps: int) -> list[Episode]:
+        while (episodes := self.recordings.more(steps)) and self._withheld:
+            if kept := [each for each in episodes if of_sight(each) not in self._withheld]:
+                return kept
+        return episodes
 
     def _replace_oldest(self, fresh: Batch, links: Links, count: int) -> None:
         """The shuffle buffer is a ring, so what is left of an episode is always its end."""

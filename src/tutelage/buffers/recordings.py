@@ -20,7 +20,7 @@ from tutelage.data import columns, unflatten
 from tutelage.data.checks import repair
 from tutelage.data.checks.fit import labels_are_guessed
 from tutelage.data.checks.survey import Survey
-from tutelage.data.checksums import of_episodes
+from tutelage.data.checksums import of_episodes, of_sight
 from tutelage.data.columns import Columns
 from tutelage.data.dataset import Dataset, facts, in_order, join, without_actions
 from tutelage.data.resizing import Resizing
@@ -169,12 +169,21 @@ class Recordings:
         episodes = episodes if self.settings.actions else without_actions(episodes)
         return dataset if episodes is dataset else Dataset(episodes, **facts(dataset))
 
-    def split(self, hold_out: bool) -> tuple[list[Episode], list[Episode]]:
-        """Episodes to train on, in order, and episodes to hold out. A stream's are never held."""
-        held: set[int] = set()
-        if hold_out and self.settings.held_out and self.whole_episodes >= MIN_EPISODES_TO_HOLD_OUT:
-            count = round(self.settings.held_out * self.whole_episodes)
-            count = min(max(count, 2), self.whole_episodes - 1)
-            held = set(held_places(self.whole_episodes, count, self.seed))
-        kept = [episode for i, episode in enumerate(self.dataset) if i not in held]
-        return kept, [self.dataset[i] for i in sorted(held)]
+    def held_out(self, count: int | None = None) -> list[int]:
+        """The places of the episodes to hold out. A stream's are held only if a `count` is given,
+        and then with their copies, since a stream may come round again."""
+        whole, share = self.whole_episodes, self.settings.held_out
+        if count is None:
+            if not share or whole < MIN_EPISODES_TO_HOLD_OUT:
+                return []
+            count = min(max(round(share * whole), 2), whole - 1)
+        if count >= len(self.dataset):
+            raise InputError(
+                f"data.held_episodes is {count}, which leaves none to learn from of the "
+                f"{len(self.dataset)} that are in memory. Lower it."
+            )
+        if whole > count:
+            return held_places(whole, count, self.seed)
+        sights = list(map(of_sight, self.dataset))
+        held = {sights[i] for i in held_places(len(sights), count, self.seed)}
+        return [i for i, each in enumerate(sights) if each in held] if set(sights) - held else []

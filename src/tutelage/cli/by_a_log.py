@@ -5,6 +5,7 @@ from typing import Any
 
 from tutelage.cli.text import Answer, table, warning
 from tutelage.core.terminal import one_message
+from tutelage.core.words import error_beside_baselines
 
 ESTIMATES = {
     "model": "In models of the plant",
@@ -57,7 +58,7 @@ def _agreement(measures: Mapping[str, Any], where: str) -> dict[str, str]:
         rows["Same choice as the log"] = f"{measures['accuracy']:.1%}"
         rows["Guessing the commonest"] = f"{measures['commonest_accuracy']:.1%}"
     if "squared_error" in measures:
-        rows["Squared error"] = f"{measures['squared_error']:.3g} (with bounds scaled to ±1)"
+        rows["Squared error"] = error_beside_baselines(measures)
     return {name + where: text for name, text in rows.items()}
 
 

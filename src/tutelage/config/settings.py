@@ -59,9 +59,11 @@ class DataSettings:
     held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.1
     """The share of episodes that is kept out of training, where there are at least 10. 0 also turns
     off early stopping."""
+    held_episodes: Count | None = None
+    """How many episodes are kept out of training, in place of the share `held_out`, even if there
+    are few or they are streamed. Cloning from cameras sets it where there is no environment."""
     stream: bool | None = None
-    """Whether files are read piece by piece while training. None streams them if they hold over 2
-    GiB."""
+    """Whether files are read piece by piece. None leaves that to their size."""
     shuffle_buffer: Count = 100_000
     """How many steps are held in memory from streamed files, or from a Source that goes on for
     longer than that."""
@@ -82,7 +84,8 @@ class TrunkSettings:
     """The keyword arguments with which the trunk is built."""
     encoder: str | None = None
     """The standard trunk's network for pictures: `small`, `resnet`, a pretrained model's ORG/MODEL
-    on Hugging Face, or its folder. None takes `small`, or that of the policy to start from."""
+    on Hugging Face, or its folder. None takes `small`, unless a preset or the policy to start from
+    has another."""
     shared: bool = False
     """Whether actor and critics have one trunk between them, or one each."""
     frozen: bool = False

@@ -1,7 +1,7 @@
 """Counts, lists and places, as messages put them."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from itertools import islice
 from typing import TypeAlias
 
@@ -27,3 +27,13 @@ def natural_order(name: object) -> str:
 def mid_sentence(name: str) -> str:
     """The name of some data, for where it does not begin the sentence. A path stays as it is."""
     return re.sub(r"^The (?=data\b|source )", "the ", name)
+
+
+def error_beside_baselines(measures: Mapping[str, float], prefix: str = "") -> str:
+    """A policy's squared error, with what it would be if the policy ignored its observations."""
+    baselines = {"still_error": "holding still", "action_variance": "guessing the mean"}
+    known = [
+        (text, measures[prefix + k]) for k, text in baselines.items() if prefix + k in measures
+    ]
+    beside = "".join(f"; {text}: {value:.3g}" for text, value in known)
+    return f"{measures[prefix + 'squared_error']:.3g} (with bounds scaled to ±1{beside})"

@@ -24,6 +24,12 @@ def of_episodes(episodes: Iterable[Episode], checksum: int = 0) -> int:
     return checksum
 
 
+def of_sight(episode: Episode) -> int:
+    """Of the largest part of the observations, by which a streamed episode is known again."""
+    largest = max(tree.leaves(episode.observations), key=lambda leaf: leaf.nbytes)
+    return zlib.crc32(np.ascontiguousarray(largest[: len(episode)]).reshape(-1).data)
+
+
 def of_files(paths: Sequence[Path]) -> int:
     """Of their bytes, since a copy has other times, and an edit may keep both time and size."""
     with ThreadPoolExecutor(THREADS) as threads:

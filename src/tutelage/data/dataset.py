@@ -156,6 +156,10 @@ class Dataset(Sequence[Episode]):
         return f"<Dataset of {len(self)} episodes, {self.steps} steps, from {self.format}>"
 
 
+Restored: TypeAlias = Callable[[Iterable[Episode]], Iterable[Episode]]
+"""What gives episodes their frames, where they hold thumbnails."""
+
+
 class Piece(NamedTuple):
     """Whole episodes of some recordings, which can be read without the rest."""
 
@@ -221,7 +225,7 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
     agreed |= {
         "columns": {k: v for d in reversed(datasets) for k, v in d.columns.items()},
         "format": "+".join(dict.fromkeys(dataset.format for dataset in datasets)),
-        "name": some_of([dataset.name for dataset in datasets]),
+        "name": some_of(dict.fromkeys(dataset.name for dataset in datasets)),
         "warnings": list(dict.fromkeys(text for dataset in datasets for text in dataset.warnings)),
     }
     if "recorded_shapes" not in agreed:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias
 
@@ -76,27 +77,28 @@ class Resizing:
             and (shape := self.shape_for(leaf.shape[1:], leaf.dtype)) != leaf.shape[1:]
             and not (self.longest and leaf.dtype.kind != "f" and leaf.max() < MOST_CODES)
         }
-        if not wanted:
-            return dataset
+        return with_frames(dataset, wanted, _resized) if wanted else dataset
 
-        def changed(values: tree.Tree, change: Any) -> tree.Tree:
-            leaves = tree.walk(values)
-            new = [change(x, wanted[place]) if place in wanted else x for place, x in leaves]
-            return tree.rebuild(values, new)
 
-        stated = facts(dataset)
-        stated["recorded_shapes"] = dataset.recorded_shapes | {
-            p: first[p].shape[1:] for p in wanted
-        }
-        if (space := stated["observation_space"]) is not None:
-            stated["observation_space"] = spaces.fold(
-                changed(spaces.unfold(space), spaces.with_shape)
-            )
-        episodes = (
-            dataclasses.replace(each, observations=changed(each.observations, _resized))
-            for each in dataset
-        )
-        return Dataset(episodes, **stated)
+def with_frames(
+    dataset: Dataset, shapes: Mapping[tree.Place, Shape], resize: Callable[[Any, Shape], Any]
+) -> Dataset:
+    """With some cameras in other shapes."""
+
+    def changed(values: tree.Tree, change: Any) -> tree.Tree:
+        leaves = tree.walk(values)
+        new = [change(x, shapes[place]) if place in shapes else x for place, x in leaves]
+        return tree.rebuild(values, new)
+
+    stated, first = facts(dataset), dict(tree.walk(dataset[0].observations))
+    stated["recorded_shapes"] = {p: first[p].shape[1:] for p in shapes} | dataset.recorded_shapes
+    if (space := stated["observation_space"]) is not None:
+        stated["observation_space"] = spaces.fold(changed(spaces.unfold(space), spaces.with_shape))
+    episodes = (
+        dataclasses.replace(each, observations=changed(each.observations, resize))
+        for each in dataset
+    )
+    return Dataset(episodes, **stated)
 
 
 def _resized(pixels: np.ndarray, shape: Shape) -> np.ndarray:

@@ -18,7 +18,7 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, TutelageError, describe
 from tutelage.data import checksums, ray_data
 from tutelage.data.columns import Columns
-from tutelage.data.dataset import Dataset, check_episode
+from tutelage.data.dataset import Dataset, Piece, check_episode
 from tutelage.data.formats.detect import Files, find_files
 from tutelage.data.formats.tables import reader as table
 from tutelage.data.resizing import Resizing
@@ -129,12 +129,25 @@ def _states_of(path: Any) -> list[tuple[Path, int]] | None:
     return None
 
 
+def pieces_of(sources: Sequence[tuple[Any, Context]], stream: bool | None) -> list[list[Piece]]:
+    """Of each source. There are none unless all are files, which may be streamed."""
+    if stream is False or not all(is_path(source) for source, _ in sources):
+        return []
+    with suppress(InputError):  # Reading them whole says why, or waits for a recording.
+        return [Files(find_files(path), context.options).pieces() for path, context in sources]
+    return []
+
+
+def is_large(pieces: Sequence[Piece]) -> bool:
+    most = MAX_WHOLE_CACHED_BYTES if all(each.cached for each in pieces) else MAX_WHOLE_BYTES
+    return sum(piece.size for piece in pieces) > most
+
+
 def open_files(path: Any, context: Context, stream: bool | None) -> Dataset | ShardStream:
     """Whole, or as a stream. None leaves that to their size."""
     files = Files(find_files(path), context.options)
     pieces = [] if stream is False else files.pieces()
-    most = MAX_WHOLE_CACHED_BYTES if all(each.cached for each in pieces) else MAX_WHOLE_BYTES
-    large = sum(piece.size for piece in pieces) > most
+    large = is_large(pieces)
     if len(pieces) > 1 and (stream or large):
         return ShardStream(pieces, os.fspath(path), context.seed, files.used)
     dataset = files.read()

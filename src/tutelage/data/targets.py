@@ -1,16 +1,23 @@
 """Writing a Dataset in any format.
 
 A format's writer has `write(dataset, out)`, which makes `out` and says what it could not hold.
+One that can work an episode at a time also takes `restored`, which gives an Outline its frames.
 """
 
 import importlib
 import inspect
+import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError, suggest
-from tutelage.data.dataset import Dataset, in_exact_shapes
+from tutelage.core.spaces import Space
+from tutelage.data import limits
+from tutelage.data.dataset import Dataset, facts, in_exact_shapes
 from tutelage.data.formats.own import parquet_writer
+from tutelage.data.outline import Outline
 from tutelage.system import files, outputs
 from tutelage.system.outputs import FolderKind, Output
 
@@ -30,6 +37,7 @@ BY_SUFFIX = {
     ".csv": "csv",
 }
 
+STREAMED = ("tutelage", "minari")
 
 MINARI_FILES = {Path("data/metadata.json"), Path("data/main_data.hdf5")}
 
@@ -62,13 +70,37 @@ def output_for(path: Path, format: str, force: bool, sources: Sequence[Path]) ->
     return Output(path, FolderKind(entries) if format in ("tutelage", "minari") else None, force)
 
 
-def write(dataset: Dataset, output: Output, format: str) -> list[str]:
-    """Gives what the format could not hold."""
+def write(
+    dataset: Dataset, output: Output, format: str, outline: Outline | None = None
+) -> list[str]:
+    """Gives what the format could not hold. The dataset may be an `outline`'s."""
+    options: dict[str, Any] = {}
+    if outline is None:
+        dataset = in_exact_shapes(dataset)
+    else:
+        real = facts(dataset)
+        real["observation_space"] = outline.real_space(dataset)
+        if format in STREAMED:
+            dataset, options = Dataset(dataset, **real), {"restored": outline.restored}
+        else:
+            _check_size(dataset.steps, real["observation_space"], format)
+            dataset = Dataset(outline.restored(dataset), **real)
     with output.staged() as partial:
         if format == "tutelage":
-            parquet_writer.write_shards(dataset, partial)
+            parquet_writer.write_shards(dataset, partial, **options)
             return []
         writer = importlib.import_module(f"tutelage.data.formats.{WRITERS[format]}")
-        named = "name" in inspect.signature(writer.write).parameters
-        naming = {"name": output.place.name if output.kind else output.place.stem} if named else {}
-        return list(writer.write(in_exact_shapes(dataset), partial, **naming))
+        if "name" in inspect.signature(writer.write).parameters:
+            options["name"] = output.place.name if output.kind else output.place.stem
+        return list(writer.write(dataset, partial, **options))
+
+
+def _check_size(steps: int, space: Space, format: str) -> None:
+    leaves: Sequence[Any] = Layout(space, "observation").leaves
+    size = steps * sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in leaves)
+    if size > limits.MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"The format {format} is written from memory, and these recordings take {size:,} bytes "
+            f"where the limit is {limits.MAX_UNPACKED_BYTES:,}. Choose {' or '.join(STREAMED)}, or "
+            "resize the cameras with --set data.options.image_size=[HEIGHT,WIDTH]."
+        )

@@ -136,7 +136,7 @@ def _trunk(g: Graph, trained: Trained, leaves: Sequence[Value], scaled: bool) ->
     for number, (x, camera) in enumerate(zip(sensed, trunk.cameras, strict=True)):
         if not isinstance(x, Value):
             continue
-        if camera is not None:
+        if isinstance(camera, Camera):
             features.append(_camera(g, camera, x))
         elif trunk.sensors[number].is_image:
             features.append(tracing.call(g, functools.partial(trunk.features, number), x))

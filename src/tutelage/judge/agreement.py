@@ -1,18 +1,18 @@
 """Judging a policy by how closely it follows logged actions."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from tutelage.core import tree
-from tutelage.core.batch import Batch
+from tutelage.core.batch import Action, Batch
 from tutelage.maths.losses import imitation
 from tutelage.nets.actor import Actor
 from tutelage.nets.normalizer import Normalizer
-from tutelage.parts.table import Table, standardize
+from tutelage.parts.table import Table, gather, standardize
 
 Score = Callable[[Actor, Batch], dict[str, Float[Array, " rows"]]]
 
@@ -20,51 +20,91 @@ NUMBERS = 2**21
 """About so many go through the networks at a time, so that images fit in memory."""
 
 
+class Scored(NamedTuple):
+    scores: dict[str, Float[np.ndarray, " rows"]]
+    logged: Action
+
+
 def closeness(actor: Actor, batch: Batch) -> dict[str, Float[Array, " rows"]]:
     return imitation(actor(batch.inputs, batch.mask), batch.action, "squared_error")
 
 
-class Agreement:
-    """The means of a score over a table on the host, or over some of its `rows`. A recurrent policy
-    is unrolled through them, so for one they must be whole episodes."""
+class Scorer:
+    """A score for each of some rows of a table on the host. A recurrent policy is unrolled through
+    them, so for one they must be whole episodes."""
 
-    def __init__(
-        self, table: Table, score: Score = closeness, rows: Int[np.ndarray, " rows"] | None = None
-    ) -> None:
-        self._recurrent = table.policy is not None and table.policy.form.is_recurrent
-        if rows is None:
-            every = np.arange(len(table.steps.action.discrete))
-            rows = every if self._recurrent else table.drawn(every[: table.count])
-        self._table, self._rows = table, rows
-
-        def measure(normalizer: Normalizer, actor: Actor, batch: Batch) -> Any:
+    def __init__(self, score: Score = closeness) -> None:
+        def measure(normalizer: Normalizer, actor: Actor, batch: Batch, recurrent: bool) -> Any:
             batch = standardize(batch, normalizer)
-            memory = actor.remember(batch.inputs)[-1] if self._recurrent else None
-            return score(actor, batch), memory
+            return score(actor, batch), actor.remember(batch.inputs)[-1] if recurrent else None
 
-        self._measure = jax.jit(measure)
-        self._baseline = {}
-        if branches := list(table.steps.action.discrete[rows].T):
-            shares = [np.bincount(choices).max() / len(choices) for choices in branches]
-            self._baseline = {"commonest_accuracy": float(np.mean(shares))}
+        self._measure = jax.jit(measure, static_argnums=3)
 
-    def __call__(self, normalizer: Normalizer, actor: Actor) -> dict[str, float]:
-        table, memory = self._table, None
+    def __call__(
+        self, table: Table, rows: Int[np.ndarray, " rows"], normalizer: Normalizer, actor: Actor
+    ) -> Scored:
+        memory, recurrent = None, _is_recurrent(table)
 
         def scored(rows: Int[np.ndarray, " rows"]) -> Any:
             nonlocal memory
             steps = table.rows(rows)
             history = steps.history
-            if self._recurrent and history is not None and table.links is not None:
+            if recurrent and history is not None and table.links is not None:
                 restarts = table.links.previous[rows] == 0
                 if not restarts[0]:  # The episode began in the chunk before.
                     history.memory[0], restarts[0] = memory, True
                 history = history._replace(restarts=restarts[None])
             batch = Batch(steps.obs, steps.action, steps.mask, history=history)
-            scores, memory = self._measure(normalizer, actor, batch)
-            return scores
+            scores, memory = self._measure(normalizer, actor, batch, recurrent)
+            return scores | _holding_still(table, rows, steps.action)
 
-        first = table.rows(self._rows[:1])
+        first = table.rows(rows[:1])
         width = sum(leaf.size for leaf in jax.tree.leaves((first.inputs, first.action, first.mask)))
-        scores = tree.in_chunks(scored, self._rows, NUMBERS // max(width, 1))
-        return {name: float(s.mean(dtype=float)) for name, s in scores.items()} | self._baseline
+        scores = tree.in_chunks(scored, rows, NUMBERS // max(width, 1))
+        return Scored(scores, gather(table.steps.action, rows))
+
+
+def means(parts: Iterable[Scored]) -> dict[str, float]:
+    """With what a policy would score that ignores its observations."""
+    scores, (continuous, discrete) = jax.tree.map(lambda *each: np.concatenate(each), *parts)
+    found = {name: float(values.mean(dtype=float)) for name, values in scores.items()}
+    if discrete.shape[1]:
+        shares = [np.bincount(choices).max() / len(choices) for choices in discrete.T]
+        found["commonest_accuracy"] = float(np.mean(shares))
+    if continuous.shape[1]:
+        found["action_variance"] = float(continuous.var(axis=0, dtype=float).mean())
+    return found
+
+
+def all_rows(table: Table) -> Int[np.ndarray, " rows"]:
+    every = np.arange(len(table.steps.action.discrete))
+    return every if _is_recurrent(table) else table.drawn(every[: table.count])
+
+
+class Agreement:
+    """The means of a score over a table on the host, or over some of its `rows`."""
+
+    def __init__(
+        self, table: Table, score: Score = closeness, rows: Int[np.ndarray, " rows"] | None = None
+    ) -> None:
+        self._table, self._scorer = table, Scorer(score)
+        self._rows = all_rows(table) if rows is None else rows
+
+    def __call__(self, normalizer: Normalizer, actor: Actor) -> dict[str, float]:
+        return means([self._scorer(self._table, self._rows, normalizer, actor)])
+
+
+def _is_recurrent(table: Table) -> bool:
+    return table.policy is not None and table.policy.form.is_recurrent
+
+
+def _holding_still(
+    table: Table, rows: Int[np.ndarray, " rows"], chunks: Action
+) -> dict[str, Float[np.ndarray, " rows"]]:
+    """The squared error of keeping to the action before a chunk for all of it."""
+    continuous = table.steps.action.continuous
+    if table.links is None or chunks.continuous.shape[1] == continuous.shape[1]:
+        return {}
+    before = continuous[rows + table.links.previous[rows]]
+    ahead = chunks.continuous.reshape(len(rows), -1, continuous.shape[1])
+    return {"still_error": ((ahead - before[:, None]) ** 2).mean(axis=(1, 2))}

@@ -10,7 +10,7 @@ from tutelage.buffers.demonstrations import OWN
 from tutelage.buffers.recordings import held_places
 from tutelage.config.combining import read_config, stages_in
 from tutelage.config.settings import CONFIG, DataSettings
-from tutelage.data.checksums import of_episodes
+from tutelage.data.checksums import of_episodes, of_sight
 from tutelage.data.dataset import Dataset
 from tutelage.store.checkpoints import Checkpoint, reading
 from tutelage.system import files
@@ -21,7 +21,10 @@ def held_out_of(run: Path, dataset: Dataset) -> list[int] | None:
     last = Checkpoint.find(run)
     with reading(last.folder):
         noted = last.record["resume"]
-        if (held := noted.get("held_out")) is None or held["of"] != len(dataset):
+        held = noted.get("held_out") or {}
+        if sights := held.get("sights"):
+            return [i for i, each in enumerate(dataset) if of_sight(each) in sights] or None
+        if held.get("of") != len(dataset):
             return None
         if noted["checksums"][OWN][0] != of_episodes(dataset):
             return None

@@ -37,6 +37,9 @@ class FlowMatching:
     """How many residual blocks of two layers the network has."""
     batch_size: Size = 256
     """How many steps each update learns from."""
+    draws: Annotated[int, Meta(ge=1, le=64)] = 1
+    """How many noises each step of a batch is paired with. They share its encoding, so several
+    save time on cameras."""
     learning_rate: Positive = 2e-3
     """The learning rate of the optimiser."""
     anneal_updates: Count = 3000
@@ -67,7 +70,7 @@ class FlowMatching:
         shown = _with_past_hidden(batch, self.history_dropout, hiding_key)
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            error = batch.mean(_error(actor, shown, key))
+            error = batch.mean(_error(actor, shown, key, self.draws))
             return error, {"policy/loss": error}
 
         warmup = jnp.minimum(1, (context.updates + 1) / WARMUP_UPDATES)
@@ -104,6 +107,8 @@ def _with_past_hidden(batch: Batch, share: float, key: PRNGKeyArray) -> Batch:
     return batch._replace(history=batch.history._replace(past=past))
 
 
-def _error(actor: Actor, batch: Batch, key: PRNGKeyArray) -> Float[Array, " rows"]:
+def _error(actor: Actor, batch: Batch, key: PRNGKeyArray, draws: int = 1) -> Float[Array, " rows"]:
     assert actor.flow is not None
-    return actor.flow.error(actor.hidden(batch.inputs), batch.action, key)
+    pair = actor.hidden(batch.inputs), batch.action
+    features, chunks = jax.tree.map(lambda rows: rows.repeat(draws, axis=0), pair)
+    return actor.flow.error(features, chunks, key).reshape(-1, draws).mean(axis=1)

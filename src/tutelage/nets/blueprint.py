@@ -44,7 +44,9 @@ class Blueprint:
     frozen: bool = False
     """Whether training leaves the trunk as it is. Critics then share it."""
     encoder: Architecture | None = None
-    """Of the standard trunk's pictures. None gives each a small network of its own."""
+    """A pretrained one for the standard trunk's pictures. None gives each a network of its own."""
+    residual: bool = False
+    """Whether that network is the residual one, or the small one."""
     pretrained: Encoder | None = field(default=None, compare=False, repr=False)
     """What a new Actor's encoder starts from."""
     frame_rate: float | None = None
@@ -101,10 +103,10 @@ class Blueprint:
         if self.shares_trunk:
             return actor.trunk
         theirs = actor.trunk.encoder if isinstance(actor.trunk, StandardTrunk) else None
-        return self._trunk(rng, theirs if theirs and theirs.architecture.pretrained else None)
+        return self._trunk(rng, theirs)
 
     def _trunk(self, rng: np.random.Generator, start: Encoder | None) -> Trunk:
         if self.trunk is None:
             encoder = start or (None if self.encoder is None else Encoder.new(self.encoder, rng))
-            return StandardTrunk(self.inputs, rng, self.pixel_ranges, encoder)
+            return StandardTrunk(self.inputs, rng, self.pixel_ranges, encoder, self.residual)
         return UserTrunk(self.inputs, rng, self.trunk, self.trunk_options, self.pixel_ranges)

@@ -22,12 +22,11 @@ from tutelage.core.errors import InputError, describe
 from tutelage.core.spaces import Space, choices, is_image
 from tutelage.core.tree import Tree
 from tutelage.nets.encoders.encoder import Encoder
+from tutelage.nets.encoders.keypoints import Keypoints
 from tutelage.nets.foreign import Foreign
 from tutelage.nets.layers import Convolution, Dense
 
 PixelRanges: TypeAlias = Sequence[tuple[float, float] | None]
-
-CAMERA_WIDTH = 128
 
 PACE = 0.1
 """A Camera's dense layer is stored this much too large and scaled down in use, which slows its
@@ -87,6 +86,8 @@ class Camera(eqx.Module):
     convolutions: tuple[Convolution, ...]
     dense: Dense
 
+    width = 128
+
     def __init__(self, shape: tuple[int, ...], rng: np.random.Generator):
         _, height, width, channels = channels_last(np.empty((0, *shape))).shape
         convolutions: list[Convolution] = []
@@ -96,9 +97,7 @@ class Camera(eqx.Module):
             convolutions.append(Convolution(channels, filters, stride, rng))
             height, width, channels = height // stride - 1, width // stride - 1, filters
         self.convolutions = tuple(convolutions)
-        self.dense = Dense(
-            height * width * channels + 1, CAMERA_WIDTH, rng, gain=math.sqrt(2) / PACE
-        )
+        self.dense = Dense(height * width * channels + 1, self.width, rng, gain=math.sqrt(2) / PACE)
 
     def __call__(self, image: Float[Array, "rows *shape"]) -> Float[Array, "rows features"]:
         # A bright background would swamp small objects, so brightness takes a path of its own.
@@ -119,9 +118,9 @@ def channels_last(images: Any) -> Any:
 
 class StandardTrunk(eqx.Module):
     """The features of each image, side by side with all the vectors. An image has a Camera of its
-    own, unless there is an Encoder that takes it."""
+    own, unless it is a picture and there is an Encoder for those, or they are to be `residual`."""
 
-    cameras: tuple[Camera | None, ...]
+    cameras: tuple[Camera | Keypoints | None, ...]
     encoder: Encoder | None
     sensors: tuple[Sensor, ...] = eqx.field(static=True)
     frozen: bool = eqx.field(static=True)
@@ -132,20 +131,25 @@ class StandardTrunk(eqx.Module):
         rng: np.random.Generator,
         ranges: PixelRanges = (),
         encoder: Encoder | None = None,
+        residual: bool = False,
     ):
+        def camera(sensor: Sensor) -> Camera | Keypoints | None:
+            if sensor.is_picture and residual:
+                _, height, width, channels = channels_last(np.empty((0, *sensor.shape))).shape
+                return Keypoints(height, width, channels, rng)
+            shared = encoder is not None and sensor.is_picture
+            return Camera(sensor.shape, rng) if sensor.is_image and not shared else None
+
         self.frozen, self.encoder = False, encoder
         self.sensors = Sensor.all_of(layout, ranges)
-        self.cameras = tuple(
-            Camera(s.shape, rng) if s.is_image and not (encoder and s.is_picture) else None
-            for s in self.sensors
-        )
+        self.cameras = tuple(map(camera, self.sensors))
 
     @property
     def widths(self) -> list[int]:
         """Of each leaf's features."""
         deep = 0 if self.encoder is None else self.encoder.architecture.width
         return [
-            CAMERA_WIDTH if camera else deep if s.is_image else math.prod(s.shape)
+            camera.width if camera else deep if s.is_image else math.prod(s.shape)
             for s, camera in zip(self.sensors, self.cameras, strict=True)
         ]
 
@@ -168,10 +172,10 @@ class StandardTrunk(eqx.Module):
         return jnp.concatenate([self.features(*each) for each in enumerate(sensed)], axis=1)
 
     def features(self, leaf: int, x: Float[Array, "rows *shape"]) -> Float[Array, "rows width"]:
-        if (camera := self.cameras[leaf]) is not None:
+        if isinstance(camera := self.cameras[leaf], Camera):
             return camera(x)
-        if self.encoder is not None and self.sensors[leaf].is_image:
-            return self.encoder(channels_last(x))
+        if (network := camera or self.encoder) and self.sensors[leaf].is_image:
+            return network(channels_last(x))
         return x.reshape(len(x), math.prod(x.shape[1:]))
 
 

@@ -70,8 +70,8 @@ class Updater:
     """Holds the state of a learner and its rewards, and applies updates to it. How they are
     grouped into calls makes no difference to the result.
 
-    With `looped` false each update is a call of its own, since XLA's convolutions, which a deep
-    encoder or a user's trunk may hold, are many times slower inside a loop.
+    With `looped` false each update is a call of its own, since XLA's convolutions, which a
+    user's trunk may hold, are many times slower inside a loop.
     """
 
     def __init__(

@@ -188,8 +188,7 @@ class Assembly:
             self._reward_builder.rewards,
             self._reward_builder.first_states(blueprint, datasets),
         )
-        convolves = blueprint.encoder is not None and self._dataset_builder.features is None
-        looped = not (convolves or (self._images and blueprint.trunk is not None))
+        looped = not (self._images and blueprint.trunk is not None)
         updater = Updater(learner, state, self._setup().losses, steps, looped, *rewards, augment)
         if not self._online:
             plant = None

@@ -8,9 +8,9 @@ from tutelage.config.settings import Settings, TrunkSettings
 from tutelage.core import tree
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
+from tutelage.data.resizing import layout_of
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.encoders import pretrained
-from tutelage.nets.encoders.encoder import RESIDUAL
 from tutelage.nets.trained import Trained
 from tutelage.nets.trunk import Sensor, StandardTrunk
 from tutelage.parts.augmentation import Augmentation, cameras_in, pictures_in
@@ -19,6 +19,9 @@ from tutelage.system.display import Display
 
 SAMPLE = 8
 """So many frames of the first episode tell a camera from a grid."""
+
+FEWEST_EPISODES = 4
+"""Of which one can be spared."""
 
 
 def with_encoder(blueprint: Blueprint, trunk: TrunkSettings, display: Display) -> Blueprint:
@@ -30,7 +33,7 @@ def with_encoder(blueprint: Blueprint, trunk: TrunkSettings, display: Display) -
             "the observations have none. Leave it out."
         )
     if not trunk.is_pretrained:
-        return dataclasses.replace(blueprint, encoder=RESIDUAL)
+        return dataclasses.replace(blueprint, residual=True)
     encoder = pretrained.load(str(trunk.encoder))
     if not trunk.frozen:
         display.note(
@@ -41,7 +44,7 @@ def with_encoder(blueprint: Blueprint, trunk: TrunkSettings, display: Display) -
 
 
 def check_same_encoder(earlier: Blueprint, trunk: TrunkSettings) -> None:
-    had = "small" if earlier.encoder is None else earlier.encoder.name
+    had = earlier.encoder.name if earlier.encoder else "resnet" if earlier.residual else "small"
     if trunk.encoder not in (None, had):
         raise InputError(f"The earlier policy has the encoder {had}. Leave trunk.encoder out.")
 
@@ -57,11 +60,27 @@ def augmentation(
                 "colour needs RGB bytes. Leave it out."
             )
         return found
-    if own is None or not clones or settings.trunk.frozen or not layout.has_images:
+    if own is None or not clones or settings.trunk.frozen:
         return Augmentation()
+    return Augmentation.of(("crop", "colour"), layout, cameras_of(own, layout))
+
+
+def cameras_of(own: Recordings, layout: Layout) -> list[int]:
     first = own.dataset[0]
     sample = tree.take(first.observations, slice(None, None, max(1, len(first) // SAMPLE)))
-    return Augmentation.of(("crop", "colour"), layout, cameras_in(layout, sample))
+    return cameras_in(layout, sample) if layout.has_images else []
+
+
+def with_held_out(settings: Settings, own: Recordings) -> Settings:
+    """A network soon knows a camera's frames by heart. So with no environment, only held-out
+    episodes say how good it is, and some are spared even if they are few or streamed."""
+    data, episodes = settings.data, len(own.dataset)
+    if data.held_episodes is not None or not data.held_out or episodes < FEWEST_EPISODES:
+        return settings
+    if own.held_out() or not cameras_of(own, layout_of(own.dataset)):
+        return settings
+    count = min(max(round(data.held_out * episodes), 1), episodes - 1)
+    return dataclasses.replace(settings, data=dataclasses.replace(data, held_episodes=count))
 
 
 def announce(augment: Augmentation, display: Display) -> None:

@@ -75,9 +75,10 @@ class DatasetBuilder:
             skip_idle=clones and recordings.settings.skip_idle,
         )
         hold_out = name == OWN and self._alone and not (self._resolved.is_online or needs)
+        count = settings.data.held_episodes
         if learner.spec.draws_chunks and env is not None and settings.evaluation.every != 0:
             # It does not stop early, and the environment judges it better than held-out steps.
-            hold_out &= settings.data.held_out != DataSettings.held_out
+            hold_out &= bool(count) or settings.data.held_out != DataSettings.held_out
         if self.features is not None:
             display.note(
                 "The encoder is frozen, so each frame is encoded once. That takes a while."
@@ -90,5 +91,6 @@ class DatasetBuilder:
             hold_out,
             guessed and not normalized,
             self.features,
+            count,
         )
         display.note(self.datasets[name].summary())

@@ -4,12 +4,12 @@ What the user sets wins."""
 import dataclasses
 from typing import Any
 
-from tutelage.config.settings import EstimateSettings, Settings
+from tutelage.config.settings import EstimateSettings, Settings, TrunkSettings
 from tutelage.core.errors import InputError
 from tutelage.data.checks.fit import check_fit
 from tutelage.data.resizing import layout_of
 from tutelage.plant.model import ModelSettings
-from tutelage.run import action_bounds, action_units, in_a_model, plan
+from tutelage.run import action_bounds, action_units, cameras, in_a_model, plan
 from tutelage.run.cloning import choice, flow_preset
 from tutelage.run.improving import preset, quality
 from tutelage.run.improving.common import (
@@ -27,6 +27,8 @@ from tutelage.run.resources import Resources
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.system import files
 
+CAMERA_BATCH = 32
+
 WORTH_GUARDING = 1000
 """The steps of data from which the clone that GAIL starts with may be good. Without rewards,
 nothing shows whether it is, and guarding a poor one costs a short run several percent."""
@@ -35,6 +37,8 @@ nothing shows whether it is, and guarding a poor one costs a short run several p
 def expand(settings: Settings, resources: Resources) -> Settings:
     """The settings with a choice made and a preset spelt out, as config.yaml then holds them."""
     settings = _with_action_units(settings, resources)
+    if resources.recordings is not None and resources.eval_env is None:
+        settings = cameras.with_held_out(settings, resources.recordings)
     if settings.guard.get("careful") and settings.tuning.episodes is None:
         # Trials of half-trained clones are not for a real machine.
         settings = dataclasses.replace(
@@ -156,6 +160,12 @@ def _adversarial(settings: Settings, resources: Resources) -> Settings:
         parts["losses"] = {"cloning": cloning_loss(stepper)}
     if replays:
         parts["learner"] = off_policy(stepper) | (FROM_A_GOOD_START if started else {})
+    layout = layout_of(demos.dataset, stepper.observations)
+    is_open = algo == "td3" and not started and settings.trunk == TrunkSettings()
+    if is_open and cameras.cameras_of(demos, layout):
+        # The critics teach an encoder sooner than the actor does, so there is one for both.
+        settings = dataclasses.replace(settings, trunk=TrunkSettings(encoder="resnet", shared=True))
+        parts["learner"]["batch_size"] = CAMERA_BATCH
     if started and algo == "td3" and rows_of(demos) >= WORTH_GUARDING:
         parts["guard"] = {"episodes": TRIAL_EPISODES, "by": "likeness"}
     envs = settings.envs or (8 if replays else None)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tutelage.core.words import error_beside_baselines
 from tutelage.judge.improvement import Improvement
 from tutelage.judge.rollouts import Evaluation
 
@@ -106,8 +107,11 @@ class Run:
                 f"{metrics['held_out/accuracy']:.1%} (always guessing the commonest action: "
                 f"{metrics['held_out/commonest_accuracy']:.1%})"
             )
+        if (error := metrics.get("held_out/squared_error")) is not None:
+            rows["Held-out error"] = error_beside_baselines(metrics, "held_out/")
         if "held_out/loss" in metrics:
-            rows["Held-out loss"] = f"{metrics['held_out/loss']:.3g}"
+            if metrics["held_out/loss"] != error:
+                rows["Held-out loss"] = f"{metrics['held_out/loss']:.3g}"
         elif "held_out/flow_error" in metrics:
             rows["Held-out episodes"] = "`tutelage report` draws the policy's chunks over them"
         elif "policy/loss" in metrics and not (self.env_steps or _NO_CLONE & metrics.keys()):

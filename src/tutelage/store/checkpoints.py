@@ -229,6 +229,7 @@ class Checkpoint:
                     stored.get("pixel_ranges", ()), tuple[PixelRange | None, ...], "pixel_ranges"
                 ),
                 "labels_guessed": bool(stored.get("labels_guessed")),
+                "residual": bool(stored.get("residual")),
                 "frame_rate": fields.convert(stored.get("frame_rate"), float | None, "frame_rate"),
                 "encoder": Architecture.stored(stored["encoder"])
                 if stored.get("encoder")
@@ -361,6 +362,7 @@ def _describe(trained: Trained) -> dict[str, Any]:
         "data_resized": blueprint.resizing.known,
         "frame_rate": blueprint.frame_rate,
         "encoder": blueprint.encoder and fields.dump(blueprint.encoder),
+        "residual": blueprint.residual,
         "trunk": None if blueprint.trunk is None else registry.name_of(blueprint.trunk),
         "trunk_options": fields.dump(blueprint.trunk_options),
     }

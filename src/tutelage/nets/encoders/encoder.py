@@ -1,4 +1,4 @@
-"""One deep network for all of a policy's cameras, with its features pooled over a coarse grid.
+"""One pretrained network for all cameras, with its features pooled over a coarse grid.
 
 The pooling has no weights, so that a frozen encoder leaves nothing untrained behind it.
 """
@@ -41,7 +41,6 @@ class Architecture:
     size: ResNetSize | DinoSize
     grid: int
     """The cells on each side of a picture, over each of which the features are averaged."""
-    pretrained: bool
     mean: Colour = IMAGENET[0]
     deviation: Colour = IMAGENET[1]
 
@@ -52,14 +51,11 @@ class Architecture:
         )
         grid = msgspec.convert(values["grid"], Annotated[int, Meta(ge=1, le=8)])
         colours = (msgspec.convert(values[key], Colour) for key in ("mean", "deviation"))
-        return cls(str(values["name"]), size, grid, bool(values["pretrained"]), *colours)
+        return cls(str(values["name"]), size, grid, *colours)
 
     @property
     def width(self) -> int:
         return self.grid**2 * self.size.channels
-
-
-RESIDUAL = Architecture("resnet", ResNetSize(16, (1, 1, 1)), grid=6, pretrained=False)
 
 
 class Encoder(eqx.Module):
@@ -82,13 +78,12 @@ class Encoder(eqx.Module):
 
     def feature_map(self, image: Float[Array, "rows h w channels"]) -> Float[Array, "rows i j c"]:
         """White is 1. A grey picture counts as three equal channels, and a fourth is left out."""
-        architecture, network = self.architecture, self.network
+        architecture = self.architecture
         rgb = jnp.concatenate([image] * 3, axis=3) if image.shape[3] == 1 else image[..., :3]
         mean, deviation = np.array([architecture.mean, architecture.deviation], "f")[
             :, None, None, None
         ]
-        if architecture.pretrained:
-            network = jax.tree.map(lambda weight: PACE * weight, network)
+        network: ResNet | Dino = jax.tree.map(lambda weight: PACE * weight, self.network)
         return network((rgb - mean) / deviation)
 
 

@@ -78,10 +78,10 @@ def _architecture(name: str, config: Mapping[str, Any]) -> Architecture:
         given = dict(config.get("pretrained_cfg") or {})
         colours = given.get("mean", IMAGENET[0]), given.get("std", IMAGENET[1])
         mean, deviation = (msgspec.convert(each, Colour) for each in colours)
-        return Architecture(name, RESNETS[kind], GRID, True, mean, deviation)
+        return Architecture(name, RESNETS[kind], GRID, mean, deviation)
     if _DINO.items() <= config.items() and not config.get("use_swiglu_ffn"):
         sizes = {key: config[key] for key in DinoSize.__annotations__}
-        return Architecture(name, fields.build(DinoSize, sizes, f"{CONFIG}: "), GRID, True)
+        return Architecture(name, fields.build(DinoSize, sizes, f"{CONFIG}: "), GRID)
     raise InputError(
         f"The encoder {name} is a kind of {kind or 'model'} that Tutelage cannot run. It runs "
         f"timm's {', '.join(RESNETS)}, and DINOv2 from small to large. Name one of those."

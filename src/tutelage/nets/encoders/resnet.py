@@ -1,10 +1,6 @@
-"""Residual networks (He et al., 2016, arXiv:1512.03385), without batch normalisation.
+"""Residual networks (He et al., 2016, arXiv:1512.03385), with their batch normalisation folded into
+their convolutions."""
 
-A pretrained one has its normalisation folded into its convolutions. One that learns from scratch
-starts with each block's last convolution at zero instead (Zhang et al., 2019, arXiv:1901.09321).
-"""
-
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated
@@ -15,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from msgspec import Meta
 
-from tutelage.nets.layers import parameter
+from tutelage.nets.encoders.conv import Conv
 
 EXPANSION, BATCH_NORM_FLOOR = 4, 1e-5
 
@@ -34,32 +30,6 @@ class ResNetSize:
         return (self.width << len(self.depths) - 1) * (EXPANSION if self.bottleneck else 1)
 
 
-class Conv(eqx.Module):
-    kernel: Float[Array, "height width inputs outputs"]
-    bias: Float[Array, " outputs"]
-    stride: int = eqx.field(static=True)
-
-    def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        side: int,
-        stride: int,
-        rng: np.random.Generator,
-        gain: float = math.sqrt(2),
-    ):
-        drawn = rng.standard_normal((side, side, inputs, outputs), np.float32)
-        self.kernel = parameter(gain * drawn / math.sqrt(side * side * inputs))
-        self.bias, self.stride = parameter(np.zeros(outputs)), stride
-
-    def __call__(self, x: Float[Array, "rows h w inputs"]) -> Float[Array, "rows i j outputs"]:
-        padding, axes = [(len(self.kernel) // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
-        x = jax.lax.conv_general_dilated(
-            x, self.kernel, (self.stride,) * 2, padding, dimension_numbers=axes
-        )
-        return x + self.bias[None, None, None]
-
-
 class Block(eqx.Module):
     path: tuple[Conv, ...]
     shortcut: Conv | None
@@ -73,9 +43,9 @@ class Block(eqx.Module):
             if bottleneck
             else (Conv(inputs, width, 3, stride, rng),)
         )
-        self.path = (*first, Conv(width, outputs, 1 if bottleneck else 3, 1, rng, gain=0))
+        self.path = (*first, Conv(width, outputs, 1 if bottleneck else 3, 1, rng))
         same = (inputs, stride) == (outputs, 1)
-        self.shortcut = None if same else Conv(inputs, outputs, 1, stride, rng, gain=1)
+        self.shortcut = None if same else Conv(inputs, outputs, 1, stride, rng)
 
     def __call__(self, x: Float[Array, "rows h w inputs"]) -> Float[Array, "rows i j outputs"]:
         y = x

@@ -22,16 +22,20 @@ from tutelage.judge.rollouts import Evaluation
 from tutelage.maths.statistics import standard_error
 from tutelage.nets.acting import Greedy
 from tutelage.nets.trained import Trained
+from tutelage.run import cameras
 from tutelage.run.assembly import Assembly
 from tutelage.run.cloning import flow_preset
+from tutelage.run.losses import IMAGE_BATCH
 from tutelage.run.resources import Resources
 from tutelage.system import stopping
 from tutelage.training.evaluations import evaluated
 from tutelage.training.loop import Place
 from tutelage.training.tuning import merits
 
-PLAIN_UPDATES, FLOW_UPDATES, SLICE = 5000, 1500, 50
-EPISODES, SEED = 20, 875_000
+ON_VECTORS, ON_CAMERAS = (5000, 1500), (1500, 3000)
+"""The updates of the plain clone and of the flow policy that are tried."""
+
+EPISODES, SEED, SLICE = 20, 875_000, 50
 
 SHORTFALL = 0.15
 """By what share a clone may miss the demonstrations' level, and still be good enough."""
@@ -45,9 +49,10 @@ OF_OTHER_PLANS = (
 
 def like_a_person(demos: Recordings, resources: Resources) -> Demonstrator | None:
     """The measures of a demonstrator whose actions persist for reasons that neither the
-    observation nor the quality of the episode explains. Images cannot be measured so quickly."""
+    observation nor the quality of the episode explains. Of a camera they take in only a few
+    pixels, so there they rule out less. Grids are not measured."""
     layout, codec = flow_preset.spaces_of(demos, resources)
-    if layout.has_images:
+    if layout.has_images and not cameras.cameras_of(demos, layout):
         return None
     shown = Demonstrator(demos.dataset, layout, codec)
     return shown if shown.is_measurable and shown.has_intentions() else None
@@ -65,12 +70,15 @@ def why_flow(settings: Settings, shown: Demonstrator, resources: Resources) -> s
     # Sized now, since evaluation workers close the environment that it asks for masks.
     as_flow = flow_preset.sized(dataclasses.replace(settings, algo="flow"), resources)
     evaluator = None if tuning.episodes == 0 else resources.evaluator
-    held = demos.split(hold_out=True)[1]
+    held = [demos.dataset[i] for i in demos.held_out(settings.data.held_episodes)]
     if evaluator is None and not held:
         return None
     resources.display.note("The actions persist as a person's do. Trying a plain clone first.")
-    as_bc = dataclasses.replace(settings, algo="bc")
-    plain = _trained(as_bc, PLAIN_UPDATES, resources, hold_out=evaluator is None)
+    filmed = flow_preset.spaces_of(demos, resources)[0].has_images
+    plain_updates, flow_updates = ON_CAMERAS if filmed else ON_VECTORS
+    learner = {"batch_size": IMAGE_BATCH} if filmed else {}
+    as_bc = dataclasses.replace(settings, algo="bc", learner=learner)
+    plain = _trained(as_bc, plain_updates, resources, hold_out=evaluator is None)
     if evaluator is None:
         normalized = (settings.action_units or demos.dataset.action_units) == "normalized"
         share = shown.persistence_of(held, functools.partial(_actions, plain, normalized))
@@ -87,7 +95,7 @@ def why_flow(settings: Settings, shown: Demonstrator, resources: Resources) -> s
     if shortfall is None:
         return None
     resources.display.note(f"It falls short: {shortfall}. Trying a briefly trained flow policy.")
-    rival = evaluated(evaluator, _trained(as_flow, FLOW_UPDATES, resources, hold_out=False), *trial)
+    rival = evaluated(evaluator, _trained(as_flow, flow_updates, resources, hold_out=False), *trial)
     of_plain, of_flow = merits([[found], [rival]])
     if (of_flow - of_plain).mean() <= standard_error(of_flow - of_plain):
         return None

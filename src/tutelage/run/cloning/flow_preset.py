@@ -18,7 +18,7 @@ from tutelage.data.checks import fit
 from tutelage.data.checks.demonstrator import Demonstrator
 from tutelage.data.resizing import layout_of
 from tutelage.learners.flow import FlowMatching
-from tutelage.run import plan, resolving
+from tutelage.run import cameras, plan, resolving
 from tutelage.run.losses import IMAGE_BATCH
 from tutelage.run.resources import Resources
 from tutelage.store.checkpoints import Checkpoint
@@ -31,6 +31,9 @@ MOST_NUMBERS = 512
 
 PASSES, FEWEST_UPDATES, MOST_UPDATES = 60, 3000, 50_000
 """With many more passes a policy learns its episodes by heart, and gets stuck outside them."""
+
+CAMERA_PASSES = 300
+"""An encoder takes longer to learn, and augmentation keeps it from learning by heart."""
 
 NOISES = (0.6, 0.3, 1.0)
 """The first is for when there is no environment to try them in."""
@@ -67,7 +70,10 @@ def sized(settings: Settings, resources: Resources, for_critics: bool = False) -
         policy["noise"] = NOISE_FOR_CRITICS
         policy["execute"] = _shares(chunk)[0] if tuned and chunk > 1 else policy["execute"]
     if layout.has_images:
-        learner["batch_size"] = IMAGE_BATCH
+        learner |= {"batch_size": IMAGE_BATCH, "draws": FlowMatching.batch_size // IMAGE_BATCH}
+    filmed, trunk = bool(cameras.cameras_of(demos, layout)), settings.trunk
+    if filmed and settings.init is None and trunk.name is None and trunk.encoder is None:
+        settings = dataclasses.replace(settings, trunk=dataclasses.replace(trunk, encoder="resnet"))
     parts = combine(
         {"policy": policy, "learner": learner},
         {"policy": settings.policy, "learner": settings.learner},
@@ -80,7 +86,8 @@ def sized(settings: Settings, resources: Resources, for_critics: bool = False) -
             tuning, execute=tuning.execute or executes, noise=tuning.noise or noises
         )
     batch_size = plan.make_learner(dataclasses.replace(settings, **parts), None).batch_size
-    passes = 100 * round(PASSES * rows / max(batch_size, FlowMatching.batch_size) / 100)
+    usual = CAMERA_PASSES if filmed and not trunk.frozen else PASSES
+    passes = 100 * round(usual * rows / max(batch_size, FlowMatching.batch_size) / 100)
     own_steps = settings.own_steps or min(max(passes, FEWEST_UPDATES), MOST_UPDATES)
     return dataclasses.replace(settings, **parts, tuning=tuning, steps=settings.steps or own_steps)
 

@@ -84,7 +84,8 @@ def of_a_flow(settings: Settings, resources: Resources) -> Settings:
     alone = dataclasses.replace(settings, **unset)
     flow = flow_preset.sized(alone, resources, for_critics=True)
     stage = {"algo": "flow", "steps": flow.steps, "learner": flow.learner}
-    return dataclasses.replace(settings, policy=flow.policy, tuning=flow.tuning, stages=[stage])
+    sized = {key: getattr(flow, key) for key in ("policy", "trunk", "tuning")}
+    return dataclasses.replace(settings, **sized, stages=[stage])
 
 
 def _with_bonus(settings: Settings) -> Settings:

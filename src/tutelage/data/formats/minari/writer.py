@@ -15,7 +15,7 @@ from tutelage.core.errors import InputError
 from tutelage.core.spaces import is_image
 from tutelage.core.tree import Tree
 from tutelage.core.words import mid_sentence
-from tutelage.data.dataset import Dataset
+from tutelage.data.dataset import Dataset, Restored
 from tutelage.data.formats.common import not_kept
 from tutelage.data.formats.minari.metadata import (
     COLUMNS_KEY,
@@ -31,7 +31,7 @@ VERSION, RAW_IMAGES_VERSION = "0.5.0", "0.5.4"
 """Minari opens no dataset of a later version than its own, so we state the earliest possible."""
 
 
-def write(dataset: Dataset, out: Path, name: str) -> list[str]:
+def write(dataset: Dataset, out: Path, name: str, restored: Restored = iter) -> list[str]:
     """Make the folder `out` for the dataset id `name`, and say what it could not hold."""
     import h5py
 
@@ -69,7 +69,7 @@ def write(dataset: Dataset, out: Path, name: str) -> list[str]:
     paths = _paths(observations) + _paths(actions)
     (folder := out / "data").mkdir(parents=True)
     with h5py.File(folder / HDF5_FILE, "x") as file:
-        for number, episode in enumerate(episodes):
+        for number, episode in enumerate(restored(episodes)):
             group = file.create_group(f"episode_{number}")
             group.attrs.update(id=number, total_steps=len(episode))
             leaves = observations.split(episode.observations) + actions.split(episode.actions)

@@ -13,7 +13,7 @@ from tutelage.core import spaces, tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, describe
 from tutelage.core.spaces import Space
-from tutelage.data.dataset import ActionUnits, Dataset, check_episode, in_exact_shapes
+from tutelage.data.dataset import ActionUnits, Dataset, Restored, check_episode, in_exact_shapes
 from tutelage.data.formats.own.header import OWN_NAME, VERSION, Header, shard_name
 from tutelage.data.rows import row_shapes
 from tutelage.system import stopping
@@ -54,12 +54,13 @@ def write_dataset(dataset: Dataset, folder: Path, *, force: bool = False) -> Non
         write_shards(dataset, partial)
 
 
-def write_shards(dataset: Dataset, out: Path) -> None:
+def write_shards(dataset: Dataset, out: Path, restored: Restored | None = None) -> None:
     """Make the folder `out`."""
     stated = dataset.observation_space, dataset.action_space
     header = first_header(*stated, dataset.action_units, dataset.action_labels, dataset.env_id)
     header = msgspec.structs.replace(header, columns=dataset.columns)
-    _write_all(checked(in_exact_shapes(dataset), *stated), out, header)
+    episodes = restored(dataset) if restored else in_exact_shapes(dataset)
+    _write_all(checked(episodes, *stated), out, header)
 
 
 def _write_all(episodes: Iterable[Episode], out: Path, header: Header) -> int:
