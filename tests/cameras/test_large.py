@@ -1,13 +1,19 @@
 """Recordings whose cameras are too large to hold."""
 
+import io
+
+import h5py
 import numpy as np
 import pytest
 from gymnasium import spaces
+from PIL import Image
 
 import tutelage
 from tutelage import Dataset, Episode, InputError
 from tutelage.buffers.demonstrations import Demonstrations
+from tutelage.core.frames import resized
 from tutelage.data import limits, outline
+from tutelage.data.formats.arrays import aloha
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -107,3 +113,26 @@ def test_the_baselines_of_a_chunk_worked_out_on_paper():
     found = tutelage.compare(run, log)
     assert found["still_error"] == pytest.approx((0 + 1 + 1 + 4 + 1 + 1) / 6)
     assert found["action_variance"] == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_alohas_cameras_are_resized_once_until_their_file_changes(compressed, monkeypatch):
+    def record(seed):
+        frames = np.random.default_rng(seed).integers(256, size=(3, 40, 60, 3), dtype=np.uint8)
+        files = [io.BytesIO() for _ in frames]
+        for frame, file in zip(frames, files, strict=True):
+            Image.fromarray(frame).save(file, "JPEG")
+        padded = [list(file.getvalue().ljust(8000, b"\0")) for file in files]
+        with h5py.File("episode_0.hdf5", "w") as root:
+            root["action"] = root["observations/qpos"] = np.eye(3, dtype="f")
+            root["observations/images/top"] = np.uint8(padded) if compressed else frames
+        return resized(tutelage.read("episode_0.hdf5")[0].observations["images.top"], (20, 30, 3))
+
+    calls = []
+    monkeypatch.setattr(aloha, "resized", lambda *given: calls.append(1) or resized(*given))
+    for seed in (1, 2):
+        expected = record(seed)
+        for _ in range(2):
+            small = tutelage.read("episode_0.hdf5", image_size=[20, 30])
+            assert np.array_equal(small[0].observations["images.top"], expected)
+        assert len(calls) == seed and small.recorded_shapes == {("images.top",): (40, 60, 3)}

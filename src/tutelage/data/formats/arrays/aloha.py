@@ -1,5 +1,6 @@
 """The HDF5 files of ALOHA and ACT: one episode a file, with joints and cameras."""
 
+import math
 from collections.abc import Sequence
 from functools import partial as bound
 from pathlib import Path
@@ -10,11 +11,14 @@ from jaxtyping import Shaped
 
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, suggest
-from tutelage.data import limits
+from tutelage.core.frames import Shape, resized
+from tutelage.core.tree import Place
+from tutelage.data import frame_cache, limits
 from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.arrays import hdf5, keys
 from tutelage.data.formats.arrays.keys import Names
 from tutelage.data.formats.common import episode_wise, pictures
+from tutelage.data.resizing import Resizing
 
 CAMERAS = "images"
 
@@ -31,16 +35,20 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(
-    files: Sequence[Path], observations: Names = None, cameras: Names = None, partial: bool = False
+    files: Sequence[Path],
+    observations: Names = None,
+    cameras: Names = None,
+    partial: bool = False,
+    image_size: Resizing | None = None,
 ) -> Dataset:
     """`observations` picks among qpos, qvel and the like, and `cameras` among the cameras."""
-    held = 0
+    held, resizer = 0, _Resizer(Resizing.of(image_size))
 
     def episode(file: Path) -> Episode | None:
         nonlocal held
         if held > limits.MAX_UNPACKED_BYTES:
             return None
-        found = _episode(file, observations, cameras)
+        found = _episode(file, observations, cameras, resizer)
         held += sum(values.nbytes for values in found.observations.values())
         return found
 
@@ -49,9 +57,16 @@ def read(
     if held > limits.MAX_UNPACKED_BYTES:
         raise InputError(
             f"{name} would unpack to more than the limit of {limits.MAX_UNPACKED_BYTES:,} bytes. "
-            "Name only some of the files, or pick cameras with --set data.options.cameras=[NAME]."
+            "Name only some of the files, pick cameras with --set data.options.cameras=[NAME], or "
+            "resize them with --set data.options.image_size=[HEIGHT,WIDTH]."
         )
-    return Dataset(filter(None, episodes), action_units="env", name=name, warnings=warnings)
+    return Dataset(
+        filter(None, episodes),
+        action_units="env",
+        recorded_shapes=resizer.recorded,
+        name=name,
+        warnings=warnings,
+    )
 
 
 def options_for(keys: Sequence[str]) -> dict[str, list[str]]:
@@ -67,12 +82,46 @@ def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:
     """The first file shows how much larger its pictures are when decoded."""
     if options.get("partial") or len(files) == 1:
         return [Piece(0, bound(read, files, **options))]
-    size = sum(values.nbytes for values in read(files[:1], **options)[0].observations.values())
-    growth = size / files[0].stat().st_size
-    return [Piece(int(growth * f.stat().st_size), bound(read, [f], **options)) for f in files]
+    first = read(files[:1], **options)
+    growth = sum(each.nbytes for each in first[0].observations.values()) / files[0].stat().st_size
+    cached = bool(first.recorded_shapes)
+    return [
+        Piece(int(growth * f.stat().st_size), bound(read, [f], **options), cached) for f in files
+    ]
 
 
-def _episode(file: Path, observations: Names, cameras: Names) -> Episode:
+class _Resizer:
+    """Reads the cameras of bytes that are to be resized through the cache."""
+
+    def __init__(self, resizing: Resizing) -> None:
+        self._resizing, self.recorded = resizing, dict[Place, Shape]()
+
+    def frames(self, file: Path, node: hdf5.Node, key: str) -> Shaped[np.ndarray, "steps ..."]:
+        shape, dtype = node.shape_and_type() if node.holds_numbers() else ((), None)
+        rows = None
+        if not shape or (len(shape) == 2 and dtype == np.uint8):  # One JPEG a row.
+            rows = node.numbers() if shape else node.byte_strings()
+            shape, dtype = (len(rows), *_decoded(rows[:1], node).shape[1:]), np.dtype(np.uint8)
+
+        def whole() -> Shaped[np.ndarray, "steps ..."]:
+            return node.numbers() if rows is None else _decoded(rows, node)
+
+        old = shape[1:]
+        if dtype != np.uint8 or (new := self._resizing.shape_for(old, dtype)) == old:
+            return whole()
+        if self.recorded.setdefault((key,), old) != old:
+            raise InputError(
+                f"{node} has frames of shape {old}, but an earlier file has {self.recorded[key,]}. "
+                "Use recordings of one task at a time."
+            )
+        node.allowance.take(shape[0] * math.prod(new), node)
+        pixels = np.empty((shape[0], *new), np.uint8)
+        return frame_cache.frames(
+            file, key.encode(), pixels, lambda into: np.copyto(into, resized(whole(), new))
+        )
+
+
+def _episode(file: Path, observations: Names, cameras: Names, resizer: _Resizer) -> Episode:
     with hdf5.open_file(file) as root:
         group = root["observations"]
         paths = group.arrays_under("")
@@ -84,7 +133,11 @@ def _episode(file: Path, observations: Names, cameras: Names) -> Episode:
         wanted += [f"{CAMERAS}/{name}" for name in _picked(filmed, cameras, group, "camera")]
         if not wanted:
             raise InputError(f"The options leave {file} no observation. Pick at least one.")
-        seen = {path.replace("/", "."): _values(group[path], "/" in path) for path in wanted}
+        nodes = {path.replace("/", "."): (group[path], "/" in path) for path in wanted}
+        seen = {
+            key: resizer.frames(file, node, key) if is_camera else node.numbers()
+            for key, (node, is_camera) in nodes.items()
+        }
         actions = root["action"].numbers()
         if "base_action" in root:  # Mobile ALOHA's policies give the speeds of the base last.
             base = root["base_action"].numbers()
@@ -104,11 +157,8 @@ def _picked(known: list[str], wanted: Names, group: hdf5.Node, kind: str) -> lis
     return names
 
 
-def _values(node: hdf5.Node, is_camera: bool) -> Shaped[np.ndarray, "steps ..."]:
+def _decoded(rows: Any, node: hdf5.Node) -> Shaped[np.ndarray, "steps ..."]:
     """A compressed camera has one JPEG a row, padded with zeros."""
-    rows: Any = node.byte_strings() if is_camera and not node.holds_numbers() else node.numbers()
-    if isinstance(rows, np.ndarray) and not (is_camera and rows.ndim == 2 and rows.dtype == "u1"):
-        return rows
     pixels = pictures.decode(
         len(rows), lambda step: bytes(rows[step]), node, lambda n: node.allowance.take(n, node)
     )

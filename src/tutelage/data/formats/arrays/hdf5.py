@@ -174,6 +174,10 @@ class Node:
         with _Reporting(self):
             return self._is_array() and self._id.dtype.kind in "biuf"
 
+    def shape_and_type(self) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        with _Reporting(self):
+            return self._declared("biuf")
+
     def numbers(self) -> Shaped[np.ndarray, "..."]:
         h5s = self._file.h5py.h5s
         with _Reporting(self):

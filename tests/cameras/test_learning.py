@@ -1,0 +1,50 @@
+"""What the presets make of cameras."""
+
+import filmed
+import jax
+import numpy as np
+import pytest
+
+import tutelage
+from tutelage.config.combining import read_config
+from tutelage.nets.encoders.keypoints import Keypoints
+
+pytestmark = pytest.mark.usefixtures("here")
+
+SHAPE = (48, 64, 3)
+
+
+def test_a_keypoint_moves_with_what_it_has_found():
+    """One channel answers to a bright spot, which then moves by 6 of the 11 gaps between cells."""
+    blank = jax.tree.map(np.zeros_like, Keypoints(48, 48, 1, np.random.default_rng(0)))
+    blank.patches.weight[:, 0] = blank.halving.kernel[1, 1, 0, 0] = blank.heat.weight[0, 0] = 1
+    pictures = np.zeros((2, 48, 48, 1), "f")
+    pictures[0, :2, 8:10] = pictures[1, :2, 32:34] = 1
+    expected = [[-5, -5 + 10 * 2 / 11], [-5, -5 + 10 * 8 / 11]]
+    np.testing.assert_allclose(blank(pictures)[:, :2], expected, atol=1e-3)
+
+
+def test_a_flow_learns_where_the_square_is_through_keypoints():
+    log = filmed.save("log.npz", steps=200, shape=SHAPE)
+    settings = {"learner.width": 32, "learner.blocks": 1, "learner.batch_size": 16}
+    run = tutelage.train(algo="flow", data=log, steps=400, settings=settings)
+    config = read_config(run.path / "config.yaml")
+    assert config["trunk"]["encoder"] == "resnet" and config["learner"]["draws"] == 4
+    assert run.metrics["held_out/squared_error"] < 0.2 * run.metrics["held_out/action_variance"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "trunk"),
+    [
+        ({}, ("resnet", True)),
+        ({"trunk.encoder": "small"}, ("small", False)),
+    ],
+)
+def test_gail_from_scratch_shares_keypoints_unless_the_user_has_chosen(settings, trunk):
+    log = filmed.save("log.npz", shape=SHAPE)
+    given = {"data.actions": False, "env.kwargs.shape": SHAPE, "learner.warmup_steps": 16}
+    given |= {"evaluation.every": 0} | settings
+    run = tutelage.train(algo="gail", data=log, env=filmed.Square, steps=32, settings=given)
+    found = read_config(run.path / "config.yaml")["trunk"]
+    assert (found["encoder"], found["shared"]) == trunk
+    assert tutelage.resume(run, steps=48).updates > run.updates > 0
