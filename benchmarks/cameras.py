@@ -125,7 +125,7 @@ def _chunk(session, seen, step):
 def gail():
     env, script = "Reach-v0", chase.steer_to_green
     tutelage.record(env=env, policy=script, episodes=100, out="demos", quiet=True)
-    options = {"env": env, "data": "demos", "steps": 10_000, "settings": {"data.actions": False}}
+    options = {"env": env, "data": "demos", "steps": 25_000, "settings": {"data.actions": False}}
     runs = [tutelage.train(algo="gail", seed=n, quiet=True, **options) for n in (1, 2, 3)]
     found = [tutelage.evaluate(each, env=env, episodes=100) for each in ("random", script, *runs)]
     print("| Random | Demonstrator | GAIL, seed 1 | 2 | 3 |")

@@ -48,3 +48,15 @@ def test_gail_from_scratch_shares_keypoints_unless_the_user_has_chosen(settings,
     found = read_config(run.path / "config.yaml")["trunk"]
     assert (found["encoder"], found["shared"]) == trunk
     assert tutelage.resume(run, steps=48).updates > run.updates > 0
+
+
+def test_a_joint_is_not_steered_by_where_another_happens_to_rest():
+    """The target leads its joint by an amount that differs between episodes, as does the resting
+    place of another joint. A regression on both would aim at 1 from a new resting place."""
+    rng, episodes = np.random.default_rng(0), []
+    for rest, lead in ((0, 0), (0.01, -0.1), (0.02, 0.1), (0.03, 0.2)):
+        joint = rng.uniform(-1, 1, (200, 1))
+        episodes.append(tutelage.Episode(np.hstack([joint, 0 * joint + rest]), joint + lead))
+    run = tutelage.train(algo="flow", data=tutelage.Dataset(episodes), steps=1)
+    action = tutelage.load(run).act(np.float32([0.2, 0.1]))
+    assert action == pytest.approx(0.2 + 0.05, abs=0.05)

@@ -59,7 +59,7 @@ class FlowMatching:
             )
         state = setup.actor_state(Layers((), "silu"), flow_size=size)
         if setup.start is None and setup.sample is not None:
-            prior = fit_prior(state.actor, setup.sample(), setup.blueprint.form)
+            prior = fit_prior(state.actor, *setup.sample(), setup.blueprint)
             state = eqx.tree_at(lambda state: state.actor.flow.prior, state, prior)
         return BCState(state, state.actor)
 

@@ -15,6 +15,7 @@ from tutelage.nets.chunk_flow import FlowSize
 from tutelage.nets.critics import Critics
 from tutelage.nets.foreign import Foreign
 from tutelage.nets.layers import Layers
+from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.trunk import with_frozen
 from tutelage.parts.context import ActorState
 from tutelage.parts.critic_state import CriticState
@@ -30,8 +31,8 @@ class Setup:
     """Another run's Actor, to go on from."""
     start_critics: Critics | None = None
     """An earlier stage's, which go on too if they have the shape that is asked for."""
-    sample: Callable[[], Batch] | None = None
-    """Gives some thousands of standardised steps from all over the run's data, if it has any."""
+    sample: Callable[[], tuple[Batch, Normalizer]] | None = None
+    """Gives some thousands of steps from all over the run's data, and what standardises them."""
 
     def actor_state(
         self,

@@ -12,11 +12,10 @@ from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.critics import Critics
-from tutelage.nets.normalizer import Statistics
+from tutelage.nets.normalizer import Normalizer, Statistics
 from tutelage.parts.closed_loop import Plant
 from tutelage.parts.interfaces import reward_units_of
 from tutelage.parts.setup import Setup
-from tutelage.parts.table import standardize
 from tutelage.parts.updater import Updater
 from tutelage.run import cameras, online_parts, online_settings, plan, task
 from tutelage.run.datasets import DatasetBuilder
@@ -119,9 +118,9 @@ class Assembly:
         sample = self._sample if OWN in self.datasets else None
         return Setup(self._blueprint, rng, losses, start, self._handed_critics, sample)
 
-    def _sample(self) -> Batch:
+    def _sample(self) -> tuple[Batch, Normalizer]:
         steps = self.datasets[OWN].spread(SAMPLE_OF_IMAGES if self._images else SAMPLE)
-        return standardize(steps, self._first_statistics.normalizer())
+        return steps, self._first_statistics.normalizer()
 
     def _first_state(self) -> Any:
         """Data that is given is never ignored: if nothing reads it, a cloning loss does."""
