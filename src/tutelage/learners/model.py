@@ -82,7 +82,8 @@ class ModelBased:
         actor, window = state.actor, setup.blueprint.form.window
         if setup.start is None and actor.lens and isinstance(actor.trunk, StandardTrunk):
             assert setup.sample is not None
-            lens = actor.lens.whitening(np.asarray(setup.sample().obs, float), window)
+            steps, normalizer = setup.sample()
+            lens = actor.lens.whitening(np.asarray(normalizer(steps.inputs).obs, float), window)
             state = state._replace(actor=eqx.tree_at(lambda actor: actor.lens, actor, lens))
         return ModelState(state, state.actor)
 

@@ -78,17 +78,19 @@ def _ridge(x: Columns, y: Columns) -> Float[np.ndarray, "features numbers"]:
 def _positions(
     raw: Columns, features: Columns, wanted: Columns, codec: ActionCodec
 ) -> Float[np.ndarray, "features dimensions"]:
-    """The weights that make each action the observed number which stays near it in their own units.
-    They are 0 for an action that has none."""
+    """The weights that make each action the observed number which stays nearest to it, in their own
+    units. They are all 0 unless the actions are targets for observed positions, which only the
+    joints that move can show."""
     actions = codec.centre + codec.scale * wanted[:, : codec.dimensions]
     weight = np.zeros((raw.shape[1], codec.dimensions))
-    moving = np.flatnonzero(features.std(axis=0))
-    for dimension, action in enumerate(actions.T if moving.size else ()):
-        gaps = np.square(raw[:, moving] - action[:, None]).mean(axis=0)
-        if gaps.min() < (1 - TRACKED) * action.var():
-            own = moving[gaps.argmin()]
-            unit = raw[:, own].std() / features[:, own].std()
-            weight[own, dimension] = unit / codec.scale[dimension]
+    varying = np.flatnonzero(features.std(axis=0))
+    if not (varying.size and weight.size):
+        return weight
+    gaps = np.array([np.square(raw[:, varying] - each[:, None]).mean(axis=0) for each in actions.T])
+    if np.mean(gaps.min(axis=1) < (1 - TRACKED) * actions.var(axis=0)) >= 1 / 4:
+        own = varying[gaps.argmin(axis=1)]
+        units = raw[:, own].std(axis=0) / features[:, own].std(axis=0)
+        weight[own, np.arange(len(own))] = units / np.where(codec.scale > 0, codec.scale, np.inf)
     return weight
 
 
