@@ -32,6 +32,7 @@ from tutelage.parts.context import ActorState, UpdateContext
 from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
 from tutelage.parts.setup import Setup
 from tutelage.parts.spec import Spec
+from tutelage.parts.table import standardize
 
 COLD = 0.1
 """The share of rollouts in which the policy has watched nothing."""
@@ -82,8 +83,8 @@ class ModelBased:
         actor, window = state.actor, setup.blueprint.form.window
         if setup.start is None and actor.lens and isinstance(actor.trunk, StandardTrunk):
             assert setup.sample is not None
-            steps, normalizer = setup.sample()
-            lens = actor.lens.whitening(np.asarray(normalizer(steps.inputs).obs, float), window)
+            steps = standardize(*setup.sample())
+            lens = actor.lens.whitening(np.asarray(steps.obs, float), window)
             state = state._replace(actor=eqx.tree_at(lambda actor: actor.lens, actor, lens))
         return ModelState(state, state.actor)
 

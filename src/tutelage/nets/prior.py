@@ -79,18 +79,20 @@ def _positions(
     raw: Columns, features: Columns, wanted: Columns, codec: ActionCodec
 ) -> Float[np.ndarray, "features dimensions"]:
     """The weights that make each action the observed number which stays nearest to it, in their own
-    units. They are all 0 unless the actions are targets for observed positions, which only the
-    joints that move can show."""
+    units. Only joints that move can show that actions are targets for positions. If a quarter of
+    all do, any other counts that stays as near as they. The rest have weights of 0."""
     actions = codec.centre + codec.scale * wanted[:, : codec.dimensions]
     weight = np.zeros((raw.shape[1], codec.dimensions))
     varying = np.flatnonzero(features.std(axis=0))
     if not (varying.size and weight.size):
         return weight
     gaps = np.array([np.square(raw[:, varying] - each[:, None]).mean(axis=0) for each in actions.T])
-    if np.mean(gaps.min(axis=1) < (1 - TRACKED) * actions.var(axis=0)) >= 1 / 4:
-        own = varying[gaps.argmin(axis=1)]
-        units = raw[:, own].std(axis=0) / features[:, own].std(axis=0)
-        weight[own, np.arange(len(own))] = units / np.where(codec.scale > 0, codec.scale, np.inf)
+    own, gap = varying[gaps.argmin(axis=1)], gaps.min(axis=1)
+    tracked = gap < (1 - TRACKED) * actions.var(axis=0)
+    if tracked.mean() >= 1 / 4:
+        near = np.flatnonzero((gap <= gap[tracked].max()) & (codec.scale > 0))
+        units = raw[:, own[near]].std(axis=0) / features[:, own[near]].std(axis=0)
+        weight[own[near], near] = units / codec.scale[near]
     return weight
 
 

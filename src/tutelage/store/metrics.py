@@ -54,6 +54,8 @@ METRICS: dict[str, dict[str, str]] = {
     "Held-out episodes": {
         "held_out/loss": "Cloning's loss on the episodes that it does not train on.",
         "held_out/accuracy": "The share of their discrete choices that the policy matches.",
+        "held_out/action_variance": "The squared error of always guessing their mean action.",
+        "held_out/still_error": "The squared error of keeping to the action before each chunk.",
         "held_out/commonest_accuracy": "What always guessing the commonest choice would score.",
         "held_out/squared_error": "From their continuous actions.",
         "held_out/flow_error": "A flow's error in velocity on them.",
