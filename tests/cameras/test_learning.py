@@ -8,6 +8,7 @@ import pytest
 import tutelage
 from tutelage.config.combining import read_config
 from tutelage.nets.encoders.keypoints import Keypoints
+from tutelage.run.cloning import choice
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -48,6 +49,23 @@ def test_gail_from_scratch_shares_keypoints_unless_the_user_has_chosen(settings,
     found = read_config(run.path / "config.yaml")["trunk"]
     assert (found["encoder"], found["shared"]) == trunk
     assert tutelage.resume(run, steps=48).updates > run.updates > 0
+
+
+def test_the_plan_tries_both_clones_on_cameras_and_stops_at_a_flow_that_wins(monkeypatch, capsys):
+    """The actions wander whatever the camera shows. Which trial wins is decided here."""
+    monkeypatch.setattr(choice, "ON_CAMERAS", (2, 2))
+    monkeypatch.setattr(choice, "merits", lambda _: [np.zeros(2), np.ones(2)])
+    rng, episodes = np.random.default_rng(0), []
+    for phase in rng.uniform(0, 6, 8):
+        frames = np.array([filmed.picture(place, SHAPE) for place in rng.uniform(-1, 1, 60)])
+        seen = {"camera": frames, "clock": np.ones((60, 1), "f")}
+        episodes.append(tutelage.Episode(seen, np.sin(phase + np.arange(60)[:, None] / 8)))
+    settings = {"env.kwargs.shape": SHAPE, "tuning.episodes": 1}
+    log = tutelage.Dataset(episodes, action_units="env")
+    run = tutelage.train(data=log, env=filmed.Square, steps=2, settings=settings)
+    assert "train with --init RUN" in capsys.readouterr().err
+    assert read_config(run.path / "config.yaml")["algo"] == "flow"
+    assert tutelage.train(init=run, env=filmed.Square, steps=16, settings=settings).env_steps >= 16
 
 
 def test_a_joint_is_not_steered_by_where_another_happens_to_rest():

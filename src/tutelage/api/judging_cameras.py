@@ -45,10 +45,8 @@ class LargeLog:
 
     def agreement(self, run: Path, trained: Trained, normalized: bool) -> dict[str, Any]:
         """Over every step, and over the episodes that the run held out."""
-        blueprint, policy = (
-            trained.blueprint,
-            (trained.statistics.normalizer(), trained.networks.actor),
-        )
+        blueprint = trained.blueprint
+        policy = trained.statistics.normalizer(), trained.networks.actor
         spaces = blueprint.observations, blueprint.actions
         every, unseen, counts = [], [], np.zeros(2, int)
         for piece in self._pieces:

@@ -116,7 +116,8 @@ def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
     if person is not None and not (unevenness and quality.many_fail(demos.dataset)):
         unevenness = None  # People's returns differ with their starts and their pace.
         if why := choice.why_flow(settings, person, resources):
-            return _flow_instead(settings, why, improves)
+            filmed = layout_of(demos.dataset).has_images
+            return _flow_instead(settings, why, improves, filmed)
     if stepper is None:
         if unevenness:
             return just("iql", f"{unevenness}, and there is no environment")
@@ -133,9 +134,13 @@ def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
     )
 
 
-def _flow_instead(settings: Settings, why: str, improves: bool) -> tuple[Settings, str]:
+def _flow_instead(
+    settings: Settings, why: str, improves: bool, filmed: bool
+) -> tuple[Settings, str]:
     remembers = "It remembers its chunk, so reset() it between episodes."
-    if not improves:
+    if improves and filmed:
+        remembers += " Improving it is slow on cameras. To do so afterwards, train with --init RUN."
+    if not improves or filmed:
         return dataclasses.replace(
             settings, algo="flow"
         ), f"Choosing flow, since {why}. {remembers}"
