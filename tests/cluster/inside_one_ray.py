@@ -10,7 +10,7 @@ from isolation import eventually, processes, require_isolation
 from on_workers import ODOMETER, assert_stored_once, bring_simulators
 
 import tutelage
-from tutelage.buffers.recordings import Recordings
+from tutelage.buffers.demonstrations import Demonstrations
 from tutelage.cluster.connection import connected
 
 require_isolation()
@@ -111,8 +111,12 @@ def test_workers_get_as_much_of_a_busy_machine_as_the_run():
 
 
 def test_a_source_is_shared_out_only_if_it_asks_for_its_index(monkeypatch):
-    read, original = [], Recordings.split
-    monkeypatch.setattr(Recordings, "split", lambda *a: read.append(a[0].dataset) or original(*a))
+    read, original = [], Demonstrations.summary
+    monkeypatch.setattr(
+        Demonstrations,
+        "summary",
+        lambda self: read.append(self.recordings.dataset) or original(self),
+    )
     for source in ("simulators:numbered", "simulators:unshared"):
         tutelage.train({"workers": 2}, algo="bc", data=source, steps=1)
     numbers, seeds, readers = np.array([episode.observations[0] for episode in read[0]]).T
