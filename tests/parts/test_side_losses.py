@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import toys
+from scipy import special
 
 import tutelage
 from tutelage import InputError, RunError
@@ -146,3 +147,47 @@ def test_a_loss_that_cannot_work_is_refused_before_anything_is_written(losses, m
     with pytest.raises(InputError, match=message):
         tutelage.train(toys.brisk("pg"), env=UNPAID, losses=losses)
     assert not any(here.iterdir())
+
+
+class Ramp(toys.Counter):
+    """Episodes of three steps, which pay 100, 200 and 300."""
+
+    def step(self, action):
+        obs, _, terminated, truncated, info = super().step(action)
+        return obs, 100.0 * obs[0], terminated, truncated, info
+
+
+@pytest.mark.parametrize("ends", ["terminated", "truncated"])
+def test_pgs_raw_returns_with_ten_times_cloning_match_numpy(ends):
+    """One update of a linear policy on eight steps, at a rate that leaves its weights as they were.
+    Adam's first moment is then a tenth of the joint loss's gradient."""
+    env = Ramp(ends=ends)
+    learner = {"returns": "raw", "rollout_steps": 8, "batch_size": 8, "discount": 0.5}
+    config = {"algo": "pg", "envs": 1, "statistics": "none", "evaluation": {"every": 0}}
+    run = tutelage.train(
+        config | {"learner": learner | {"hidden": [], "learning_rate": 1e-20}},
+        env=lambda: env,
+        data=[tutelage.Episode([[2.0], [3]], [1])],
+        losses={"cloning": {"weight": 10}},
+        settings={"rewards.env.weight": 1},  # So that rewards keep their scale.
+        steps=8,
+    )
+    assert run.updates == 1
+    state = toys.arrays(run)
+    weight, bias = (state[f"learner.actor.head.{name}"].ravel() for name in ("weight", "bias"))
+
+    def cross_entropy(obs, actions, factors):
+        """mean(−factor × log π(a|s)), and its gradient in the weights and the biases."""
+        chances = special.softmax(np.outer(obs, weight) + bias, axis=1)
+        slopes = factors[:, None] * (chances - np.eye(2)[actions]) / len(obs)
+        loss = -np.mean(factors * np.log(chances[range(len(obs)), actions]))
+        return loss, np.concatenate([obs @ slopes, slopes.sum(axis=0)])
+
+    # 100 + 200 / 2 + 300 / 4, and so on. Nothing is added for the step that the rollout cuts off.
+    returns = np.array([275, 350, 300, 275, 350, 300, 200, 200])
+    policy_loss, policy_gradient = cross_entropy(np.arange(8) % 3, env.received[:8], returns)
+    imitation_loss, imitation_gradient = cross_entropy(np.array([2]), [1], np.ones(1))
+    assert run.metrics["policy/loss"] == pytest.approx(policy_loss, rel=1e-5)
+    assert run.metrics["cloning/loss"] == pytest.approx(imitation_loss, rel=1e-5)
+    gradient = 10 * state["learner.moments.mu"]
+    assert gradient == pytest.approx(policy_gradient + 10 * imitation_gradient, rel=1e-4)

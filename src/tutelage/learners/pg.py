@@ -1,14 +1,14 @@
-"""The plain policy gradient (Williams, 1992): −log π(a|s) times the standardised reward to go."""
+"""The plain policy gradient (Williams, 1992): −log π(a|s) times the reward to go."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from tutelage.core.batch import Batch
 from tutelage.core.fields import Count, Positive, Size, Weight
-from tutelage.maths.returns import rewards_to_go, standardized
+from tutelage.maths.returns import discounted_sums, rewards_to_go, standardized
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import Activation, Hidden, Layers
 from tutelage.nets.trained import Networks
@@ -31,6 +31,10 @@ class PG(OnPolicy):
     """The learning rate of the optimiser."""
     anneal: bool = True
     """Whether the learning rate falls linearly to 0 over the run."""
+    returns: Literal["standardized", "raw"] = "standardized"
+    """What weighs each step's log-probability. `standardized` returns have mean 0 and deviation 1
+    over a rollout, and count the rest of a cut episode as average. `raw` ones are the discounted
+    sums of the rewards seen, with 0 for the rest."""
     entropy_weight: Weight = 0.0
     """The weight of the entropy bonus in the policy's loss."""
     hidden: Hidden = (64, 64)
@@ -48,6 +52,9 @@ class PG(OnPolicy):
     ) -> tuple[ActorState, dict[str, Array]]:
         columns = (rollout.reward, rollout.terminated, rollout.truncated)
         reward, terminated, truncated = (column.reshape(-1, envs) for column in columns)
+        if self.returns == "raw":
+            returns = discounted_sums(reward, terminated | truncated, self.discount)
+            return state, {"advantage": returns.ravel()}
         returns = rewards_to_go(reward, terminated, truncated, self.discount)
         return state, {"advantage": standardized(returns.ravel())}
 
