@@ -9,14 +9,18 @@ import pytest
 import toys
 from gymnasium import spaces
 from jax.flatten_util import ravel_pytree
+from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import logsumexp
 
 import tutelage
 from tutelage import InputError
+from tutelage.core.batch import Action, Batch
 from tutelage.learners import cql
 from tutelage.maths.losses import expectile_error
 from tutelage.nets.layers import Layers
+from tutelage.parts.context import UpdateContext
+from tutelage.parts.setup import Setup
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -201,9 +205,67 @@ def test_cqls_multiplier_rises_while_the_gap_is_above_its_threshold(threshold, r
     assert run.metrics["critic/multiplier"] == pytest.approx(1.8 if rises else 0.55, rel=0.1)
 
 
+@pytest.mark.parametrize(("target", "wanted"), [(None, -2), (2.0, 2)])
+def test_cqls_learned_entropy_weight_and_policy_loss_match_numpy(target, wanted, monkeypatch):
+    """The policy's noise is held fixed, so that NumPy can follow Adam on log α for four updates.
+
+    No policy within [−1, 1]² has more entropy than log 4, so α rises for a target of 2.
+    """
+    rng, box = np.random.default_rng(0), spaces.Box(-1, 1, (2,))
+    obs, next_obs, noise = rng.normal(size=(3, 8, 2)).astype("f")
+    action = Action(rng.uniform(-1, 1, (8, 2)).astype("f"), np.zeros((8, 0), np.int32))
+    reward = rng.normal(size=8).astype("f")
+    batch = Batch(obs, action, reward=reward, next_obs=next_obs, terminated=np.arange(8) < 2)
+    rates = {"learning_rate": 0.05, "critic_learning_rate": 0.01, "anneal_updates": 2}
+    learner = cql.CQL(
+        hidden=(8,), entropy_weight=0.5, learn_entropy_weight=True, target_entropy=target, **rates
+    )
+    state = learner.init(Setup(toys.blueprint(box, box), rng))
+    monkeypatch.setattr(jax.random, "normal", lambda *_, **__: noise)
+
+    @jax.jit
+    def update(state, updates):
+        context = UpdateContext(jax.random.key(0), updates, 0.0, 0.0, (), {}, None)
+        return learner.update(state, batch, context)
+
+    log_alpha, first_moment, second_moment = np.log(0.5), 0, 0
+    for t in range(1, 5):
+        policy = state.actor_state.actor(obs)
+        mean, deviation = np.array(policy.location, float), np.exp(np.array(policy.log_std, float))
+        raw = mean + deviation * noise
+        log_prob = np.log(stats.norm(mean, deviation).pdf(raw) / (1 - np.tanh(raw) ** 2)).sum(1)
+        state, metrics = update(state, t - 1)
+        q = np.array(learner.networks(state).critics(obs, np.tanh(raw))).min(axis=0)
+        alpha = np.exp(log_alpha)
+        assert metrics["policy/entropy_weight"] == pytest.approx(alpha, rel=1e-5)
+        assert metrics["policy/loss"] == pytest.approx(np.mean(alpha * log_prob - q), rel=1e-4)
+
+        gradient = -np.mean(log_prob + wanted)
+        first_moment = 0.9 * first_moment + 0.1 * gradient
+        second_moment = 0.999 * second_moment + 0.001 * gradient**2
+        step = first_moment / (1 - 0.9**t) / np.sqrt(second_moment / (1 - 0.999**t))
+        log_alpha -= 0.05 / (1 + (t - 1) / 2) * step
+    assert (alpha > 0.5) == (wanted == 2)
+
+
+@pytest.mark.parametrize(
+    ("action", "settings", "message"),
+    [
+        ([0.5], {"target_entropy": -1}, "target_entropy would do nothing"),
+        ([0.5], {"learn_entropy_weight": True, "entropy_weight": 0}, "cannot start at 0"),
+        (1, {"learn_entropy_weight": True}, "learn_entropy_weight would do nothing"),
+    ],
+)
+def test_cql_refuses_entropy_settings_that_cannot_work(action, settings, message):
+    log = [tutelage.Episode([[0.0], [1]], [action], [1.0])]
+    with pytest.raises(InputError, match=message):
+        tutelage.train(brisk("cql", **settings), data=log)
+
+
 @pytest.mark.parametrize("algo", ["cql", "iql", "rebrac", "marwil"])
 def test_a_resume_gives_the_same_bits(algo):
-    config = brisk(algo, **{"lagrangian": True} if algo == "cql" else {})
+    learned = {"lagrangian": True, "learn_entropy_weight": True}
+    config = brisk(algo, **learned if algo == "cql" else {})
     train = functools.partial(tutelage.train, config, data=toys.linear())
     assert toys.same_arrays(train(steps=200), tutelage.resume(train(steps=100), steps=200))
 

@@ -39,7 +39,7 @@ stay in their caches."""
 
 CONTINUOUS = (
     "critics", "critic_hidden", "critic_activation", "critic_layer_norm",
-    "candidates", "gradient", "entropy_weight",
+    "candidates", "gradient", "entropy_weight", "learn_entropy_weight", "target_entropy",
 )  # fmt: skip
 """The settings that only continuous actions have a use for."""
 
@@ -53,6 +53,9 @@ class CQLState(NamedTuple):
     """A slow copy of the critics, or of that Actor."""
     log_multiplier: Any
     multiplier_opt_state: Any
+    log_entropy_weight: Float[Array, ""] | None = None
+    """None unless the weight is learned."""
+    entropy_opt_state: Any = None
 
 
 class Candidates(NamedTuple):
@@ -135,6 +138,12 @@ class CQL(OfflineActorCritic):
     """For how many updates at the start the policy clones the log."""
     entropy_weight: Weight = 0.03
     """The weight of the entropy bonus in the policy's loss."""
+    learn_entropy_weight: bool = False
+    """Whether the entropy bonus's weight (α) starts at `entropy_weight` and is tuned, at the
+    actor's learning rate, to hold the policy's entropy at `target_entropy`."""
+    target_entropy: float | None = None
+    """The entropy of continuous actions that a learned entropy weight aims for. None takes minus
+    the number of their dimensions."""
 
     def init(self, setup: Setup) -> CQLState:
         multiplier = np.zeros((), np.float32)
@@ -150,7 +159,21 @@ class CQL(OfflineActorCritic):
             return CQLState(actor_state, actor_state.actor, None, actor_state.actor, *dual)
         actor_state, critic_state = first_states(self, setup, squashed=True)
         targets = critic_state.network(actor_state)
-        return CQLState(actor_state, actor_state.actor, critic_state, targets, *dual)
+        state = CQLState(actor_state, actor_state.actor, critic_state, targets, *dual)
+        if not self.learn_entropy_weight:
+            if self.target_entropy is not None:
+                raise InputError(
+                    "CQL's entropy weight is fixed, so learner.target_entropy would do nothing. "
+                    "Set learner.learn_entropy_weight=true, or leave it out."
+                )
+            return state
+        if not self.entropy_weight:
+            raise InputError(
+                "CQL learns the logarithm of its entropy weight, so the weight cannot start at 0. "
+                "Set learner.entropy_weight above 0, or leave learner.learn_entropy_weight out."
+            )
+        log_alpha: Any = np.full((), math.log(self.entropy_weight), np.float32)
+        return state._replace(log_entropy_weight=log_alpha, entropy_opt_state=Adam.init(log_alpha))
 
     def update(
         self, state: CQLState, batch: Batch, context: UpdateContext
@@ -214,6 +237,8 @@ class CQL(OfflineActorCritic):
             critic_adam, critic_loss, state.actor_state
         )
         critics = critic_state.network(actor_state)
+        log_alpha = state.log_entropy_weight
+        alpha = self.entropy_weight if log_alpha is None else jnp.exp(log_alpha)
 
         def actor_loss(actor: Actor) -> tuple[Array, Metrics]:
             policy = actor(batch.inputs)
@@ -221,14 +246,24 @@ class CQL(OfflineActorCritic):
             gain = critics(batch.inputs, action.continuous, first=2).min(axis=0)
             if self.cloning_updates:
                 gain = jnp.where(cloning, policy.log_prob(batch.action), gain)
-            value = jnp.mean(self.entropy_weight * log_prob - gain)
+            value = jnp.mean(alpha * log_prob - gain)
             return value, {"policy/loss": value, "policy/entropy": -log_prob.mean()}
 
         actor_state, more = context.update_actor(adam, actor_loss, actor_state, batch)
         targets = polyak_update(state.target, critic_state.network(actor_state), self.target_rate)
-        return state._replace(
-            actor_state=actor_state, critic_state=critic_state, target=targets
-        ), metrics | more
+        state = state._replace(actor_state=actor_state, critic_state=critic_state, target=targets)
+        if log_alpha is None:
+            return state, metrics | more
+
+        # α rises while the entropy is below its target, and falls while it is above.
+        dimensions = batch.action.continuous.shape[1]
+        wanted = -dimensions if self.target_entropy is None else self.target_entropy
+        excess = more["policy/entropy"] - wanted
+        log_alpha, opt_state, _ = adam.gradient_step(
+            lambda log: (log * excess, {}), log_alpha, state.entropy_opt_state
+        )
+        state = state._replace(log_entropy_weight=log_alpha, entropy_opt_state=opt_state)
+        return state, metrics | more | {"policy/entropy_weight": alpha}
 
     def _discrete(
         self, state: CQLState, batch: Batch, context: UpdateContext, cloning: Array

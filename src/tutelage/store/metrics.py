@@ -35,6 +35,7 @@ METRICS: dict[str, dict[str, str]] = {
         "policy/flow_error": "A flow head's squared error in velocity.",
         "policy/updates": "Cloning: those behind the run's policy; fewer than made if it overfits.",
         "policy/entropy": "`pg`, `ppo`, `sac`, continuous `cql`: of the policy's distribution.",
+        "policy/entropy_weight": "`cql` with `learn_entropy_weight`: the weight of entropy (α).",
         "policy/temperature": "`sac`: the weight of entropy (α).",
         "policy/discrete_temperature": "`sac` with mixed actions: the same for the choices.",
         "policy/kl": "`ppo`: the divergence from the policy that collected the rollout.",
