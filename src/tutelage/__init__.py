@@ -1,6 +1,6 @@
 """Reinforcement learning from demonstrations.
 
-The names in `__all__` are the public interface; the modules below this one are private.
+The names in `__all__` are the public interface; the other modules below this one are private.
 Each name is imported when first used, so that `import tutelage` costs nothing.
 """
 
@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tutelage import learning, testing
     from tutelage.api.converting import convert
     from tutelage.api.evaluating import evaluate
     from tutelage.api.exporting import export
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from tutelage.api.recording import record
     from tutelage.api.reporting import report
     from tutelage.api.sweeping import sweep, trainable
-    from tutelage.api.training import load, repeat, resume, train
+    from tutelage.api.training import load, load_loss, repeat, resume, train
     from tutelage.core.episode import Episode
     from tutelage.core.errors import InputError, RunError, TutelageError
     from tutelage.core.registry import register
@@ -26,13 +27,14 @@ if TYPE_CHECKING:
     from tutelage.data.sources import Context, FileSource
     from tutelage.judge.rollouts import Evaluation
     from tutelage.nets.policy import Policy
+    from tutelage.parts.learner import Learner
     from tutelage.run.result import Run
 
 __all__ = [
-    "Context", "Dataset", "Episode", "Evaluation", "FileSource", "InputError", "Policy", "Run",
-    "RunError", "TutelageError", "compare", "convert", "evaluate", "export", "inspect", "load",
-    "model", "quickstart", "rank", "read", "record", "register", "repeat", "report", "resume",
-    "sweep", "train", "trainable",
+    "Context", "Dataset", "Episode", "Evaluation", "FileSource", "InputError", "Learner", "Policy",
+    "Run", "RunError", "TutelageError", "compare", "convert", "evaluate", "export", "inspect",
+    "learning", "load", "load_loss", "model", "quickstart", "rank", "read", "record", "register",
+    "repeat", "report", "resume", "sweep", "testing", "train", "trainable",
 ]  # fmt: skip
 
 _HOMES = {
@@ -46,7 +48,7 @@ _HOMES = {
     "api.recording": ("record",),
     "api.reporting": ("report",),
     "api.sweeping": ("sweep", "trainable"),
-    "api.training": ("load", "repeat", "resume", "train"),
+    "api.training": ("load", "load_loss", "repeat", "resume", "train"),
     "core.episode": ("Episode",),
     "core.errors": ("InputError", "RunError", "TutelageError"),
     "core.registry": ("register",),
@@ -54,6 +56,7 @@ _HOMES = {
     "data.sources": ("Context", "FileSource"),
     "judge.rollouts": ("Evaluation",),
     "nets.policy": ("Policy",),
+    "parts.learner": ("Learner",),
     "run.result": ("Run",),
 }
 
@@ -61,6 +64,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("tutelage")
+    if name in ("learning", "testing"):
+        return importlib.import_module(f"tutelage.{name}")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"tutelage.{module}"), name)

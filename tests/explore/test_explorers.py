@@ -13,7 +13,7 @@ from tutelage.explore.action_noise import Gaussian, OrnsteinUhlenbeck
 from tutelage.explore.epsilon import EpsilonGreedy
 from tutelage.explore.parameter_noise import ParameterNoise, perturbed
 from tutelage.learners.td3 import smoothed
-from tutelage.parts.interfaces import ExplorerInput
+from tutelage.parts.explorer import ExplorerInput
 
 BOX = spaces.Box(10, 30, (2,))
 

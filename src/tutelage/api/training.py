@@ -18,6 +18,7 @@ from tutelage.system.files import as_path
 
 if TYPE_CHECKING:
     from tutelage.nets.policy import Policy
+    from tutelage.parts.side_losses import Owned
     from tutelage.run.resources import Cluster
 
 
@@ -175,6 +176,17 @@ def load(
 
     found = Checkpoint.find(path := as_path(run), checkpoint)
     return Policy(policy_of(found, trunk, trust) if trust else found.policy(trunk), path.absolute())
+
+
+def load_loss(run: PathLike, name: str, loss: Any, *, trunk: Any = None) -> "Owned":
+    """The `params` and `state` that the side loss `name` had at a run's last checkpoint.
+
+    Nothing that the run's files name is imported, so the `loss` must be given again, and a trunk
+    of your own too. A class gets the settings that it had in the run.
+    """
+    from tutelage.run.losses import stored_loss
+
+    return stored_loss(as_path(run), name, loss, trunk)
 
 
 def _make_cluster(settings: Settings, display: Display, stack: ExitStack) -> "Cluster | None":

@@ -105,6 +105,10 @@ class Demonstrations:
         return self.on_host.steps
 
     @property
+    def has_rewards(self) -> bool:
+        return self.recordings.dataset.returns is not None
+
+    @property
     def rows(self) -> int:
         """How many may be drawn."""
         return self.table.count
@@ -137,7 +141,7 @@ class Demonstrations:
         """Some episodes, of about so many steps in all, with rewards and any next observations.
         None if the recordings have no rewards or no actions."""
         dataset = self.recordings.dataset
-        if dataset.returns is None or not self.recordings.has_actions:
+        if not self.has_rewards or not self.recordings.has_actions:
             return None
         episodes = list(dataset)[:: max(1, dataset.steps // count)]
         paired = has_next_observations(episodes)

@@ -23,7 +23,7 @@ from tutelage.envs.notices import Notices
 from tutelage.envs.stepper import on_worker
 from tutelage.envs.success import NO_FLAG, no_flags
 from tutelage.envs.unity.side_channels import Statistic, Statistics
-from tutelage.parts.interfaces import Explorer
+from tutelage.parts.explorer import Explorer
 from tutelage.parts.table import Table
 from tutelage.store.device import use_compile_cache
 from tutelage.training.samplers import Means

@@ -19,8 +19,8 @@ from tutelage.nets.acting import best_where_due
 from tutelage.nets.actor import Actor
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.step import PolicyStep, Previous
+from tutelage.parts.explorer import Explorer, ExplorerInput
 from tutelage.parts.flat import Flat
-from tutelage.parts.interfaces import Explorer, ExplorerInput
 from tutelage.parts.table import Table, standardize
 
 ADAPT_EVERY = 50

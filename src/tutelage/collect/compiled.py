@@ -18,7 +18,7 @@ from tutelage.maths.distributions import by_branch
 from tutelage.maths.keys import key_from
 from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.step import Previous
-from tutelage.parts.interfaces import ExplorerInput
+from tutelage.parts.explorer import ExplorerInput
 
 FRAGMENT = 64
 """About so many steps lie between two bursts of an off-policy learner."""

@@ -26,8 +26,8 @@ OF_ENTRIES = ("losses", "rewards")
 OWN_ENCODERS = ("small", "resnet")
 
 OF_A_STAGE = (
-    "algo", "steps", "learner", "losses", "rewards", "explore", "guard", "tether", "expert",
-    "envs", "statistics", "success_bonus",
+    "algo", "offline", "steps", "learner", "losses", "rewards", "explore", "guard", "tether",
+    "expert", "envs", "statistics", "success_bonus",
 )  # fmt: skip
 
 Bound = float | list[float]
@@ -198,6 +198,9 @@ class Settings:
 
     algo: Any = None
     """The learner or preset to train with. None chooses a plan from what is given."""
+    offline: bool = False
+    """Whether an off-policy learner trains from the data alone, so that an environment only
+    evaluates it. Without an environment it always does."""
     init: Any = None
     """The run whose last policy training starts from."""
     stages: list[dict[str, Any]] | None = None

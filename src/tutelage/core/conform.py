@@ -1,5 +1,6 @@
 """Checking values against a space, and giving them its exact shapes."""
 
+import operator
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -46,6 +47,16 @@ class Layout:
             return [self._shaped(values, 0)]
         picked = pick(self.parts, values, self.name)
         return [self._shaped(leaf, number) for number, leaf in enumerate(picked)]
+
+    def split_many(self, values: Tree) -> list[np.ndarray]:
+        """As `split`, for a user's batch, which must have as many rows in every leaf."""
+        remedy = "Give every array a first axis with the same number of rows, at least one."
+        leaves: list[Any] = pick(self.parts, values, self.name)
+        rows = {operator.length_hint(leaf) for leaf in leaves}
+        if len(rows) > 1 or 0 in rows:
+            counts = " and ".join(map(str, sorted(rows)))
+            raise InputError(f"A batch of {self.name}s has {counts} rows. {remedy}")
+        return self.split(values)
 
     def split_one(self, value: Tree) -> list[np.ndarray]:
         """The leaves of a single value, as one row."""

@@ -1,6 +1,7 @@
 """The errors that Tutelage raises on purpose. Each message gives a cause and a remedy."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
 
 from tutelage.core.terminal import one_message
@@ -33,6 +34,13 @@ def describe(error: BaseException) -> str:
     """Someone else's exception in one line, for quoting in a message of ours."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0].rstrip('.')}" if lines else type(error).__name__
+
+
+def where_in_callee(error: BaseException) -> str:
+    """For a message: the innermost line in the file of the function that the catcher called."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    return f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
 
 
 def install_line(extra: str) -> str:

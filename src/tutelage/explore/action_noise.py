@@ -13,7 +13,7 @@ from tutelage.core.fields import Fraction, Natural, Positive
 from tutelage.maths.distributions import gaussian_log_prob
 from tutelage.maths.schedules import fade
 from tutelage.nets.actor import Actor
-from tutelage.parts.interfaces import ExplorerInput
+from tutelage.parts.explorer import ExplorerInput
 from tutelage.parts.optimize import Metrics
 
 Drift = Float[Array, "envs dims"]

@@ -12,7 +12,7 @@ from tutelage.core.fields import Fraction, Natural
 from tutelage.maths.distributions import FORBIDDEN, chosen
 from tutelage.maths.schedules import fade
 from tutelage.nets.actor import Actor
-from tutelage.parts.interfaces import ExplorerInput
+from tutelage.parts.explorer import ExplorerInput
 from tutelage.parts.optimize import Metrics
 
 

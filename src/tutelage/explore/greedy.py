@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tutelage.core.batch import Action
 from tutelage.nets.actor import Actor
-from tutelage.parts.interfaces import ExplorerInput
+from tutelage.parts.explorer import ExplorerInput
 from tutelage.parts.optimize import Metrics
 
 

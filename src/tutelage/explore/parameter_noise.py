@@ -19,7 +19,7 @@ from tutelage.core.fields import Natural, Positive
 from tutelage.maths.schedules import fade
 from tutelage.nets.actor import Actor
 from tutelage.nets.layers import LayerNorm
-from tutelage.parts.interfaces import ExplorerInput
+from tutelage.parts.explorer import ExplorerInput
 from tutelage.parts.optimize import Metrics
 
 FACTOR = 1.01

@@ -6,7 +6,7 @@ from jaxtyping import Array
 
 from tutelage.core.batch import Action
 from tutelage.nets.actor import Actor
-from tutelage.parts.interfaces import ExplorerInput
+from tutelage.parts.explorer import ExplorerInput
 from tutelage.parts.optimize import Metrics
 
 

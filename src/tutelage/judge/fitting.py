@@ -63,7 +63,7 @@ class Fitter:
         self._scale, self._seed = SIZE * (1 - discount) / typical_size(table.reward), seed
         reward = (self._scale * table.reward).astype(np.float32)
         learner, images = (
-            FQE(discount, value_bounds(reward, discount)),
+            FQE(discount=discount, bounds=value_bounds(reward, discount)),
             blueprint.observations.has_images,
         )
         # Errors shrink by 1 − τ (1 − γ) with each update, and the rate is high for half of them.

@@ -6,16 +6,22 @@ from typing import ClassVar, NamedTuple
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tutelage.core.batch import Batch
-from tutelage.core.fields import Count, Fraction, Positive, Size, Weight
-from tutelage.maths.losses import Objective, imitation
-from tutelage.nets.actor import Actor
-from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.nets.trained import Networks
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage.learning import Adam, Layers, Learner, Networks, Spec, averaged, imitation
+from tutelage.learning.types import (
+    Activation,
+    Actor,
+    ActorState,
+    Batch,
+    Count,
+    Fraction,
+    Hidden,
+    Metrics,
+    Objective,
+    Positive,
+    Setup,
+    UpdateContext,
+    Weight,
+)
 
 
 class BCState(NamedTuple):
@@ -24,7 +30,7 @@ class BCState(NamedTuple):
 
 
 @dataclass(frozen=True)
-class BC:
+class BC(Learner):
     spec: ClassVar[Spec] = Spec(
         "cloning", unrolls=True, plans=True, stops_early=True, memory_defaults={"batch_size": 1024}
     )
@@ -34,8 +40,6 @@ class BC:
     smoothing: Fraction = 0.0
     """The share of each demonstrated choice that is spread over all allowed ones (label smoothing).
     The best choice stays the same, and a policy that samples still tries the others."""
-    batch_size: Size = 128
-    """How many steps each update learns from."""
     learning_rate: Positive = 3e-3
     """The learning rate of the optimiser."""
     anneal_updates: Count = 3000
@@ -61,7 +65,7 @@ class BC:
             means = {name: batch.mean(rows) for name, rows in scores.items()}
             return means["loss"], {f"policy/{name}": mean for name, mean in means.items()}
 
-        rate = self.learning_rate * annealed(context.updates, self.anneal_updates)
+        rate = self.learning_rate * context.annealed(self.anneal_updates)
         actor_state, metrics = context.update_actor(
             Adam(rate, self.weight_decay), loss, state.actor_state, batch
         )

@@ -7,7 +7,7 @@ it is double DQN, and the gap is exact.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
@@ -15,21 +15,30 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tutelage.core.batch import Batch
-from tutelage.core.errors import InputError
-from tutelage.core.fields import Fraction, Natural, Positive, Size, Weight
-from tutelage.maths.distributions import Distribution, chosen
-from tutelage.maths.returns import td_target
-from tutelage.nets.actor import Actor
-from tutelage.nets.critics import Critics
-from tutelage.nets.layers import Layers
-from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import OfflineActorCritic, first_states
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState, double_q_value, minimum_q
-from tutelage.parts.optimize import Adam, Metrics, averaged, polyak_update
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage import InputError
+from tutelage.learners.actor_critic import (
+    OfflineActorCritic,
+    double_q_value,
+    first_states,
+    minimum_q,
+)
+from tutelage.learning import Adam, Layers, Networks, Spec, averaged, polyak_update, td_target
+from tutelage.learning.types import (
+    Actor,
+    ActorState,
+    Batch,
+    Critics,
+    CriticState,
+    Distribution,
+    Fraction,
+    Metrics,
+    Natural,
+    Positive,
+    Setup,
+    Size,
+    UpdateContext,
+    Weight,
+)
 
 MAX_LOG_MULTIPLIER = math.log(1e6)
 
@@ -116,7 +125,7 @@ def sampled_soft_maximum(
 
 @dataclass(frozen=True)
 class CQL(OfflineActorCritic):
-    spec: ClassVar[Spec] = Spec("offline", frozenset(["reward", "next_obs"]), "discrete or bounded")
+    spec: ClassVar[Spec] = Spec("offline", actions="discrete or bounded")
 
     discount: Fraction = 0.99
     conservative_weight: Weight = 2.0
@@ -148,7 +157,7 @@ class CQL(OfflineActorCritic):
     def init(self, setup: Setup) -> CQLState:
         multiplier = np.zeros((), np.float32)
         dual = multiplier, Adam.init(multiplier)
-        if not setup.blueprint.actions.dimensions:
+        if not setup.dimensions:
             for name in (name for name in CONTINUOUS if getattr(self, name) != getattr(CQL, name)):
                 raise InputError(
                     f"With discrete actions CQL has one network, so learner.{name} would do "
@@ -249,7 +258,7 @@ class CQL(OfflineActorCritic):
             value = jnp.mean(alpha * log_prob - gain)
             return value, {"policy/loss": value, "policy/entropy": -log_prob.mean()}
 
-        actor_state, more = context.update_actor(adam, actor_loss, actor_state, batch)
+        actor_state, more = context.update_actor(adam, actor_loss, actor_state, batch, critics)
         targets = polyak_update(state.target, critic_state.network(actor_state), self.target_rate)
         state = state._replace(actor_state=actor_state, critic_state=critic_state, target=targets)
         if log_alpha is None:
@@ -273,8 +282,9 @@ class CQL(OfflineActorCritic):
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
             # The baseline cancels from the gap, which leaves the cross-entropy of the scores.
-            scores = jax.nn.log_softmax(actor(batch.inputs, batch.mask).logits / self.temperature)
-            gap = -self.temperature * chosen(scores, batch.action.discrete).mean(axis=1)
+            policy, choice = actor(batch.inputs, batch.mask), batch.action.discrete
+            tempered = replace(policy, logits=policy.logits / self.temperature)
+            gap = -self.temperature * tempered.discrete_log_prob(choice) / choice.shape[1]
             q = actor.q_values(batch.inputs, batch.action.discrete)
             value, metrics = self._critic_loss(state, q, target, gap)
             return jnp.where(cloning, gap.mean(), value), metrics

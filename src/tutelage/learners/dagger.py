@@ -4,10 +4,9 @@ policy itself comes to. Replay holds every label so far, in place of the action 
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from tutelage.core.fields import Fraction, Natural
 from tutelage.learners.bc import BC
-from tutelage.parts.interfaces import Lookahead, OffPolicy
-from tutelage.parts.spec import Spec
+from tutelage.learning import OffPolicy, Spec
+from tutelage.learning.types import Fraction, Lookahead, Natural
 
 
 @dataclass(frozen=True)

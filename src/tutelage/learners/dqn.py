@@ -9,19 +9,30 @@ from typing import ClassVar, NamedTuple
 
 from jaxtyping import Array
 
-from tutelage.core.batch import Batch
-from tutelage.core.fields import Fraction, Positive
-from tutelage.maths.losses import squared_error
-from tutelage.maths.returns import td_target
-from tutelage.nets.actor import Actor
-from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.nets.trained import Networks
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import double_q_value
-from tutelage.parts.interfaces import Lookahead, OffPolicy
-from tutelage.parts.optimize import Adam, Metrics, polyak_update
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage.learners.actor_critic import double_q_value
+from tutelage.learning import (
+    Adam,
+    Layers,
+    Networks,
+    OffPolicy,
+    Spec,
+    polyak_update,
+    squared_error,
+    td_target,
+)
+from tutelage.learning.types import (
+    Activation,
+    Actor,
+    ActorState,
+    Batch,
+    Fraction,
+    Hidden,
+    Lookahead,
+    Metrics,
+    Positive,
+    Setup,
+    UpdateContext,
+)
 
 
 class DQNState(NamedTuple):

@@ -3,32 +3,31 @@
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from msgspec import Meta
 
-from tutelage.core.batch import Batch
-from tutelage.core.errors import InputError
-from tutelage.core.fields import Count, Fraction, Positive, Size, Weight
 from tutelage.learners.bc import BCState
-from tutelage.maths.losses import imitation
-from tutelage.nets.actor import Actor
-from tutelage.nets.chunk_flow import FlowSize
-from tutelage.nets.layers import Layers
-from tutelage.nets.prior import fit_prior
-from tutelage.nets.trained import Networks
-from tutelage.parts.context import UpdateContext
-from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage.learning import Adam, Learner, Networks, Spec, averaged, imitation
+from tutelage.learning.types import (
+    Actor,
+    Batch,
+    Count,
+    Fraction,
+    Metrics,
+    Positive,
+    Setup,
+    Size,
+    UpdateContext,
+    Weight,
+)
 
 WARMUP_UPDATES = 100
 
 
 @dataclass(frozen=True)
-class FlowMatching:
+class FlowMatching(Learner):
     spec: ClassVar[Spec] = Spec("cloning", plans=True, draws_chunks=True)
 
     width: Size = 256
@@ -36,7 +35,6 @@ class FlowMatching:
     blocks: Annotated[int, Meta(ge=0, le=32)] = 3
     """How many residual blocks of two layers the network has."""
     batch_size: Size = 256
-    """How many steps each update learns from."""
     draws: Annotated[int, Meta(ge=1, le=64)] = 1
     """How many noises each step of a batch is paired with. They share its encoding, so several
     save time on cameras."""
@@ -51,16 +49,7 @@ class FlowMatching:
     keeps the policy from merely going on as it was moving."""
 
     def init(self, setup: Setup) -> BCState:
-        size = FlowSize(self.width, self.blocks)
-        if setup.start is not None and setup.start.flow_size != size:
-            raise InputError(
-                "flow can only go on from a policy that it has trained, with the same "
-                "learner.width and learner.blocks. Leave those out, or leave out --init."
-            )
-        state = setup.actor_state(Layers((), "silu"), flow_size=size)
-        if setup.start is None and setup.sample is not None:
-            prior = fit_prior(state.actor, *setup.sample(), setup.blueprint)
-            state = eqx.tree_at(lambda state: state.actor.flow.prior, state, prior)
+        state = setup.flow_state(self.width, self.blocks)
         return BCState(state, state.actor)
 
     def update(
@@ -74,7 +63,7 @@ class FlowMatching:
             return error, {"policy/loss": error}
 
         warmup = jnp.minimum(1, (context.updates + 1) / WARMUP_UPDATES)
-        rate = self.learning_rate * warmup * annealed(context.updates, self.anneal_updates)
+        rate = self.learning_rate * warmup * context.annealed(self.anneal_updates)
         actor_state, metrics = context.update_actor(
             Adam(rate, self.weight_decay), loss, state.actor_state, batch
         )

@@ -11,16 +11,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from tutelage.core.batch import Batch
-from tutelage.maths.returns import td_target
-from tutelage.nets.critics import Critics, action_vector
-from tutelage.nets.layers import Layers
-from tutelage.nets.trained import Networks
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState
-from tutelage.parts.optimize import Adam, Metrics, polyak_update
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage.learning import Adam, Layers, Networks, Offline, Spec, polyak_update, td_target
+from tutelage.learning.types import (
+    ActorState,
+    Batch,
+    Critics,
+    CriticState,
+    Metrics,
+    Setup,
+    UpdateContext,
+)
 
 LAYERS = Layers((64, 64), "tanh")
 """Beyond the log, tanh levels off where ReLU would go on rising."""
@@ -33,11 +33,10 @@ class FQEState(NamedTuple):
     target_critics: Critics
 
 
-@dataclass(frozen=True)
-class FQE:
-    spec: ClassVar[Spec] = Spec("offline", frozenset(["reward", "next_obs", "next_action"]))
+@dataclass(frozen=True, kw_only=True)
+class FQE(Offline):
+    spec: ClassVar[Spec] = Spec("offline", ["reward", "next_obs", "next_action"])
 
-    discount: float
     bounds: tuple[float, float]
     """What the rewards allow of a value. Holding targets within them rules divergence out."""
     critics: int = 6
@@ -47,24 +46,19 @@ class FQE:
 
     def init(self, setup: Setup) -> FQEState:
         actor_state = setup.actor_state(Layers((), "relu"))
-        critic_state = setup.critic_state(actor_state.actor, LAYERS, self.critics, of_actions=True)
+        critic_state = setup.critic_state(actor_state.actor, LAYERS, self.critics)
         return FQEState(actor_state, critic_state, critic_state.critics)
 
     def update(
         self, state: FQEState, batch: Batch, context: UpdateContext
     ) -> tuple[FQEState, Metrics]:
-        assert batch.next_action is not None
-        action, next_action = (
-            action_vector(each, state.actor_state.actor.branches)
-            for each in (batch.action, batch.next_action)
-        )
-        unbounded = state.target_critics(batch.next_inputs, next_action)
+        unbounded = state.target_critics(batch.next_inputs, batch.next_action)
         targets = jax.vmap(td_target, (None, None, 0, None))(
             batch.reward, batch.terminated, jnp.clip(unbounded, *self.bounds), self.discount
         )
 
         def loss(critics: Critics) -> tuple[Array, Metrics]:
-            value = jnp.mean(batch.weights.T * (critics(batch.inputs, action) - targets) ** 2)
+            value = jnp.mean(batch.weights.T * (critics(batch.inputs, batch.action) - targets) ** 2)
             return value, {"critic/loss": value}
 
         adam = Adam(self.learning_rate * (1 - context.progress))

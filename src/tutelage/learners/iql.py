@@ -10,19 +10,35 @@ from typing import ClassVar, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from tutelage.core.batch import Batch
-from tutelage.core.fields import Fraction, Positive, Weight
-from tutelage.maths.losses import Objective, expectile_error, imitation
-from tutelage.maths.returns import td_target
-from tutelage.nets.actor import Actor
-from tutelage.nets.critics import Critics, action_vector
-from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import OfflineActorCritic, first_states
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState, minimum_q, regression
-from tutelage.parts.optimize import Metrics, averaged, polyak_update
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage.learners.actor_critic import (
+    OfflineActorCritic,
+    expectile_error,
+    first_states,
+    minimum_q,
+)
+from tutelage.learning import (
+    Networks,
+    Spec,
+    averaged,
+    imitation,
+    polyak_update,
+    regression,
+    td_target,
+)
+from tutelage.learning.types import (
+    Actor,
+    ActorState,
+    Batch,
+    Critics,
+    CriticState,
+    Fraction,
+    Metrics,
+    Objective,
+    Positive,
+    Setup,
+    UpdateContext,
+    Weight,
+)
 
 
 class IQLState(NamedTuple):
@@ -37,7 +53,6 @@ class IQLState(NamedTuple):
 class IQL(OfflineActorCritic):
     spec: ClassVar[Spec] = Spec(
         "offline",
-        frozenset(["reward", "next_obs"]),
         # Uneven weights add noise to a continuous mean, but a rare best choice needs them to win.
         discrete_defaults={
             "beta": 10.0,
@@ -70,8 +85,7 @@ class IQL(OfflineActorCritic):
         self, state: IQLState, batch: Batch, context: UpdateContext
     ) -> tuple[IQLState, Metrics]:
         adam, critic_adam = self.optimizers(context)
-        action = action_vector(batch.action, state.average.branches)
-        q = minimum_q(state.target_critics(batch.inputs, action), context.key)
+        q = minimum_q(state.target_critics(batch.inputs, batch.action), context.key)
 
         def value_loss(value: Critics) -> tuple[Array, Metrics]:
             advantage = q - value(batch.inputs)[0]
@@ -85,7 +99,7 @@ class IQL(OfflineActorCritic):
         next_value = value_state.network(actor_state)(batch.next_inputs)[0]
         target = td_target(batch.reward, batch.terminated, next_value, self.discount)
         critic_state, actor_state, more = state.critic_state.update(
-            critic_adam, regression(batch, action, target), actor_state
+            critic_adam, regression(batch, batch.action, target), actor_state
         )
         advantage = metrics.pop("advantage")
         advantage /= jnp.sqrt(jnp.mean(advantage**2)) + 1e-8
@@ -97,10 +111,12 @@ class IQL(OfflineActorCritic):
             loss = jnp.mean(weights * rows)
             return loss, {"policy/loss": loss}
 
-        actor_state, more = context.update_actor(adam, actor_loss, actor_state, batch)
         critics = critic_state.network(actor_state)
+        actor_state, more = context.update_actor(adam, actor_loss, actor_state, batch, critics)
         average = averaged(state.average, actor_state.actor, context.updates)
-        targets = polyak_update(state.target_critics, critics, self.target_rate)
+        targets = polyak_update(
+            state.target_critics, critic_state.network(actor_state), self.target_rate
+        )
         return IQLState(actor_state, average, critic_state, targets, value_state), metrics | more
 
     def networks(self, state: IQLState) -> Networks:

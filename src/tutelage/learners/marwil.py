@@ -8,18 +8,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from tutelage.core.batch import Batch
-from tutelage.core.fields import Fraction, Positive, Weight
-from tutelage.maths.losses import Objective, imitation
-from tutelage.nets.actor import Actor
-from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.nets.trained import Networks
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState, regression
-from tutelage.parts.interfaces import Offline
-from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage.learning import Adam, Layers, Networks, Offline, Spec, averaged, imitation, regression
+from tutelage.learning.types import (
+    Activation,
+    Actor,
+    ActorState,
+    Batch,
+    Count,
+    CriticState,
+    Fraction,
+    Hidden,
+    Metrics,
+    Objective,
+    Positive,
+    Setup,
+    UpdateContext,
+    Weight,
+)
 
 MEMORY = 100
 """About how many batches c remembers."""
@@ -34,7 +39,7 @@ class MARWILState(NamedTuple):
 
 @dataclass(frozen=True)
 class MARWIL(Offline):
-    spec: ClassVar[Spec] = Spec("offline", frozenset(["reward", "return_to_go"]))
+    spec: ClassVar[Spec] = Spec("offline", ["reward", "return_to_go"])
 
     discount: Fraction = 0.95
     beta: Weight = 2.0
@@ -45,6 +50,8 @@ class MARWIL(Offline):
     """The loss with which continuous actions are cloned. Discrete ones use cross-entropy."""
     learning_rate: Positive = 3e-3
     """The learning rate of the optimiser."""
+    anneal_updates: Count = 3000
+    """After t updates, learning rates are divided by 1 + t / `anneal_updates`."""
     hidden: Hidden = (64, 64)
     """The widths of the policy's hidden layers."""
     activation: Activation = "relu"
@@ -61,7 +68,7 @@ class MARWIL(Offline):
     def update(
         self, state: MARWILState, batch: Batch, context: UpdateContext
     ) -> tuple[MARWILState, Metrics]:
-        adam = Adam(self.learning_rate * annealed(context.updates, self.anneal_updates))
+        adam = Adam(self.learning_rate * context.annealed(self.anneal_updates))
         advantage = (
             batch.return_to_go - state.critic_state.network(state.actor_state)(batch.inputs)[0]
         )
@@ -80,7 +87,9 @@ class MARWIL(Offline):
             value = jnp.mean(weights * rows)
             return value, {"policy/loss": value, "policy/weight_mean": weights.mean()}
 
-        actor_state, more = context.update_actor(adam, loss, actor_state, batch)
+        actor_state, more = context.update_actor(
+            adam, loss, actor_state, batch, critic_state.network(actor_state)
+        )
         average = averaged(state.average, actor_state.actor, context.updates)
         return MARWILState(actor_state, average, critic_state, squared), metrics | more
 

@@ -15,24 +15,27 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, ClassVar, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from msgspec import Meta
 
-from tutelage.core.batch import Batch
-from tutelage.core.fields import Count, Positive, Size, Weight
-from tutelage.nets.actor import Actor
-from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.nets.trained import Networks
-from tutelage.nets.trunk import StandardTrunk
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.optimize import Adam, Metrics, annealed, averaged
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
-from tutelage.parts.table import standardize
+from tutelage.learning import Adam, Layers, Learner, Networks, Spec, averaged
+from tutelage.learning.types import (
+    Activation,
+    Actor,
+    ActorState,
+    Batch,
+    Count,
+    Hidden,
+    Metrics,
+    Positive,
+    Setup,
+    Size,
+    UpdateContext,
+    Weight,
+)
 
 COLD = 0.1
 """The share of rollouts in which the policy has watched nothing."""
@@ -50,10 +53,8 @@ class ModelState(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ModelBased:
-    spec: ClassVar[Spec] = Spec(
-        "model", frozenset(["reward"]), "bounded", unrolls=True, updates=1500
-    )
+class ModelBased(Learner):
+    spec: ClassVar[Spec] = Spec("model", ["reward"], "bounded", unrolls=True, updates=1500)
 
     horizon: Annotated[int, Meta(ge=2, le=2000)] = 128
     """How many steps each simulated rollout has. Left out, it is fitted to how slowly the plant
@@ -79,13 +80,8 @@ class ModelBased:
     """Whether the policy's hidden layers use LayerNorm."""
 
     def init(self, setup: Setup) -> ModelState:
-        state = setup.actor_state(Layers(self.hidden, self.activation, self.layer_norm))
-        actor, window = state.actor, setup.blueprint.form.window
-        if setup.start is None and actor.lens and isinstance(actor.trunk, StandardTrunk):
-            assert setup.sample is not None
-            steps = standardize(*setup.sample())
-            lens = actor.lens.whitening(np.asarray(steps.obs, float), window)
-            state = state._replace(actor=eqx.tree_at(lambda actor: actor.lens, actor, lens))
+        layers = Layers(self.hidden, self.activation, self.layer_norm)
+        state = setup.actor_state(layers, whitened=True)
         return ModelState(state, state.actor)
 
     def update(
@@ -138,7 +134,7 @@ class ModelBased:
                 "model/move_mean": mean(moves.mean(axis=2)),
             }
 
-        rate = self.learning_rate * annealed(context.updates, self.anneal_updates)
+        rate = self.learning_rate * context.annealed(self.anneal_updates)
         adam = Adam(rate, self.weight_decay, max_gradient_norm=1)
         actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
         average = averaged(state.average, actor_state.actor, context.updates)

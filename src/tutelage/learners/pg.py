@@ -4,19 +4,44 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Bool, Float
 
-from tutelage.core.batch import Batch
-from tutelage.core.fields import Count, Positive, Size, Weight
-from tutelage.maths.returns import discounted_sums, rewards_to_go, standardized
-from tutelage.nets.actor import Actor
-from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.nets.trained import Networks
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.interfaces import OnPolicy
-from tutelage.parts.optimize import Adam, Metrics
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage.learning import Adam, Layers, Networks, OnPolicy, Spec, discounted_sums
+from tutelage.learning.types import (
+    Activation,
+    Actor,
+    ActorState,
+    Batch,
+    Count,
+    Hidden,
+    Metrics,
+    Positive,
+    Setup,
+    Size,
+    UpdateContext,
+    Weight,
+)
+
+
+def rewards_to_go(
+    reward: Float[Array, "time envs"],
+    terminated: Bool[Array, "time envs"],
+    truncated: Bool[Array, "time envs"],
+    discount: float,
+) -> Float[Array, "time envs"]:
+    """Discounted returns without a critic. Where an episode is cut, the rest counts as average.
+
+    With w the discount left at the cut, G = seen + w · mean(G), which solves for mean(G).
+    """
+    ended = (terminated | truncated).at[-1].set(True)
+    seen = discounted_sums(reward, ended, discount)
+    left = discounted_sums(discount * (ended & ~terminated), ended, discount)
+    return seen + left * seen.mean() / jnp.maximum(1 - left.mean(), 1e-3)
+
+
+def standardized(values: Float[Array, "*rows"]) -> Float[Array, "*rows"]:
+    """With a floor on the spread, so that rounding errors among equal values stay small."""
+    return (values - values.mean()) / (values.std() + 1e-4 * jnp.abs(values).mean() + 1e-8)
 
 
 @dataclass(frozen=True)

@@ -11,21 +11,37 @@ from typing import ClassVar, Literal, NamedTuple
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
-from tutelage.core.batch import Batch, History, Inputs
-from tutelage.core.fields import Fraction, Natural, Positive, Size, Weight
-from tutelage.maths.distributions import Distribution
-from tutelage.maths.returns import generalized_advantages, standardized
-from tutelage.nets.actor import Actor
-from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.nets.trained import Networks
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState, regression
-from tutelage.parts.interfaces import OnPolicy
-from tutelage.parts.optimize import Adam, Metrics
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage.learners.pg import standardized
+from tutelage.learning import (
+    Adam,
+    Layers,
+    Networks,
+    OnPolicy,
+    Spec,
+    discounted_sums,
+    regression,
+    td_target,
+)
+from tutelage.learning.types import (
+    Activation,
+    Actor,
+    ActorState,
+    Batch,
+    CriticState,
+    Distribution,
+    Fraction,
+    Hidden,
+    Inputs,
+    Metrics,
+    Natural,
+    Positive,
+    Setup,
+    Size,
+    UpdateContext,
+    Weight,
+)
 
 MEMORY = 20
 """About how many rollouts the scale of returns remembers."""
@@ -51,6 +67,20 @@ class PPOState(NamedTuple):
     actor_state: ActorState
     critic_state: CriticState
     scale: ReturnScale
+
+
+def generalized_advantages(
+    reward: Float[Array, "time envs"],
+    value: Float[Array, "time envs"],
+    next_value: Float[Array, "time envs"],
+    terminated: Bool[Array, "time envs"],
+    truncated: Bool[Array, "time envs"],
+    discount: float,
+    smoothing: float,
+) -> Float[Array, "time envs"]:
+    """GAE (Schulman et al., 2016): the TD errors to come, discounted by γλ."""
+    errors = td_target(reward, terminated, next_value, discount) - value
+    return discounted_sums(errors, terminated | truncated, discount * smoothing)
 
 
 def clipped_objective(
@@ -138,8 +168,8 @@ class PPO(OnPolicy):
         target = (value + advantage - scale.mean) / scale.spread
         found = {"advantage": standardized(advantage), "value_target": target}
         if self.ratio == "each":  # The collector has kept only their sum.
-            inputs = rollout.inputs
-            inputs = inputs._replace(restarts=None) if isinstance(inputs, History) else inputs
+            history = rollout.history
+            inputs = rollout.obs if history is None else history._replace(restarts=None)
             policy = state.actor_state.actor(inputs, rollout.mask)
             found["log_prob"] = policy.log_prob_of_each(rollout.action)
         return state._replace(scale=scale), found
@@ -167,7 +197,8 @@ class PPO(OnPolicy):
             Adam(its_rate, max_gradient_norm=self.max_gradient_norm)
             for its_rate in (rate * context.follows(self.actor_hold), rate)
         )
-        actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
+        critic = state.critic_state.network(state.actor_state)
+        actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch, critic)
         critic_state, actor_state, more = state.critic_state.update(
             critic_adam, regression(batch, None, batch.value_target), actor_state
         )

@@ -14,21 +14,32 @@ import jax.numpy as jnp
 from jaxtyping import Array
 from msgspec import Meta
 
-from tutelage.core.batch import Batch
-from tutelage.core.fields import Fraction, Natural, Positive, Size
-from tutelage.maths.losses import expectile_error, squared_error
-from tutelage.maths.returns import td_target
-from tutelage.nets.actor import Actor
-from tutelage.nets.chunk_flow import ChunkFlow
-from tutelage.nets.critics import Critics, Ensemble
-from tutelage.nets.layers import Hidden, Layers
-from tutelage.nets.picker import Picker, PickerSize
-from tutelage.nets.trained import Networks
-from tutelage.parts.context import UpdateContext
-from tutelage.parts.interfaces import Lookahead, OffPolicy
-from tutelage.parts.optimize import Adam, Metrics, polyak_update
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage.learners.actor_critic import expectile_error
+from tutelage.learning import (
+    Adam,
+    Layers,
+    Networks,
+    OffPolicy,
+    Spec,
+    polyak_update,
+    squared_error,
+    td_target,
+)
+from tutelage.learning.types import (
+    Actor,
+    Batch,
+    Critics,
+    Ensemble,
+    Fraction,
+    Hidden,
+    Lookahead,
+    Metrics,
+    Natural,
+    Positive,
+    Setup,
+    Size,
+    UpdateContext,
+)
 
 VALUE_GAIN = 10.0
 """The networks' outputs are multiplied by this, so that they soon reach the size of returns."""
@@ -76,23 +87,19 @@ class QChunking(OffPolicy):
     """The widths of a critic's hidden layers."""
 
     def init(self, setup: Setup) -> QCState:
-        actor, form = setup.start, setup.blueprint.form
-        assert actor is not None and isinstance(actor.flow, ChunkFlow)
         layers = Layers(self.critic_hidden, "relu", layer_norm=True)
-        size = PickerSize(self.proposals, form.actions_taken, layers, self.critics)
-        if actor.picker is None:
-            actor = actor.with_picker(Picker(actor.flow, form.chunk, size, self.spread, setup.rng))
+        actor, value = setup.picking_actor(self.proposals, self.spread, layers, self.critics)
         assert actor.picker is not None
-        critics, value = actor.picker.critics, Critics(None, actor.body.width, layers, 1, setup.rng)
+        critics = actor.picker.critics
         return QCState(actor, critics, value, Adam.init((critics, value)), critics)
 
     def update(
         self, state: QCState, batch: Batch, context: UpdateContext
     ) -> tuple[QCState, Metrics]:
         actor, picker = state.actor, state.actor.picker
-        assert picker is not None and isinstance(actor.flow, ChunkFlow)
+        assert picker is not None
         now, then = actor.hidden(batch.inputs), actor.hidden(batch.next_inputs)
-        executed = picker.executed(actor.flow, now, batch.action)
+        executed = actor.executed(now, batch.action)
         q = VALUE_GAIN * state.target_critics.judge(now, executed).min(axis=0)
         next_value = VALUE_GAIN * state.value.judge(then, None)[0]
         target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)

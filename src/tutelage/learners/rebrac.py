@@ -8,19 +8,29 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from tutelage.core.batch import Batch
-from tutelage.core.fields import Size, Weight
-from tutelage.maths.losses import squared_error
-from tutelage.maths.returns import td_target
-from tutelage.nets.actor import Actor
-from tutelage.nets.critics import Critics
-from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import OfflineActorCritic, first_states, smoothed
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState, minimum_q, regression
-from tutelage.parts.optimize import Metrics, averaged, polyak_update, when
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage.learners.actor_critic import OfflineActorCritic, first_states, minimum_q, smoothed
+from tutelage.learning import (
+    Networks,
+    Spec,
+    averaged,
+    polyak_update,
+    regression,
+    squared_error,
+    td_target,
+    when,
+)
+from tutelage.learning.types import (
+    Actor,
+    ActorState,
+    Batch,
+    Critics,
+    CriticState,
+    Metrics,
+    Setup,
+    Size,
+    UpdateContext,
+    Weight,
+)
 
 
 class ReBRACState(NamedTuple):
@@ -33,9 +43,7 @@ class ReBRACState(NamedTuple):
 
 @dataclass(frozen=True)
 class ReBRAC(OfflineActorCritic):
-    spec: ClassVar[Spec] = Spec(
-        "offline", frozenset(["reward", "next_obs", "next_action"]), "bounded"
-    )
+    spec: ClassVar[Spec] = Spec("offline", ["reward", "next_obs", "next_action"], "bounded")
 
     actor_penalty: Weight = 0.4
     """The weight of the mean squared distance from the logged action in the actor's loss."""
@@ -67,7 +75,7 @@ class ReBRAC(OfflineActorCritic):
         target = td_target(batch.reward, batch.terminated, next_value, self.discount)
         _, adam = self.optimizers(context)
         critic_state, actor_state, metrics = state.critic_state.update(
-            adam, regression(batch, batch.action.continuous, target), state.actor_state
+            adam, regression(batch, batch.action, target), state.actor_state
         )
         state = state._replace(actor_state=actor_state, critic_state=critic_state)
         due = (context.updates + 1) % self.policy_delay == 0
@@ -88,7 +96,7 @@ class ReBRAC(OfflineActorCritic):
             return value, {"policy/loss": value, "policy/squared_error": error}
 
         adam, _ = self.optimizers(context)
-        actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
+        actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch, critics)
         critics = state.critic_state.network(actor_state)
         return ReBRACState(
             actor_state,

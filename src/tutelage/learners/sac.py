@@ -12,21 +12,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tutelage.core.batch import Batch, Inputs
-from tutelage.core.errors import InputError
-from tutelage.core.fields import Fraction, Positive
-from tutelage.maths.distributions import Distribution
-from tutelage.maths.returns import td_target
-from tutelage.nets.actor import Actor
-from tutelage.nets.critics import Critics
-from tutelage.nets.layers import Layers
-from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import OffPolicyActorCritic, first_states
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState, minimum_q, regression
-from tutelage.parts.optimize import Adam, Metrics, polyak_update
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage import InputError
+from tutelage.learners.actor_critic import OffPolicyActorCritic, first_states, minimum_q
+from tutelage.learning import Adam, Networks, Spec, polyak_update, regression, td_target
+from tutelage.learning.types import (
+    Actor,
+    ActorState,
+    Batch,
+    Critics,
+    CriticState,
+    Distribution,
+    Fraction,
+    Inputs,
+    Metrics,
+    Positive,
+    Setup,
+    UpdateContext,
+)
 
 
 class SACState(NamedTuple):
@@ -53,21 +55,12 @@ class SAC(OffPolicyActorCritic):
     allow."""
 
     def init(self, setup: Setup) -> SACState:
-        blueprint, codec = setup.blueprint, setup.blueprint.actions
-        if blueprint.form.is_recurrent and self.n_steps > 1:
+        if setup.policy.is_recurrent and self.n_steps > 1:
             raise InputError(
                 "SAC trains a recurrent policy on single steps. Set learner.n_steps=1."
             )
-        if codec.branches or blueprint.form.is_recurrent:
-            layers = Layers(self.hidden, self.activation, self.layer_norm)
-            actor_state = setup.actor_state(layers, squashed=codec.dimensions > 0)
-            critics = blueprint.soft_critics(
-                actor_state.actor, self.critic_layers, self.critics, setup.rng
-            )
-            critic_state = CriticState.init(critics, blueprint.shares_trunk)
-        else:
-            actor_state, critic_state = first_states(self, setup, squashed=True)
-        kinds = (2,) if codec.dimensions and codec.branches else ()
+        actor_state, critic_state = first_states(self, setup, setup.dimensions > 0, per_choice=True)
+        kinds = (2,) if setup.dimensions and setup.branches else ()
         log_alpha: Any = np.full(kinds, np.log(self.temperature), np.float32)
         targets = critic_state.network(actor_state)
         return SACState(actor_state, critic_state, targets, log_alpha, Adam.init(log_alpha))
@@ -84,12 +77,9 @@ class SAC(OffPolicyActorCritic):
         values, entropy = _tried(then, targets, _next_inputs(targets, batch), next_key)
         next_value = minimum_q(values, pair_key) + jnp.sum(alpha * entropy, axis=1)
         target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
-        taken = jax.nn.one_hot(batch.action.discrete, then.logits.shape[-1])
         adam, critic_adam = self.optimizers(context)
         critic_state, actor_state, metrics = state.critic_state.update(
-            critic_adam,
-            regression(batch, batch.action.continuous, target, taken),
-            state.actor_state,
+            critic_adam, regression(batch, batch.action, target), state.actor_state
         )
         critics = critic_state.network(actor_state)
 
@@ -106,7 +96,7 @@ class SAC(OffPolicyActorCritic):
                 "excess": excess,
             }
 
-        actor_state, more = context.update_actor(adam, actor_loss, actor_state, batch)
+        actor_state, more = context.update_actor(adam, actor_loss, actor_state, batch, critics)
 
         # α rises while the entropy is below its target, and falls while it is above.
         excess = self.learn_temperature * more.pop("excess").reshape(state.log_temperature.shape)

@@ -7,18 +7,21 @@ from typing import ClassVar, NamedTuple
 import jax
 from jaxtyping import Array
 
-from tutelage.core.batch import Batch
-from tutelage.core.fields import Size, Weight
-from tutelage.maths.returns import td_target
-from tutelage.nets.actor import Actor
-from tutelage.nets.critics import Critics, Ensemble
-from tutelage.nets.trained import Networks
-from tutelage.parts.actor_critic import OffPolicyActorCritic, first_states, smoothed
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState, minimum_q, regression
-from tutelage.parts.optimize import Metrics, polyak_update, when
-from tutelage.parts.setup import Setup
-from tutelage.parts.spec import Spec
+from tutelage.learners.actor_critic import OffPolicyActorCritic, first_states, minimum_q, smoothed
+from tutelage.learning import Networks, Spec, polyak_update, regression, td_target, when
+from tutelage.learning.types import (
+    Actor,
+    ActorState,
+    Batch,
+    Critics,
+    CriticState,
+    Ensemble,
+    Metrics,
+    Setup,
+    Size,
+    UpdateContext,
+    Weight,
+)
 
 
 class TD3State(NamedTuple):
@@ -55,7 +58,7 @@ class TD3(OffPolicyActorCritic):
         target = td_target(batch.reward, batch.terminated, next_value, self.discount, batch.span)
         _, adam = self.optimizers(context)
         critic_state, actor_state, metrics = state.critic_state.update(
-            adam, regression(batch, batch.action.continuous, target), state.actor_state
+            adam, regression(batch, batch.action, target), state.actor_state
         )
         state = state._replace(actor_state=actor_state, critic_state=critic_state)
 
@@ -76,7 +79,7 @@ class TD3(OffPolicyActorCritic):
             return value, {"policy/loss": value}
 
         adam, _ = self.optimizers(context)
-        actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch)
+        actor_state, metrics = context.update_actor(adam, loss, state.actor_state, batch, critics)
         critics = state.critic_state.network(actor_state)
         target_actor = polyak_update(state.target_actor, actor_state.actor, self.target_rate)
         target_critics = polyak_update(state.target_critics, critics, self.target_rate)

@@ -16,13 +16,11 @@ def squared_error(a: Float[Array, "*shape"], b: Float[Array, "*shape"]) -> Float
     return (a - b.reshape(a.shape)) ** 2
 
 
-def expectile_error(error: Float[Array, "*shape"], expectile: float) -> Float[Array, "*shape"]:
-    """|κ − 1[u < 0]| u², whose mean is least where the estimate is the κ-expectile."""
-    return jnp.where(error < 0, 1 - expectile, expectile) * error**2
-
-
 def imitation(
-    distribution: Distribution, action: Action, objective: Objective, smoothing: float = 0.0
+    distribution: Distribution,
+    action: Action,
+    objective: Objective = "squared_error",
+    smoothing: float = 0.0,
 ) -> dict[str, Float[Array, " rows"]]:
     """How far a policy is from demonstrated actions: the `loss`, and measures for people.
 

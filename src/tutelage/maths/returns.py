@@ -28,38 +28,3 @@ def discounted_sums(
         return total, total
 
     return jax.lax.scan(back, jnp.zeros_like(terms[0]), (terms, ended), reverse=True)[1]
-
-
-def generalized_advantages(
-    reward: Float[Array, "time envs"],
-    value: Float[Array, "time envs"],
-    next_value: Float[Array, "time envs"],
-    terminated: Bool[Array, "time envs"],
-    truncated: Bool[Array, "time envs"],
-    discount: float,
-    smoothing: float,
-) -> Float[Array, "time envs"]:
-    """GAE (Schulman et al., 2016): the TD errors to come, discounted by γλ."""
-    errors = td_target(reward, terminated, next_value, discount) - value
-    return discounted_sums(errors, terminated | truncated, discount * smoothing)
-
-
-def rewards_to_go(
-    reward: Float[Array, "time envs"],
-    terminated: Bool[Array, "time envs"],
-    truncated: Bool[Array, "time envs"],
-    discount: float,
-) -> Float[Array, "time envs"]:
-    """Discounted returns without a critic. Where an episode is cut, the rest counts as average.
-
-    With w the discount left at the cut, G = seen + w · mean(G), which solves for mean(G).
-    """
-    ended = (terminated | truncated).at[-1].set(True)
-    seen = discounted_sums(reward, ended, discount)
-    left = discounted_sums(discount * (ended & ~terminated), ended, discount)
-    return seen + left * seen.mean() / jnp.maximum(1 - left.mean(), 1e-3)
-
-
-def standardized(values: Float[Array, "*rows"]) -> Float[Array, "*rows"]:
-    """With a floor on the spread, so that rounding errors among equal values stay small."""
-    return (values - values.mean()) / (values.std() + 1e-4 * jnp.abs(values).mean() + 1e-8)

@@ -58,7 +58,7 @@ class RewardMeter:
     def __init__(self, discount: float, follows: bool, on: bool) -> None:
         self._discount, self._follows = discount, follows
         self._phase = self.WAITING if on else self.OFF
-        self._exponent, self._offset, self._largest = 0, 0.0, 0.0
+        self._exponent, self._offset, self._largest = 0.0, 0.0, 0.0
         self._sums = np.zeros(5)
         """Of 1, of a reward's presence, of the reward, of its square, and of the terminations."""
 
@@ -68,7 +68,8 @@ class RewardMeter:
 
     def adopt(self, units: RewardUnits) -> None:
         """Those in which the learner's critics have learned so far."""
-        self._phase, self._exponent, self._offset = self.SETTLED, _power(units.scale), units.offset
+        self._phase, self._offset = self.SETTLED, units.offset
+        self._exponent = round(math.log10(units.scale), 12)
 
     def add(self, rewards: Float[np.ndarray, " rows"], ended: Bool[np.ndarray, " rows"]) -> None:
         if self._phase == self.WAITING:
@@ -101,7 +102,7 @@ class RewardMeter:
     @state.setter
     def state(self, state: Float[np.ndarray, " 9"]) -> None:
         phase, exponent, self._offset, self._largest = state[:4].tolist()
-        self._phase, self._exponent, self._sums = int(phase), int(exponent), state[4:].copy()
+        self._phase, self._exponent, self._sums = int(phase), exponent, state[4:].copy()
 
 
 def _power(scale: float) -> int:

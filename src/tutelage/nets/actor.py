@@ -170,6 +170,13 @@ class Actor(eqx.Module):
         )
         return BASELINE_GAIN * self.baseline(hidden)[:, 0] + advantage
 
+    def executed(
+        self, hidden: Float[Array, "rows width"], chunk: Action
+    ) -> Float[Array, "rows executed"]:
+        """A chunk as the critics of the picker take it."""
+        assert self.picker is not None and isinstance(self.flow, ChunkFlow)
+        return self.picker.executed(self.flow, hidden, chunk)
+
     def with_picker(self, picker: Picker | None) -> "Actor":
         changed: Actor = eqx.tree_at(lambda a: a.picker, self, picker, is_leaf=lambda x: x is None)
         return changed

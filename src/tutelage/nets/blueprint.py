@@ -77,9 +77,12 @@ class Blueprint:
     def critics(
         self, actor: Actor, layers: Layers, count: int, of_actions: bool, rng: np.random.Generator
     ) -> Critics:
-        trunk = self._trunk_beside(actor, rng)
-        more = (self.form.reach + of_actions) * self.step.action_width + self.form.state_size
-        return Critics(trunk, more, layers, count, rng)
+        trunk, more = self._trunk_beside(actor, rng), self.beside_features(of_actions)
+        return Critics(trunk, more, layers, count, rng, branches=self.actions.branches)
+
+    def beside_features(self, of_actions: bool) -> int:
+        """How many numbers a critic takes beside its trunk's features."""
+        return (self.form.reach + of_actions) * self.step.action_width + self.form.state_size
 
     def soft_critics(
         self, actor: Actor, layers: Layers, count: int, rng: np.random.Generator
@@ -91,8 +94,16 @@ class Blueprint:
         seen = trunk.width + form.actions_seen * action
         memory = Memory(seen, form, rng) if form.is_recurrent else None
         more = form.reach * action + self.actions.dimensions + form.memory_size * form.is_recurrent
-        outputs = len(branches) * max(branches, default=0) or 1
-        return Critics(trunk, more, layers, count, rng, outputs=outputs, memory=memory)
+        return Critics(
+            trunk,
+            more,
+            layers,
+            count,
+            rng,
+            per_choice=bool(branches),
+            memory=memory,
+            branches=branches,
+        )
 
     @property
     def shares_trunk(self) -> bool:

@@ -26,6 +26,10 @@ class Critics(eqx.Module):
     bodies: tuple[MLP, ...]
     heads: tuple[Dense, ...]
     memory: Memory | None
+    branches: tuple[int, ...] = eqx.field(static=True)
+    """Those of the actions that they value."""
+    per_choice: bool = eqx.field(static=True)
+    """Whether they have an output for every choice, rather than take the choices as inputs."""
 
     def __init__(
         self,
@@ -35,19 +39,30 @@ class Critics(eqx.Module):
         count: int,
         rng: np.random.Generator,
         gain: float = 0.3,
-        outputs: int = 1,
+        per_choice: bool = False,
         memory: Memory | None = None,
+        branches: tuple[int, ...] = (),
     ):
         """`more` is how many numbers join the trunk's features. `gain` is that of the heads."""
-        self.memory = memory
+        self.memory, self.branches, self.per_choice = memory, branches, per_choice
+        outputs = len(branches) * max(branches) if per_choice else 1
         self.trunk, width = trunk, more + (0 if trunk is None else trunk.width)
         self.bodies = tuple(MLP(width, layers, rng) for _ in range(count))
         self.heads = tuple(Dense(body.width, outputs, rng, gain) for body in self.bodies)
 
     def __call__(
-        self, obs: Inputs, action: Float[Array, "rows dims"] | None = None, first: int | None = None
+        self,
+        obs: Inputs,
+        action: Action | Float[Array, "rows dims"] | None = None,
+        first: int | None = None,
     ) -> Float[Array, "critics rows"]:
-        """The values of all critics, or of the `first` few."""
+        """The values of all critics, or of the `first` few. Where an action is all continuous, its
+        array will do."""
+        if isinstance(action, Action) and self.per_choice:
+            taken = jax.nn.one_hot(action.discrete, max(self.branches))
+            return self.expected(obs, action.continuous, taken)[:first]
+        if isinstance(action, Action):
+            action = action_vector(action, self.branches)
         return self.judge(self.features(obs), action, first)
 
     def expected(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
+import jax
 
 
 class Foreign(eqx.Module):
@@ -17,3 +18,9 @@ class Foreign(eqx.Module):
 
     def whole(self) -> Any:
         return eqx.combine(self.arrays, self.rest())
+
+    def holding(self, pytree: Any) -> "Foreign":
+        """With the arrays of another pytree of the same form."""
+        arrays = eqx.filter(pytree, eqx.is_array)
+        changed: Foreign = jax.tree.unflatten(jax.tree.structure(self), jax.tree.leaves(arrays))
+        return changed

@@ -55,8 +55,11 @@ class Layers:
     """The shape of a stack of hidden layers."""
 
     hidden: Hidden
-    activation: Activation
+    activation: Activation = "relu"
     layer_norm: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "hidden", tuple(self.hidden))  # It must be hashable.
 
 
 @jax.custom_vjp

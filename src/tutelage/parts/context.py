@@ -10,15 +10,19 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
 from tutelage.nets.actor import Actor
+from tutelage.nets.critics import Critics
 from tutelage.nets.foreign import Foreign
 from tutelage.nets.normalizer import Normalizer
 from tutelage.parts.augmentation import UNCHANGED, Augmentation
 from tutelage.parts.closed_loop import Plant
-from tutelage.parts.optimize import Adam, Metrics
-from tutelage.parts.side_losses import LossInput, SideLoss
+from tutelage.parts.optimize import Adam, Metrics, with_metrics
+from tutelage.parts.side_losses import LossInput, Owned, SideLoss
 from tutelage.parts.table import Table, standardize
 
 ActorLoss: TypeAlias = Callable[[Actor], tuple[Float[Array, ""], Metrics]]
+
+_STATE = "state of "
+"""A side loss's next state leaves the gradient's computation among the metrics, under this."""
 
 
 class ActorState(NamedTuple):
@@ -28,14 +32,15 @@ class ActorState(NamedTuple):
     loss_params: dict[str, Foreign]
     opt_state: Any
     separate_opt_states: dict[str, Any]
+    loss_states: dict[str, Foreign]
 
     @classmethod
     def init(
-        cls, actor: Actor, loss_params: dict[str, Foreign], losses: tuple[SideLoss, ...]
+        cls, actor: Actor, owned: Mapping[str, Owned], losses: tuple[SideLoss, ...]
     ) -> "ActorState":
-        apart = [loss.name for loss in losses if loss.joining.mode == "separate"]
-        both = actor, loss_params
-        return cls(actor, loss_params, Adam.init(both), {name: Adam.init(both) for name in apart})
+        both = actor, {name: each.params for name, each in owned.items()}
+        apart = {loss.name: Adam.init(both) for loss in losses if loss.joining.mode == "separate"}
+        return cls(*both, Adam.init(both), apart, {n: each.state for n, each in owned.items()})
 
 
 @dataclass(frozen=True)
@@ -59,17 +64,34 @@ class UpdateContext:
         """Whether at least so many came before this one."""
         return self.updates >= min(updates, 2**31 - 1) if updates else True
 
-    def update_actor(
-        self, adam: Adam, own_loss: ActorLoss, actor_state: ActorState, batch: Batch
-    ) -> tuple[ActorState, Metrics]:
-        """One step on the learner's loss with the joint losses, then one for each separate loss."""
-        joint = [loss for loss in self.losses if loss.joining.mode == "joint"]
+    def annealed(self, over: int) -> Float[Array, ""]:
+        """1 / (1 + updates / over). As a rate's share it does not depend on the run's length, so a
+        run that is extended equals one that was planned longer."""
+        return 1 / (1 + self.updates / over)
 
-        def total(both: tuple[Actor, dict[str, Foreign]]) -> tuple[Array, Metrics]:
-            own, metrics = own_loss(both[0])
+    def update_actor(
+        self,
+        adam: Adam,
+        own_loss: ActorLoss,
+        actor_state: ActorState,
+        batch: Batch,
+        critics: Critics | None = None,
+    ) -> tuple[ActorState, Metrics]:
+        """One step on the learner's loss with the joint losses, then one for each separate loss.
+        The `critics` are only for those losses to look at."""
+        joint = [loss for loss in self.losses if loss.joining.mode == "joint"]
+        states = actor_state.loss_states
+
+        def side(loss: SideLoss, own: Array, both: Any) -> tuple[Array, Metrics]:
+            owned = Owned(both[1][loss.name].whole(), states[loss.name].whole())
+            value, metrics, state = loss(self._input(loss, own, batch, both[0], critics, owned))
+            return value, metrics | {_STATE + loss.name: states[loss.name].holding(state)}
+
+        def total(both: Any) -> tuple[Array, Metrics]:
+            own, metrics = with_metrics(own_loss(both[0]))
             summed = 0 * own if any(loss.replaces for loss in joint) else own
             for loss in joint:
-                value, more = loss(self._input(loss, own, batch, *both))
+                value, more = side(loss, own, both)
                 summed += loss.weight(self.steps, self.tether) * value
                 metrics = metrics | more
             return summed, metrics
@@ -81,7 +103,7 @@ class UpdateContext:
         for loss in (loss for loss in self.losses if loss.joining.mode == "separate"):
 
             def alone(both: Any, loss: SideLoss = loss) -> tuple[Array, Metrics]:
-                return loss(self._input(loss, own_loss(both[0])[0], batch, *both))
+                return side(loss, with_metrics(own_loss(both[0]))[0], both)
 
             # Adam is blind to a loss's scale, so here the weight multiplies the rate.
             rate = loss.joining.learning_rate * loss.weight(self.steps, self.tether)
@@ -90,7 +112,8 @@ class UpdateContext:
                 alone, both, before
             )
             metrics = metrics | more | {f"{loss.name}/learning_rate": rate}
-        return ActorState(*both, opt_state, separate_opt_states), metrics
+        after = {name: metrics.pop(_STATE + name) for name in states}
+        return ActorState(*both, opt_state, separate_opt_states, after), metrics
 
     def _input(
         self,
@@ -98,7 +121,8 @@ class UpdateContext:
         own: Array,
         batch: Batch,
         actor: Actor,
-        loss_params: dict[str, Foreign],
+        critics: Critics | None,
+        owned: Owned,
     ) -> LossInput:
         number = sorted(other.name for other in self.losses).index(loss.name)
         key, demos_key = jax.random.split(jax.random.fold_in(self.key, 1000 + number))
@@ -113,4 +137,4 @@ class UpdateContext:
             demos = table.sample(table.at_random(loss.joining.batch_size, demos_key), demos_key)
             return standardize(self.augment(demos, demos_key), self.normalizer)
 
-        return LossInput(own, batch, actor, loss_params[loss.name].whole(), key, draw_demos)
+        return LossInput(own, batch, actor, critics, owned, key, draw_demos)

@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
-from tutelage.core.batch import Batch
+from tutelage.core.batch import Action, Batch
 from tutelage.maths.losses import squared_error
-from tutelage.nets.actor import Actor
 from tutelage.nets.critics import Critics
 from tutelage.parts.context import ActorState
 from tutelage.parts.optimize import Adam, Metrics
@@ -44,31 +42,13 @@ class CriticState(NamedTuple):
 
 
 def regression(
-    batch: Batch,
-    action: Float[Array, "rows dims"] | None,
-    target: Float[Array, " rows"],
-    choices: Float[Array, "rows branches widest"] | None = None,
+    batch: Batch, action: Action | None, target: Float[Array, " rows"]
 ) -> Callable[[Critics], tuple[Array, Metrics]]:
-    """The usual loss of critics: each one's squared error from a fixed target. `choices` are
-    one-hot, for critics with an output for each."""
+    """The usual loss of critics: each one's squared error from a fixed target."""
 
     def loss(critics: Critics) -> tuple[Array, Metrics]:
-        values = critics.expected(batch.inputs, action, choices)
+        values = critics(batch.inputs, action)
         error = jax.vmap(lambda each: batch.mean(squared_error(each, target)))(values).mean()
         return error, {"critic/loss": error, "critic/value_mean": values.mean()}
 
     return loss
-
-
-def minimum_q(values: Float[Array, "critics rows"], key: PRNGKeyArray) -> Float[Array, " rows"]:
-    """The lower of two critics (Fujimoto et al., 2018). From a larger ensemble, whose minimum
-    would be too low, two are drawn at random (Chen et al., 2021)."""
-    if len(values) > 2:
-        values = values[jax.random.choice(key, len(values), (2,), replace=False)]
-    return jnp.min(values, axis=0)
-
-
-def double_q_value(online: Actor, target: Actor, batch: Batch) -> Float[Array, " rows"]:
-    """Q̄(s′, argmax Q(s′, ·)), where only allowed actions may be the best."""
-    best = online(batch.next_inputs, batch.next_mask).mode().discrete
-    return target.q_values(batch.next_inputs, best)

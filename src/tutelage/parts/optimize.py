@@ -58,7 +58,8 @@ class Adam:
         def whole(weights: Any) -> Any:
             return eqx.combine(weights, rest, is_leaf=_is_fixed)
 
-        gradients, metrics = jax.grad(lambda weights: loss(whole(weights)), has_aux=True)(weights)
+        slope = jax.grad(lambda weights: with_metrics(loss(whole(weights))), has_aux=True)
+        gradients, metrics = slope(weights)
         gradient, unravel = ravel_pytree(gradients)
         if self.max_gradient_norm is not None:
             gradient *= jnp.minimum(1, self.max_gradient_norm / (jnp.linalg.norm(gradient) + 1e-6))
@@ -70,6 +71,14 @@ class Adam:
             )
 
         return whole(jax.tree.map(move, weights, unravel(direction))), opt_state, metrics
+
+
+def with_metrics(result: Any) -> tuple[Float[Array, ""], Metrics]:
+    """What a loss gave, which may be its value alone."""
+    value, metrics = result if isinstance(result, tuple) else (result, {})
+    if jnp.shape(value) != ():
+        raise TypeError(f"the loss has the shape {jnp.shape(value)}; take a mean")
+    return value, dict(metrics)
 
 
 def _partition(net: Any) -> tuple[Any, Any]:
@@ -91,12 +100,6 @@ def polyak_update(slow: T, fast: T, rate: ArrayLike) -> T:
     return moved
 
 
-def annealed(updates: Array, over: int) -> Float[Array, ""]:
-    """A rate's share after so many updates. It does not depend on the run's length, so a run
-    that is extended equals one that was planned longer."""
-    return 1 / (1 + updates / over)
-
-
 def averaged(average: T, latest: T, updates: Array) -> T:
     """A mean of recent weights (Shamir and Zhang, 2013), which is good wherever a run stops."""
     return polyak_update(average, latest, RECENCY / (RECENCY + updates))
@@ -106,7 +109,14 @@ def when(
     condition: Bool[Array, ""], work: Callable[[T], tuple[T, Metrics]], state: T
 ) -> tuple[T, Metrics]:
     """Do work only if a condition holds. Its metrics count only then."""
-    work = jax.jit(work)  # So that it is traced once, for its shapes and for the branch.
-    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(work, state)[1])
-    state, metrics = jax.lax.cond(condition, work, lambda same: (same, blank), state)
+    arrays, rest = eqx.partition(state, eqx.is_array)
+
+    @jax.jit  # So that it is traced once, for its shapes and for the branch.
+    def done(arrays: Any) -> tuple[Any, Metrics]:
+        changed, metrics = work(eqx.combine(arrays, rest))
+        return eqx.filter(changed, eqx.is_array), metrics
+
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(done, arrays)[1])
+    arrays, metrics = jax.lax.cond(condition, done, lambda same: (same, blank), arrays)
+    state = eqx.combine(arrays, rest)
     return state, {name: Occasional(value, condition) for name, value in metrics.items()}

@@ -1,27 +1,30 @@
 """What a learner is. All the rest asks its spec, and what does not combine is refused here."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from tutelage.core import spaces
 from tutelage.core.actions import ActionCodec
 from tutelage.core.batch import Need
-from tutelage.core.errors import InputError
+from tutelage.core.errors import InputError, suggest
 from tutelage.core.form import Form
 
 Regime: TypeAlias = Literal["cloning", "offline", "off-policy", "on-policy", "model"]
 """`model` learns in a simulator that is fitted to its data."""
 
+Actions: TypeAlias = Literal["any", "discrete", "bounded", "discrete or bounded", "mixed"]
+
 
 @dataclass(frozen=True)
 class Spec:
-    """Every learner takes windows, past actions and `max_step`."""
+    """What a learner needs and can do. Every learner takes windows, past actions and `max_step`."""
 
     regime: Regime
-    columns: frozenset[Need] = frozenset()
-    """What it reads of a dataset, beyond observations, actions and masks."""
-    actions: Literal["any", "discrete", "bounded", "discrete or bounded", "mixed"] = "any"
+    columns: Collection[Need] = ()
+    """What it reads of a dataset, beyond observations, actions and masks. An offline learner that
+    names none gets `reward` and `next_obs`."""
+    actions: Actions = "any"
     """The action spaces that it takes. Bounded ones are continuous, and mixed ones may have both
     bounded dimensions and discrete branches."""
     unrolls: bool = False
@@ -44,6 +47,29 @@ class Spec:
     discrete_defaults: Mapping[str, Any] = field(default_factory=dict)
     memory_defaults: Mapping[str, Any] = field(default_factory=dict)
     """Its other defaults where all actions are discrete, and where the policy is recurrent."""
+
+    def __post_init__(self) -> None:
+        named = [("regime", self.regime, Regime), ("actions", self.actions, Actions)]
+        for key, value, kind in [*named, *(("columns", each, Need) for each in self.columns)]:
+            if value not in get_args(kind):
+                raise InputError(
+                    f"A Spec's `{key}` cannot have {value!r}. {suggest(value, get_args(kind))}"
+                )
+        if self.columns and self.is_online:
+            raise InputError(
+                "An online learner gets the columns that are collected, and no others. Leave "
+                "`columns` out of its Spec."
+            )
+
+    @property
+    def needs(self) -> frozenset[Need]:
+        usual: tuple[Need, ...] = ("reward", "next_obs") if self.regime == "offline" else ()
+        return frozenset(self.columns or usual)
+
+    @property
+    def runs_from_log(self) -> bool:
+        """Whether it is an online learner that can also do without an environment."""
+        return self.regime == "off-policy" and not (self.takes_labels or self.picks)
 
     @property
     def is_online(self) -> bool:

@@ -19,8 +19,8 @@ from tutelage.nets.trained import Networks
 from tutelage.parts.augmentation import UNCHANGED, Augmentation
 from tutelage.parts.closed_loop import Plant
 from tutelage.parts.context import UpdateContext
-from tutelage.parts.flat import Flat
-from tutelage.parts.interfaces import Learner, discount_of
+from tutelage.parts.flat import Fixed, Flat
+from tutelage.parts.learner import Learner, discount_of
 from tutelage.parts.optimize import Metrics, Occasional
 from tutelage.parts.rewarding import RewardInputs, Rewards
 from tutelage.parts.side_losses import SideLoss
@@ -76,7 +76,7 @@ class Updater:
 
     def __init__(
         self,
-        learner: Learner[Any],
+        learner: Learner,
         state: Any,
         losses: tuple[SideLoss, ...],
         total: int,
@@ -88,9 +88,10 @@ class Updater:
         self._augment = augment
         self.updates, self.learner, self.rewards = 0, learner, rewards
         self._losses, self._total, self._looped = losses, total, looped
-        self.state = Flat(TrainState(state, dict(reward_states or {})))
+        self.fixed = Fixed(state)
+        self.state = Flat(TrainState(self.fixed.taken_from(state), dict(reward_states or {})))
         numbered = self.state.around(range(len(self.state.leaves)))
-        self._actor_places = jax.tree.leaves(learner.networks(numbered.learner).actor)
+        self._actor_places = jax.tree.leaves(self._networks(numbered).actor)
         self._picked: tuple[object, list[Array]] = None, []
         self._names: list[str] = []
         self._totals = np.zeros((2, 1))
@@ -108,7 +109,10 @@ class Updater:
 
     @property
     def networks(self) -> Networks:
-        return self.learner.networks(self.state.get().learner)
+        return self._networks(self.state.get())
+
+    def _networks(self, state: TrainState) -> Networks:
+        return self.learner.networks(self.fixed.added_to(state.learner))
 
     @property
     def saved(self) -> dict[str, Any]:
@@ -120,11 +124,10 @@ class Updater:
         self.updates = int(saved["updates"])
 
     def reward_inputs(self, state: TrainState, source: BatchSource, key: Array) -> RewardInputs:
-        actor = self.learner.networks(state.learner).actor
         return RewardInputs(
             key,
             source.demos,
-            actor,
+            self._networks(state).actor,
             source.normalizer,
             source.tether,
             source.env_scale,
@@ -144,8 +147,8 @@ class Updater:
             stop = span.stop if self._looped else start + 1
             clock = np.array([start, stop, self.updates - start, env_steps, self._total], np.int32)
             self.state.leaves, report = self._burst(self.state.leaves, source, indices, clock)
-            totals = np.asarray(report, np.float64)
-            self.updates += int(totals[1].max())
+            made, totals = np.hsplit(np.asarray(report, np.float64), [1])
+            self.updates += int(made[1, 0])
             if not (finite := np.isfinite(totals[0])).all():
                 names = [name for name, sound in zip(self._names, finite, strict=True) if not sound]
                 names.sort(key=lambda name: ("reward" not in name, "loss" not in name))
@@ -200,7 +203,7 @@ class Updater:
                 if len(rows) > 1:
                     batch = table.folded(rows, batch.reward, discount_of(self.learner))
             learned, more = self.learner.update(
-                state.learner,
+                self.fixed.added_to(state.learner),
                 standardize(self._augment(batch, key), normalizer),
                 UpdateContext(
                     key,
@@ -215,7 +218,8 @@ class Updater:
                     self._augment,
                 ),
             )
-            return jax.tree.leaves(TrainState(learned, rewards)), self._pack(more | metrics)
+            after = TrainState(self.fixed.taken_from(learned), rewards)
+            return jax.tree.leaves(after), self._pack(more | metrics)
 
         if not self._looped:
             packed: tuple[list[Array], Array] = update(leaves, start)
@@ -234,9 +238,10 @@ class Updater:
         return leaves, totals
 
     def _pack(self, metrics: Metrics) -> Float[Array, "2 metrics"]:
-        """Each metric's value, above a 1 if this update measured it. Some metric always is."""
+        """Each metric's value, above a 1 if this update measured it. The first column counts the
+        updates themselves."""
         self._names[:] = metrics  # In place, since a twin shares the list.
-        pairs = [m if isinstance(m, Occasional) else (m, True) for m in metrics.values()]
+        pairs = [m if isinstance(m, Occasional) else (m, True) for m in (0.0, *metrics.values())]
         return jnp.array(
             [[jnp.mean(value) for value, _ in pairs], [n for _, n in pairs]], jnp.float32
         )

@@ -4,26 +4,34 @@ import dataclasses
 from functools import cached_property
 from typing import Any
 
+import equinox as eqx
+import jax
 import numpy as np
 
 from tutelage.buffers.demonstrations import OWN
 from tutelage.config.settings import Settings
+from tutelage.core import registry
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
+from tutelage.losses.cloning import Cloning
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.critics import Critics
 from tutelage.nets.normalizer import Normalizer, Statistics
 from tutelage.parts.closed_loop import Plant
-from tutelage.parts.interfaces import reward_units_of
+from tutelage.parts.contract import Checked
+from tutelage.parts.flat import first_difference
+from tutelage.parts.learner import from_log, reward_units_of
 from tutelage.parts.setup import Setup
 from tutelage.parts.updater import Updater
 from tutelage.run import cameras, online_parts, online_settings, plan, task
 from tutelage.run.datasets import DatasetBuilder
-from tutelage.run.losses import PlannedLoss, plan_loss, tables_read
+from tutelage.run.losses import PlannedLoss, plan_loss
+from tutelage.run.rehearsal import Reads, Rehearsal
 from tutelage.run.resolving import resolve
 from tutelage.run.resources import Resources
 from tutelage.run.rewards import RewardBuilder
 from tutelage.run.stages import Handover
+from tutelage.store import names
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.store.experience import Experience
 from tutelage.training import health
@@ -59,7 +67,8 @@ class Assembly:
         self._dataset_builder.add_for_learner(self._reward_builder.planned)
         self.datasets = self._dataset_builder.datasets
         self._losses = [self._join(key, entry) for key, entry in self.settings.losses.items()]
-        state = self._first_state()
+        self._critics_go_on = self._handed_critics is not None
+        state = self._continued(self._first_state())
         self._settle(
             losses={planned.loss.name: planned.settings for planned in self._losses},
             rewards=self._reward_builder.written(),
@@ -83,7 +92,8 @@ class Assembly:
         trained, replay = driver.trained(), driver.state["replay"] if replays else None
         trained = self.stage.tuning.applied(trained) if self.stage.tuning else trained
         units = trained.reward_units if self._measures_rewards else self._reward_units
-        return Handover(trained, replay, units, self._measures_rewards)
+        state = driver.state["learner"] if self.settings.offline else None
+        return Handover(trained, replay, units, self._measures_rewards, self._learner, state)
 
     @property
     def _measures_rewards(self) -> bool:
@@ -124,10 +134,16 @@ class Assembly:
 
     def _first_state(self) -> Any:
         """Data that is given is never ignored: if nothing reads it, a cloning loss does."""
-        setup, tables = self._setup(), self.datasets.tables(0)
-        state = self._learner.init(setup)
-        read = tables_read(self._learner, self._learner.networks(state).actor, setup, tables)
-        unread = tables.keys() - read - {term.demos for term in self._reward_builder.rewards.terms}
+        setup, checked = self._setup(), Checked(self._learner, names.named)
+        state = checked.init(setup)
+        read, columns = self._reads(checked, state, setup)
+        for name in read if self._online else read | {OWN}:
+            self._dataset_builder.widen(name, columns)
+        unread = (
+            self.datasets.keys()
+            - read
+            - {term.demos for term in self._reward_builder.rewards.terms}
+        )
         for name in unread - {OWN}:
             raise InputError(f"The loss '{name}' never reads its `demos`. Leave its data out.")
         if not (unread and self._online) or self._resolved.replays_data or self._place.number > 1:
@@ -142,6 +158,43 @@ class Assembly:
         self._display.note("The data joins as a cloning loss; see the settings losses.cloning.*.")
         self._losses.append(self._join("cloning", {}))
         return self._first_state()
+
+    def _reads(self, checked: Checked, state: Any, setup: Setup) -> Reads:
+        """Tracing takes time, so it is left out where every part is ours."""
+        losses = () if self._learner.spec.picks else setup.losses  # It refuses them later.
+        known = all(
+            isinstance(loss.part, Cloning) and loss.demos in self.datasets for loss in losses
+        )
+        if known and registry.is_ours("learner", self.settings.algo):
+            return Reads({loss.demos for loss in setup.losses})
+        return Rehearsal(checked, state, setup, self.datasets, self._plant).reads()
+
+    def _continued(self, state: Any) -> Any:
+        """A learner that has learned from a log goes on online with its whole state."""
+        handed, learner = self._handed, self._learner
+        if handed is None or not learner.spec.runs_from_log:
+            return state
+        if type(handed.learner) is not from_log(learner.__class__):
+            return state
+        arrays, rest = eqx.partition(state, eqx.is_array)
+        why = first_difference(handed.state, arrays)
+        why = why if learner.discount == handed.learner.discount else "the discount is another"
+        if why := why if self._measures_rewards else "the rewards are others":
+            self._display.warn(
+                f"Stage {self._place.number} cannot go on from the whole state of the one before, "
+                f"since {why}. It starts from that stage's policy."
+            )
+            return state
+        self._critics_go_on = True
+        return eqx.combine(
+            jax.tree.unflatten(jax.tree.structure(arrays), jax.tree.leaves(handed.state)), rest
+        )
+
+    @cached_property
+    def _plant(self) -> Plant | None:
+        if self._learner.spec.regime != "model":
+            return None
+        return Plant.of(self._resources.plant_model().training, self._blueprint)
 
     @cached_property
     def _first_statistics(self) -> Statistics:
@@ -190,17 +243,14 @@ class Assembly:
         looped = not (self._images and blueprint.trunk is not None)
         updater = Updater(learner, state, self._setup().losses, steps, looped, *rewards, augment)
         if not self._online:
-            plant = None
-            if learner.spec.regime == "model":
-                plant = Plant.of(self._resources.plant_model().training, blueprint)
             parts = learner, updater, blueprint, statistics, datasets
-            return OfflineDriver(*parts, settings.seed, plant), None
+            return OfflineDriver(*parts, settings.seed, self._plant), None
         origins = online_parts.Origins(
             self._place.env_steps,
             self._handed and self._handed.replay,
             from_scratch=self._place.number == 1 and settings.init is None,
             reward_units=self._handed.reward_units
-            if self._handed and self._handed_critics
+            if self._handed and self._critics_go_on
             else None,
         )
         online = online_settings.resolve(

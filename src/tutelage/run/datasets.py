@@ -1,5 +1,9 @@
 """Laying out the recordings that a stage reads, each with the columns that its readers need."""
 
+import functools
+from collections.abc import Collection
+from dataclasses import replace
+
 from tutelage.buffers.demonstrations import OWN, Datasets, Demonstrations
 from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import DataSettings
@@ -7,7 +11,7 @@ from tutelage.core.batch import Need
 from tutelage.data.dataset import ActionUnits
 from tutelage.data.table import Selection
 from tutelage.losses.cloning import Cloning
-from tutelage.parts.interfaces import discount_of, reward_units_of
+from tutelage.parts.learner import discount_of, reward_units_of
 from tutelage.run import action_units, cameras, task
 from tutelage.run.losses import PlannedLoss
 from tutelage.run.resolving import Resolved
@@ -20,6 +24,7 @@ class DatasetBuilder:
 
     def __init__(self, resolved: Resolved, resources: Resources, alone: bool) -> None:
         self.datasets = Datasets()
+        self._layouts: dict[str, functools.partial[Demonstrations]] = {}
         self._resolved, self._resources, self._alone = resolved, resources, alone
         settings, learner, blueprint, earlier, _ = resolved
         self.features = cameras.features(settings, learner.spec, blueprint, earlier)
@@ -27,7 +32,7 @@ class DatasetBuilder:
     def add_for_learner(self, rewards: list[PlannedReward]) -> None:
         """The run's own data, and that of each reward which has its own."""
         spec = self._resolved.learner.spec
-        needs: frozenset[Need] = spec.columns
+        needs = spec.needs
         for planned in rewards:
             if planned.term.demos == OWN:
                 needs |= planned.needs
@@ -45,6 +50,16 @@ class DatasetBuilder:
             self._add(planned.loss.name, recordings, entry.action_units, frozenset())
         if isinstance(planned.loss.part, Cloning) and entry.table in self.datasets:
             self.datasets[entry.table].recordings.require_actions("The cloning loss")
+
+    def widen(self, name: str, columns: Collection[Need]) -> None:
+        """Lay some recordings out again, if they lack columns that a loss turns out to read."""
+        lay_out = self._layouts[name]
+        had = lay_out.keywords["selection"]
+        needs = had.needs | set(columns) - (
+            set() if self.datasets[name].has_rewards else {"reward"}
+        )
+        if needs != had.needs:
+            self.datasets[name] = lay_out(selection=replace(had, needs=needs))
 
     def _add(
         self, name: str, recordings: Recordings, units: ActionUnits | None, needs: frozenset[Need]
@@ -83,14 +98,16 @@ class DatasetBuilder:
             display.note(
                 "The encoder is frozen, so each frame is encoded once. That takes a while."
             )
-        self.datasets[name] = Demonstrations(
+        self._layouts[name] = functools.partial(
+            Demonstrations,
             recordings,
             blueprint,
             normalized,
-            selection,
-            hold_out,
-            guessed and not normalized,
-            self.features,
-            count,
+            selection=selection,
+            hold_out=hold_out,
+            bounds_guessed=guessed and not normalized,
+            features=self.features,
+            held_episodes=count,
         )
+        self.datasets[name] = self._layouts[name]()
         display.note(self.datasets[name].summary())

@@ -3,29 +3,20 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
-from tutelage.buffers.demonstrations import OWN
-from tutelage.collect.local import blank_rows
-from tutelage.core import fields
+from tutelage.core import fields, registry
 from tutelage.core.batch import Batch
-from tutelage.core.errors import InputError
-from tutelage.losses.cloning import Cloning
-from tutelage.nets.actor import Actor
-from tutelage.nets.blueprint import Blueprint
-from tutelage.nets.normalizer import Statistics
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.interfaces import Learner
-from tutelage.parts.optimize import Adam
-from tutelage.parts.setup import Setup, own_parameters
-from tutelage.parts.side_losses import LossSettings, SideLoss
-from tutelage.parts.spec import Spec
-from tutelage.parts.table import Links, Table, standardize
+from tutelage.core.errors import InputError, suggest
+from tutelage.parts.side_losses import LossSettings, Owned, SideLoss, first_owned
 from tutelage.run.entries import Entry
 from tutelage.run.plan import field_names, make_part
+from tutelage.store.checkpoints import Checkpoint
+from tutelage.store.trust import StoredConfig
 
 IMAGE_BATCH = 64
 
@@ -59,47 +50,17 @@ def plan_loss(name: str, given: Mapping[str, Any], images: bool) -> PlannedLoss:
     return PlannedLoss(SideLoss(name, part, joining, entry.table), entry, written)
 
 
-def tables_read(
-    learner: Learner[Any], actor: Actor, setup: Setup, tables: Mapping[str, Table]
-) -> set[str]:
-    """Which demonstrations the losses use. Of a user's loss only a rehearsal can tell, which
-    also refuses one that cannot work before anything is written."""
-    losses, blueprint = setup.losses, setup.blueprint
-    if all(isinstance(loss.part, Cloning) and loss.demos in tables for loss in losses):
-        return {loss.demos for loss in losses}
-    normalizer, key = Statistics.empty(blueprint.inputs).normalizer(), jax.random.key(0)
-    params = {loss.name: own_parameters(loss, blueprint, actor, setup.rng) for loss in losses}
-    read: set[str] = set()
-
-    class Watched(dict[str, Table]):
-        def __getitem__(self, name: str) -> Table:
-            read.add(name)
-            return super().__getitem__(name)
-
-    def update(state: ActorState, table: Table, tables: Mapping[str, Table]) -> Any:
-        count, zero = jnp.zeros((), jnp.int32), jnp.zeros(())
-        context = UpdateContext(key, count, zero, zero, losses, Watched(tables), normalizer)
-        batch = standardize(table.sample(jnp.zeros(learner.batch_size, jnp.int32), key), normalizer)
-        return context.update_actor(Adam(0.0), lambda _: (zero, {}), state, batch)
-
-    table = _blank_table(learner.spec, blueprint) if learner.spec.is_online else tables[OWN]
-    jax.eval_shape(update, ActorState.init(actor, params, losses), table, tables)
-    return read
-
-
-def _blank_table(spec: Spec, blueprint: Blueprint) -> Table:
-    """With the columns that an online learner's batches have."""
-    row, form = blank_rows(blueprint, 1), blueprint.form
-    if spec.regime == "on-policy":
-        row = row._replace(advantage=row.reward, value_target=row.reward)
-    else:
-        row = row._replace(log_prob=None)
-    if not form.is_linked:
-        return Table(row)
-    links = Links.in_order(row.terminated)
-    return Table(
-        row._replace(counts=~row.terminated), links, None, blueprint.step, form.sequence_length
-    )
+def stored_loss(run: Path, name: str, loss: Any, trunk: Any) -> Owned:
+    checkpoint, entries = Checkpoint.find(run), StoredConfig(run).values.get("losses") or {}
+    if name not in entries:
+        raise InputError(f"The last stage of {run} has no loss '{name}'. {suggest(name, entries)}")
+    found = registry.resolve("loss", loss)
+    own = field_names(found) if isinstance(found, type) else ()
+    options = {key: value for key, value in entries[name].items() if key in own and key != "name"}
+    part = make_part("loss", found, options, f"losses.{name}.")
+    blueprint, _, networks, _ = checkpoint.policy(trunk)
+    blank = first_owned(name, part, blueprint, networks.actor, np.random.default_rng(0))
+    return Owned(*(jax.device_put(half).whole() for half in checkpoint.of_loss(name, blank)))
 
 
 def shapes_of(table: Batch, rows: int) -> Any:

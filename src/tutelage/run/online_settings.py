@@ -11,11 +11,11 @@ from tutelage.collect.guard import GuardSettings
 from tutelage.collect.local import blank_rows
 from tutelage.collect.tether import TetherSettings
 from tutelage.config.settings import Settings
-from tutelage.core import fields, registry
+from tutelage.core import fields
 from tutelage.core.errors import InputError
 from tutelage.envs.stepper import Stepper
 from tutelage.nets.blueprint import Blueprint
-from tutelage.parts.interfaces import Explorer
+from tutelage.parts.explorer import Explorer
 from tutelage.run import plan
 from tutelage.run.resources import Resources
 from tutelage.system import files
@@ -78,7 +78,7 @@ def active_slots(settings: Settings, env: Stepper, copies: int) -> int:
 
 
 def _check_picking(settings: Settings, learner: Any, explorer: Any) -> None:
-    name = registry.name_of(settings.algo)
+    name = plan.name_of(settings)
     if explorer != learner.spec.explorer:
         raise InputError(f"{name} explores by the flow's own noise. Leave `explore` out.")
     if settings.losses or settings.tether or settings.statistics == "running":

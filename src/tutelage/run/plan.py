@@ -17,7 +17,9 @@ from tutelage.maths.reward_units import offset_of
 from tutelage.maths.statistics import typical_size
 from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
-from tutelage.parts.interfaces import Explorer, Learner
+from tutelage.parts import contract
+from tutelage.parts.explorer import Explorer
+from tutelage.parts.learner import Learner, from_log
 from tutelage.parts.spec import Spec
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.system import files
@@ -31,16 +33,49 @@ KEPT = 5
 ENV_STEPS = 100_000
 
 
-def spec_of(algo: Any) -> Spec | None:
-    """Of a learner, its class or its name. None for a preset, and for what is no learner."""
-    known = (
-        not isinstance(algo, str) or not algo.isidentifier() or algo in registry.names("learner")
-    )
-    return getattr(registry.resolve("learner", algo), "spec", None) if known else None
+def learner_of(settings: Settings) -> Any:
+    """The class of the learner that `algo` stands for, or the learner itself if it came made."""
+    algo = settings.algo
+    if isinstance(algo, str) and algo.isidentifier() and algo not in registry.names("learner"):
+        hint = suggest(algo, [*registry.names("learner"), *ADVERSARIAL])
+        raise InputError(
+            f"There is no learner named '{algo}'. {hint} Name your own as module:attribute, or "
+            "register it first."
+        )
+    part = registry.resolve("learner", algo)
+    cls = part if isinstance(part, type) else type(part)
+    name = getattr(part, "__name__", cls.__name__)
+    contract.check_class(cls, name)
+    if not (settings.offline and part.spec.is_online):
+        return part
+    if not part.spec.runs_from_log:
+        raise InputError(
+            f"{name} needs an environment to learn in. Leave `offline` out, or use --algo sac, td3 "
+            "or dqn."
+        )
+    twin = from_log(cls)
+    kept = set(field_names(twin)) & set(field_names(cls))
+    return twin if part is cls else twin(**{key: getattr(part, key) for key in kept})
 
 
-def is_online(algo: Any) -> bool:
-    return (spec := spec_of(algo)) is not None and spec.is_online
+def spec_of(settings: Settings) -> Spec | None:
+    """None for a preset, and where the learner is still to be chosen."""
+    spec: Spec | None = None if settings.algo in (None, *ADVERSARIAL) else learner_of(settings).spec
+    return spec
+
+
+def name_of(settings: Settings) -> str:
+    """Of the learner, for people."""
+    algo = settings.algo
+    return algo if isinstance(algo, str) else getattr(algo, "__name__", type(algo).__name__)
+
+
+def is_online(settings: Settings) -> bool:
+    return (spec := spec_of(settings)) is not None and spec.is_online
+
+
+def clones_by_flow(settings: Settings) -> bool:
+    return (spec := spec_of(settings)) is not None and spec.draws_chunks and not spec.picks
 
 
 def form_of(settings: Settings) -> Form:
@@ -51,13 +86,9 @@ def form_of(settings: Settings) -> Form:
     return fields.build(Form, had | settings.policy, "policy.")
 
 
-def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
+def make_learner(settings: Settings, start: Actor | None) -> Learner:
     """Its actor has the layers of the one that it starts from, or those that its explorer needs."""
-    name = settings.algo
-    if isinstance(name, str) and name.isidentifier() and name not in registry.names("learner"):
-        hint = suggest(name, [*registry.names("learner"), *ADVERSARIAL])
-        raise InputError(f"There is no learner named '{name}'. {hint}")
-    part, options = registry.resolve("learner", name), dict(settings.learner)
+    part, options = learner_of(settings), dict(settings.learner)
     known = field_names(part)
     if start is not None:
         had = fields.dump(start.body.layers)
@@ -73,9 +104,7 @@ def make_learner(settings: Settings, start: Actor | None) -> Learner[Any]:
     explorer = registry.resolve("explorer", settings.explore.get("name"))
     if getattr(explorer, "wants_layer_norm", False) and "layer_norm" in known:
         options.setdefault("layer_norm", True)
-    learner = make_part("learner", part, options, "learner.")
-    if not isinstance(learner, Learner):
-        raise InputError(f"{registry.name_of(settings.algo)} is not a learner. Check --algo.")
+    learner: Learner = make_part("learner", part, options, "learner.")
     _check_roles(settings, learner)
     return learner
 
@@ -122,7 +151,7 @@ def make_explorer(settings: Settings, learner: Any) -> tuple[Explorer[Any], dict
     name = options.pop("name", None) or learner.spec.explorer
     if learner.spec.regime == "on-policy" and name != "sample":
         raise InputError(
-            f"{registry.name_of(settings.algo)} learns from its own samples, so it takes no other "
+            f"{name_of(settings)} learns from its own samples, so it takes no other "
             "explorer. Leave `explore` out, or use --algo ddpg, td3, sac or dqn."
         )
     explorer = make_part("explorer", name, options, "explore.")
@@ -208,8 +237,8 @@ def demo_share_of(learner: Any) -> float | None:
     return share
 
 
-def _check_roles(settings: Settings, learner: Learner[Any]) -> None:
-    name = registry.name_of(settings.algo)
+def _check_roles(settings: Settings, learner: Learner) -> None:
+    name = name_of(settings)
     if learner.spec.takes_labels:
         if settings.expert.get("name") is None:
             raise InputError(f"{name} needs an expert to ask: --expert module:function, or a run.")

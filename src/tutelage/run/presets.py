@@ -5,6 +5,7 @@ import dataclasses
 from typing import Any
 
 from tutelage.config.settings import EstimateSettings, Settings, TrunkSettings
+from tutelage.core import registry
 from tutelage.core.errors import InputError
 from tutelage.data.checks.fit import check_fit
 from tutelage.data.resizing import layout_of
@@ -44,6 +45,8 @@ def expand(settings: Settings, resources: Resources) -> Settings:
         settings = dataclasses.replace(
             settings, tuning=dataclasses.replace(settings.tuning, episodes=0)
         )
+    if settings.offline and settings.algo in (None, *plan.ADVERSARIAL):
+        raise InputError("`offline` is for an off-policy learner. Name one, such as --algo sac.")
     if settings.algo is None:
         settings, reason = _choose(settings, resources)
         resources.display.note(f"No --algo was given. {reason}")
@@ -51,10 +54,14 @@ def expand(settings: Settings, resources: Resources) -> Settings:
         return _adversarial(settings, resources)
     if settings.algo == "qc" and resources.eval_env is not None:
         return preset.of_a_flow(settings, resources)
-    if (spec := plan.spec_of(settings.algo)) is not None and spec.draws_chunks and not spec.picks:
+    spec = plan.learner_of(settings).spec
+    if spec.runs_from_log and settings.env.id is None and settings.data.sources:
+        settings = dataclasses.replace(settings, offline=True)
+        resources.display.note(_from_a_log(settings))
+    if plan.clones_by_flow(settings):
         settings = flow_preset.sized(settings, resources)
         resources.display.note(flow_preset.described(settings))
-    if spec is not None and spec.regime == "model":
+    if spec.regime == "model":
         return in_a_model.sized(settings, resources.plant_model(), resources.display)
     if settings.model != ModelSettings() or settings.estimate != EstimateSettings():
         raise InputError(
@@ -64,6 +71,16 @@ def expand(settings: Settings, resources: Resources) -> Settings:
     if settings.algo == "dagger" and resources.recordings is not None:
         return after(settings, "bc", resources)
     return settings
+
+
+def _from_a_log(settings: Settings) -> str:
+    text = f"There is no environment, so {plan.name_of(settings)} learns from the log alone."
+    if not registry.is_ours("learner", settings.algo):
+        return text
+    return (
+        f"{text} Nothing holds it to the logged actions, so it is a baseline. For a policy to use, "
+        "prefer --algo iql or cql."
+    )
 
 
 def _with_action_units(settings: Settings, resources: Resources) -> Settings:

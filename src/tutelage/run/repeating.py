@@ -80,7 +80,7 @@ def _find_inputs(settings: Settings) -> None:
 def _suits_threads(settings: Settings) -> bool:
     """Only where no code of the user's runs between updates, since it may not expect threads."""
     from_files = all(is_path(entry.source) for entry in settings.data.each())
-    ours = registry.is_ours("learner", settings.algo) and not plan.is_online(settings.algo)
+    ours = registry.is_ours("learner", settings.algo) and not plan.is_online(settings)
     spec = gymnasium.registry.get(settings.env.name)
     plain_env = settings.env.id is None or str(spec and spec.entry_point).startswith("gymnasium.")
     return ours and from_files and plain_env and not (settings.workers or settings.cluster.address)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import Settings
-from tutelage.core import registry
 from tutelage.core.actions import ActionCodec
 from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
@@ -48,7 +47,7 @@ def resolve(
     """`start` is the checkpoint that is resumed, or what the stage before has left."""
     settings, earlier = _earlier_policy(settings, start)
     learner = plan.make_learner(settings, earlier and earlier.networks.actor)
-    spec, name = learner.spec, registry.name_of(settings.algo)
+    spec, name = learner.spec, plan.name_of(settings)
     if spec.picks and start is not None and earlier is not None:  # Its flow may have been tuned.
         acting = {key: getattr(earlier.blueprint.form, key) for key in ("execute", "noise")}
         settings = dataclasses.replace(settings, policy=settings.policy | acting)

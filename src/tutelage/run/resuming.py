@@ -31,7 +31,7 @@ from tutelage.system.display import Display
 from tutelage.system.work_folder import WorkFolder
 
 FIXED = (
-    "algo", "init", "seed", "envs", "action_units", "action_bounds", "out",
+    "algo", "offline", "init", "seed", "envs", "action_units", "action_bounds", "out",
     "learner.hidden", "learner.activation", "learner.layer_norm", "learner.critic_activation",
     "learner.width", "learner.blocks", "learner.proposals", "learner.spread",
     "learner.reward_scale", "learner.reward_offset",
@@ -128,7 +128,7 @@ class _Resuming:
         record, path = checkpoint.record, self._path
         with checkpoints.reading(checkpoint.folder):
             place, due = place_of(checkpoint), record["resume"].get("due")
-            done = record["env_steps" if plan.is_online(settings.algo) else "updates"]
+            done = record["env_steps" if plan.is_online(settings) else "updates"]
             counts = [record[key] for key in ("updates", "env_steps", "seconds")]
         if len(settings.stages or ()) + 1 != place.of:
             raise InputError("A run cannot change its number of stages. Train a new one.")

@@ -19,7 +19,7 @@ from tutelage.core.errors import InputError
 from tutelage.core.form import Form
 from tutelage.data.dataset import has_next_observations
 from tutelage.nets.blueprint import Blueprint
-from tutelage.parts.interfaces import discount_of
+from tutelage.parts.learner import discount_of
 from tutelage.parts.rewarding import LearnedReward, RewardConditions, Rewards, RewardSetup, Term
 from tutelage.run.entries import Entry
 from tutelage.run.losses import shapes_of

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from tutelage.config.settings import Settings
-from tutelage.core import registry
 from tutelage.core.errors import RunError
 from tutelage.data.checks.comparable import best_reward_mean, why_incomparable
 from tutelage.data.process.stretch import is_process
@@ -52,19 +51,19 @@ def start(
     use_compile_cache()
     with ExitStack() as stack:
 
-        def claim(algo: Any) -> tuple[Output, RunFolder]:
+        def claim(named: Settings) -> tuple[Output, RunFolder]:
             if settings.out is None:
-                choice = outputs.first_free(outputs.in_runs(registry.name_of(algo)), RUN)
+                choice = outputs.first_free(outputs.in_runs(plan.name_of(named)), RUN)
                 output = stack.enter_context(choice)
             else:
                 output = stack.enter_context(Output(files.as_path(settings.out), RUN, force))
             return output, stack.enter_context(_announced(output, settings, inputs))
 
         # With neither `out` nor `algo`, the folder has no name until the data has been read.
-        claimed = None if settings.out is None and settings.algo is None else claim(settings.algo)
+        claimed = None if settings.out is None and settings.algo is None else claim(settings)
         resources = Resources(settings, display, stack, make_cluster, scene)
         expanded = presets.expand(settings, resources)
-        output, folder = claimed or claim(expanded.algo)
+        output, folder = claimed or claim(expanded)
         session = Session(expanded, resources, callback, resumed=None)
         output.stop_protecting()
         if len(session.stages) > 1:
@@ -109,7 +108,7 @@ class Session:
         self.current = rehearsed = self._assemble(first, resumed)
         while not (place := rehearsed.stage.place).is_last:
             rehearsed = self._assemble(place.after(0, 0), rehearsed.handover())
-        if rehearsed is not self.current and plan.is_online(self.current.stage.settings.algo):
+        if rehearsed is not self.current and plan.is_online(self.current.stage.settings):
             self.current = self._assemble(first, resumed)  # Its environments may be closed.
         if settings.workers and resources.cluster is not None and not resources.cluster.used:
             self._display.warn(

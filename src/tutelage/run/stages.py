@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tutelage.config.combining import combine
 from tutelage.config.settings import OF_A_STAGE, Settings, TuningSettings
-from tutelage.core import fields, registry
+from tutelage.core import fields
 from tutelage.core.errors import InputError, suggest
 from tutelage.maths.reward_units import RewardUnits
 from tutelage.nets.trained import Trained
@@ -23,6 +23,9 @@ class Handover(NamedTuple):
     reward_units: RewardUnits
     """Those of the environment's reward, for its critics."""
     units_measured: bool
+    learner: Any
+    state: Any
+    """That learner's arrays."""
 
 
 def split(settings: Settings) -> list[Settings]:
@@ -31,7 +34,7 @@ def split(settings: Settings) -> list[Settings]:
         raise InputError(f"A run may have {MAX_STAGES} stages. Start another from it with --init.")
     stages = [_earlier(settings, n, entry) for n, entry in enumerate(settings.stages or (), 1)]
     last = dataclasses.replace(settings, stages=None)
-    if stages and stages[0].algo == "flow":  # Later stages build on how it acts.
+    if stages and plan.clones_by_flow(stages[0]):  # Later stages build on how it acts.
         stages[0] = dataclasses.replace(stages[0], tuning=last.tuning)
         last = dataclasses.replace(last, tuning=TuningSettings())
     return [*stages, last]
@@ -56,7 +59,7 @@ def join(stages: Sequence[Settings]) -> Settings:
         {key: value for key in OF_A_STAGE if (value := getattr(stage, key))} for stage in before
     ]
     total = (last.steps or 0) + _steps_like(last, before)
-    tuning = stages[0].tuning if stages[0].algo == "flow" else last.tuning
+    tuning = stages[0].tuning if plan.clones_by_flow(stages[0]) else last.tuning
     return dataclasses.replace(
         last, stages=entries, steps=total, init=stages[0].init, tuning=tuning
     )
@@ -67,15 +70,15 @@ def describe(stages: Sequence[Settings]) -> str:
 
 
 def _in_words(stage: Settings) -> str:
-    name, learner = registry.name_of(stage.algo), stage.learner
-    if not plan.is_online(stage.algo):
+    name, learner = plan.name_of(stage), stage.learner
+    if not plan.is_online(stage):
         tuned = stage.tuning.episodes != 0 and (stage.tuning.execute or stage.tuning.noise)
         text = f"{name} learns from the data, for {stage.steps:,} updates."
         return f"{text} How it acts is then chosen by trial." if tuned else text
     text = f"{name} trains online for {stage.steps:,} steps."
     if weighted := [name for name, entry in stage.rewards.items() if entry["weight"]]:
         text += f" Its reward: {' and '.join(weighted).replace('env', 'that of the environment')}."
-    if (spec := plan.spec_of(stage.algo)) is not None and spec.picks:
+    if (spec := plan.spec_of(stage)) is not None and spec.picks:
         text += " The flow stays as it is, and critics learn to pick among its chunks."
     elif hold := learner.get("actor_hold"):
         text += f" For {hold:,} updates the policy is frozen, and only the critics learn."
@@ -89,8 +92,8 @@ def _in_words(stage: Settings) -> str:
 
 
 def _steps_like(last: Settings, before: Sequence[Settings]) -> int:
-    online = plan.is_online(last.algo)
-    return sum(stage.steps or 0 for stage in before if plan.is_online(stage.algo) == online)
+    online = plan.is_online(last)
+    return sum(stage.steps or 0 for stage in before if plan.is_online(stage) == online)
 
 
 def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
@@ -98,16 +101,19 @@ def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
     given = combine(entry)
     for key in given.keys() - set(OF_A_STAGE):
         raise InputError(f"Stage {number} cannot have a '{key}'. {suggest(key, OF_A_STAGE)}")
-    if given.get("algo") == "flow" and run.policy.get("head") != "flow":
-        raise InputError("flow comes only before qc, which adds that stage itself. Use --algo qc.")
     if given.get("algo") is None or given["algo"] in plan.ADVERSARIAL:
         raise InputError(
             f"Stage {number} needs a learner as its `algo`, such as bc. Only the last stage may be "
             "a preset: before it, name a learner and its `rewards`."
         )
     own = fields.build(Settings, given, f"stages.{number}.")
-    online = plan.is_online(own.algo)
-    alike = online == plan.is_online(run.algo)
+    if plan.clones_by_flow(own) and run.policy.get("head") != "flow":
+        raise InputError(
+            f"{plan.name_of(own)} comes only before qc, which adds that stage itself. "
+            "Use --algo qc."
+        )
+    online = plan.is_online(own)
+    alike = online == plan.is_online(run)
     if online and not alike:
         raise InputError(
             f"Stage {number} trains online, so the last stage must too. Split the run."

@@ -295,6 +295,17 @@ class Checkpoint:
 
         return _unraced(run, read)
 
+    def of_loss(self, name: str, like: tuple[Any, Any]) -> tuple[Any, Any]:
+        """A side loss's parameters and state, wherever its learner keeps them."""
+        halves = dict(zip((names.STORED["loss_params"], "loss_states"), like, strict=True))
+        place = re.compile(rf"(?:.*?\.)?({'|'.join(halves)})\.{re.escape(name)}(\.arrays\b.*)")
+        matches = (
+            (place.fullmatch(k), array) for k, array in self._state_arrays("learner.").items()
+        )
+        stored = {match[1] + match[2]: array for match, array in matches if match}
+        found = self._fitted(stored, halves)
+        return found[names.STORED["loss_params"]], found["loss_states"]
+
     def _state_arrays(self, prefix: str) -> dict[str, np.ndarray]:
         path = self.folder / "state.safetensors"
         with reading(self.folder), safetensors.safe_open(path, "numpy") as file:

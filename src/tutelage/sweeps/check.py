@@ -77,7 +77,7 @@ def _rehearse(plan: Plan, settings: Settings, resources: "Resources") -> Metric:
                 f"clone in one stage from {MIN_EPISODES_TO_HOLD_OUT} episodes or more, with "
                 "data.held_out above 0."
             )
-        if (spec := spec_of(last.algo)) is not None and spec.draws_chunks:
+        if (spec := spec_of(last)) is not None and spec.draws_chunks:
             raise InputError(
                 "A flow policy's held-out error rises while it gets better, so it cannot rank "
                 "trials. Give an `env` and leave evaluation on, or sweep `algo: bc`."

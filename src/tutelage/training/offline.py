@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Int
 
 from tutelage.buffers.demonstrations import BLOCK, OWN, Datasets
-from tutelage.judge.agreement import Agreement, closeness
+from tutelage.judge.agreement import Agreement
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics
 from tutelage.nets.trained import Networks, Trained
 from tutelage.parts.closed_loop import Plant
-from tutelage.parts.interfaces import reward_units_of
+from tutelage.parts.learner import reward_units_of
 from tutelage.parts.updater import BatchSource, Indices, Updater
 from tutelage.training import overfitting
 
@@ -45,8 +45,7 @@ class OfflineDriver:
         self._batch_size, self._updater, self._blueprint = learner.batch_size, updater, blueprint
         self._datasets, self._seed, self._plant = datasets, seed, plant
         self._statistics, self._normalizer = statistics, jax.device_put(statistics.normalizer())
-        own, spec = datasets[OWN], learner.spec
-        score = learner.score if spec.regime == "cloning" else closeness
+        own, spec, score = datasets[OWN], learner.spec, learner.score
         self._agreement = None if own.held_out is None else Agreement(own.held_out, score)
         self._drawn: dict[Updater, tuple[int, Indices]] = {}
         self._reward_units = reward_units_of(learner)
@@ -64,7 +63,8 @@ class OfflineDriver:
             self._twin = Twin(updater.twin(), np.flatnonzero(~unseen), held_out)
         if stops and (self._twin or self._agreement):
             tolerance = overfitting.TWIN_TOLERANCE if self._twin else overfitting.TOLERANCE
-            about = (own.fingerprint, own.recordings.checksums()[0], learner.objective)
+            objective = getattr(learner, "objective", None)
+            about = (own.fingerprint, own.recordings.checksums()[0], objective)
             measure = zlib.crc32(repr(about).encode())
             self._stopping = overfitting.EarlyStopping(updater.networks.actor, tolerance, measure)
 

@@ -18,7 +18,7 @@ from tutelage.collect.local import Step
 from tutelage.collect.success_bonus import SuccessBonus
 from tutelage.maths.reward_units import RewardMeter
 from tutelage.nets.step import PolicyStep
-from tutelage.parts.interfaces import OffPolicy, OnPolicy
+from tutelage.parts.learner import OffPolicy, OnPolicy
 from tutelage.parts.table import Table, standardize
 from tutelage.parts.updater import BatchSource, Indices, Updater
 
@@ -65,9 +65,11 @@ class RolloutSampler:
             around = updater.reward_inputs(state, source, jax.random.key(0))
             rollout, rewards = updater.rewards.relabel(state.rewards, source.table.steps, around)
             seen = standardize(source.in_units(rollout), source.normalizer)
-            learned, columns = learner.prepare(state.learner, seen, buffer.columns)
+            learned, columns = learner.prepare(
+                updater.fixed.added_to(state.learner), seen, buffer.columns
+            )
             steps = rollout._replace(**columns)
-            leaves = jax.tree.leaves(state._replace(learner=learned))
+            leaves = jax.tree.leaves(state._replace(learner=updater.fixed.taken_from(learned)))
             return leaves, replace(source.table, steps=steps), rewards
 
         self._prepare = prepare

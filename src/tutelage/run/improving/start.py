@@ -15,14 +15,14 @@ GIVEN = "stage-0"
 
 def name_of(stages: Sequence[Settings]) -> str | None:
     """Its checkpoint. None if the run starts from nothing, only clones, or is not to be judged."""
-    last, spec = stages[-1], plan.spec_of(stages[-1].algo)
+    last, spec = stages[-1], plan.spec_of(stages[-1])
     judged = last.env.id is not None and 0 not in (
         last.evaluation.every,
         last.evaluation.verdict_episodes,
     )
     if not judged or spec is None or spec.regime == "cloning":
         return None
-    if offline := sum(not plan.is_online(stage.algo) for stage in stages[:-1]):
+    if offline := sum(not plan.is_online(stage) for stage in stages[:-1]):
         return f"stage-{offline}"
     return None if stages[0].init is None else GIVEN
 

@@ -1,4 +1,4 @@
-"""The settings and first state that the learners with Q critics share."""
+"""The settings, the first state and the equations that our learners with critics share."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from tutelage.core.fields import Fraction, Natural, Positive
-from tutelage.nets.critics import Ensemble
-from tutelage.nets.layers import Activation, Hidden, Layers
-from tutelage.parts.context import ActorState, UpdateContext
-from tutelage.parts.critic_state import CriticState
-from tutelage.parts.interfaces import Offline, OffPolicy
-from tutelage.parts.optimize import Adam, annealed
-from tutelage.parts.setup import Setup
+from tutelage.learning import Adam, Layers, Offline, OffPolicy
+from tutelage.learning.types import (
+    Activation,
+    Actor,
+    ActorState,
+    Batch,
+    Count,
+    CriticState,
+    Ensemble,
+    Fraction,
+    Hidden,
+    Natural,
+    Positive,
+    Setup,
+    UpdateContext,
+)
 
 
 @dataclass(frozen=True)
@@ -63,22 +71,26 @@ class OffPolicyActorCritic(ActorCritic, OffPolicy):
 
 @dataclass(frozen=True)
 class OfflineActorCritic(ActorCritic, Offline):
+    anneal_updates: Count = 3000
+    """After t updates, learning rates are divided by 1 + t / `anneal_updates`."""
     learning_rate: Positive = 3e-3
     target_rate: Fraction = 0.02
     activation: Activation = "tanh"
 
     def optimizers(self, context: UpdateContext) -> tuple[Adam, Adam]:
         """The actor's and the critics'."""
-        share, rate = annealed(context.updates, self.anneal_updates), self.learning_rate
+        share, rate = context.annealed(self.anneal_updates), self.learning_rate
         return Adam(share * rate), Adam(share * (self.critic_learning_rate or rate))
 
 
 def first_states(
-    settings: ActorCritic, setup: Setup, squashed: bool
+    settings: ActorCritic, setup: Setup, squashed: bool, per_choice: bool = False
 ) -> tuple[ActorState, CriticState]:
     layers = Layers(settings.hidden, settings.activation, settings.layer_norm)
     actor_state = setup.actor_state(layers, squashed)
-    critics = setup.critic_state(actor_state.actor, settings.critic_layers, settings.critics, True)
+    critics = setup.critic_state(
+        actor_state.actor, settings.critic_layers, settings.critics, per_choice=per_choice
+    )
     return actor_state, critics
 
 
@@ -90,3 +102,22 @@ def smoothed(
         return action
     noise = sigma * jax.random.normal(key, action.shape, action.dtype)
     return jnp.clip(action + jnp.clip(noise, -clip, clip), -1, 1)
+
+
+def minimum_q(values: Float[Array, "critics rows"], key: PRNGKeyArray) -> Float[Array, " rows"]:
+    """The lower of two critics (Fujimoto et al., 2018). From a larger ensemble, whose minimum
+    would be too low, two are drawn at random (Chen et al., 2021)."""
+    if len(values) > 2:
+        values = values[jax.random.choice(key, len(values), (2,), replace=False)]
+    return jnp.min(values, axis=0)
+
+
+def double_q_value(online: Actor, target: Actor, batch: Batch) -> Float[Array, " rows"]:
+    """Q̄(s′, argmax Q(s′, ·)), where only allowed actions may be the best."""
+    best = online(batch.next_inputs, batch.next_mask).mode().discrete
+    return target.q_values(batch.next_inputs, best)
+
+
+def expectile_error(error: Float[Array, "*shape"], expectile: float) -> Float[Array, "*shape"]:
+    """|κ − 1[u < 0]| u², whose mean is least where the estimate is the κ-expectile."""
+    return jnp.where(error < 0, 1 - expectile, expectile) * error**2
