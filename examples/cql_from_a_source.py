@@ -22,7 +22,7 @@ CONFIG = {
     "env": "Pendulum-v1",
     "action_units": "normalized",
     "learner": {"batch_size": 2000, "critics": 2, "cloning_updates": 100},
-    "evaluation": {"every": 50, "episodes": 10, "workers": 2},
+    "evaluation": {"every": 50, "episodes": 10, "workers": 2, "smoothing_episodes": 5},
     "stop_at_return": -600,
 }
 

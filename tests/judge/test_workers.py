@@ -10,7 +10,7 @@ import pytest
 import toys
 
 import tutelage
-from tutelage import RunError
+from tutelage import InputError, RunError
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -47,6 +47,43 @@ def test_the_stop_rule_waits_for_a_full_window_of_returns(task, workers, updates
     assert (run.stopped, run.updates) == ("return", updates)
     plain = list(evaluations(run).values())
     assert evaluations(run, "eval/return_smoothed")[updates] == pytest.approx(sum(plain[-3:]) / 3)
+
+
+def episode_returns(run):
+    """Of the four policies that a run of 400 updates kept, from the starts of its evaluations."""
+    return [
+        tutelage.evaluate(run, checkpoint=step, episodes=3, seed=500_000).returns
+        for step in (100, 200, 300, 400)
+    ]
+
+
+@pytest.mark.parametrize(("window", "workers"), [(7, 0), (7, 1), (2, 0)])
+def test_a_window_of_episodes_is_filled_from_earlier_evaluations_across_a_resume(
+    task, window, workers
+):
+    settings = {"evaluation.smoothing_episodes": window, "evaluation.workers": workers}
+    run = tutelage.train(task, steps=200, settings=settings | {"keep_every": 100})
+    run = tutelage.resume(run, steps=400)
+    a, b, c, d = episode_returns(run)
+    windows = [a, a + b, a[2:] + b + c, b[2:] + c + d] if window == 7 else [a, b, c, d]
+    assert list(evaluations(run, "eval/return_smoothed").values()) == pytest.approx(
+        [sum(returns) / len(returns) for returns in windows], rel=1e-4
+    )
+
+
+def test_the_stop_rule_does_not_wait_for_a_full_window_of_episodes(task):
+    settings = {"evaluation.smoothing_episodes": 7}
+    run = tutelage.train(task, steps=1000, stop_at_return=-5000, settings=settings)
+    assert (run.stopped, run.updates) == ("return", 100)
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [({"evaluation.smoothing": 2}, "Leave one out"), ({"evaluation.every": 0}, "no evaluations")],
+)
+def test_a_window_of_episodes_that_cannot_apply_is_refused(task, other, message):
+    with pytest.raises(InputError, match=message):
+        tutelage.train(task, settings={"evaluation.smoothing_episodes": 7} | other)
 
 
 TROUBLE = """

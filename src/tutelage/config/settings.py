@@ -130,10 +130,26 @@ class EvaluationSettings:
     """For how many seconds a worker may make no step before it counts as failed."""
     smoothing: Annotated[int, Meta(ge=1, le=1000)] = 1
     """Over how many evaluations the return is averaged, for the log and for `stop_at_return`."""
+    smoothing_episodes: Annotated[int, Meta(ge=1, le=10**4)] | None = None
+    """Over at least how many evaluated episodes the return is averaged, for the log and for
+    `stop_at_return`: all of the latest evaluation's, and earlier ones as far as there are any. None
+    leaves the average to `smoothing`."""
     verdict_episodes: Annotated[int, Meta(ge=0, le=10**6)] | None = None
     """On how many new episodes a run's last policy is compared with the clone that it started from.
     0 turns that off. None takes as many as fit in a tenth of the run's steps, but at least
     `episodes` and at most 1,000."""
+
+    def __post_init__(self) -> None:
+        if self.smoothing_episodes is not None and self.smoothing > 1:
+            raise InputError(
+                "evaluation.smoothing counts evaluations and evaluation.smoothing_episodes counts "
+                "episodes, for the same average. Leave one out."
+            )
+        if self.smoothing_episodes is not None and self.every == 0:
+            raise InputError(
+                "There are no evaluations for evaluation.smoothing_episodes to average. Set "
+                "evaluation.every above 0, or leave it out."
+            )
 
     @property
     def copies(self) -> int:

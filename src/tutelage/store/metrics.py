@@ -15,7 +15,8 @@ METRICS: dict[str, dict[str, str]] = {
         "eval/return_mean": "Of the greedy policy, in the environment's own reward.",
         "eval/return_low": "The low end of that mean's 95% interval.",
         "eval/return_high": "Its high end.",
-        "eval/return_smoothed": "The mean of the last `evaluation.smoothing` evaluations.",
+        "eval/return_smoothed": "The mean of the last `evaluation.smoothing` evaluations, or of "
+        "the last `evaluation.smoothing_episodes` episodes.",
         "eval/length_mean": "The steps of an evaluated episode.",
         "train/return_mean": "Of the episodes that ended in training, noise included. Trials count "
         "only if the guard is careful.",

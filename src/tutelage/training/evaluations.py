@@ -57,15 +57,20 @@ class Evaluations:
         self.pending: Snapshot | None = None
         self.latest: Evaluation | None = None
         self.recent: list[float] = []
-        """The mean returns that the smoothed one is the mean of."""
+        """The mean returns of the last `smoothing` evaluations."""
+        self.episodes: list[float] = []
+        """With `smoothing_episodes`, the returns of the episodes in that window."""
         self.success_rate: float | None = None
         """The latest. Once there is one, an evaluation without any flag has only failures."""
         self.reached = False
         self._actor: object = None
 
-    def restore(self, recent: list[float], success_rate: float | None) -> None:
+    def restore(
+        self, recent: list[float], episodes: list[float], success_rate: float | None
+    ) -> None:
         """In the background, a target that was met may not have stopped the run yet."""
         self.recent = recent[-self._settings.evaluation.smoothing :]
+        self.episodes = self._in_window(episodes, self._settings.evaluation.episodes)
         self.success_rate = None if success_rate is None else float(success_rate)
         self.reached = self.in_background and self._meets_target()
 
@@ -88,10 +93,11 @@ class Evaluations:
             found = replace(found, successes=(False,) * found.episodes)
         self.pending, self.latest, self.success_rate = None, found, found.success_rate
         self.recent = [*self.recent, found.return_mean][-self._settings.evaluation.smoothing :]
+        self.episodes = self._in_window([*self.episodes, *found.returns], found.episodes)
         self.reached |= self._meets_target()
         line = {
             "eval/return_mean": found.return_mean,
-            "eval/return_smoothed": statistics.fmean(self.recent),
+            "eval/return_smoothed": self._smoothed,
             "eval/length_mean": sum(found.lengths) / found.episodes,
         }
         if interval := found.return_interval:
@@ -110,10 +116,15 @@ class Evaluations:
             line["eval/success_rate"] = self.success_rate
         return line
 
+    @property
+    def _smoothed(self) -> float:
+        return statistics.fmean(self.episodes or self.recent)
+
+    def _in_window(self, returns: list[float], latest: int) -> list[float]:
+        """The `latest` returns are of one evaluation, and count even if the window is smaller."""
+        window = self._settings.evaluation.smoothing_episodes
+        return [] if window is None else returns[-max(window, latest) :]
+
     def _meets_target(self) -> bool:
         target, full = self._settings.stop_at_return, self._settings.evaluation.smoothing
-        return (
-            target is not None
-            and len(self.recent) == full
-            and statistics.fmean(self.recent) >= target
-        )
+        return target is not None and len(self.recent) == full and self._smoothed >= target

@@ -151,7 +151,8 @@ class Loop:
             self._checkpoints.restore(resume)
             if self._evaluations is not None:
                 recent = list(map(float, resume["recent_returns"]))
-                self._evaluations.restore(recent, resume.get("success_rate"))
+                episodes = list(map(float, resume.get("recent_episode_returns", ())))
+                self._evaluations.restore(recent, episodes, resume.get("success_rate"))
             if self._stage.tuning is not None:
                 self._stage.tuning.restore(fields.build(Form, checkpoint.form))
             if due := resume.get("due"):
@@ -321,6 +322,7 @@ class Loop:
             judged = None  # The line that is due starts it again.
         resume = {
             "recent_returns": [] if self._evaluations is None else self._evaluations.recent,
+            "recent_episode_returns": self._evaluations.episodes if self._evaluations else [],
             "success_rate": self._evaluations and self._evaluations.success_rate,
             "place": stage.place,
             "improvement": self.improvement and vars(self.improvement),
