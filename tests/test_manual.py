@@ -19,6 +19,7 @@ word after its language, as in ```console ray."""
 # Other tests use these.
 ELSEWHERE = ("coil.py", "control_loop.py", "controllers.py", "forks.py", "pusht.py", "tune.py")
 PROGRAMS = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples" / n for n in ELSEWHERE})
+LOGS = {"cql_from_a_source.py": "enormous.zip", "awac.py": "pendulum_medium_sac_50eps.zip"}
 
 
 @pytest.mark.parametrize(
@@ -42,12 +43,29 @@ def test_a_page_runs_from_top_to_bottom(page, cli, here, monkeypatch):
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.name)
 def test_an_example_runs_and_its_own_checks_hold(program, here, monkeypatch, request):
-    if program.name == "cql_from_a_source.py":
-        log = request.getfixturevalue("samples") / "rllib_json" / "enormous.zip"
+    if program.name in LOGS:
+        log = request.getfixturevalue("samples") / "rllib_json" / LOGS[program.name]
         monkeypatch.setattr("sys.argv", [program.name, str(log)])
     monkeypatch.syspath_prepend(program.parent)
     monkeypatch.setitem(sys.modules, "ray", None)
     assert isinstance(runpy.run_path(str(program), run_name="__main__")["run"], tutelage.Run)
+
+
+@pytest.mark.parametrize("name", ["awac.py", "self_supervised.py"])
+def test_an_example_of_a_part_is_short_and_imports_only_public_names(name):
+    text = (ROOT / "examples" / name).read_text()
+    assert len(text.splitlines()) < 80
+    assert set(re.findall(r"(?:from|import) (tutelage\S*)", text)) <= {
+        "tutelage",
+        "tutelage.learning",
+    }
+
+
+def test_every_helper_for_learners_is_on_their_page():
+    page = (ROOT / "docs" / "learners.md").read_text()
+    assert [
+        name for name in tutelage.learning.__all__ if not re.search(rf"[`.]{name}[`(]", page)
+    ] == []
 
 
 def test_every_public_name_exists_and_is_in_the_reference():

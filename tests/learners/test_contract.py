@@ -10,26 +10,21 @@ from gymnasium import spaces
 
 import tutelage
 from tutelage import InputError
+from tutelage.core import registry
 
-CONTINUOUS, DISCRETE = (
-    ["vectors", "matrices", "scalars", "images"],
-    ["discrete", "branches", "binary"],
-)
 CLAIMS = {
     "bc": list(toys.SPACES),
-    "flow": ["scalars", "binary", "images", "mixed"],
-    "pg": list(toys.SPACES),
+    "flow": ["scalars", "binary"],
     "ppo": list(toys.SPACES),
-    "ddpg": ["matrices"],  # It is TD3 with other defaults.
-    "td3": CONTINUOUS,
-    "sac": [*CONTINUOUS, "discrete", "branches", "mixed"],
-    "dqn": [*DISCRETE, "pictures"],
-    "cql": ["matrices", "images", "branches", "pictures"],
-    "iql": ["scalars", "discrete", "binary", "images", "mixed"],
-    "rebrac": ["matrices", "images"],
-    "marwil": ["vectors", "branches", "pictures", "mixed"],
+    "td3": ["matrices", "scalars"],
+    "sac": ["scalars", "discrete", "images"],
+    "dqn": ["binary"],
+    "cql": ["matrices", "images"],
+    "iql": ["scalars", "binary"],
+    "rebrac": ["matrices"],
 }
-SPACES = toys.SPACES | {"pictures": (toys.SPACES["images"][0], spaces.MultiDiscrete([2, 3]))}
+"""Beyond the spaces of `check_learner`."""
+SPACES = toys.SPACES
 
 
 pytestmark = pytest.mark.usefixtures("here", "quick_compiling")
@@ -39,6 +34,14 @@ def optimizer_steps(run):
     """The most that any of the learner's optimizers has made, by the last checkpoint."""
     state = toys.arrays(run)
     return max(state[name] for name in state if re.fullmatch(r"learner\..*moments\.count", name))
+
+
+@pytest.mark.parametrize(
+    "algo",
+    [n for n in registry.names("learner") if registry.is_ours("learner", n) and n != "model"],
+)
+def test_our_learners_keep_the_contract(algo):
+    tutelage.testing.check_learner(algo)
 
 
 @pytest.mark.parametrize(("algo", "name"), [(a, n) for a, names in CLAIMS.items() for n in names])

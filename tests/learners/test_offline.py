@@ -17,7 +17,7 @@ import tutelage
 from tutelage import InputError
 from tutelage.core.batch import Action, Batch
 from tutelage.learners import cql
-from tutelage.maths.losses import expectile_error
+from tutelage.learners.actor_critic import expectile_error
 from tutelage.nets.layers import Layers
 from tutelage.parts.context import UpdateContext
 from tutelage.parts.setup import Setup

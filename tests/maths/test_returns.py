@@ -6,11 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tutelage.core.batch import Action
-from tutelage.learners.ppo import clipped_objective
+from tutelage.learners.actor_critic import minimum_q
+from tutelage.learners.pg import rewards_to_go
+from tutelage.learners.ppo import clipped_objective, generalized_advantages
 from tutelage.maths.distributions import Distribution, by_branch
-from tutelage.maths.returns import generalized_advantages, rewards_to_go, td_target
+from tutelage.maths.returns import td_target
 from tutelage.maths.schedules import fade
-from tutelage.parts.critic_state import minimum_q
 
 
 def column(values):

@@ -169,7 +169,6 @@ def test_pgs_raw_returns_with_ten_times_cloning_match_numpy(ends):
         env=lambda: env,
         data=[tutelage.Episode([[2.0], [3]], [1])],
         losses={"cloning": {"weight": 10}},
-        settings={"rewards.env.weight": 1},  # So that rewards keep their scale.
         steps=8,
     )
     assert run.updates == 1

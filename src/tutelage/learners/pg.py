@@ -59,7 +59,7 @@ class PG(OnPolicy):
     returns: Literal["standardized", "raw"] = "standardized"
     """What weighs each step's log-probability. `standardized` returns have mean 0 and deviation 1
     over a rollout, and count the rest of a cut episode as average. `raw` ones are the discounted
-    sums of the rewards seen, with 0 for the rest."""
+    sums of the rewards seen, in their own units, with 0 for the rest."""
     entropy_weight: Weight = 0.0
     """The weight of the entropy bonus in the policy's loss."""
     hidden: Hidden = (64, 64)
@@ -68,6 +68,10 @@ class PG(OnPolicy):
     """The activation function of the policy's hidden layers."""
     layer_norm: bool = False
     """Whether the policy's hidden layers use LayerNorm."""
+
+    @property
+    def takes_raw_rewards(self) -> bool:
+        return self.returns == "raw"
 
     def init(self, setup: Setup) -> ActorState:
         return setup.actor_state(Layers(self.hidden, self.activation, self.layer_norm))

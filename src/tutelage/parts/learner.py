@@ -53,6 +53,11 @@ class Learner(ABC):
         """The measures by which held-out steps are judged. Early stopping goes by `loss`."""
         return imitation(actor(batch.inputs, batch.mask), batch.action)
 
+    @property
+    def takes_raw_rewards(self) -> bool:
+        """Whether the environment's rewards reach it in their own units, when it learns online."""
+        return False
+
 
 @dataclass(frozen=True)
 class Offline(Learner):

@@ -97,7 +97,7 @@ class Assembly:
 
     @property
     def _measures_rewards(self) -> bool:
-        return self._online and not self.settings.rewards
+        return self._online and not (self.settings.rewards or self._learner.takes_raw_rewards)
 
     @property
     def _reward_units(self) -> RewardUnits:

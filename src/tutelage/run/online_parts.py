@@ -55,7 +55,8 @@ def assemble(
         resources.display.warn("Parameter noise works poorly without learner.layer_norm=true.")
     behaviour = BehaviourPolicy(explorer, actor, blueprint.step, each, updater.actor_leaves)
 
-    off_policy, measured = learner.spec.regime == "off-policy", not (settings.rewards or asking)
+    off_policy = learner.spec.regime == "off-policy"
+    measured = not (settings.rewards or asking or learner.takes_raw_rewards)
     meter = RewardMeter(learner.discount, off_policy, measured)
     if measured and origins.reward_units is not None:
         meter.adopt(origins.reward_units)

@@ -210,7 +210,8 @@ def with_schedule(settings: Settings, steps: int, spec: Spec) -> Settings:
     """Settle when to log, to evaluate and to keep a checkpoint."""
     every, target = settings.evaluation.every, settings.stop_at_return
     if settings.env.id is None:
-        if every or target is not None or settings.evaluation.workers:
+        evaluates = every or settings.evaluation.workers or settings.evaluation.smoothing_episodes
+        if evaluates or target is not None:
             asked = "--stop-at-return" if target is not None else "Evaluation"
             raise InputError(f"{asked} needs an environment. Pass --env.")
     elif every is None:

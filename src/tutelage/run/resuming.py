@@ -34,7 +34,7 @@ FIXED = (
     "algo", "offline", "init", "seed", "envs", "action_units", "action_bounds", "out",
     "learner.hidden", "learner.activation", "learner.layer_norm", "learner.critic_activation",
     "learner.width", "learner.blocks", "learner.proposals", "learner.spread",
-    "learner.reward_scale", "learner.reward_offset",
+    "learner.reward_scale", "learner.reward_offset", "learner.learn_entropy_weight",
     "explore.name", "trunk.options", "trunk.encoder", "trunk.shared", "trunk.frozen", "policy",
     "guard.episodes", "guard.by", "guard.careful", "success_bonus", "env.game.behavior",
     "model", "estimate.baseline_rows",
