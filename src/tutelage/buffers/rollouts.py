@@ -86,8 +86,10 @@ class RolloutBuffer:
         inside = np.arange(1, self.size + 1) % self._length > 0
         rollout = held.with_history(self._by_time(chosen), self._policy)
         cut = self._by_time((inside & ~continued) | self._at_horizon(continued))
-        cut &= ~rollout.terminated
-        rollout = rollout._replace(truncated=rollout.truncated | cut, memory=None, next_memory=None)
+        cut &= ~rollout.ended
+        rollout = rollout._replace(
+            truncated=rollout.truncated | cut, cut=cut, memory=None, next_memory=None
+        )
         if rollout.history is not None and self._policy.form.is_recurrent:
             restarts = self._by_time(~np.roll(continued, 1))
             rollout = rollout._replace(history=rollout.history._replace(restarts=restarts))

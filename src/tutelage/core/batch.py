@@ -71,6 +71,8 @@ class Batch(NamedTuple):
     """Of the action as it was sampled, before any clipping."""
     advantage: Any = None
     value_target: Any = None
+    cut: Any = None
+    """Bool[rows]: true where `truncated` marks a cut in the rollout, not an episode's end."""
 
     # From replay.
     span: Any = None
@@ -102,6 +104,12 @@ class Batch(NamedTuple):
     @property
     def next_inputs(self) -> Inputs:
         return self.next_obs if self.next_history is None else self.next_history
+
+    @property
+    def ended(self) -> Any:
+        """Bool[rows]: whether the step is its episode's last, by termination or by a time limit."""
+        ended = self.terminated | self.truncated
+        return ended if self.cut is None else ended & ~self.cut
 
     def mean(self, values: Any) -> Any:
         """The mean of one number a row, over the rows that count."""
