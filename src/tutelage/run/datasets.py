@@ -50,6 +50,7 @@ class DatasetBuilder:
             self._add(planned.loss.name, recordings, entry.action_units, frozenset())
         if isinstance(planned.loss.part, Cloning) and entry.table in self.datasets:
             self.datasets[entry.table].recordings.require_actions("The cloning loss")
+            planned.loss.part.check(self._resolved.blueprint.actions)
 
     def widen(self, name: str, columns: Collection[Need]) -> None:
         """Lay some recordings out again, if they lack columns that a loss turns out to read."""
