@@ -31,13 +31,13 @@ def test_the_cross_entropy_and_its_measures():
     assert found == pytest.approx([0.8808 / 2, (0.5 + 0.1192) / 2, 0.75], abs=1e-4)
 
 
-def penalty_of(weights):
+def penalty_of(weights, two_sided=False):
     both = {"image": jnp.ones((4, 2, 2)), "vector": jnp.ones((4, 1))}
 
     def logit(x):
         return weights[0] * x["image"].sum(axis=(1, 2)) + weights[1] * x["vector"][:, 0]
 
-    return adversarial.gradient_penalty(logit, both, KEY)
+    return adversarial.gradient_penalty(logit, both, two_sided)
 
 
 def test_the_penalty_takes_one_norm_over_all_inputs():
@@ -49,11 +49,25 @@ def test_the_penalty_is_finite_at_a_zero_gradient():
     assert (value, gradient.tolist()) == (0, [0, 0])
 
 
+def test_the_two_sided_penalty_counts_small_slopes_and_is_finite_at_zero():
+    assert penalty_of(jnp.array([0.2, 0.3]), True) == pytest.approx((0.5 - 1) ** 2, abs=1e-6)
+    value, gradient = jax.value_and_grad(penalty_of)(jnp.zeros(2), True)
+    assert value == pytest.approx((np.sqrt(1e-7) - 1) ** 2, abs=1e-6)
+    assert gradient.tolist() == [0, 0]
+
+
+def test_each_coordinate_of_each_input_can_have_a_uniform_share_of_its_own():
+    both = jnp.concatenate([jnp.full((20_000, 2), 5.0), jnp.full((20_000, 2), 3.0)])
+    points = np.hstack(adversarial.blends([both, both], KEY, each_coordinate=True))
+    assert points.min() >= 3 and points.max() <= 5
+    np.testing.assert_allclose(np.cov(points.T), np.eye(4) * 2**2 / 12, atol=0.01)
+
+
 def test_a_pair_is_blended_once_and_not_coordinate_by_coordinate():
     """Between (1, 1) and (0, 0) both coordinates are equal, where this logit's slope is 1."""
     both = jnp.concatenate([jnp.ones((8, 2)), jnp.zeros((8, 2))])
     penalty = adversarial.gradient_penalty(
-        lambda x: x[:, 0] + 9 * (x[:, 0] - x[:, 1]) ** 2, both, KEY
+        lambda x: x[:, 0] + 9 * (x[:, 0] - x[:, 1]) ** 2, adversarial.blends(both, KEY)
     )
     assert penalty == pytest.approx(0, abs=1e-6)
 

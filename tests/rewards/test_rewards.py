@@ -217,6 +217,13 @@ def cart(columns=4, action=0):
         ({"algo": "ppo", "rewards.airl.from": "nowhere"}, "is not a run"),
         ({"algo": "bc", "data": cart(), "rewards.gail.weight": 1}, "would do nothing"),
         ({"data": cart(), "rewards.gail.learnig_rate": 1}, "Did you mean 'learning_rate'"),
+        ({"data": cart(), "rewards.gail.camera_encoding_size": 64}, "hold no image. Leave it out"),
+        (
+            {"data": cart(), "rewards.gail": {"gradient_penalty": 0, "penalty_on": "probability"}},
+            "penalty_on would do nothing, since gradient_penalty is 0",
+        ),
+        ({"data": cart(), "losses.cloning.sample_scale": 3}, "Set objective=sampled"),
+        ({"data": cart(), "losses.cloning.objective": "sampled"}, "all actions are discrete"),
     ],
 )
 def test_what_cannot_work_is_refused_before_anything_is_written(config, message, here):

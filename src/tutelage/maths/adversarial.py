@@ -2,7 +2,7 @@
 probability that a step was demonstrated."""
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,9 @@ ABSORBING_LIMIT = 6.0
 """Of the absorbing state's logit, which would be infinite where one side never terminates."""
 
 MAX_HORIZON = 1000.0
+
+SLOPE_EPSILON = 1e-7
+"""Added to a squared norm, since its root has no derivative at 0."""
 
 
 def reward_of(logit: Float[Array, "*rows"], form: Form) -> Float[Array, "*rows"]:
@@ -39,24 +42,39 @@ def cross_entropy(
     }
 
 
+def blends(both: T, key: PRNGKeyArray, each_coordinate: bool = False) -> T:
+    """A random point between each demonstrated row and a collected one, which `both` holds below
+    it. The point lies on the line that joins them, unless `each_coordinate` has its own share."""
+    leaves, structure = jax.tree.flatten(both)
+    rows = len(leaves[0]) // 2
+
+    def blend(number: int, leaf: Float[Array, "2*rows *shape"]) -> Float[Array, "rows *shape"]:
+        if each_coordinate:
+            share = jax.random.uniform(jax.random.fold_in(key, number), leaf[rows:].shape)
+        else:
+            share = jax.random.uniform(key, (rows,)).reshape(-1, *[1] * (leaf.ndim - 1))
+        return leaf[rows:] + share * (leaf[:rows] - leaf[rows:])
+
+    blended: T = jax.tree.unflatten(structure, [blend(*each) for each in enumerate(leaves, 1)])
+    return blended
+
+
 def gradient_penalty(
-    logit: Callable[[T], Float[Array, " rows"]], both: T, key: PRNGKeyArray
+    output: Callable[[T], Float[Array, " rows"]],
+    points: T,
+    two_sided: bool = False,
+    over: Callable[[T], Any] = lambda inputs: inputs,
 ) -> Float[Array, ""]:
-    """mean max(0, ‖∇h‖ − 1)², at one random blend of each pair of rows (Petzka et al., 2018).
-    `both` holds demonstrated rows above as many collected ones.
+    """mean max(0, ‖∇f‖ − 1)² (Petzka et al., 2018), or if `two_sided` mean (‖∇f‖ − 1)² (Gulrajani
+    et al., 2017). `over` picks the inputs whose slopes the norm takes in.
 
-    A slope under 1 is free. Otherwise, with few inputs, a discriminator that starts out sloping
-    the wrong way could not turn round.
+    In the first, a slope under 1 is free. Otherwise, with few inputs, a discriminator that starts
+    out sloping the wrong way may be unable to turn round.
     """
-    rows = len(jax.tree.leaves(both)[0]) // 2
-    share = jax.random.uniform(key, (rows,))
-
-    def blend(leaf: Array) -> Array:
-        return leaf[rows:] + share.reshape(-1, *[1] * (leaf.ndim - 1)) * (leaf[:rows] - leaf[rows:])
-
-    slopes = jax.grad(lambda blends: logit(blends).sum())(jax.tree.map(blend, both))
+    slopes = over(jax.grad(lambda inputs: output(inputs).sum())(points))
     squares = sum((s**2).sum(axis=tuple(range(1, s.ndim))) for s in jax.tree.leaves(slopes))
-    return jnp.mean((jnp.sqrt(jnp.maximum(squares, 1)) - 1) ** 2)
+    squares = squares + SLOPE_EPSILON if two_sided else jnp.maximum(squares, 1)
+    return jnp.mean((jnp.sqrt(squares) - 1) ** 2)
 
 
 def absorbing_logit(

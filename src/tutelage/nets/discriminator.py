@@ -15,7 +15,10 @@ from tutelage.nets.normalizer import Normalizer
 from tutelage.nets.trunk import StandardTrunk
 
 Inputs: TypeAlias = Literal["states", "pairs", "actions"]
-"""The observation alone; with the next one; or with the action and the terminated flag."""
+"""The observation alone; with the next one; or with the action."""
+
+DoneFlag: TypeAlias = Literal["none", "terminated", "ended"]
+"""No flag; one on steps that terminate; or one on every episode's last step."""
 
 
 class Evidence(NamedTuple):
@@ -34,21 +37,26 @@ class Discriminator(eqx.Module):
     coder: Dense | None
     head: Dense
     inputs: Inputs = eqx.field(static=True)
+    done_flag: DoneFlag = eqx.field(static=True)
     branches: tuple[int, ...] = eqx.field(static=True)
 
     def __init__(
         self,
         blueprint: Blueprint,
         inputs: Inputs,
+        done_flag: DoneFlag,
+        camera_width: int,
         layers: Layers,
         code_size: int | None,
         rng: np.random.Generator,
     ):
-        self.inputs, self.branches = inputs, blueprint.actions.branches
-        self.trunk = StandardTrunk(blueprint.observations, rng, blueprint.pixel_ranges)
-        action = blueprint.actions.dimensions + sum(self.branches) + 1
+        self.inputs, self.done_flag, self.branches = inputs, done_flag, blueprint.actions.branches
+        self.trunk = StandardTrunk(
+            blueprint.observations, rng, blueprint.pixel_ranges, camera_width=camera_width
+        )
+        action = blueprint.actions.dimensions + sum(self.branches)
         more = {"states": 0, "pairs": self.trunk.width, "actions": action}[inputs]
-        self.body = MLP(self.trunk.width + more, layers, rng)
+        self.body = MLP(self.trunk.width + more + (done_flag != "none"), layers, rng)
         self.coder = None if code_size is None else Dense(self.body.width, code_size, rng, gain=0.1)
         self.head = Dense(code_size or self.body.width, 1, rng)
 
@@ -57,7 +65,9 @@ class Discriminator(eqx.Module):
         seen = [batch.obs, batch.next_obs] if self.inputs == "pairs" else [batch.obs]
         rest = [jnp.zeros((len(batch.terminated), 0))]
         if self.inputs == "actions":
-            rest += [action_vector(batch.action, self.branches), batch.terminated[:, None]]
+            rest.append(action_vector(batch.action, self.branches))
+        if self.done_flag != "none":
+            rest.append((batch.ended if self.done_flag == "ended" else batch.terminated)[:, None])
         views = [self.trunk.sense(normalizer(obs)) for obs in seen]
         return Evidence(views, jnp.concatenate(rest, axis=1))
 

@@ -28,6 +28,8 @@ from tutelage.nets.layers import Convolution, Dense
 
 PixelRanges: TypeAlias = Sequence[tuple[float, float] | None]
 
+CAMERA_WIDTH = 128
+
 PACE = 0.1
 """A Camera's dense layer is stored this much too large and scaled down in use, which slows its
 learning by the same factor. Its thousands of inputs move in step, and at the rate that suits
@@ -85,10 +87,11 @@ class Camera(eqx.Module):
 
     convolutions: tuple[Convolution, ...]
     dense: Dense
+    width: int = eqx.field(static=True)
 
-    width = 128
-
-    def __init__(self, shape: tuple[int, ...], rng: np.random.Generator):
+    def __init__(
+        self, shape: tuple[int, ...], rng: np.random.Generator, features: int = CAMERA_WIDTH
+    ):
         _, height, width, channels = channels_last(np.empty((0, *shape))).shape
         convolutions: list[Convolution] = []
         while len(convolutions) < 2 or min(height, width) > 12:
@@ -96,7 +99,7 @@ class Camera(eqx.Module):
             filters = 32 if convolutions else 16
             convolutions.append(Convolution(channels, filters, stride, rng))
             height, width, channels = height // stride - 1, width // stride - 1, filters
-        self.convolutions = tuple(convolutions)
+        self.convolutions, self.width = tuple(convolutions), features
         self.dense = Dense(height * width * channels + 1, self.width, rng, gain=math.sqrt(2) / PACE)
 
     def __call__(self, image: Float[Array, "rows *shape"]) -> Float[Array, "rows features"]:
@@ -132,13 +135,16 @@ class StandardTrunk(eqx.Module):
         ranges: PixelRanges = (),
         encoder: Encoder | None = None,
         residual: bool = False,
+        camera_width: int = CAMERA_WIDTH,
     ):
         def camera(sensor: Sensor) -> Camera | Keypoints | None:
             if sensor.is_picture and residual:
                 _, height, width, channels = channels_last(np.empty((0, *sensor.shape))).shape
                 return Keypoints(height, width, channels, rng)
             shared = encoder is not None and sensor.is_picture
-            return Camera(sensor.shape, rng) if sensor.is_image and not shared else None
+            if shared or not sensor.is_image:
+                return None
+            return Camera(sensor.shape, rng, camera_width)
 
         self.frozen, self.encoder = False, encoder
         self.sensors = Sensor.all_of(layout, ranges)

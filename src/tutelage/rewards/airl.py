@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from tutelage.core.batch import Batch, Need
 from tutelage.core.errors import InputError
-from tutelage.maths.adversarial import Form, cross_entropy, gradient_penalty
+from tutelage.maths.adversarial import Form, cross_entropy
 from tutelage.nets.discriminator import Discriminator, Evidence
 from tutelage.nets.normalizer import Normalizer
 from tutelage.parts.adversary import Adversarial, DiscriminatorState, both_sides
@@ -68,12 +68,14 @@ class AIRL(Adversarial):
                 "AIRL needs the probability of single steps, which a recurrent policy lacks. Use "
                 "--algo gail, or policy.window in place of policy.memory."
             )
-        return dataclasses.replace(self, learning_rate=self.learning_rate or 1e-3)
+        return dataclasses.replace(
+            self, learning_rate=self.learning_rate or 1e-3, done_flag=self.flag
+        )
 
     def init(self, setup: RewardSetup) -> DiscriminatorState:
-        return DiscriminatorState.init(
-            Shaped(self.network(setup), self.network(setup, "states")), setup
-        )
+        of_states = dataclasses.replace(self, inputs="states", done_flag="none")
+        net = Shaped(self.network(setup), of_states.network(setup))
+        return DiscriminatorState.init(self, net, setup)
 
     def update(
         self, state: DiscriminatorState, batch: Batch, context: RewardContext
@@ -86,10 +88,7 @@ class AIRL(Adversarial):
 
         def loss(net: Shaped) -> tuple[Array, Metrics]:
             value, metrics = cross_entropy(net.f(both, context.discount) - log_prob)
-            if not self.gradient_penalty:
-                return value, metrics
-            penalty = gradient_penalty(net.reward, both.rewarded, context.key)
-            return value + self.gradient_penalty * penalty, metrics | {"penalty": penalty}
+            return self.penalized(value, metrics, net.reward, both.rewarded, context.key)
 
         return state.step(self, loss, batch)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from jaxtyping import Array, Float
 
 from tutelage.core.batch import Batch
-from tutelage.maths.adversarial import cross_entropy, gradient_penalty
+from tutelage.maths.adversarial import cross_entropy
 from tutelage.nets.discriminator import Discriminator
 from tutelage.parts.adversary import Adversarial, DiscriminatorState, both_sides
 from tutelage.parts.optimize import Metrics
@@ -17,7 +17,7 @@ from tutelage.parts.rewarding import RewardContext, RewardSetup
 @dataclass(frozen=True)
 class GAIL(Adversarial):
     def init(self, setup: RewardSetup) -> DiscriminatorState:
-        return DiscriminatorState.init(self.network(setup), setup)
+        return DiscriminatorState.init(self, self.network(setup), setup)
 
     def update(
         self, state: DiscriminatorState, batch: Batch, context: RewardContext
@@ -25,11 +25,7 @@ class GAIL(Adversarial):
         both = both_sides(lambda rows: state.net.evidence(rows, state.normalizer), batch, context)
 
         def loss(net: Discriminator) -> tuple[Array, Metrics]:
-            value, metrics = cross_entropy(net(both))
-            if not self.gradient_penalty:
-                return value, metrics
-            penalty = gradient_penalty(net, both, context.key)
-            return value + self.gradient_penalty * penalty, metrics | {"penalty": penalty}
+            return self.penalized(*cross_entropy(net(both)), net, both, context.key)
 
         return state.step(self, loss, batch)
 

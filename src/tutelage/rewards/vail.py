@@ -13,9 +13,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from tutelage.core.batch import Batch
-from tutelage.core.fields import Positive, Size
-from tutelage.maths.adversarial import bottleneck_kl, cross_entropy, gradient_penalty
-from tutelage.nets.discriminator import Discriminator
+from tutelage.core.fields import Positive, Size, Weight
+from tutelage.maths.adversarial import bottleneck_kl, cross_entropy
+from tutelage.nets.discriminator import Discriminator, Evidence
 from tutelage.nets.layers import parameter
 from tutelage.parts.adversary import Adversarial, DiscriminatorState, both_sides
 from tutelage.parts.optimize import Metrics
@@ -40,10 +40,13 @@ class VAIL(Adversarial):
     """How much information the discriminator's code may carry, in nats."""
     beta_step: Positive = 5e-4
     """How fast the weight of the KL penalty adapts to the KL's excess over `kl_target`."""
+    initial_beta: Weight = 0.0
+    """The weight of the KL penalty at the first update."""
 
     def init(self, setup: RewardSetup) -> VAILState:
         net = Bottleneck(self.network(setup), parameter(np.zeros(self.encoding_size)))
-        return VAILState(DiscriminatorState.init(net, setup), np.zeros((), np.float32))
+        beta = np.array(self.initial_beta, np.float32)
+        return VAILState(DiscriminatorState.init(self, net, setup), beta)
 
     def update(
         self, state: VAILState, batch: Batch, context: RewardContext
@@ -65,10 +68,13 @@ class VAIL(Adversarial):
             value, metrics = cross_entropy(head(mean)[:, 0] + noise)
             metrics["kl"] = bottleneck_kl(mean, net.log_std)
             value += state.beta * (metrics["kl"] - self.kl_target)
-            if self.gradient_penalty:
-                metrics["penalty"] = gradient_penalty(net.discriminator, both, blend_key)
-                value += self.gradient_penalty * metrics["penalty"]
-            return value, metrics
+
+            def noisy_logit(blends: Evidence) -> Float[Array, " rows"]:
+                """The noise leaves the logit's slope alone, but not the probability's."""
+                draws = jax.random.normal(jax.random.fold_in(noise_key, 1), (len(blends.rest),))
+                return net.discriminator(blends) + spread * draws
+
+            return self.penalized(value, metrics, noisy_logit, both, blend_key)
 
         discriminator, metrics = discriminator.step(self, loss, batch)
         beta = jnp.maximum(0, state.beta + self.beta_step * (metrics["kl"] - self.kl_target))

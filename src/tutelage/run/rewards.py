@@ -30,8 +30,8 @@ from tutelage.system import files
 
 ENV = "env"
 
-FIXED = ("name", "inputs", "activation")
-"""The settings of a reward that its weights would mean nothing without."""
+FIXED = ("name", "inputs", "done_flag", "statistics", "activation", "initial_beta")
+"""The settings of a reward that its stored state would mean nothing without, or has overtaken."""
 
 
 @dataclass(frozen=True)
@@ -107,9 +107,8 @@ class RewardBuilder:
         if saved_in is not None and not self._resumed:
             stored = _stored_settings(saved_in, name)
             for key in (key for key in FIXED if given.get(key, stored.get(key)) != stored.get(key)):
-                raise InputError(
-                    f"rewards.{name}.{key} is {stored[key]} in {saved_in}. Leave it out."
-                )
+                had = stored.get(key, "not set")
+                raise InputError(f"rewards.{name}.{key} is {had} in {saved_in}. Leave it out.")
             given = stored | dict(given)
         entry = Entry.read("reward", name, given, ["weight", "from"])
         weight = fields.convert(entry.common.get("weight", 1.0), float, entry.prefix + "weight")
