@@ -306,6 +306,12 @@ def test_the_file_gives_way_to_flags(here):
     assert translated(IMITATION, flags={"algo": "bc"})[0].keys() == {"algo", "learner", "data"}
 
 
+def test_there_is_no_warning_about_staying_alive_once_the_flags_decide_it():
+    for flags, warned in ({}, True), ({"rewards.gail.absorbing": False}, False):
+        _, notes = translated(IMITATION, flags=flags)
+        assert any("staying alive" in note for note in notes) == warned
+
+
 def test_a_trainer_file_trains_from_a_demo(cli, here, quick_compiling):
     tutelage.record(env="CartPole-v1", policy=toys.push_towards_the_pole, episodes=1, out="played")
     tutelage.convert("played", out="a.demo")

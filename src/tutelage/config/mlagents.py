@@ -140,7 +140,7 @@ class _Translation:
                 **({"critic_layer_norm": True} if "policy" in self.settings else {}),
             } | (self._sac(numbers) if own == "sac" else self._ppo(numbers))
         self._rewards()
-        self.notes += [*gaps.of_network(network, game), *gaps.of_rewards(given)]
+        self.notes += [*gaps.of_network(network, game), *gaps.of_rewards(given, flags)]
         self.notes += gaps.of_trainer(given) if algo == own else ()
         self._length()
         self._copies_and_seed(theirs.section(values, "env_settings"))

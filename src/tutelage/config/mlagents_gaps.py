@@ -64,7 +64,7 @@ def of_network(network: theirs.Network, game: Behavior | None) -> Iterator[str]:
         )
 
 
-def of_rewards(given: theirs.Behavior) -> Iterator[str]:
+def of_rewards(given: theirs.Behavior, flags: Mapping[str, Any]) -> Iterator[str]:
     weighted, cloning = given.reward_signals.weighted, given.behavioral_cloning
     if len(gammas := {signal.gamma for signal in weighted.values()}) > 1:
         name, first = next(iter(weighted.items()))
@@ -72,10 +72,12 @@ def of_rewards(given: theirs.Behavior) -> Iterator[str]:
         yield f"All rewards share one discount, {name}'s gamma of {first.gamma}, and not {others}."
     if (gail := given.reward_signals.gail) is not None and gail.strength:
         name = "vail" if gail.use_vail else "gail"
-        yield (
-            "gail does not reward an agent for merely staying alive, as ML-Agents' does. For that, "
-            f"set rewards.{name}.absorbing=false."
-        )
+        flagged = flags.get("rewards")
+        if not (isinstance(flagged, Mapping) and "absorbing" in flagged.get(name, {})):
+            yield (
+                "gail does not reward an agent for merely staying alive, as ML-Agents' does. For "
+                f"that, set rewards.{name}.absorbing=false."
+            )
     if cloning is not None and (cloning.num_epoch or cloning.samples_per_update):
         yield (
             "behavioral_cloning makes one step after each of the actor's, not passes over the "
