@@ -306,7 +306,7 @@ def test_the_file_gives_way_to_flags(here):
     assert translated(IMITATION, flags={"algo": "bc"})[0].keys() == {"algo", "learner", "data"}
 
 
-def test_there_is_no_warning_about_staying_alive_once_the_flags_decide_it():
+def test_there_is_no_warning_about_staying_alive_once_the_flags_decide_it(here):
     for flags, warned in ({}, True), ({"rewards.gail.absorbing": False}, False):
         _, notes = translated(IMITATION, flags=flags)
         assert any("staying alive" in note for note in notes) == warned
