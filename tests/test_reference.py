@@ -25,6 +25,7 @@ PREFIXES = {
     "maths/adversarial.py:": ["REWARD/"],
     "rewards/": ["REWARD/"],
     "parts/rewarding.py:": ["REWARD/"],
+    "parts/adversary.py:": ["REWARD/"],
     "losses/": ["LOSS/"],
     "parts/side_losses.py:": ["LOSS/"],
     "parts/context.py:": ["LOSS/"],
