@@ -47,8 +47,9 @@ ACTIONS: dict[str, tuple[Space, Space, Space]] = {
 SMALL: dict[str, dict[str, Any]] = {
     "off-policy": {"steps": 32, "envs": 2, "learner.warmup_steps": 8},
     "on-policy": {"steps": 32, "envs": 2, "learner.rollout_steps": 8, "learner.epochs": 1},
+    "model": {"estimate.model": False},
 }
-EPISODE_STEPS = 12
+EPISODE_STEPS, PLANT_STEPS = 12, 400
 
 
 class ContractError(InputError, AssertionError):
@@ -78,6 +79,21 @@ class Noise(gymnasium.Env[Any, Any]):
         return self.observation_space.sample()
 
 
+class Lag(Noise):
+    """A plant to fit a model to: one signal that follows the action, and is best at 0."""
+
+    def _observation(self) -> Any:
+        self._signal = self.np_random.normal(size=1).astype(np.float32)
+        return self._signal
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._steps += 1
+        self._signal = (
+            0.8 * self._signal + 0.2 * action + np.float32(self.np_random.normal(0, 0.01))
+        )
+        return self._signal, -float(self._signal[0] ** 2), False, self._steps == PLANT_STEPS, {}
+
+
 @dataclass(frozen=True)
 class Case:
     observations: Space
@@ -104,8 +120,6 @@ def check_learner(
         spec = plan.learner_of(Settings(algo=learner)).spec
     except InputError as error:
         raise ContractError(str(error)) from error.__cause__
-    if spec.regime == "model":
-        raise InputError("A learner in a model needs a plant's log. Train it on one instead.")
     cases = _usual_cases(spec) if spaces is None else [Case(*pair, {}) for pair in spaces]
     for number, case in enumerate(cases):
         with tempfile.TemporaryDirectory() as folder, _naming(case):
@@ -115,6 +129,8 @@ def check_learner(
 
 def _usual_cases(spec: Spec) -> list[Case]:
     first, second, third = ACTIONS[spec.actions]
+    if spec.regime == "model":
+        return [Case(spaces.Box(-np.inf, np.inf, (1,)), spaces.Box(-1, 1, (1,)), {})]
     cases = [Case(VECTOR, first, {}), Case(SENSORS, second, {"window": 2, "past_actions": 1})]
     if spec.unrolls:
         return [*cases, Case(VECTOR, third, {"memory": "gru", "sequence_length": 4})]
@@ -138,7 +154,9 @@ class _Check:
         self, learner: Any, spec: Spec, case: Case, folder: Path, given: Mapping[str, Any]
     ) -> None:
         self._spec, self._folder, self._name = spec, folder, plan.name_of(Settings(algo=learner))
-        self._env = functools.partial(Noise, case.observations, case.actions)
+        self._env = functools.partial(
+            Lag if spec.regime == "model" else Noise, case.observations, case.actions
+        )
         self._objects: dict[str, Any] = {"algo": learner, "env": self._env}
         self._settings = {
             "steps": 4,

@@ -38,7 +38,7 @@ def optimizer_steps(run):
 
 @pytest.mark.parametrize(
     "algo",
-    [n for n in registry.names("learner") if registry.is_ours("learner", n) and n != "model"],
+    [n for n in registry.names("learner") if registry.is_ours("learner", n)],
 )
 def test_our_learners_keep_the_contract(algo):
     tutelage.testing.check_learner(algo)
