@@ -5,7 +5,7 @@ import importlib.util
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -99,9 +99,11 @@ class Case:
     observations: Space
     actions: Space
     policy: Mapping[str, Any]
+    offline: bool = False
 
     def __str__(self) -> str:
         form = "".join(f", policy.{key}={value}" for key, value in self.policy.items())
+        form += ", offline=true" * self.offline
         return f"observations {summary(self.observations)}, actions {summary(self.actions)}{form}"
 
 
@@ -133,10 +135,10 @@ def _usual_cases(spec: Spec) -> list[Case]:
         return [Case(spaces.Box(-np.inf, np.inf, (1,)), spaces.Box(-1, 1, (1,)), {})]
     cases = [Case(VECTOR, first, {}), Case(SENSORS, second, {"window": 2, "past_actions": 1})]
     if spec.unrolls:
-        return [*cases, Case(VECTOR, third, {"memory": "gru", "sequence_length": 4})]
-    if spec.plans or third is MIXED:
-        return [*cases, Case(VECTOR, third, {"chunk": 2} if spec.plans else {})]
-    return cases
+        cases.append(Case(VECTOR, third, {"memory": "gru", "sequence_length": 4}))
+    elif spec.plans or third is MIXED:
+        cases.append(Case(VECTOR, third, {"chunk": 2} if spec.plans else {}))
+    return [*cases, Case(VECTOR, second, {}, offline=True)] if spec.runs_from_log else cases
 
 
 @contextmanager
@@ -144,15 +146,14 @@ def _naming(case: Case) -> Iterator[None]:
     try:
         yield
     except TutelageError as error:
-        hint = " Give networks `batch.inputs`, not `batch.obs`." * ("window" in case.policy)
-        hint = hint if ".update failed" in str(error) else ""
-        raise ContractError(f"{error}{hint} The case: {case}.") from error.__cause__
+        raise ContractError(f"{error} The case: {case}.") from error.__cause__
 
 
 class _Check:
     def __init__(
         self, learner: Any, spec: Spec, case: Case, folder: Path, given: Mapping[str, Any]
     ) -> None:
+        spec = replace(spec, regime="offline") if case.offline else spec
         self._spec, self._folder, self._name = spec, folder, plan.name_of(Settings(algo=learner))
         self._env = functools.partial(
             Lag if spec.regime == "model" else Noise, case.observations, case.actions
@@ -163,6 +164,7 @@ class _Check:
             "learner.batch_size": 8,
             "evaluation.every": 0,
             "policy": case.policy,
+            "offline": case.offline,
             **SMALL.get(spec.regime, {}),
         }
         if spec.takes_labels:
@@ -219,7 +221,8 @@ class _Check:
 
 
 def _side_loss(given: Any) -> Any:
-    return 1e-3 * (given.features**2).mean()
+    """It has no gradient, so that only the learner's own loss can move the policy."""
+    return 0 * given.features.mean()
 
 
 def _same(one: Mapping[str, np.ndarray], other: Mapping[str, np.ndarray]) -> bool:

@@ -3,6 +3,7 @@ import traceback
 
 import histories
 import numpy as np
+import own_learners
 import pytest
 import ray
 import toys
@@ -123,3 +124,9 @@ def test_a_source_is_shared_out_only_if_it_asks_for_its_index(monkeypatch):
     assert numbers.tolist() == [0, 2, 4, 1, 3, 5, 6, 8, 7]
     assert len(set(seeds)) == len(set(readers) - {os.getpid()}) == 2
     assert [episode.observations[0, 0] for episode in read[1]] == [os.getpid()]
+
+
+def test_a_users_learner_learns_from_workers():
+    settings = {"workers": 2, "envs": 4, "evaluation.every": 0}
+    run = tutelage.train(settings, algo=own_learners.Reinforce, env="toys:Bandit-v0", steps=4096)
+    assert tutelage.load(run).batch.act(SHOWN) == pytest.approx(SHOWN / 2, abs=0.2)

@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import toys
+from gymnasium import spaces
 from own_learners import Clone, Reinforce
 
 import tutelage
 from tutelage import InputError, learning
+from tutelage.core import registry
 from tutelage.testing import VECTOR, check_learner
 
 pytestmark = pytest.mark.usefixtures("here", "quick_compiling")
@@ -83,7 +85,7 @@ def test_an_off_policy_learner_runs_from_a_log_alone(algo, cli):
 def test_beside_an_environment_it_does_so_only_when_asked():
     config = BANDIT | {"algo": "sac", "data": bandit_log(), "steps": 3}
     assert tutelage.train(config, settings={"offline": True}).env_steps == 0
-    with pytest.raises(InputError, match=r"no setting 'learner\.buffer_size'"):
+    with pytest.raises(InputError, match="buffer_size is for a replay buffer"):
         tutelage.train(config, settings={"offline": True, "learner.buffer_size": 9})
     with pytest.raises(InputError, match="PPO needs an environment"):
         tutelage.train(config, algo="ppo", settings={"offline": True})
@@ -101,6 +103,42 @@ def test_from_a_log_to_online_a_learner_keeps_its_state_and_its_units(discount, 
     assert np.allclose(*values) == whole
     assert toys.arrays(run)["learner.1.moments.count"] == 20 * whole
     assert any("the discount is another" in warning for warning in run.warnings) != whole
+
+
+def test_a_learner_that_cannot_be_found_is_named_again_and_its_run_is_not_called_damaged():
+    tutelage.register("learner", "gone", Clone)
+    run = tutelage.train(algo="gone", data=toys.linear(), steps=2)
+    registry._registered["learner"].clear()
+    with pytest.raises(InputError, match=r"^There is no learner named 'gone'"):
+        tutelage.resume(run, steps=4)
+    assert tutelage.resume(run, steps=4, settings={"algo": "own_learners:Clone"}).updates == 4
+
+
+def test_stages_with_an_unnamed_learner_resume_from_the_same_list():
+    mine = changed()
+    stages = [{"algo": mine, "steps": 2}, {"algo": mine, "steps": 2}]
+    run = tutelage.train({"stages": stages}, data=toys.linear())
+    assert tutelage.resume(run, steps=7, settings={"stages": stages}).updates == 7
+
+
+def test_the_helpers_refuse_arrays_that_only_seem_to_fit():
+    grid, flags = jnp.ones((2, 3)), jnp.zeros((2, 3), bool)
+    for call, message in [
+        (lambda: learning.squared_error(grid, grid.T), r"\(2, 3\) and \(3, 2\)"),
+        (lambda: learning.td_target(grid, flags, grid.T, 0.9), "`reward` and `next_value`"),
+        (lambda: learning.td_target(grid, grid, flags, 0.9), "must be true or false"),
+        (lambda: learning.discounted_sums(grid.ravel(), flags.ravel(), 0.9), r"\(-1, envs\)"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            call()
+
+
+def test_an_actions_value_is_the_mean_of_its_choices_values():
+    rng, obs, choices = np.random.default_rng(0), jnp.ones((1, 2)), jnp.array([[1, 2]])
+    actor = toys.actor(spaces.MultiDiscrete([2, 3])).fitted_with(False, True, rng)
+    values = actor.choice_values(obs, jnp.array([[False, True, True, True, True]]))
+    assert (values[0, 0, 1] + values[0, 1, 2]) / 2 == pytest.approx(actor.q_values(obs, choices)[0])
+    assert values[0, 0].argmax() == 1
 
 
 def changed(base=Clone, **members):
@@ -152,11 +190,14 @@ FAULTS = [
     (Undecorated, "settings of Undecorated would be ignored"),
     (changed(init=lambda self, setup: 1 / 0), f"Mine.init failed at {__file__}:"),
     (changed(init=lambda self, setup: {"key": setup.key()}), "random key in state['key']"),
-    (changed(networks=lambda self, state: state["actor"].actor), "Mine.networks gives a Actor"),
+    (
+        changed(networks=lambda self, state: state["actor"].actor),
+        "Mine.networks gives an object of type Actor",
+    ),
     (changed(networks=lambda self, state: doubled(state)), "Mine.networks computes its result"),
     (with_critics(lambda c, a: c.network(a), of_actions=False), "critics that cannot be saved"),
     (with_critics(lambda c, a: c), "critics that cannot be saved"),
-    (returning(lambda state, metrics: state), "Mine.update gives a dict. It must give a pair"),
+    (returning(lambda state, metrics: state), "Mine.update gives an object of type dict. It must"),
     (
         returning(lambda state, metrics: (state | {"seen": jnp.zeros(3)}, metrics)),
         "state['seen'] was float32 of shape (2,) and is now float32 of shape (3,)",
@@ -169,11 +210,17 @@ FAULTS = [
         returning(lambda state, metrics: (state | {"new": jnp.zeros(())}, metrics)),
         "state['new'] was absent and is now float32 of shape ()",
     ),
-    (returning(lambda state, metrics: (state["actor"], metrics)), "was a dict and is now a Actor"),
+    (
+        returning(lambda state, metrics: (state["actor"], metrics)),
+        "type was dict and is now ActorState",
+    ),
     (returning(lambda state, _: (state, {"q": jnp.zeros(8)})), "'q' as an array of shape (8,)"),
     (returning(lambda state, _: (state, {"updates": 0.0})), "Call it 'policy/updates'"),
     (returning(lambda state, _: (state, {"x": 1 if state["seen"][0] else 0})), "jnp.where"),
-    (changed(update=lambda self, state, batch, _: batch.reward.mean()), "only the `columns`"),
+    (
+        changed(update=lambda self, state, batch, _: batch.reward.mean()),
+        "does not name in `columns`",
+    ),
     (
         changed(
             update=lambda self, state, batch, context: context.update_actor(
@@ -182,6 +229,8 @@ FAULTS = [
         ),
         "the loss has the shape (8,); take a mean",
     ),
+    (changed(init=lambda self, setup: {"rng": setup.rng}), "type Generator in state['rng']"),
+    (returning(lambda state, _: (state, {"x": np.random.normal()})), "draws from numpy.random"),  # noqa: NPY002
     (changed(score=lambda self, actor, batch: {"loss": 0.0}), "Mine.score gives 'loss' as an"),
     (preparing(lambda rollout: {"returns": rollout.reward}), "column 'returns', which a batch"),
     (preparing(lambda r: {"return_to_go": r.reward.reshape(3, 2)}), "an array of shape (3, 2)"),
@@ -221,19 +270,25 @@ def baked_in(self, state, batch, context):
     )
 
 
+def ignoring_the_actor(self, state, batch, context):
+    new, metrics = context.update_actor(learning.Adam(1), lambda _: 1.0, state["actor"], batch)
+    return state | {"actor": new}, metrics
+
+
 def unaware_of_history(self, state, batch, context):
     return Clone.update(self, state, batch._replace(history=None), context)
 
 
 @pytest.mark.parametrize(
-    ("update", "spaces", "message"),
+    ("update", "cases", "message"),
     [
         (lambda self, state, *_: (state, {}), ONE_CASE, "through `context.update_actor`"),
         (lambda *given: (given[1], Clone.update(*given)[1]), ONE_CASE, "is the same after 4"),
+        (ignoring_the_actor, ONE_CASE, "is the same after 4"),
         (baked_in, ONE_CASE, "stopped and resumed differs"),
         (unaware_of_history, None, r"`batch\.inputs`.*policy\.window=2"),
     ],
 )
-def test_the_check_finds_what_a_run_would_not(update, spaces, message):
+def test_the_check_finds_what_a_run_would_not(update, cases, message):
     with pytest.raises(AssertionError, match=message):
-        check_learner(changed(update=update), spaces)
+        check_learner(changed(update=update), cases)

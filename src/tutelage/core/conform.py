@@ -56,7 +56,10 @@ class Layout:
         if len(rows) > 1 or 0 in rows:
             counts = " and ".join(map(str, sorted(rows)))
             raise InputError(f"A batch of {self.name}s has {counts} rows. {remedy}")
-        return self.split(values)
+        try:
+            return self.split(values)
+        except InputError as error:
+            raise InputError(f"{error} That is for each row of the batch. {remedy}") from None
 
     def split_one(self, value: Tree) -> list[np.ndarray]:
         """The leaves of a single value, as one row."""

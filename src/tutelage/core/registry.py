@@ -102,7 +102,7 @@ def resolve(kind: Kind, part: Any) -> Any:
         return import_path(plugin.value)
     raise InputError(
         f"There is no {kind} named '{part}'. {suggest(part, names(kind))} "
-        "Name your own as module:attribute, or register it first."
+        "Name your own as module:attribute, as in my_package.my_module:Mine, or register it first."
     )
 
 

@@ -12,8 +12,15 @@ Objective: TypeAlias = Literal["squared_error", "likelihood"]
 
 
 def squared_error(a: Float[Array, "*shape"], b: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """(a − b)², for equal shapes only: (N,) against (N, 1) would broadcast to N × N."""
-    return (a - b.reshape(a.shape)) ** 2
+    """(a − b)², with no broadcasting: (N,) against (N, 1) would give N × N."""
+    return (a - shaped_like(a, b, "squared_error's two arrays")) ** 2
+
+
+def shaped_like(a: Array, b: Array, both: str) -> Array:
+    """`b` in the shape of `a`, from which it may differ only by axes of size 1."""
+    if [size for size in a.shape if size != 1] != [size for size in b.shape if size != 1]:
+        raise ValueError(f"{both} have the shapes {a.shape} and {b.shape}")
+    return b.reshape(a.shape)
 
 
 def imitation(

@@ -162,13 +162,26 @@ class Actor(eqx.Module):
 
     def q_values(self, obs: Inputs, choice: Int[Array, "rows branches"]) -> Float[Array, " rows"]:
         """V(s) + A(s, a) − mean A(s, ·) (Wang et al., 2016), averaged over the branches."""
-        assert self.baseline is not None
         hidden = self.hidden(obs)
         scores = self.head(hidden)
         advantage = chosen(by_branch(scores, self.branches), choice).mean(axis=1) - scores.mean(
             axis=1
         )
-        return BASELINE_GAIN * self.baseline(hidden)[:, 0] + advantage
+        return self._value(hidden)[:, 0] + advantage
+
+    def choice_values(
+        self, obs: Inputs, mask: Bool[Array, "rows choices"] | None = None
+    ) -> Float[Array, "rows branches widest"]:
+        """The same for every choice of every branch. Forbidden ones are far below all others."""
+        hidden = self.hidden(obs)
+        scores = self.head(hidden)
+        values = self._value(hidden) + scores - scores.mean(axis=1, keepdims=True)
+        return by_branch(values, self.branches, mask)
+
+    def _value(self, hidden: Float[Array, "rows width"]) -> Float[Array, "rows 1"]:
+        if self.baseline is None:
+            raise TypeError("only an actor that was made with valued=True has Q-values")
+        return BASELINE_GAIN * self.baseline(hidden)
 
     def executed(
         self, hidden: Float[Array, "rows width"], chunk: Action

@@ -46,7 +46,7 @@ class BatchPolicy:
         if fresh.dtype != bool or fresh.ndim != 1 or self._rows not in (0, len(fresh)):
             raise InputError(
                 f"reset takes one true or false for each row, and got {fresh.dtype} of shape "
-                f"{fresh.shape}. Pass `terminated | truncated`, or nothing to reset all."
+                f"{fresh.shape}. Flag the rows whose next observation begins an episode."
             )
         fresh = fresh | (self._rows == 0)
         self._greedy.begin(fresh, self._episodes + fresh.cumsum() - 1)
@@ -66,7 +66,10 @@ class BatchPolicy:
     def probabilities(
         self, observations: Tree, action_masks: Any = None
     ) -> Float[np.ndarray, "rows choices"]:
-        """Of each discrete choice. Branches lie side by side as in a mask, and each sums to 1."""
+        """The probability of each discrete choice. Branches lie side by side, as in a mask.
+
+        Those of `dqn` and discrete `cql` are a softmax of their Q-values.
+        """
         if not self._codec.branches:
             raise InputError("These actions are continuous. For their density, use `log_prob`.")
         chances = np.exp(self._distribution(self._leaves(observations), action_masks).log_probs)
@@ -75,7 +78,11 @@ class BatchPolicy:
     def log_prob(
         self, observations: Tree, actions: Tree, action_masks: Any = None
     ) -> Float[np.ndarray, " rows"]:
-        """The logarithm of each action's probability or density, in the environment's units."""
+        """The logarithm of each action's probability or density, in the environment's units.
+
+        A density is a Gaussian's, before actions are clipped to their bounds. Its width is learned
+        only by `pg`, `ppo`, `sac`, `cql` and `objective=likelihood`. A flow or a chunk has none.
+        """
         leaves, codec = self._leaves(observations), self._codec
         policy = self._distribution(leaves, action_masks)
         inner = self._actions(actions, len(leaves[0]), "actions")

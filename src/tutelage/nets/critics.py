@@ -58,12 +58,26 @@ class Critics(eqx.Module):
     ) -> Float[Array, "critics rows"]:
         """The values of all critics, or of the `first` few. Where an action is all continuous, its
         array will do."""
+        if type(action) is tuple:
+            raise TypeError(
+                "the action is a tuple; `sample` gives an action and its log-probability"
+            )
         if isinstance(action, Action) and self.per_choice:
             taken = jax.nn.one_hot(action.discrete, max(self.branches))
             return self.expected(obs, action.continuous, taken)[:first]
         if isinstance(action, Action):
             action = action_vector(action, self.branches)
-        return self.judge(self.features(obs), action, first)
+        features = self.features(obs)
+        if (more := self.inputs - features.shape[1]) != (0 if action is None else action.shape[-1]):
+            raise TypeError(
+                f"these critics take {f'an action of width {more}' if more else 'no action'}"
+            )
+        return self.judge(features, action, first)
+
+    @property
+    def inputs(self) -> int:
+        """How many numbers each critic takes."""
+        return len((*self.bodies[0].linear, self.heads[0])[0].weight)
 
     def expected(
         self,

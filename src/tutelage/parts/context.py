@@ -79,6 +79,8 @@ class UpdateContext:
     ) -> tuple[ActorState, Metrics]:
         """One step on the learner's loss with the joint losses, then one for each separate loss.
         The `critics` are only for those losses to look at."""
+        if not isinstance(adam, Adam):
+            raise TypeError("update_actor takes a tutelage.learning.Adam")
         joint = [loss for loss in self.losses if loss.joining.mode == "joint"]
         states = actor_state.loss_states
 

@@ -8,6 +8,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError, TutelageError, describe, suggest, where_in_callee
@@ -114,6 +115,13 @@ class Checked:
                     f"{self.name}.init keeps a random key in state{jax.tree_util.keystr(path)}, "
                     "which a checkpoint cannot hold. Each update has a new one in `context.key`."
                 )
+        for path, leaf in jax.tree.leaves_with_path(state):
+            if not (eqx.is_array_like(leaf) or callable(leaf) or isinstance(leaf, str)):
+                raise InputError(
+                    f"{self.name}.init keeps {_in_words(leaf)} in state{jax.tree_util.keystr(path)}"
+                    ", whose changes would be lost. Keep arrays there, in dicts, tuples or Equinox "
+                    "modules, and take chance from `context.key`."
+                )
         if len(self._stored_names(arrays)) < len(jax.tree.leaves(arrays)):
             raise InputError(
                 f"Two arrays of the state from {self.name}.init would be stored under one name. "
@@ -176,7 +184,13 @@ class Checked:
 
     def _pair(self, method: str, second: str, state: Any, *arguments: Any) -> Mapping[str, Any]:
         # On a copy, in case the method changes a dict in place.
+        chance = _numpys_chance()
         result = self._call(method, jax.tree.map(lambda leaf: leaf, state), *arguments)
+        if _numpys_chance() != chance:
+            raise InputError(
+                f"{self.name}.{method} draws from numpy.random. It is compiled once, so every call "
+                "would get the same numbers. Use jax.random with `context.key`."
+            )
         if not (type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping)):
             raise InputError(
                 f"{self.name}.{method} gives {_in_words(result)}. It must give a pair: the new "
@@ -216,22 +230,39 @@ class Checked:
         except (TutelageError, MemoryError):
             raise
         except Exception as error:
-            remedy = "Correct it there."
-            if "None" in str(error) and method != "init":
-                remedy = "Of a log, a batch has only the `columns` that the learner's spec names."
-            elif isinstance(error, jax.errors.JAXTypeError):
-                remedy = "JAX compiles it, so use jax.numpy, and jnp.where or `when` for an `if`."
+            remedy = _remedy(error, arguments)
             raise InputError(
                 f"{self.name}.{method} failed{where_in_callee(error)} ({describe(error)}). {remedy}"
             ) from error
 
 
+def _remedy(error: Exception, arguments: tuple[Any, ...]) -> str:
+    batch = next((each for each in arguments if isinstance(each, Batch)), None)
+    if isinstance(error, jax.errors.JAXTypeError):
+        return "JAX compiles it, so use jax.numpy, and jnp.where or `when` for an `if`."
+    if batch is not None and "None" in str(error):
+        return (
+            "A batch's `mask` may be None, and so is any column of a log that the learner's spec "
+            "does not name in `columns`."
+        )
+    if batch is not None and batch.history is not None:
+        return (
+            "Correct it there. This policy has a history, so actors and critics need "
+            "`batch.inputs`, and a network of your own can take `actor.features(batch.inputs)`."
+        )
+    return "Correct it there."
+
+
+def _numpys_chance() -> tuple[int, bytes]:
+    _, words, place, *_ = np.random.get_state()  # noqa: NPY002
+    return int(place), np.asarray(words).tobytes()
+
+
 def _can_be_shipped(critics: Any, blueprint: Blueprint) -> bool:
     if not isinstance(critics, Critics) or critics.trunk is None:
         return False
-    first = (*critics.bodies[0].linear, critics.heads[0])[0]
     width = critics.trunk.width + blueprint.beside_features(of_actions=True)
-    return not critics.per_choice and critics.memory is None and len(first.weight) == width
+    return not critics.per_choice and critics.memory is None and critics.inputs == width
 
 
 def _shape(value: Any) -> tuple[int, ...] | None:
@@ -244,4 +275,4 @@ def _in_words(value: Any) -> str:
         return f"an array of shape {shape}"
     if type(value) is tuple:
         return f"({', '.join(type(each).__name__ for each in value)})"
-    return "None" if value is None else f"a {type(value).__name__}"
+    return "None" if value is None else f"an object of type {type(value).__name__}"

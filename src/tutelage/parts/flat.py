@@ -47,7 +47,7 @@ def first_difference(before: Any, after: Any) -> str | None:
         for x in (before, after)
     )
     if type(before) is not type(after) and not eqx.is_array(before):
-        return f"it was a {type(before).__name__} and is now a {type(after).__name__}"
+        return f"its type was {type(before).__name__} and is now {type(after).__name__}"
     for name in old | new:
         was, now = (_form(side[name]) if name in side else "absent" for side in (old, new))
         if was != now:

@@ -129,7 +129,7 @@ class Spec:
             return
         shown, other = spaces.summary(codec.space), "ppo" if self.is_online else "iql"
         if self.actions == "discrete":
-            others = other if codec.branches else "sac, td3 or ppo"
+            others = other if codec.branches else f"sac, td3 or {other}"
             raise InputError(
                 f"{name} takes discrete actions only, and these are {shown}. Use --algo {others}."
             )

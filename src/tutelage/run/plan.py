@@ -19,7 +19,7 @@ from tutelage.nets.actor import Actor
 from tutelage.nets.blueprint import Blueprint
 from tutelage.parts import contract
 from tutelage.parts.explorer import Explorer
-from tutelage.parts.learner import Learner, from_log
+from tutelage.parts.learner import Learner, OffPolicy, from_log
 from tutelage.parts.spec import Spec
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.system import files
@@ -90,6 +90,10 @@ def make_learner(settings: Settings, start: Actor | None) -> Learner:
     """Its actor has the layers of the one that it starts from, or those that its explorer needs."""
     part, options = learner_of(settings), dict(settings.learner)
     known = field_names(part)
+    for key in (
+        options.keys() & set(field_names(OffPolicy)) - set(known) if settings.offline else ()
+    ):
+        raise InputError(f"learner.{key} is for a replay buffer, and a log has none. Leave it out.")
     if start is not None:
         had = fields.dump(start.body.layers)
         if (picker := start.picker) is not None and "proposals" in known:

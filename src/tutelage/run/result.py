@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tutelage.core.words import error_beside_baselines
+from tutelage.core.words import counted, error_beside_baselines
 from tutelage.judge.improvement import Improvement
 from tutelage.judge.rollouts import Evaluation
 
@@ -80,7 +80,7 @@ class Run:
         rows["Saved in"] = str(self.path)
         if self.model is not None:
             rows["Model for Unity"] = str(self.model)
-        heading = f"Made {self.updates:,} updates{collected} in {self.seconds:.1f} s"
+        heading = f"Made {counted(self.updates, 'update')}{collected} in {self.seconds:.1f} s"
         lines = [f"  {name:<24}{text}" for name, text in rows.items()]
         heading += f"{_REASONS[self.stopped]}."
         if self.improvement is not None:

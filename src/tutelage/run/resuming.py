@@ -64,6 +64,7 @@ def resume(
         config.check_links()
         if config.stored.get("format") == 1:
             _go_on_as_in_format_1(config.values)
+        changes = _in_stored_form(changes, config.values)
         values = combine(config.values, changes, {"out": path})
         unvouched = config.unvouched(values, combine(vouched or {}, changes))
         resuming = _Resuming(folder, config, changes, display, make_cluster, scene)
@@ -125,10 +126,10 @@ class _Resuming:
 
     def finished(self, settings: Settings, checkpoint: Checkpoint) -> Run | None:
         """The result of a run that has nothing left to do."""
-        record, path = checkpoint.record, self._path
+        record, path, online = checkpoint.record, self._path, plan.is_online(settings)
         with checkpoints.reading(checkpoint.folder):
             place, due = place_of(checkpoint), record["resume"].get("due")
-            done = record["env_steps" if plan.is_online(settings) else "updates"]
+            done = record["env_steps" if online else "updates"]
             counts = [record[key] for key in ("updates", "env_steps", "seconds")]
         if len(settings.stages or ()) + 1 != place.of:
             raise InputError("A run cannot change its number of stages. Train a new one.")
@@ -224,6 +225,15 @@ class _Mute(Display):
         pass
 
 
+def _in_stored_form(changes: dict[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A run stores its last stage at the top level, though it may have been given in the list."""
+    given = changes.get("stages")
+    if not isinstance(given, list) or len(given) != len(stages_in(stored)):
+        return changes
+    last = {key: value for key, value in combine(given[-1]).items() if key != "steps"}
+    return combine(last, changes, {"stages": given[:-1]})
+
+
 def _data_sections(values: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
     """The data of the run, and of each loss and reward, under the name of its table."""
     if "data" in values:
@@ -260,5 +270,7 @@ def _check_changes(before: Mapping[str, Any], changes: Mapping[str, Any]) -> Non
         new: Any = after
         for key in name.split("."):
             old, new = (side.get(key) if isinstance(side, Mapping) else None for side in (old, new))
+        if name == "algo" and not registry.is_ours("learner", old):
+            continue  # A user's class may have moved. Its state must still fit.
         if old != fields.dump(new) and registry.UNNAMED not in str(old):
             raise InputError(f"A run cannot change '{name}' once it has begun. Train a new one.")

@@ -60,10 +60,15 @@ def _actions(
         span = f"{values.min():.4g} to {values.max():.4g}"
         if units is None and fit.look_normalised(values, actions, dataset.format):
             share = "All" if np.abs(values).max() <= 1.001 else "Most"
+            if has_env or actions.scale.max() > 1 or "rllib" not in dataset.format:
+                cause = f"but the bounds are {summary(actions.space)}"
+                remedy = "--action-units normalized"
+            else:  # The only bounds at hand are the range of these very values.
+                cause = "and the file does not say what the environment's bounds are"
+                remedy = "--action-units normalized with --env or action_bounds"
             yield (
-                f"{share} actions lie in [-1, 1], but the bounds are {summary(actions.space)}. If "
-                "the log holds normalised actions, pass --action-units normalized; if not, "
-                "--action-units env."
+                f"{share} actions lie in [-1, 1], {cause}. If the log holds normalised actions, "
+                f"pass {remedy}; if not, --action-units env."
             )
         if (outside := fit.outside(values, actions, units)).any():
             yield (
