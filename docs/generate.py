@@ -32,19 +32,19 @@ from tutelage.store.metrics import METRICS
 NOTICE = "<!-- Written from the code by `make reference`. Edit the code, not this page. -->"
 
 SECTIONS = {
-    "data": "../data/data.md",
-    "env": "../runs/runs.md#settings",
-    "env.game": "../unity/games.md",
-    "evaluation": "../runs/runs.md#evaluation",
-    "tuning": "../people/people.md#trials-in-a-simulator",
-    "cluster": "../scaling/cluster.md",
-    "trunk": "../cloning.md#a-trunk-of-your-own",
-    "policy": "../cloning.md#demonstrations-as-people-give-them",
-    "guard": "../improving.md#the-guard",
-    "tether": "../improving.md",
-    "expert": "../dagger.md",
-    "model": "../plants/plants.md#the-model",
-    "estimate": "../offline.md#judging-without-a-simulator",
+    "data": "../data.md",
+    "env": "../environments.md",
+    "env.game": "../guides/games.md",
+    "evaluation": "../runs.md#evaluation",
+    "tuning": "../guides/robots.md#2-train",
+    "cluster": "../scaling.md#workers",
+    "trunk": "../policies.md",
+    "policy": "../policies.md#policies-that-remember",
+    "guard": "../online.md#the-guard",
+    "tether": "../online.md#the-tether",
+    "expert": "../imitation.md#dagger",
+    "model": "../guides/plants.md#2-check-the-model",
+    "estimate": "../offline.md#off-policy-evaluation",
 }
 """Those with fixed keys, and where each is explained."""
 

@@ -34,7 +34,8 @@ def test_a_page_runs_from_top_to_bottom(page, cli, here, monkeypatch):
             exec(code, names)
         elif language == "yaml":
             (here / "config.yaml").write_text(code)
-            assert cli("train", "config.yaml", "--steps", 10).status == 0
+            if not code.startswith("behaviors:"):  # A trainer file names no environment.
+                assert cli("train", "config.yaml", "--steps", 10).status == 0
         else:
             for line in re.findall(r"^\$ tutelage (.*)", code, re.MULTILINE):
                 result = cli(*shlex.split(line))
@@ -62,20 +63,32 @@ def test_an_example_of_a_part_is_short_and_imports_only_public_names(name):
 
 
 def test_every_helper_for_learners_is_on_their_page():
-    page = (ROOT / "docs" / "learners.md").read_text()
+    page = (ROOT / "docs" / "guides" / "research.md").read_text()
     assert [
         name for name in tutelage.learning.__all__ if not re.search(rf"[`.]{name}[`(]", page)
     ] == []
 
 
 def test_every_public_name_exists_and_is_in_the_reference():
-    reference = (ROOT / "docs" / "reference" / "reference.md").read_text()
+    reference = (ROOT / "docs" / "reference" / "python.md").read_text()
     for name in tutelage.__all__:
         assert getattr(tutelage, name).__doc__
         assert f"`{name}`" in reference
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def anchors(page):
+    """As GitHub makes them from headings."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    plain = (re.sub(r"\]\(.*?\)", "", heading).lower() for heading in headings)
+    return {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in plain}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda path: path.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def leads_somewhere(file, anchor):
+        target = page.parent / file if file else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\(([^)#:\s]*)(?:#([^)]*))?\)", page.read_text())
+    assert [link for link in links if not leads_somewhere(*link)] == []

@@ -177,7 +177,7 @@ def the_remedy_for_one_that_is_too_large_works():
 
 @check
 def the_source_in_the_manual_gives_the_episodes_of_our_folder():
-    page = (Path(__file__).parents[2] / "docs" / "data" / "data.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "data.md").read_text()
     Path("logs.py").write_text("import ray.data\n" + re.search("```py\n(.*?)```", page, re.S)[1])
     wanted = own()[2:]
     found = tutelage.read("logs:recent", path="own")
