@@ -7,6 +7,7 @@ import importlib
 import inspect
 import itertools
 import json
+import sys
 import typing
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -172,6 +173,10 @@ def metrics_page() -> Iterator[str]:
 def pages() -> dict[str, str]:
     """The text of each, by its file's name."""
     made = {"commands": commands_page(), "settings": settings_page(), "metrics": metrics_page()}
+    sys.path.append(str(Path(__file__).parent))
+    for file in sorted(Path(__file__).parent.glob("generator/*_page.py")):
+        module = importlib.import_module(f"generator.{file.stem}")
+        made[file.stem.removesuffix("_page")] = module.page()
     return {f"{name}.md": "\n\n".join([NOTICE, *parts]) + "\n" for name, parts in made.items()}
 
 

@@ -8,7 +8,7 @@ SOURCE = Path(__file__).parents[2] / "src" / "tutelage"
 
 
 def docstring(module: str) -> str:
-    """Of a file below the package, without its first paragraph, which is for readers of the code."""
+    """Of a file in the package, without its first paragraph, which is for readers of the code."""
     text = ast.get_docstring(ast.parse((SOURCE / module).read_text("utf-8"))) or ""
     _, rest = text.split("\n\n", 1)
     return rest
