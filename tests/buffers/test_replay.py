@@ -1,11 +1,14 @@
 """Targets that add up several steps."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
 import toys
 from gymnasium import spaces
 
+from tutelage.buffers import mirror
 from tutelage.buffers.replay import Replay
 from tutelage.collect.local import blank_rows
 from tutelage.maths.returns import td_target
@@ -107,3 +110,31 @@ def test_frames_survive_a_resume_also_from_a_release_that_held_them_twice(capaci
     resumed.state = state["replay"]
     assert resumed.size == min(40, capacity)
     assert_frames_match(resumed)
+
+
+def test_from_an_accelerator_a_checkpoint_fetches_only_new_rows_and_equals_a_cpus(monkeypatch):
+    blueprint = toys.blueprint(toys.IMAGE, spaces.Discrete(2))
+    blank, rng = blank_rows(blueprint, 2), np.random.default_rng(0)
+    plain = Replay(blank_rows(blueprint, 1), 7, blueprint.step)
+    monkeypatch.setattr(mirror, "is_on_host", lambda: False)
+    mirrored = Replay(blank_rows(blueprint, 1), 7, blueprint.step)
+
+    def assert_equal():
+        ours, theirs = named(mirrored.state), named(plain.state)
+        assert ours.keys() == theirs.keys()
+        assert all(np.array_equal(ours[name], theirs[name]) for name in ours)
+
+    for step in range(9):  # The ring wraps, and the pool of frames grows.
+        obs, next_obs = rng.integers(256, size=(2, *blank.obs.shape), dtype=np.uint8)
+        rows = blank._replace(obs=obs, next_obs=next_obs, reward=blank.reward + step)
+        for replay in (plain, mirrored):
+            replay.add(rows, np.array([True, step % 3 > 0]))
+        if step % 2:
+            assert_equal()
+    stored = jax.tree.map(np.array, plain.state)
+    plain.state = mirrored.state = stored
+    assert_equal()
+
+    steps = mirrored.table.steps  # Changed behind its back, so a fetch of old rows would show.
+    mirrored.table = replace(mirrored.table, steps=steps._replace(reward=steps.reward + 1))
+    assert_equal()

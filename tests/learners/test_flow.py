@@ -284,3 +284,11 @@ def test_the_example_trains_exports_and_drives_pusht(samples, monkeypatch):
         v.__name__ for v in vars(sys.modules["control_loop"]).values() if type(v) is type(sys)
     }
     assert imported == {"time", "numpy", "onnxruntime"}
+
+
+@pytest.mark.parametrize("share", [None, 0.1])
+def test_beside_an_environment_it_holds_episodes_out_only_if_asked(share, here):
+    tutelage.record(env="Bandit-v0", policy="random", episodes=20, out="demos")
+    settings = {"data.held_out": share, "tuning.episodes": 0, "learner": {"width": 8, "blocks": 0}}
+    run = tutelage.train(settings, algo="flow", data="demos", env="Bandit-v0", steps=1)
+    assert ("held_out/flow_error" in run.metrics) == (share is not None)

@@ -82,7 +82,7 @@ class Demonstrations:
         self._withheld = set(map(of_sight, held if streamed else ()))
         self.held_out = self._tabulate(held) if held else None
         self._held_episodes = len(held)
-        self.may_hold_out = hold_out and recordings.settings.held_out > 0
+        self.may_hold_out = hold_out and recordings.settings.held_share > 0
         self.table: Table = jax.device_put(self._tabulate(kept))
         if not self.rows:
             raise InputError(

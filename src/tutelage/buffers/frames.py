@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, Shaped
 
+from tutelage.buffers.mirror import Mirror
+
 T = TypeVar("T")
 
 NOWHERE = np.iinfo(np.int32).max
@@ -31,6 +33,7 @@ class FramePool:
     def __init__(self, like: Shaped[np.ndarray, "1 *shape"], rows: int) -> None:
         self.array = jnp.zeros((rows + rows // 16 + 2, *like.shape[1:]), like.dtype)
         self._held = np.full((rows, 2), -1, np.int32)
+        self._mirror = Mirror(self._held.size)
         self._numbers: dict[bytes, int] = {}
         self._digests: list[bytes] = []
         self._users: list[int] = []
@@ -38,8 +41,9 @@ class FramePool:
 
     @property
     def filled(self) -> Shaped[np.ndarray, "frames *shape"]:
-        """On a CPU it is a view, which must not outlive a `put`."""
-        return np.asarray(self.array)[: len(self._users)]
+        """It is a view, which must not outlive a `put`."""
+        frames: np.ndarray = self._mirror.first(len(self._users), self.array)
+        return frames
 
     def put(
         self, slots: Int[np.ndarray, " rows"], *pair: Shaped[np.ndarray, "rows *shape"]
@@ -59,6 +63,7 @@ class FramePool:
                 numbers[side, row] = number = self._numbers[digest]
                 self._users[number] += 1
             self._make_room()
+            self._mirror.written(places)
             self.array = put(self.array, frames, places)
         self._held[slots[rows]] = numbers[:, rows].T
         return numbers

@@ -172,7 +172,7 @@ class Recordings:
     def held_out(self, count: int | None = None) -> list[int]:
         """The places of the episodes to hold out. A stream's are held only if a `count` is given,
         and then with their copies, since a stream may come round again."""
-        whole, share = self.whole_episodes, self.settings.held_out
+        whole, share = self.whole_episodes, self.settings.held_share
         if count is None:
             if not share or whole < MIN_EPISODES_TO_HOLD_OUT:
                 return []

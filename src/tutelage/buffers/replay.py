@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from tutelage.buffers.frames import NOWHERE, FramePool, is_pooled, put
+from tutelage.buffers.mirror import Mirror
 from tutelage.core import tree
 from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
@@ -43,6 +44,7 @@ class Replay:
         length, linked = capacity + pinned, policy.form.is_linked
         self._links = Links(*np.zeros((2, length), np.int32))
         self._counts = np.ones(length, bool) if linked else None
+        self._mirror = Mirror(capacity)
         self._latest: dict[int, int] = {}
         """For each environment whose episode goes on, the number of its latest row."""
         self._row = row = row._replace(counts=np.ones(1, bool)) if linked else row
@@ -81,6 +83,7 @@ class Replay:
             np.int32
         )
         self._added += count
+        self._mirror.written(slots)
         links = self.table.links
         if self._counts is not None:
             self._counts[slots[kept]], rows = counts[kept], rows._replace(counts=counts)
@@ -183,8 +186,8 @@ class Replay:
 
     @property
     def state(self) -> dict[str, Any]:
-        """The filled rows only. On a CPU they are views, which must not outlive an `add`."""
-        rows = jax.tree.map(lambda column: np.asarray(column)[: self.size], self.table.steps)
+        """The filled rows only. They are views, which must not outlive an `add`."""
+        rows = self._mirror.first(self.size, self.table.steps)
         ahead = self._links.following[: self.size] % self.capacity
         cursor = np.array(self._added % self.capacity)
         frames = self._of_pools(lambda pool: pool.filled)
@@ -206,6 +209,7 @@ class Replay:
 
     def _fill(self, slots: np.ndarray, source: Table, rows: np.ndarray, links: Links) -> None:
         self._links.previous[slots], self._links.following[slots] = links
+        self._mirror.written(slots)
         if self._counts is not None:
             self._counts[slots] = source.steps.counts[rows]
 

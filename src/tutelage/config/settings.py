@@ -56,9 +56,10 @@ class DataSettings:
     skip_idle: bool = True
     """Whether cloning leaves out the steps at an episode's start in which neither the action nor
     the observation changes."""
-    held_out: Annotated[float, Meta(ge=0, lt=1)] = 0.1
-    """The share of episodes that is kept out of training, where there are at least 10. 0 also turns
-    off early stopping."""
+    held_out: Annotated[float, Meta(ge=0, lt=1)] | None = None
+    """The share of episodes that cloning keeps out of training, where there are at least 10. 0 also
+    turns off early stopping. None takes a tenth, or none for a flow policy that is evaluated in an
+    environment."""
     held_episodes: Count | None = None
     """How many episodes are kept out of training, in place of the share `held_out`, even if there
     are few or they are streamed. Cloning from cameras sets it where there is no environment."""
@@ -69,6 +70,10 @@ class DataSettings:
     longer than that."""
     turnover: Count = 32
     """How many steps of the shuffle buffer are replaced for each update."""
+
+    @property
+    def held_share(self) -> float:
+        return 0.1 if self.held_out is None else self.held_out
 
     def each(self) -> list[SourceSettings]:
         mappings = [s if isinstance(s, Mapping) else {"source": s} for s in self.sources]

@@ -28,6 +28,9 @@ from tutelage.parts.table import Table, standardize
 
 ENV_ALONE = Rewards()
 
+REPEATABLE = {"xla_gpu_deterministic_ops": True}
+"""On a GPU, XLA would otherwise add in any order, and choose its kernels by timing them."""
+
 
 class Indices(NamedTuple):
     """All the chance in a series of updates. NumPy draws it faster than XLA does on a CPU."""
@@ -95,7 +98,7 @@ class Updater:
         self._picked: tuple[object, list[Array]] = None, []
         self._names: list[str] = []
         self._totals = np.zeros((2, 1))
-        self._burst = jax.jit(self._trace_burst)
+        self._burst = jax.jit(self._trace_burst, compiler_options=REPEATABLE)
 
     def twin(self) -> "Updater":
         """One that goes its own way from here, with the same compiled program."""

@@ -75,11 +75,11 @@ def with_held_out(settings: Settings, own: Recordings) -> Settings:
     """A network soon knows a camera's frames by heart. So with no environment, only held-out
     episodes say how good it is, and some are spared even if they are few or streamed."""
     data, episodes = settings.data, len(own.dataset)
-    if data.held_episodes is not None or not data.held_out or episodes < FEWEST_EPISODES:
+    if data.held_episodes is not None or not data.held_share or episodes < FEWEST_EPISODES:
         return settings
     if own.held_out() or not cameras_of(own, layout_of(own.dataset)):
         return settings
-    count = min(max(round(data.held_out * episodes), 1), episodes - 1)
+    count = min(max(round(data.held_share * episodes), 1), episodes - 1)
     return dataclasses.replace(settings, data=dataclasses.replace(data, held_episodes=count))
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from tutelage.buffers.demonstrations import OWN, Datasets, Demonstrations
 from tutelage.buffers.recordings import Recordings
-from tutelage.config.settings import DataSettings
 from tutelage.core.batch import Need
 from tutelage.data.dataset import ActionUnits
 from tutelage.data.table import Selection
@@ -94,7 +93,7 @@ class DatasetBuilder:
         count = settings.data.held_episodes
         if learner.spec.draws_chunks and env is not None and settings.evaluation.every != 0:
             # It does not stop early, and the environment judges it better than held-out steps.
-            hold_out &= bool(count) or settings.data.held_out != DataSettings.held_out
+            hold_out &= bool(count) or settings.data.held_out is not None
         if self.features is not None:
             display.note(
                 "The encoder is frozen, so each frame is encoded once. That takes a while."
