@@ -1,4 +1,11 @@
-"""Making it pay to finish, where a success ends the episode and so forfeits later rewards."""
+"""Rewarding a success, where it ends the episode and so forfeits later rewards.
+
+With `success_bonus`, a success that terminates the episode is rewarded as if it went on for ever,
+at that multiple of the best reward of any step that did not terminate. If no such step has a
+positive reward, there is no bonus. While there is one, the guard and the verdict go by successes
+alone. Recordings have no success flags, so a replayed termination counts as a success unless a
+failure in the environment has ended with as high a reward.
+"""
 
 import math
 

@@ -1,4 +1,9 @@
-"""What lies behind a Stepper: plain environments, or a vector one."""
+"""What lies behind a Stepper: plain environments, or a vector one.
+
+In training, if the copies start alike and then move on, copy i skips i scenarios, so that they do
+not all run the same one at once. Drawing the scenario from `self.np_random` spreads them better,
+and lets evaluations run side by side.
+"""
 
 from typing import Any, Protocol
 

@@ -1,6 +1,13 @@
-"""What Gymnasium asks of an environment, and the words for one that does otherwise.
+"""What Gymnasium asks of an environment, and the words for one that does otherwise. A step is
+looked into only after it has failed, so this costs a sound environment nothing.
 
-A step is looked into only after it has failed, so this costs a sound environment nothing.
+An environment is a `gymnasium.Env`, a Gymnasium vector environment in any autoreset mode, or one
+with [many agents](#many-agents). Its spaces come from `gymnasium.spaces`. A vector environment
+brings its own number of copies, so `envs` does not apply to it.
+
+In place of a `VecEnv` of Stable-Baselines3, give the function that makes one of its environments,
+and set `envs`. In place of a PettingZoo environment whose agents take turns (AEC), give its
+`parallel_env`, or wrap it in a `gymnasium.Env` that shows one agent and controls the others.
 """
 
 from typing import Any

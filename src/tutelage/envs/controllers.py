@@ -1,4 +1,9 @@
-"""Controllers: anything that answers a View with a row of actions for each environment."""
+"""Controllers: anything that answers a View with a row of actions for each environment.
+
+A policy that is a function is called once for each agent that decides. An object with a `reset`
+follows one episode at a time, so it is refused if there are several possible agents. A run or a
+loaded `Policy` keeps a separate memory for each agent.
+"""
 
 import inspect
 from collections.abc import Callable

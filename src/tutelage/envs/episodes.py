@@ -1,4 +1,9 @@
-"""Rolling out whole episodes, to record them or to evaluate the controller."""
+"""Rolling out whole episodes, to record them or to evaluate the controller.
+
+Evaluating and recording count the episodes that start first, so that short ones are not favoured.
+Agents that start later act too, until the counted episodes have ended. One copy runs all the
+episodes, so more than one evaluation worker gains nothing.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

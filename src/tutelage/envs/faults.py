@@ -1,4 +1,14 @@
-"""From what an environment raised to a message, and to a traceback where one helps."""
+"""From what an environment raised to a message, and to a traceback where one helps.
+
+- If the environment returns NaN, or anything other than Gymnasium specifies, the error names the
+  fault and the step.
+- If it raises, the error comes with a traceback wherever that leads into your code.
+- If it calls `sys.exit()`, that is an error too. The finished work is saved, and the exit status is
+  not 0.
+- If it fails or hangs in `reset`, the episode before that is kept. Only a vector environment that
+  resets within the same step can lose it.
+- If it fails in `close`, there is a warning, and the other copies are still closed.
+"""
 
 import re
 import sys

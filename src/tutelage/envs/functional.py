@@ -1,6 +1,10 @@
-"""An environment written in JAX, through Gymnasium's FuncEnv: many copies as pure functions.
+"""An environment written in JAX, through Gymnasium's FuncEnv: many copies as pure functions. This
+is the one module here that imports JAX, and only such an environment makes anyone import it.
 
-This is the one module here that imports JAX, and only such an environment makes anyone import it.
+Give a `FuncEnv` of Gymnasium as the environment, or an id that wraps one. It has no time limit of
+its own, so set `env.default_time_limit`. Action masks come from the key `action_mask` of
+`state_info` and `transition_info`, or from the observation. If it has wrappers, or functions that
+JAX cannot trace, it is stepped like any other environment, which is slow for JAX.
 """
 
 import math

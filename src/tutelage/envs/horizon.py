@@ -1,4 +1,11 @@
-"""The time limit of an environment that has no TimeLimit."""
+"""The time limit of an environment that has no TimeLimit.
+
+An episode of an environment without a `TimeLimit` is truncated after `env.default_time_limit`
+steps, and the first such cut gives a warning. While that setting is at its default, the environment
+or its spec may declare a longer limit of up to a million steps. The attribute for that is any of
+`max_episode_steps`, `_max_episode_steps`, `max_episode_length`, `max_steps`, `max_timesteps`,
+`episode_length`, `episode_steps`, `episode_time_steps`, `horizon` and `max_cycles`.
+"""
 
 from typing import Any
 

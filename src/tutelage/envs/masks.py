@@ -1,4 +1,20 @@
-"""From other tools' ways of giving action masks to Gymnasium's, which is info["action_mask"]."""
+"""From other tools' ways of giving action masks to Gymnasium's, which is info["action_mask"].
+
+A mask has one entry for each choice, flat or branch by branch, and is true where the choice is
+allowed. It may come from any of these places, of which the first takes precedence:
+
+- `info["action_mask"]`, as in Gymnasium.
+- The observation's key `action_mask`, as in RLlib and PettingZoo. It may lie at any depth, and a
+  wrapper may flatten it.
+- The observation's key `mask` beside a key `obs`, as in Tianshou.
+- The method `action_masks()` of the environment, of a wrapper or of a vector's copies, as for
+  MaskablePPO.
+
+The names `action_masks`, `valid_action_mask`, `legal_action_mask` and `legal_actions_mask` work
+too. A mask in the observation is also obeyed by `policy.act` and by the ONNX file, unless they are
+given another. A mask behind a wrapper that changes the action space cannot be used, and the run
+warns of it.
+"""
 
 import contextlib
 from collections.abc import Callable

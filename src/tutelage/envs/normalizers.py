@@ -1,4 +1,20 @@
-"""Leaving out Gymnasium's normalising wrappers, whose statistics drift and are saved nowhere."""
+"""Leaving out Gymnasium's normalising wrappers, whose statistics drift and are saved nowhere.
+
+The statistics of `NormalizeObservation` and `NormalizeReward` drift, differ between copies and are
+not saved. A run standardises observations by itself, so both wrappers are left out with a warning,
+whether they come from `env.wrappers`, a function or a registered id. Returns are then in the
+environment's own units.
+
+- A wrapper further out that clips their values, as in CleanRL, is left out too.
+- An observation or reward wrapper further out that depends on their scale in any other way is
+  refused. A wrapper with a `step` of its own is not examined, and gets the raw values.
+- They are refused inside an `AsyncVectorEnv`, so use a `SyncVectorEnv`.
+- A wrapper whose `update_running_mean` is false stays. So does a `NormalizeObservation` that comes
+  with statistics, which are then frozen.
+- `env.keep_normalizers` keeps them, for a policy that expects such inputs.
+- A run whose `config.yaml` has no `env.keep_normalizers` was trained with them, so
+  `NormalizeObservation` stays when its policy acts.
+"""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias

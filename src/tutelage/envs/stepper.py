@@ -1,4 +1,9 @@
-"""Stepping environments side by side, so that a reset is never mistaken for a transition."""
+"""Stepping environments side by side, so that a reset is never mistaken for a transition.
+
+A robot or a game may be open only once at a time. Recording uses one copy, and an evaluation falls
+back on one if a second cannot be made. Both reset it once for each episode, and not after the last.
+An online learner makes the environment only once if you set `envs=1` and `evaluation.every=0`.
+"""
 
 from collections.abc import Callable
 from contextlib import ExitStack

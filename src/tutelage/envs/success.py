@@ -1,4 +1,18 @@
-"""Reading whether a step was a success from its info."""
+"""Reading whether a step was a success from its info.
+
+An episode is a success if `info["is_success"]` or `info["success"]` is true at any of its steps.
+The info of a reset does not count. If `env.success_key` names a key, only that one is read.
+
+- A flag is a bool, 0 or 1, or an array of one such value. Any other value is an error under
+  `env.success_key`, and is ignored with a note under the two usual keys.
+- The key may appear only at an episode's end, or only when it is true. Once it has appeared, an
+  episode without it is a failure.
+- If no flag ever appears, `success_rate` is None, nothing about success is logged, and returns rank
+  the policies. If `env.success_key` is set, a warning at the end lists the keys that the infos had.
+- A vector environment gives one flag for each copy, in `final_info` if it resets within a step.
+  With many agents, the flag is in each agent's own info. An environment in JAX gives it in
+  `transition_info`.
+"""
 
 from collections.abc import Mapping
 from typing import Any

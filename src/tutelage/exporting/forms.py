@@ -1,4 +1,14 @@
-"""Choosing between the two forms of an exported policy: stateful and stateless."""
+"""Choosing between the two forms of an exported policy: stateful and stateless.
+
+A *stateless* model is a function of its observations alone. A *stateful* model also takes a state
+and gives the next one. The policy's settings choose the form, and `--stateful` or `--no-stateful`
+(`stateful=True` or `False` in Python) asks for the other.
+
+- With `policy.memory`, `policy.past_actions` or `policy.max_step`, the model is always stateful.
+- With `policy.window` or `policy.chunk`, a model for Unity is always stateful too.
+- With `policy.execute`, it is stateful unless you pass `--no-stateful`.
+- Otherwise it is stateless unless you pass `--stateful`.
+"""
 
 from tutelage.core.errors import InputError
 from tutelage.core.form import Form

@@ -1,4 +1,11 @@
-"""Running an exported graph beside the policy that it came from."""
+"""Running an exported graph beside the policy that it came from.
+
+Before the file is written, onnxruntime and Python act on 32 made-up observations, in batches of
+several sizes, with masks and with far outliers. Their choices must be equal, unless the scores tie
+to within 1e-4. Continuous actions must agree to 1e-4, or for actions wider than ±1 to that share of
+their size; a difference above 1e-4 then gives a warning. A failed export writes nothing and
+replaces nothing.
+"""
 
 import contextlib
 import itertools

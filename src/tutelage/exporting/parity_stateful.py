@@ -1,7 +1,11 @@
 """Running a stateful graph beside the policy's own step, through the start of some episodes.
 
-At each step both are given Python's carry, and both the actions and the next carries are compared.
-So a difference is that of one step, and rounding cannot build up into a false alarm.
+A stateful model is checked on 32 episodes of 4 to 36 steps, with and without each optional input.
+Where possible they are long enough to fill the window and to start a second chunk. At each step the
+model is given Python's state, so that rounding cannot build up into a false alarm, and its next
+state must agree to the same tolerance. That bounds the difference of one step only. A policy that
+feeds on its own actions or memory can magnify rounding, so over a long episode the two may still
+drift apart.
 """
 
 from typing import Any

@@ -1,4 +1,10 @@
-"""The plain target's stateless form: a window of observations in and a chunk of actions out."""
+"""The plain target's stateless form: a window of observations in and a chunk of actions out.
+
+With `policy.window=W`, each observation has the shape (batch, W, ...), with the oldest first.
+Repeat an episode's first observation to fill the window. With `policy.chunk=H`, each action has the
+shape (batch, H, ...). Take all H actions, or the first `policy.execute`, and then run the model
+again. A flow's `noise` is required in this form.
+"""
 
 import numpy as np
 

@@ -1,4 +1,29 @@
-"""The plain target's stateful form: one observation and a state in, one action and a state out."""
+"""The plain target's stateful form: one observation and a state in, one action and a state out.
+
+The model takes one observation and gives one action. The window, the past actions, the recurrent
+state and the rest of a chunk are all in its state.
+
+- The input `state` is float32, of the shape (batch, `state_size`). Feed zeros at an episode's
+  start, and then the last value of the output `next_state`. It is required, so that a program which
+  forgets it fails at once. Each row is an episode of its own, and zeros restart that row. A NaN in
+  an observation can stay in the state until then.
+- The optional input `previous_action` is what was really applied at the step before, if another
+  controller or a limit overruled the model. It has the type of `action`, and matters only with
+  `policy.past_actions` or `policy.max_step`. Without it, `max_step` does not limit an episode's
+  first action. It does not cancel the queued actions of a chunk.
+- A flow's `noise` is optional in this form, and counts only at the steps that start a chunk. Its
+  default is zeros, whereas `policy.act` draws standard normal noise.
+
+The parts of a previous action are `previous_action_KEY` or `previous_action_0`. For a part that is
+left out, the model's own last action counts. To leave out only some rows, fill them with NaN, or
+for integers with the smallest int64. Before an episode's first step, give all parts or none.
+
+An observation's key keeps its name. If a key is `state`, the model's state is `state_`, and
+`next_state`, `noise` and `previous_action` give way likewise.
+
+The network runs at every step, even while queued actions remain. To run it only once for each
+chunk, use the stateless form.
+"""
 
 import functools
 import math

@@ -1,4 +1,28 @@
-"""The names and types of the plain target's inputs and outputs, which both its forms share."""
+"""The names and types of the plain target's inputs and outputs, which both its forms share.
+
+The file has opset 9. The first axis of every input and output is a batch of any size.
+
+- `obs` is the observation as the environment gives it. It is float32, but uint8 for images of bytes
+  and int64 for Discrete and MultiDiscrete.
+- `action_mask` is an optional bool input for discrete actions. It has all choices side by side, and
+  is true where a choice is allowed. A mask inside the observation is the input `action_mask_`, and
+  applies unless `action_mask` is fed. A model with a chunk takes no mask.
+- `noise` is a float32 input of a flow. Feed it a new standard normal number for each continuous
+  action and, with `--algo flow`, for each choice. With `policy.chunk=H` its shape is (batch, H,
+  ...). The model applies `policy.noise` itself.
+- The output `action` is the greedy action in the environment's units. It is float32, but int64 for
+  choices and whole numbers.
+
+A Dict observation has an input for each key, named as the key, and a Tuple has `obs_0`, `obs_1` and
+so on. Deeper parts are joined by `_`. The parts of an action are `action_KEY` or `action_0`. A name
+that is already taken gains an underscore.
+
+An optional input has a default, so onnxruntime lists it under `get_overridable_initializers()`, and
+may log a harmless warning about it. The result of `export` names these as `optional_inputs`.
+
+A graph cannot refuse its input as `policy.act` does. NaN passes through, and a mask that forbids a
+whole branch gives that branch's first choice.
+"""
 
 import functools
 import math

@@ -1,4 +1,13 @@
-"""A JAX function as ONNX operators: JAX traces it, and each primitive is translated."""
+"""A JAX function as ONNX operators: JAX traces it, and each primitive is translated.
+
+A trunk of your own is traced and translated operation by operation. That covers linear layers,
+convolutions, pooling, normalisation, attention, the usual activations, arithmetic, slicing, and
+`lax.scan`, which is unrolled.
+
+Anything else is refused, with the names of the trunk and the operation. Examples are sorting,
+`lax.cond`, `lax.while_loop`, transposed convolutions, integer arithmetic, and indices that depend
+on the observation, as an embedding's do.
+"""
 
 import math
 from collections.abc import Callable, Sequence

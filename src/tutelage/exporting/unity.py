@@ -1,4 +1,43 @@
-"""The Unity target: the inputs, outputs and constants of ML-Agents' models of version 3."""
+"""The Unity target: the inputs, outputs and constants of ML-Agents' models of version 3.
+
+With `--target unity` the file is laid out as ML-Agents' own models are. **These files have not been
+run in Unity itself.** Their names, shapes, types and opset were compared with models that
+`mlagents` 1.1.0 exported, for continuous, discrete, mixed and camera agents without memory. The
+stateful form follows ML-Agents' layout for memory, and has been run only in onnxruntime.
+
+- The inputs `obs_0`, `obs_1` and so on are the sensors in their order, with a Dict's keys sorted. A
+  sensor of three axes has the shape (batch, channels, height, width), however it was recorded.
+  Cameras and compressed sensors run from 0 to 1, and other sensors keep their values. Outside a
+  `.demo`, three axes of bytes from 0 to 255 count as a compressed sensor.
+- The input `action_masks` is for discrete actions, and is 1 where a choice is allowed.
+- The outputs `continuous_actions` and `deterministic_continuous_actions` run from -1 to 1, so your
+  agent must restore any other bounds. Unbounded actions keep their units.
+- The outputs `discrete_actions` and `deterministic_discrete_actions` have one index for each
+  branch, counted from 0.
+- A stateful model has its whole state in `recurrent_in` and `recurrent_out`, of the shape (batch,
+  1, `memory_size`).
+- The constant `version_number` is 3, and `memory_size` is the size of the state, or 0.
+  `continuous_action_output_shape` and `discrete_action_output_shape` give the sizes of the actions.
+
+Both kinds of output give the greedy action, where ML-Agents' own models sample. A flow is the
+exception: it draws its noise inside the graph, and its deterministic output starts from zero noise.
+A recorded sensor of size 0 stays an input, as in ML-Agents, so the agent must still have it. The
+export warns of that, and of every unit that your agent must convert. A policy that resizes its
+cameras cannot be exported for Unity.
+
+Unity hands a model one observation and takes one action, so a window or a chunk is carried in the
+agent's memory, like a recurrent state. In such a stateful model:
+
+- A step is one decision of the agent. There is no `previous_action`, so the model's own last action
+  counts.
+- Only the operators of ML-Agents' own models are used. If a trunk of your own needs others, a
+  warning names them.
+- With a chunk, `action_masks` is an input but is ignored, and the export warns of it.
+- A flow's sampled and deterministic outputs each keep a state, which doubles `memory_size` and the
+  work of a step.
+- A window of camera images makes the memory large, since it holds a float for each value of each
+  earlier frame.
+"""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,16 @@
-"""Drafting the graph, checking it, and only then writing the file."""
+"""Drafting the graph, checking it, and only then writing the file.
+
+Each value of the model's metadata is JSON.
+
+- `observation_space` and `action_space` describe the spaces, and `form` holds the `policy.*`
+  settings.
+- `inputs` and `outputs` hold the names of the observation's and the action's parts, nested as the
+  spaces are. A model for Unity has only `inputs`.
+- Where the recordings gave them, `action_labels` has the names of the choices, `columns` those of
+  the joints, and `frame_rate` the steps in a second.
+- A stateful model has `state_size`. Unless it is for Unity, it also has the names `state_input`,
+  `state_output` and `previous_action_inputs`, and for a flow `noise_input`.
+"""
 
 import importlib.metadata
 import json

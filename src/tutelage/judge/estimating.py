@@ -1,4 +1,37 @@
-"""What a policy would earn, judged from a log alone, and the reasons to doubt it."""
+"""What a policy would earn, judged from a log alone, and the reasons to doubt it.
+
+If the log has rewards, `estimates` holds estimates of the discounted return that the greedy policy
+would earn from the log's starting states. Each has a `value`, a 95% `interval`, `trusted` and
+`doubts`. `log_value` is the same return as it was logged, and `discount` is the discount that all
+of them use.
+
+- `fqe` is fitted Q evaluation. Its interval comes from the spread of several critics, each of which
+  learns from its own random weighting of the episodes.
+- `is`, `wis` and `dr` are per-decision importance sampling, its weighted form, and the doubly
+  robust estimate. Their intervals come from resampling the episodes, and `effective_sample_size`
+  says how many episodes the weights are worth. They need `log_probs` in every episode, as densities
+  in the units of the logged actions. Those of a run with `record=true` are of the action before it
+  was clipped, and parameter noise has none. A greedy continuous action has no density, so they
+  judge the policy with Gaussian noise of `estimate.bandwidth`, in units of half the action's range.
+- `coverage`, beside the estimates, is the share of states in which one of the 20 nearest logged
+  steps acts like the policy. It says nothing of safety.
+
+`trusted` is false for all four, and the first of their `doubts` is that the observation may not be
+the whole state. An interval covers chance in the log, and no such bias. There are further doubts in
+these cases:
+
+- The log has fewer than 10 episodes, or over a quarter of the discount's weight lies past the ends
+  of its truncated episodes.
+- For `fqe`, which guesses the values of actions that the log lacks, coverage is under 80%.
+- For the other three, the effective sample size is under 10, the weights have so heavy a tail that
+  their variance is unbounded, or a step's weight does not average about 1, which points to wrong
+  probabilities. With long episodes, one of these is the usual outcome.
+
+After a truncated episode, the mean of its last ten rewards is taken to go on for ever, so that all
+estimates are on the scale of `fqe`. A continuous process is first cut into episodes of 400 steps. A
+policy with a window, memory, past actions, `max_step`, a chunk or a flow gets none of these
+estimates.
+"""
 
 import math
 from functools import cached_property

@@ -1,4 +1,25 @@
-"""The verdict on whether a run has improved on the policy that it started from."""
+"""The verdict on whether a run has improved on the policy that it started from.
+
+A run that starts from a clone, by an earlier stage or by `--init`, has `improvement` in its JSON
+and on its `Run`:
+
+- `start` and `end` are the mean results of the starting policy and the last one, on the same new
+  starting states.
+- `interval` is the 95% interval of `end` minus `start`. It is exactly 0 if the starting policy is
+  still deployed.
+- `verdict` is `better` or `worse` if the interval excludes 0, and otherwise `unknown`.
+- `measure` is `success_rate` or `return`. Successes decide, unless both policies always fail, or
+  both always succeed and a success forfeits no reward.
+- `episodes` is how many episodes each policy ran, which `evaluation.verdict_episodes` sets. They do
+  not count among the run's steps.
+
+The interval is Student's, over the differences within pairs of episodes. A sample may miss a rare
+failure, so two extreme pairs are added, one in which everything was lost and one in which
+everything was gained.
+
+There is no verdict with `evaluation.every=0`, or if the environment's reward has the weight 0 and
+is always 0. A run with `--init` keeps a copy of its starting policy as the checkpoint `stage-0`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,15 @@
 """Noticing that episodes repeat, as they do in an environment that ignores its seed.
 
-One that goes through its scenarios in turn starts at the first in every copy. What one fresh copy
-rolls out is then the evaluation, whatever the number of copies and workers.
+An environment may ignore its seed and go through days or routes one after another, so that every
+copy starts at the first. An evaluation suspects that if copies with different seeds run the same
+episode, or if they all start with a number that is different in a later episode. It may reset one
+copy once more to find out. That evaluation and all later ones then run in one fresh copy, so
+`evaluation.envs` and `evaluation.workers` do not change the result.
+
+If the scenario does not show in the first observation and the steps are noisy, it cannot be told
+from chance, so set `evaluation.envs=1`. A run that has only one copy in all never makes it again,
+since it may be a robot. Its evaluations go on through the scenarios, and it says that they start
+differently.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,24 @@
-"""Evaluating a policy by rolling it out."""
+"""Evaluating a policy by rolling it out.
+
+`evaluate` and a run's `evaluation` give these figures, as attributes of an `Evaluation` and as keys
+of `--json`:
+
+- `returns` and `lengths` have one entry for each episode. `return_mean` comes with
+  `return_interval`, which is Student's 95% interval, or None if only one episode counts.
+- `successes` is true or false for each episode. `success_rate` comes with `success_interval`, which
+  is Wilson's 95% interval: 5 of 10 gives 24% to 76%. All three are None without [a success
+  flag](environments.md#success).
+- `best_rewards` has each episode's highest single reward. Their mean, `best_reward_mean`, is the
+  usual score of PushT, and needs no flag.
+- `repeats`, which is not in the JSON, counts the episodes that the means and intervals leave out,
+  because the environment came round to earlier ones again. Such an episode has the same start, end,
+  length, return, best reward and success.
+
+A run's `demonstration_return` is None if the demonstrations have no rewards, or if many were cut
+short of the environment's time limit or went on beyond it. `incomparable` then gives the reason.
+Compare `demonstration_best_reward` with `best_reward_mean` instead, since those depend little on an
+episode's length.
+"""
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field

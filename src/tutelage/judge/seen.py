@@ -1,4 +1,14 @@
-"""Whether a run has learned from a log, and from which of its episodes it has not."""
+"""Whether a run has learned from a log, and from which of its episodes it has not.
+
+`evaluate RUN --data LOG`, which is `tutelage.compare` in Python, measures how closely the policy
+follows the logged actions. It gives `loss`, and `accuracy` for discrete actions or `squared_error`
+for continuous ones, beside the baselines `commonest_accuracy` and `action_variance`.
+
+If the log is recognised as the run's own data, `trained_on` is true, and `held_out` has the same
+measures for any episodes that were held out. Otherwise both are null. That does not show the log to
+be new: a part of the data is usually not recognised, nor is the data of a run that this one started
+from with `--init`.
+"""
 
 import os
 from pathlib import Path

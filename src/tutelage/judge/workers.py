@@ -1,4 +1,12 @@
-"""Evaluation on workers, which roll out episodes while training goes on."""
+"""Evaluation on workers, which roll out episodes while training goes on.
+
+With `evaluation.workers`, a line of the log has the `updates` and `env_steps` of the policy that
+was evaluated, so it may follow lines with larger counts. Training waits if the next evaluation
+falls due before the last is over. A return that meets `stop_at_return` ends the run at that next
+evaluation, and the policy that met it is the best checkpoint unless the last is better. If a worker
+raises, exits or hangs, the error names it, and the run stops after saving. The workers are local
+processes, unless the run [uses Ray](../scaling.md#workers).
+"""
 
 import contextlib
 import itertools

@@ -1,4 +1,11 @@
-"""A fitted model as an environment in JAX, which any learner can use."""
+"""A fitted model as an environment in JAX, which any learner can use.
+
+The folder of [a plant's model](../guides/plants.md#2-check-the-model) is such an environment. Each
+episode takes a random member of the ensemble, and replays the disturbances from a random row of the
+log. It lasts up to 400 steps, unless `env.kwargs.max_episode_steps` says otherwise, and its actions
+span those of the log. A plant with dead time needs a policy with `policy.window` and
+`policy.past_actions`.
+"""
 
 import os
 from dataclasses import replace

@@ -1,4 +1,19 @@
-"""Choosing a trained policy's `execute` and `noise` by trial, with successive halving."""
+"""Choosing a trained policy's `execute` and `noise` by trial, with successive halving.
+
+When a flow policy has been trained, every pair of values from `tuning.execute` and `tuning.noise`
+is rolled out on the same episodes. The best third then runs three times as many new ones, until one
+is left. Where there are successes, an episode scores 1 for a success and up to 1 more for its best
+reward; otherwise it scores its return. The run keeps the values that it began with, unless others
+lead by more than the standard error.
+
+The last checkpoint holds the chosen values, and the log has them as `tuning/execute` and
+`tuning/noise`. `config.yaml` keeps those that the run began with. If you set `policy.execute` or
+`policy.noise`, its list is left empty, but in a copy of a run's `config.yaml` you must empty it
+yourself.
+
+Evaluations have other starting states than these trials, so the choice does not bias them. There
+are no trials in a run that stops early or has `evaluation.every=0`.
+"""
 
 import itertools
 import math

@@ -1,4 +1,26 @@
-"""The Backend for environments with agents, which gives each possible agent a slot."""
+"""The Backend for environments with agents, which gives each possible agent a slot.
+
+- An agent decides if it is in the observations and in `agents`, and has not just ended. The next
+  `step` gets the actions of those agents, which may be an empty dict.
+- An agent that is missing from the observations waits. Its rewards are added, undiscounted, to that
+  of its last decision. Rewards before its first decision or after its end are dropped.
+- An agent's episode ends when it is terminated or truncated. An observation in a later step starts
+  a new episode.
+- A terminated agent needs no final observation. A truncated one does, since its value is
+  bootstrapped from that.
+- It is an error if an agent leaves `agents` without being terminated or truncated, or if an agent
+  or the whole environment goes 100,000 steps without a decision.
+- The environment is reset with a new seed when `agents` is empty after a step.
+- After `env.default_time_limit` decisions, an agent's episode is truncated with a warning, and the
+  agent goes on in a new one. If that happens to all present agents in one step, the environment is
+  reset.
+
+Every online learner trains on such an environment, also on workers. The discount applies to each
+decision, however long it took. `envs` counts copies of the environment, and by default there are
+just enough to give the learner its usual number of agents. A rollout is full at
+`learner.rollout_steps` steps for each possible agent, whoever made them, so an agent that waits or
+has left holds nobody up.
+"""
 
 from collections.abc import Mapping
 

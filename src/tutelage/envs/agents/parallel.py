@@ -1,6 +1,11 @@
-"""An environment with PettingZoo's parallel interface, held to that interface.
+"""An environment with PettingZoo's parallel interface, held to that interface. It is recognised by
+its attributes, so PettingZoo need not be installed.
 
-It is recognised by its attributes, so PettingZoo need not be installed.
+The environment has PettingZoo's parallel interface: `possible_agents`, `agents`, the methods
+`observation_space(agent)` and `action_space(agent)`, and a `reset` and a `step` that return dicts
+by agent. All agents must have the same spaces. An agent's [action mask](#action-masks) comes from
+its own info or its observation. `env.wrappers` takes wrappers for the parallel interface, and not
+Gymnasium's. `env.pool` and recording from the keyboard are refused.
 """
 
 from collections.abc import Hashable, Mapping

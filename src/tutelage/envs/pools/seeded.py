@@ -1,4 +1,11 @@
-"""A pool of EnvPool's that a user's factory has made, as a vector environment like any other."""
+"""A pool of EnvPool's that a user's factory has made, as a vector environment like any other.
+
+Your own function may also return a pool, as
+`lambda: envpool.make_gymnasium("CartPole-v1", num_envs=8)` does. That pool then serves for
+training, evaluating and recording, like any vector environment. Leave its `batch_size` out. EnvPool
+fixes the seed when a pool is made, so Tutelage makes it again for each seed that it needs. The
+function must therefore return the pool itself, and any wrappers go in `env.wrappers`.
+"""
 
 import warnings
 from typing import Any

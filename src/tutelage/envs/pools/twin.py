@@ -1,4 +1,8 @@
-"""EnvPool's twin of a Gymnasium environment, which steps in C++ on all cores."""
+"""EnvPool's twin of a Gymnasium environment, which steps in C++ on all cores.
+
+`env.pool=true` needs an id that both Gymnasium and [EnvPool](https://envpool.readthedocs.io) know,
+and takes no wrappers. `env.kwargs` go to both. Action masks are not read from the pool's infos.
+"""
 
 import importlib.util
 import warnings

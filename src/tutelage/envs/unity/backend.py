@@ -1,7 +1,11 @@
-"""The Backend for one behaviour of a game, which lends each agent a slot for an episode.
+"""The Backend for one behaviour of a game, which lends each agent a slot for an episode. Usually a
+step is one exchange. If an agent must act before a later record of its own is read, or more agents
+come than there are slots, an exchange takes several steps.
 
-Usually a step is one exchange. If an agent must act before a later record of its own is read, or
-more agents come than there are slots, an exchange takes several steps.
+The game first runs for some 20 to 200 exchanges with idle agents, to show its behaviours and how
+many agents it has, and is then reset. There is then room for twice that many agents and at least
+32, or with cameras for a quarter more. Any further agents still act, but without memory, and their
+steps do not count. A warning then suggests `env.game.agents`.
 """
 
 import math

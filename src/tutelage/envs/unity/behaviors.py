@@ -1,4 +1,9 @@
-"""A behaviour's spaces, and its agents' records as arrays."""
+"""A behaviour's spaces, and its agents' records as arrays.
+
+One sensor is a Box, and several are a Tuple. One branch of actions is a Discrete, and mixed actions
+are a Dict of `continuous` and `discrete`. Only a sensor's name tells a grid from a camera, so to
+use `--no-graphics`, a grid's name must contain "Grid" or "Match3".
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

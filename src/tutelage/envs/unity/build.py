@@ -1,4 +1,10 @@
-"""A built game's process, which does not outlive ours."""
+"""A built game's process, which does not outlive ours.
+
+Name a build by its program, with or without the suffix, or by its folder. `envs=N` starts N copies,
+which step together. With `workers`, each worker starts that many from the same path on its own
+machine, and one that crashes is started again. When the command ends, a build is asked to quit, and
+is killed after 5 seconds. On Linux it is also killed if the command is.
+"""
 
 import os
 import signal

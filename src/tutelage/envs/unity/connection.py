@@ -1,4 +1,14 @@
-"""The conversation with one copy of a game: it calls with observations, and is answered."""
+"""The conversation with one copy of a game: it calls with observations, and is answered.
+
+- A missing or non-executable build, a port that is in use, and another major version of ML-Agents'
+  protocol are reported at once.
+- So are a game that is stopped, a message of over 256 MiB, and a build that crashes, with the end
+  of its log.
+- If nobody presses Play, a build never connects, the game hangs, or the Editor crashes or is
+  paused, the error comes after `env.game.timeout`.
+- A `.demo` that does not fit the game is reported as soon as the game has connected, with the
+  spaces of both.
+"""
 
 import importlib.metadata
 import queue

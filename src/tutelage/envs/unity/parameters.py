@@ -1,4 +1,14 @@
-"""Environment parameters: numbers, samplers that the game draws from, and curricula of either."""
+"""Environment parameters: numbers, samplers that the game draws from, and curricula of either.
+
+Parameters go under `environment_parameters` in a trainer file, or under `env.game.parameters`. Each
+is a number, a sampler (`constant`, `uniform`, `gaussian` or `multirangeuniform`) or a curriculum,
+written as in ML-Agents.
+
+A lesson ends once `min_lesson_length` training episodes have ended in it, and its measure is above
+`threshold`. The measure `reward` is the mean return of those episodes, and `progress` is the share
+of the run's steps. Evaluations during training use the present lesson. On resuming,
+`env.game.lessons` can only move a curriculum forward.
+"""
 
 from collections import deque
 from collections.abc import Callable, Mapping

@@ -1,6 +1,36 @@
-"""The verdict: `better`, `worse` or `unknown`, with what it rests on.
+"""The verdict: `better`, `worse` or `unknown`, with what it rests on. The policy meets the very
+disturbances that the incumbent met, so the two are compared row by row.
 
-The policy meets the very disturbances that the incumbent met, so the two are compared row by row.
+A run of `--algo model` ends with a `verdict`. `evaluate --data` gives one for a table of a plant,
+or for any log with `estimate.model=true`; otherwise its verdict is `unknown`. It fits the models
+again, and without `data.options` it reads the table as the run did. Half of the models and a third
+of the rows are kept for judging. Rows are assigned by their position, so judge a policy on the log
+as it was read in training, or on a later one.
+
+The policy takes over at many places in the log, and its first steps after each are not counted. A
+function cannot watch the incumbent beforehand, so it takes over earlier still. The baseline is the
+policy of `--baseline` in the same models, or else what the log earned. With
+`estimate.baseline_rows`, the steps in which the incumbent recovers from other rows are left out
+too.
+
+`estimates.model`, `baseline` and `change` each give the mean reward of a step as `step_reward`,
+that divided by 1 − `discount` as `value`, and the 95% `interval` of the value. An interval covers
+the differences between the models and between the pieces of the log. A tenth of the change is added
+as a further standard error, for the faults that all the models share. `basis` has the printed
+sentences.
+
+`estimates.model.trusted` is false, `doubts` says why, and the verdict is never `better`, in these
+cases:
+
+- An action does not vary enough apart from feedback.
+- Over a tenth of the models' held-out errors could be predicted from the signals.
+- A reward formula had to be fitted, and explains under 90% of the rewards' variance.
+- The policy takes a signal or an action well beyond its range in the log in over 3% of its steps.
+- The policy has learned from this very log with another learner than `model`. The log is recognised
+  by its contents or its path.
+
+Only the last two cases still allow `worse`. If one of them holds for the policy of `--baseline`,
+the verdict is never `worse`.
 """
 
 from dataclasses import dataclass

@@ -1,5 +1,15 @@
 """Several behaviours in one game, each in a thread. A policy that is not in training goes on
-acting, since the others' episodes may depend on its agents."""
+acting, since the others' episodes may depend on its agents.
+
+The run trains the behaviours that the game shows at first, and those of the trainer file that
+appear while another is still training. A behaviour that has made its steps goes on acting until the
+others have too. The JSON then has `runs`, with one result for each behaviour.
+
+No behaviour may reset a game that it shares, since that would cut the episodes of the others. So
+`require_reset` in a curriculum does nothing there, and an episode that was already under way is
+learned from, but its return is not counted. All lessons of one parameter must follow the same
+behaviour.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
