@@ -4,6 +4,9 @@ Beside its TD error, each critic minimises the gap T logsumexp(Q(s, ·) / T) −
 actions that the log lacks below the one that it has. With continuous actions this is SAC with no
 entropy in its target, and the logsumexp is estimated from sampled candidates. With discrete ones
 it is double DQN, and the gap is exact.
+
+The discrete gap is a cross-entropy, so a `threshold` for it should be under 1. The continuous one
+sums over the candidates, and so includes T log(3 × `candidates`).
 """
 
 import math

@@ -2,6 +2,9 @@
 
 The Actor is its own critic, with its scores as advantages over a baseline. With several branches,
 an action's advantage is the mean of theirs, so the best action is the best of each branch.
+
+Its targets look several steps ahead by default. With one, the greedy policy tends to get worse
+again after it has been good.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""What the rewards for novelty share. They read no demonstrations."""
+"""What the rewards for novelty share. They read no demonstrations.
+
+Their errors are on the scale of ML-Agents' own, so that the weights of a trainer file carry over.
+"""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self

@@ -2,6 +2,9 @@
 
 It follows the log, and adds each signal's departure from it. So the log's own setpoints, weather
 and unmeasured disturbances are replayed, and the logged actions give the log back exactly.
+
+It takes NumPy's arrays or JAX's, so that the report, the environment, training and judging all
+share one recursion.
 """
 
 import functools

@@ -29,7 +29,7 @@ from tutelage.training.samplers import ReplaySampler, RolloutSampler
 @dataclass
 class OnlineDriver:
     """A step is one step of one environment. On resuming, episodes start again, and so does an
-    unfinished rollout; all else carries on."""
+    unfinished rollout; all else carries on. An annealed rate follows the new total of steps."""
 
     updater: Updater
     blueprint: Blueprint

@@ -24,7 +24,7 @@ OFF_POLICY = {
     "discount": 0.99,
     "n_steps": 3,
     "critic_learning_rate": 1e-3,
-    "anneal": True,
+    "anneal": True,  # It steadies the last checkpoint.
     "target_rate": 0.02,
     "updates_per_step": 0.5,
     "critic_layer_norm": True,
