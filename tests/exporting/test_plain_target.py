@@ -150,7 +150,7 @@ def test_actions_too_large_for_float32_are_told():
     ("actions", "owner", "name", "fault", "message"),
     [
         (VECTORS[1], network, "CLIP", 11.0, "differs from Python by"),
-        (spaces.Discrete(5), network, "FORBIDDEN", 0.0, "chooses otherwise"),
+        (spaces.Discrete(5), network, "FORBIDDEN", 0.0, "chooses other actions"),
         (VECTORS[1], Graph, "clip", lambda g, x, *_: g.op("Nothing", x), "does not run"),
     ],
 )

@@ -321,8 +321,8 @@ def worst(argmax):
     ("owner", "name", "fault", "message"),
     [
         (stepping, "step", stuck, "next state that differs"),
-        (stepping, "step", deaf, "otherwise than Python|differs from Python"),
-        (Graph, "argmax", worst, "chooses otherwise"),
+        (stepping, "step", deaf, "other actions than Python|differs from Python"),
+        (Graph, "argmax", worst, "chooses other actions"),
     ],
 )
 def test_a_wrong_step_is_caught(owner, name, fault, message, monkeypatch, here):

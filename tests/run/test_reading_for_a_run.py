@@ -104,7 +104,7 @@ def test_ends_without_a_flag_are_asked_about_where_they_matter():
 def test_inverted_masks_and_actions_in_foreign_units_are_refused():
     taken = np.arange(8) % 2
     inverted = Dataset.from_arrays(np.ones((8, 1)), taken, action_masks=np.eye(2)[taken] == 0)
-    with pytest.raises(InputError, match="turn the masks round"):
+    with pytest.raises(InputError, match="invert the masks"):
         tutelage.train(data=inverted)
     degrees = Dataset.from_arrays(np.zeros((8, 3)), np.linspace(-90, 90, 8)[:, None])
     with pytest.raises(InputError, match=r"far outside.*--action-units env"):

@@ -57,7 +57,7 @@ class Expert:
                     "episode at a time. Set envs=1, in an environment of one agent."
                 )
         elif settings.mode == "correct":
-            raise InputError("A run never holds back, so as an expert it needs expert.mode=label.")
+            raise InputError("A run always answers, so as an expert it needs expert.mode=label.")
         else:
             found = Checkpoint.find(files.as_path(settings.name))
             trained = found.policy(trunk if found.has_own_trunk else None)
@@ -101,7 +101,7 @@ class Expert:
             if not chosen[given].all():
                 raise InputError(
                     f"The expert {registry.name_of(self._settings.name)} chose an action that the "
-                    "mask forbids. Give it a parameter `action_mask`, and heed that."
+                    "mask forbids. Give it a parameter `action_mask`, and obey that mask."
                 )
         if self._settings.mode == "correct":
             return labels, given, given

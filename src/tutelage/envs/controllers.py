@@ -66,7 +66,9 @@ class Asked:
         if action is None and optional:
             return None
         if action is None and self._role == "expert":
-            raise InputError(f"{who} gave None. If it may hold back, set expert.mode=correct.")
+            raise InputError(
+                f"{who} gave None. If it may decline to answer, set expert.mode=correct."
+            )
         try:
             layout.check_choices(leaves := layout.split_one(action))
             check_finite(layout.join(leaves), "action", lambda _: "its answer", "Check its code.")

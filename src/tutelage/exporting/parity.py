@@ -115,7 +115,7 @@ def check_sound(sound: Bool[np.ndarray, " rows"]) -> None:
 def check_choices(trained: Trained, wrong: Bool[np.ndarray, "rows branches"]) -> None:
     if wrong.any():
         count = f"{wrong.any(axis=1).sum()} of {len(wrong)}"
-        raise failure(trained, f"chooses otherwise than Python for {count} observations")
+        raise failure(trained, f"chooses other actions than Python for {count} observations")
 
 
 def check_continuous(

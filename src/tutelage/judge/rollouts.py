@@ -181,7 +181,7 @@ class EpisodeRunner:
     def _check_start(self, seed: int, start: int) -> None:
         if self._first_starts.setdefault(seed, start) != start:
             self.stepper.notices.note(
-                f"{self.stepper.name} starts otherwise each time from the same seed, so "
+                f"{self.stepper.name} starts differently each time from the same seed, so "
                 "evaluations differ in their episodes as well as in their policies."
             )
 

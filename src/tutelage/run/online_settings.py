@@ -86,13 +86,16 @@ def _check_picking(settings: Settings, learner: Any, explorer: Any) -> None:
             f"{name} never changes the flow, so leave `losses`, `tether` and `statistics` out."
         )
     if settings.tuning.execute or settings.tuning.noise:
-        raise InputError(f"{name} keeps how its flow acts. Leave `tuning` out, or tune the flow.")
+        raise InputError(
+            f"{name} cannot change its flow's policy.execute or policy.noise. Leave `tuning` out, "
+            "or tune the flow."
+        )
 
 
 def _guarding(settings: Settings, datasets: Datasets, from_scratch: bool) -> GuardSettings | None:
     if not (guarding := fields.build(GuardSettings, settings.guard, "guard.")).episodes:
         if settings.guard and "episodes" not in settings.guard:
-            raise InputError("There is no guard until it has trials. Set guard.episodes=8.")
+            raise InputError("The guard is off without guard.episodes. Set guard.episodes=8.")
         return None
     if from_scratch and settings.statistics == "running":
         raise InputError(
@@ -115,7 +118,7 @@ def _tethering(settings: Settings) -> TetherSettings | None:
     if (tethering := fields.build(TetherSettings, settings.tether, "tether.")).level is not None:
         return tethering
     if settings.tether and "level" not in settings.tether:
-        raise InputError("There is no tether until it has a return to hold. Set tether.level.")
+        raise InputError("The tether is off without a return to reach. Set tether.level.")
     return None
 
 

@@ -268,5 +268,5 @@ def _check_roles(settings: Settings, learner: Learner) -> None:
             )
     if settings.statistics == "running":
         raise InputError(
-            f"{name} learns from data alone, so its statistics cannot run. Leave them out."
+            f"{name} learns from data alone, so statistics=running would do nothing. Leave it out."
         )

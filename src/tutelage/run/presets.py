@@ -117,7 +117,7 @@ def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
             return just("ppo", "there is only an environment, and the policy is recurrent")
         if takes_replay(settings, stepper):
             return just("sac", "there is only an environment, and its actions are continuous")
-        return just("ppo", "there is only an environment, and it takes any kind of action")
+        return just("ppo", "there is only an environment, and ppo takes any kind of action")
     if (form := plan.form_of(settings)).chunk > 1 or form.head == "flow":
         return just("bc", "only cloning trains chunks and a flow head")
     if stepper is None and not demos.streams and in_a_model.suits(demos.dataset):

@@ -74,7 +74,7 @@ def _in_words(stage: Settings) -> str:
     if not plan.is_online(stage):
         tuned = stage.tuning.episodes != 0 and (stage.tuning.execute or stage.tuning.noise)
         text = f"{name} learns from the data, for {stage.steps:,} updates."
-        return f"{text} How it acts is then chosen by trial." if tuned else text
+        return f"{text} It is then tuned in the environment." if tuned else text
     text = f"{name} trains online for {stage.steps:,} steps."
     if weighted := [name for name, entry in stage.rewards.items() if entry["weight"]]:
         text += f" Its reward: {' and '.join(weighted).replace('env', 'that of the environment')}."

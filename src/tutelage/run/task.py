@@ -136,7 +136,7 @@ def check_units(
     ):
         raise InputError(
             f"{dataset.name} has masks that forbid most of the actions that were taken. True "
-            "must mean allowed: turn the masks round, or leave them out."
+            "must mean allowed: invert the masks, or leave them out."
         )
     rules = None if stepper is None else rules_of(stepper)
     for warning in diagnose(Survey(dataset), codec, units, rules):

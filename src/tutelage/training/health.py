@@ -39,7 +39,7 @@ class ImpossibleValues:
             return None
         return (
             f"At update {steps:,} the mean Q-value is {value:.4g}, but the log's rewards allow "
-            f"only {self.low:.4g} to {self.high:.4g}. The critics are feeding on their own errors, "
+            f"only {self.low:.4g} to {self.high:.4g}. The Q-values have diverged, "
             "so do not trust this policy. Keep it closer to the log (learner.conservative_weight, "
             "learner.actor_penalty), lower learner.discount, or use --algo iql."
         )

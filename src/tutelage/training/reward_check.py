@@ -135,7 +135,7 @@ class RewardCheck:
         # An offset is no change of units, so sizes are compared only if either side stands still.
         sizes = np.std(found, axis=1) if theirs.std() and ours.std() else np.abs(found).mean(axis=1)
         self.scale = 10.0 ** round(np.log10(sizes[0] / sizes[1])) if sizes.all() else 1.0
-        scaled = f" To match their size, its rewards are learned times {self.scale:g}."
+        scaled = f" To match their size, its rewards are multiplied by {self.scale:g} in training."
         self._warn(
             "The demonstrations' rewards are not the environment's: in steps that are alike, they "
             f"earn {theirs.mean():.3g} on average where it gives {ours.mean():.3g}."

@@ -84,7 +84,8 @@ class Tuning:
         first = best = left[0]
         while len(left) > 1:
             display.note(
-                f"Trying {len(left)} ways to act, for {counted(episodes, 'episode')} each."
+                f"Trying {len(left)} pairs of policy.execute and policy.noise, for "
+                f"{counted(episodes, 'episode')} each."
             )
             for form in left:
                 seed = self._seed + SEED_STRIDE * played

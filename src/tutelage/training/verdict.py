@@ -46,7 +46,7 @@ class Verdict:
             affordable = round(SHARE * env_steps / max(length, sum(pilot.lengths) / 2))
             episodes = max(min(affordable, MOST_EPISODES), asked.episodes)
         trial = max(episodes, 2), seed
-        display.note(f"Comparing with the start, on {counted(trial[0], 'new episode')}.")
+        display.note(f"Comparing with the starting policy, on {counted(trial[0], 'new episode')}.")
         before = evaluated(self._evaluator, start, *trial)
         after = before if _is_same(start, end) else evaluated(self._evaluator, end, *trial)
         ignored = self._settings.rewards.get("env", {}).get("weight") == 0

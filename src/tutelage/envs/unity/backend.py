@@ -185,7 +185,7 @@ class Game:
             )
         if crowded:
             self._notices.warn(
-                f"'{name}' has come to have more than {self.room} agents in a copy. The others "
+                f"'{name}' now has more than {self.room} agents in a copy. The others "
                 "act without memory, and their steps do not count. To follow more of them, pass "
                 f"{set_flag('env.game.agents', 4 * self.room)}."
             )

@@ -99,7 +99,7 @@ class Scene:
                 self._connect(copies)
                 self._survey()
             except InputError as error:
-                self._failure = InputError(f"Cannot play {name}: {error}")
+                self._failure = InputError(f"Cannot use the game {name}: {error}")
                 raise self._failure from None
             self._is_open = True
             self._turn.notify_all()

@@ -218,7 +218,8 @@ def _basis(model: PlantModel, steps: int, logged: bool) -> tuple[str, ...]:
     said = [
         f"This rests on {len(model.judging.members.own)} models that were fitted to the log, and "
         f"on the disturbances of {counted(steps, 'step')} of it. Training in a model uses "
-        "neither. A policy that has learned from those steps in another way is flattered."
+        "neither. A policy that has learned from those steps in another way may look better than "
+        "it is."
     ]
     if not logged:
         said.append("The baseline is another policy, which ran in the same models.")

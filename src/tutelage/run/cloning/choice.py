@@ -73,7 +73,10 @@ def why_flow(settings: Settings, shown: Demonstrator, resources: Resources) -> s
     held = [demos.dataset[i] for i in demos.held_out(settings.data.held_episodes)]
     if evaluator is None and not held:
         return None
-    resources.display.note("The actions persist as a person's do. Trying a plain clone first.")
+    resources.display.note(
+        "The observation does not explain the actions, as is usual with people. Trying a plain "
+        "clone first."
+    )
     filmed = flow_preset.spaces_of(demos, resources)[0].has_images
     plain_updates, flow_updates = ON_CAMERAS if filmed else ON_VECTORS
     learner = {"batch_size": IMAGE_BATCH} if filmed else {}

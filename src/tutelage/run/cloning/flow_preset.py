@@ -99,7 +99,7 @@ def described(settings: Settings) -> str:
         f"{counted(form.chunk, 'action')} at once. It learns for {settings.steps:,} updates."
     )
     if tuning.episodes != 0 and (tuning.execute or tuning.noise):
-        return f"{text} How it acts is then chosen by trial."
+        return f"{text} Its policy.execute and policy.noise are then tuned in the environment."
     return f"{text} It takes {form.actions_taken} of them, with its noise scaled by {form.noise:g}."
 
 

@@ -9,9 +9,9 @@ def of(found: Improvement | None, last: Settings, stopped: str, start: str | Non
     if found is None or found.verdict == "better":
         return None
     if found.verdict == "worse":
-        return f"Use the start, which is kept as --checkpoint {start}."
+        return f"Use the starting policy, which is kept as --checkpoint {start}."
     if found.measure == "success_rate" and found.start == 1:
-        return "The start always succeeded already."
+        return "The starting policy already succeeded in every episode."
     tries = ["resume it with more --steps" if stopped == "steps" else "resume it"]
     if found.interval != (0, 0):
         tries.append("measure more exactly with evaluation.verdict_episodes")
@@ -19,4 +19,4 @@ def of(found: Improvement | None, last: Settings, stopped: str, start: str | Non
         tries.append("leave out guard.careful if the machine allows it")
     elif last.algo == "qc":
         tries.append("record more varied demonstrations, since qc only picks among their moves")
-    return f"Unless the start is as good as can be, {', or '.join(tries)}."
+    return f"Unless the starting policy is already optimal, {', or '.join(tries)}."
