@@ -1,7 +1,8 @@
 """Tutelage and its peers on the same work, one after the other. Run it on an idle machine.
 
-Each row is saved once it is measured, and docs/speed.md is written anew from all that are saved.
-So a row can be measured again alone.
+Each row is saved once it is measured, so a row can be measured again alone. When this machine has
+measured every row, the tables of speed in docs/benchmarks.md are replaced. The method is described
+there by hand, so keep it in step with these scripts. Targets are shown only in the terminal.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from comparison.speed_rows import EXTRA, LEAD, MAIN, QUICK_CAP, ROWS
 from contestants.stopwatch import cores
 from peers import HERE, SAMPLES, Failed, contest, versions_of
 
-SAVED, PAGE = HERE / ".speed.json", HERE.parent / "docs" / "speed.md"
+SAVED, PAGE = HERE / ".speed.json", HERE.parent / "docs" / "benchmarks.md"
 
 PATIENCE = 900
 """The seconds after which any contestant is stopped."""
@@ -121,7 +122,14 @@ def save(results):
     draft = SAVED.with_suffix(".part")
     draft.write_text(json.dumps(results, indent=1))
     draft.replace(SAVED)
-    PAGE.write_text(speed_page.page(results), encoding="utf-8")
+
+
+def write_page(results):
+    """Only with every row, so that the page neither loses figures nor mixes two machines."""
+    if lacking := [name for name in ROWS if name not in results["rows"]]:
+        print(f"{PAGE.name} stays as it is until this machine has measured: {' '.join(lacking)}")
+        return
+    PAGE.write_text(speed_page.updated(PAGE.read_text(encoding="utf-8"), results), encoding="utf-8")
 
 
 def parse():
@@ -131,7 +139,7 @@ def parse():
     option("--quick", action="store_true", help=f"one run, and {QUICK_CAP} s for a peer's race")
     option("--repeats", type=int, help="the runs of each contestant (3)")
     option("--trial", action="store_true", help="only check that the contestants run; save nothing")
-    option("--page", action="store_true", help="only write the page from what is saved")
+    option("--page", action="store_true", help="only write the tables from what is saved")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.rows if name not in ROWS]:
         parser.error(f"There is no row {unknown[0]}. The rows are: {' '.join(ROWS)}")
@@ -147,7 +155,7 @@ def parse():
 def main():
     arguments, results = parse(), load()
     if arguments.page:
-        return save(results)
+        return write_page(results)
     if arguments.trial:
         os.environ["SPEED_TRIAL"] = "1"
     repeats = arguments.repeats or (1 if arguments.quick or arguments.trial else 3)
@@ -160,8 +168,10 @@ def main():
         results["rows"][name] = measure(row, repeats, QUICK_CAP if arguments.quick else PATIENCE)
         if not arguments.trial:
             save(results)
-        lines = "\n".join(speed_page.lines(name, results["rows"][name]))
-        print(f"{lines}  (took {time.perf_counter() - began:.0f} s)", flush=True)
+        line = speed_page.line(name, results["rows"][name], targets=True)
+        print(f"{line}  (took {time.perf_counter() - began:.0f} s)", flush=True)
+    if not arguments.trial:
+        write_page(results)
     return f"These failed: {', '.join(failures)}" if failures else None
 
 

@@ -1,20 +1,17 @@
-"""From saved runs to the manual's page: ratios, verdicts and tables, set into speed_template.md."""
+"""From saved runs to ratios, and to the tables between the markers in docs/benchmarks.md."""
 
 import math
+import re
 import statistics
-import string
 from collections.abc import Callable
 from typing import NamedTuple
 
-from comparison.speed_rows import LEAD, MAIN, PEERS, QUICK_CAP, ROWS
-from contestants.stopwatch import WINDOW
-from peers import HERE
+from comparison.speed_rows import PEERS, ROWS
 
 MISSING = "not measured"
-HEAD = (
-    "| Row | Work | Runs | Tutelage | Beside | Its figure | Ratio | Target | Met |",
-    "|---" * 9 + "|",
-)
+HEAD = ("| Row | Work | Tutelage | Beside it | Ratio |", "|---" * 5 + "|")
+TABLES = {"rates": ["rates"], "races": ["races"], "overheads": ["shares", "starts", "scaling"]}
+"""The kinds of row in each table of the page."""
 
 
 class Figure(NamedTuple):
@@ -25,7 +22,7 @@ class Figure(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """How a table takes its ratios, and judges and words them."""
+    """How a kind of row takes its ratios, and judges and words them."""
 
     ratio: Callable = lambda ours, other: ours / other
     meets: Callable = lambda ratio, target: ratio >= target
@@ -37,7 +34,7 @@ class Rule(NamedTuple):
 RULES = {
     "rates": Rule(),
     "races": Rule(ratio=lambda ours, other: other / ours, unit=" s"),
-    "shares": Rule(shown="{:.0%}", target="{:.0%}"),
+    "shares": Rule(shown="{:.0%}", target="{:.0%}", unit=" GFLOP/s"),
     "starts": Rule(meets=lambda ratio, target: ratio < target, target="under {:g}", unit=" s"),
     "scaling": Rule(
         meets=lambda ratio, target: abs(ratio - 1) <= target, target="within {:.0%}", unit=" µs"
@@ -82,67 +79,59 @@ def figures(row, runs):
 
 
 def comparisons(row, found):
-    """For each other entry: its name, figure, ratio, target and verdict."""
+    """For each other entry: its named figure, the ratio, and a note on its target if it has one."""
     rule, ours = RULES[row.table], [found[entry].median for entry in row.ours if found[entry]]
     for entry, target in row.others.items():
-        other, ratio, verdict = found[entry], "", MISSING
+        other, ratio, note = found[entry], "none", ""
         if ours and other:
             value = rule.ratio(min(ours), other.median)
             is_bound = other.is_bound and value > 0  # It is 0 where we never arrive.
             ratio = "over " * is_bound + rule.shown.format(value)
-            met = target is not None and rule.meets(value, target)
-            verdict = "yes" if met else "unsettled" if is_bound else "**no**"
-        judged = ("", "") if target is None else (rule.target.format(target), verdict)
-        yield entry.label, other.text if other else MISSING, ratio, *judged
+            if target is not None:
+                short = "unsettled" if is_bound else "missed"
+                verdict = "met" if rule.meets(value, target) else short
+                note = f" (target {rule.target.format(target)}: {verdict})"
+        yield f"{entry.label}: {other.text if other else MISSING}", ratio, note
 
 
-def lines(name, runs):
-    """A row's lines of its table, one for each comparison."""
+def line(name, runs, targets=False):
+    """A row of a table. Targets are for the terminal, and never for the page."""
     row = ROWS[name]
     found = figures(row, runs)
     ours = "; ".join(
         f"{entry.label} " * (len(row.ours) > 1) + (found[entry].text if found[entry] else MISSING)
         for entry in row.ours
     )
-    counts = sorted({len(each) for each in runs.values() if each}) or [0]
-    first = f"`{name}`", row.title, " or ".join(map(str, counts)), ours
-    for place, cells in enumerate(comparisons(row, found)):
-        yield f"| {' | '.join((*(('',) * len(first) if place else first), *cells))} |"
+    compared = list(comparisons(row, found))
+    others = "; ".join(other for other, _, _ in compared)
+    ratios = "; ".join(ratio + note * targets for _, ratio, note in compared)
+    return f"| `{name}` | {row.title} | {ours} | {others} | {ratios} |"
 
 
-def tally(saved):
-    verdicts = {
-        name: {cells[-1] for cells in comparisons(row, figures(row, saved.get(name, {})))} - {""}
-        for name, row in MAIN.items()
-    }
-    judged = {name: found for name, found in verdicts.items() if found}
-    met = [name for name, found in judged.items() if found == {"yes"}]
-    missed = [name for name, found in judged.items() if "**no**" in found]
-    unsettled = [name for name in judged if name not in met + missed]
-    text = f"Of the {len(judged)} rows that have targets, {len(met)} meet them."
-    for word, names in ("Missed", missed), ("Unsettled or not measured", unsettled):
-        text += f"\n{word}: {', '.join(f'`{name}`' for name in names)}." if names else ""
-    return text
-
-
-def page(results):
-    saved, tables = results["rows"], {table: list(HEAD) for table in RULES}
+def table(kinds, saved):
+    yield from HEAD
     for name, row in ROWS.items():
-        if name in MAIN or name in saved:
-            tables[row.table] += lines(name, saved.get(name, {}))
-    versions = [
-        f"| {name} | {', '.join(map(' '.join, results['versions'][library].items()))} |"
-        for library, name in ({"tutelage": "Tutelage"} | PEERS).items()
-        if library in results["versions"]
-    ]
-    return string.Template(
-        (HERE / "comparison" / "speed_template.md").read_text(encoding="utf-8")
-    ).substitute(
-        {table: "\n".join(each) for table, each in tables.items()},
-        tally=tally(saved),
-        versions="\n".join(versions),
-        hardware=results["hardware"],
-        window=f"{WINDOW:g}",
-        lead=LEAD,
-        quick_cap=QUICK_CAP,
-    )
+        if row.table in kinds:
+            yield line(name, saved[name])
+
+
+def machine(results):
+    counts = sorted({len(runs) for row in results["rows"].values() for runs in row.values()} - {0})
+    repeats = "one run" if counts == [1] else f"{' or '.join(map(str, counts))} runs"
+    yield f"Each figure is from {repeats} on {results['hardware']}."
+    yield ""
+    for library, name in ({"tutelage": "Tutelage"} | PEERS).items():
+        yield f"- {name}: {', '.join(map(' '.join, results['versions'][library].items()))}"
+
+
+def updated(page, results):
+    """The page's text, with what stands between `<!-- speed:NAME -->` and `<!-- /speed -->` new."""
+    blocks = {name: table(kinds, results["rows"]) for name, kinds in TABLES.items()}
+    for name, block in (blocks | {"machine": machine(results)}).items():
+        # It stops at any comment, so that a lost marker cannot cost the prose up to the next one.
+        found = re.search(rf"<!-- speed:{name} -->((?:(?!<!--).)*)<!-- /speed -->", page, re.DOTALL)
+        if not found:
+            raise SystemExit(f"The page lacks <!-- speed:{name} -->, or <!-- /speed --> after it.")
+        text = "\n".join(block)
+        page = f"{page[: found.start(1)]}\n\n{text}\n\n{page[found.end(1) :]}"
+    return page

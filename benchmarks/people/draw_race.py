@@ -1,6 +1,6 @@
 """Draws score against minutes, from the lines that run_tutelage.py and run_lerobot.py print.
 
-python benchmarks/people/draw_race.py ours.jsonl theirs.jsonl docs/people/race.png
+python benchmarks/people/draw_race.py ours.jsonl theirs.jsonl docs/pictures/race.png
 """
 
 import json
