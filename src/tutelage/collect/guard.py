@@ -51,13 +51,14 @@ LEEWAY = 0.2
 @dataclass(frozen=True)
 class GuardSettings:
     episodes: Annotated[int, Meta(ge=0, le=1000)] = 0
-    """How many episodes a candidate policy plays before it may replace the deployed one. While luck
-    could explain the difference, either of them plays as many again. 0 turns the guard off."""
+    """How many episodes a candidate policy rolls out before it may replace the deployed one. While
+    luck could explain their difference, one of the two rolls out as many again. 0 turns the guard
+    off."""
     share: Annotated[float, Meta(gt=0, lt=1)] = 0.35
     """About what share of the run's steps goes to trials of candidate policies."""
     by: Literal["return", "likeness"] = "return"
     """What a candidate's trial is scored by. With `return`, successes count first where there are
-    any. `likeness` needs neither: episodes should last and look as the demonstrations do."""
+    any. `likeness` needs no reward: episodes should last and look as the demonstrations do."""
     careful: bool = False
     """Whether training episodes are protected too, as on a real machine. They then depart from the
     deployed policy only as far as has proved harmless, and progress is slower."""

@@ -14,14 +14,16 @@ RECENT = 10
 @dataclass(frozen=True)
 class TetherSettings:
     level: float | None = None
-    """The mean return of recent episodes, without what exploration costs them, above which
-    imitation is released. None turns the tether off, so that the weights of imitation stay."""
+    """The return above which the weights of imitation fall. It is compared with the mean of recent
+    training episodes, corrected for what exploration costs them. None turns the tether off, so that
+    the weights stay."""
     error: Weight = 0.0
-    """How far `level` may be too high, since the demonstrations may have been lucky. Returns that
-    are within this of it release imitation too, but three times as slowly."""
+    """By how much `level` may be too high, since the demonstrations may have been lucky. Returns
+    that are at most this far below it also lower the weights of imitation, but three times as
+    slowly."""
     release_steps: Count = 30_000
-    """Over how many steps at `level` or above the weights of imitation fall to 0. Further
-    below it than `error`, they rise twice as fast."""
+    """Over how many steps the weights of imitation fall to 0 while returns are at `level` or above.
+    While returns are more than `error` below it, the weights rise twice as fast."""
 
 
 class Tether:

@@ -36,11 +36,11 @@ class Form:
     execute: Annotated[int, Meta(ge=1, le=256)] | None = None
     """How many actions of a chunk are taken before the next is chosen. None takes them all."""
     head: Literal["direct", "flow", "move"] = "direct"
-    """How the policy makes its action. `flow` draws one of the demonstrated ways to act, where
-    `direct` would average them. `move` chooses the change from the last action."""
+    """How the policy makes its action. `direct` predicts it, and so averages different ways to act.
+    `flow` draws one of the demonstrated ways. `move` chooses the change from the last action."""
     noise: Annotated[float, Meta(ge=0, le=2)] = 1.0
-    """What a flow's noise is multiplied by in acting. Below 1 the policy keeps nearer to the
-    commonest way to act."""
+    """The factor that a flow policy's input noise is multiplied by when it acts. Below 1, the
+    policy keeps nearer to the commonest way to act."""
     max_step: Positive | tuple[Positive, ...] | None = None
     """The largest change of a continuous action from one step to the next, in the environment's
     units: one number, or one for each dimension. None sets no limit."""

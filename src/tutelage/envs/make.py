@@ -45,8 +45,8 @@ class EnvSettings:
     """After how many steps an episode is truncated in an environment without a TimeLimit, where a
     greedy policy could go on for ever."""
     pool: bool = False
-    """Whether training collects from EnvPool's faster twin of the environment. Evaluations never
-    do."""
+    """Whether training collects from EnvPool's faster version of the environment. Evaluations
+    always use Gymnasium's."""
     keep_normalizers: Kept = "none"
     """Which of Gymnasium's wrappers NormalizeObservation and NormalizeReward are kept, though their
     statistics drift."""

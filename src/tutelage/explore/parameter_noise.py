@@ -60,7 +60,8 @@ class ParameterNoise:
     """The distance between perturbed and plain actions that the noise is adapted to hold. None
     takes `action_sigma` times a fading scale."""
     action_sigma: Positive = 0.2
-    """The distance between perturbed and plain actions to hold at first, without a `target`."""
+    """The distance between perturbed and plain actions that the noise is adapted to at first,
+    unless `target` is set."""
     final_scale: Positive = 0.2
     """`action_sigma` is multiplied by a scale that falls linearly from 1 to this value."""
     fade_steps: Natural = 50_000

@@ -31,13 +31,14 @@ class FlowMatching(Learner):
     spec: ClassVar[Spec] = Spec("cloning", plans=True, draws_chunks=True)
 
     width: Size = 256
-    """The width of the network's layers."""
+    """The width of the flow network's layers. Left out, it is 128 below 2,000 steps of data, and
+    512 from 200,000 steps."""
     blocks: Annotated[int, Meta(ge=0, le=32)] = 3
-    """How many residual blocks of two layers the network has."""
+    """How many residual blocks of two layers the flow network has."""
     batch_size: Size = 256
     draws: Annotated[int, Meta(ge=1, le=64)] = 1
-    """How many noises each step of a batch is paired with. They share its encoding, so several
-    save time on cameras."""
+    """How many samples of noise each step of a batch is paired with. They share its encoding, which
+    saves time on cameras. Left out, it is 4 with images."""
     learning_rate: Positive = 2e-3
     """The learning rate of the optimiser."""
     anneal_updates: Count = 3000

@@ -57,10 +57,10 @@ class ModelBased(Learner):
     spec: ClassVar[Spec] = Spec("model", ["reward"], "bounded", unrolls=True, updates=1500)
 
     horizon: Annotated[int, Meta(ge=2, le=2000)] = 128
-    """How many steps each simulated rollout has. Left out, it is fitted to how slowly the plant
-    responds."""
+    """How many steps each simulated rollout has. Left out, it is chosen from 96 to 320, by how
+    slowly the plant responds."""
     caution: Weight = 0.3
-    """How much the policy is charged where two members disagree on what its actions earn."""
+    """The weight of the penalty for actions on whose reward two models of the ensemble disagree."""
     move_penalty: Weight = 0.5
     """What a move of half an action's range costs, in standard deviations of the logged rewards. It
     keeps a valve from chattering, and counts in training only."""

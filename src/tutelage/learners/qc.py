@@ -80,9 +80,10 @@ class QChunking(OffPolicy):
     target_rate: Fraction = 0.02
     """The Polyak rate: how far a target network moves to the trained one at each update (τ)."""
     actor_hold: Natural = 3500
-    """For how many updates at the start the critics learn without picking."""
+    """For how many updates at the start the critics only learn, and do not yet pick among the
+    flow's chunks."""
     critics: Ensemble = 2
-    """How many critics are trained. Their mean picks a chunk, and their minimum is learned from."""
+    """How many critics are trained. Their mean picks a chunk, and V learns from their minimum."""
     critic_hidden: Hidden = (256, 256)
     """The widths of a critic's hidden layers."""
 

@@ -51,8 +51,8 @@ class SAC(OffPolicyActorCritic):
     """The entropy of continuous actions that a learned temperature aims for. None takes minus the
     number of their dimensions."""
     discrete_entropy: Fraction = 0.2
-    """The entropy of discrete choices that it aims for, as a share of the highest that their masks
-    allow."""
+    """The entropy of discrete choices that a learned temperature aims for, as a share of the
+    highest that their masks allow."""
 
     def init(self, setup: Setup) -> SACState:
         if setup.policy.is_recurrent and self.n_steps > 1:

@@ -37,7 +37,9 @@ PENALTY_SETTINGS = ("penalty_on", "penalty_two_sided", "penalty_blend", "penalty
 @dataclass(frozen=True)
 class Adversarial:
     inputs: Inputs | None = None
-    """What the discriminator sees of a step. None takes the most that the demonstrations hold."""
+    """What the discriminator sees of a step: the observation (`states`), it and the next (`pairs`),
+    or it and the action (`actions`). None takes `actions` if the demonstrations have them, or else
+    `pairs` if they have next observations."""
     done_flag: DoneFlag | None = None
     """Which steps a further input of the discriminator marks: those that terminate (`terminated`),
     or every episode's last, also at a time limit or where a recording stops (`ended`). `none` has
@@ -52,7 +54,7 @@ class Adversarial:
     """Whether a terminated episode goes on in an absorbing state, rewarded like any other."""
     learning_rate: Positive | None = None
     """The discriminator's learning rate. None takes 1e-4 with an off-policy learner, and 1e-3 with
-    an on-policy one, which makes far fewer updates."""
+    an on-policy one, which makes far fewer updates. For `airl` it takes 1e-3 with both."""
     gradient_penalty: Weight = 10.0
     """The weight of the gradient penalty in the discriminator's loss."""
     penalty_on: Literal["logit", "probability"] = "logit"
@@ -70,7 +72,8 @@ class Adversarial:
     activation: Activation = "relu"
     """The activation function of the discriminator's hidden layers."""
     encoding_size: Size | None = None
-    """The width of a linear code between the discriminator's hidden layers and its logit."""
+    """The width of a linear layer between the discriminator's hidden layers and its logit. None has
+    no such layer."""
     camera_encoding_size: Size = CAMERA_WIDTH
     """How many features each image is encoded into, before the discriminator's hidden layers."""
 

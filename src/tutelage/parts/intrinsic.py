@@ -20,13 +20,14 @@ from tutelage.parts.rewarding import RewardConditions, RewardSetup
 @dataclass(frozen=True)
 class Intrinsic:
     learning_rate: Positive = 3e-4
-    """The learning rate of the network that predicts."""
+    """The learning rate of the network whose prediction error is the reward."""
     hidden: Hidden = (128, 128)
     """The widths of the layers that encode an observation. The error is summed over the last."""
     activation: Activation = "silu"
-    """The activation function of those layers."""
+    """The activation function of the layers that encode an observation."""
     max_error: Positive | None = None
-    """An error counts as no larger than this. None sets no limit."""
+    """The value to which the prediction error is clipped before it becomes a reward. None sets no
+    limit."""
 
     @property
     def needs(self) -> None:

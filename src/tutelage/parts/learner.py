@@ -71,9 +71,9 @@ class Offline(Learner):
     reward_scale: Positive | None = None
     """The factor that rewards are multiplied by. None takes 1 over their root mean square."""
     reward_offset: float | None = None
-    """The amount that is taken from every reward, in a way that keeps the best policy. None takes
-    their mean, if that dwarfs their variation, no episode terminates and `reward_scale` is left
-    out."""
+    """The amount that is subtracted from every reward, in a way that keeps the best policy. None
+    takes their mean if that dwarfs their variation, no episode terminates and `reward_scale` is
+    left out, and otherwise 0."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,8 @@ class OffPolicy(Learner):
     n_steps: Lookahead = 1
     """How many steps of real rewards a target adds up before it bootstraps from a critic."""
     demo_share: Fraction | None = 0.0
-    """The share of each batch that is drawn from the run's data. None makes its rows as likely as
-    any other."""
+    """The share of each batch that is drawn from the run's data, rather than from the replay
+    buffer. None makes a recorded step as likely as a collected one."""
 
 
 @dataclass(frozen=True)
@@ -106,10 +106,10 @@ class OnPolicy(Learner):
 
     batch_size: Size = 256
     rollout_steps: Count = 128
-    """A rollout has this many steps for each environment or agent."""
+    """How many steps a rollout has for each environment or agent."""
     rollout_size: Count | None = None
-    """How many steps a rollout has in all, from however many environments, agents and workers. It
-    takes the place of `rollout_steps`."""
+    """How many steps a rollout has in all, from however many environments, agents and workers. None
+    leaves that to `rollout_steps`."""
     time_horizon: Count | None = None
     """After how many steps of an episode a return is cut, and the rest of it estimated. None cuts
     only at the end of a rollout."""

@@ -109,10 +109,10 @@ class LossSettings:
     """The settings that every Loss has."""
 
     weight: Weight = 1.0
-    """The factor that the loss is multiplied by."""
+    """The factor that the loss is multiplied by, or in the mode `separate` its learning rate."""
     mode: Literal["joint", "separate"] = "joint"
-    """Whether the loss is added to the learner's (`joint`), or takes a gradient step of its own
-    with its own Adam (`separate`)."""
+    """Whether the loss is added to the learner's (`joint`), or takes a gradient step with an Adam
+    of its own after each of the actor's (`separate`)."""
     learning_rate: Positive = 3e-4
     """The learning rate of the loss's own gradient step, in the mode `separate`."""
     fade_steps: Natural = 0

@@ -30,9 +30,10 @@ class ModelSettings:
     the log. None finds them from the log."""
     setpoints: list[str] | str | None = None
     """The observations that act on the plant only through its controller. None takes those that
-    another follows, if they move in steps or are named like a setpoint."""
+    another signal follows, if they move in steps or are named like a setpoint."""
     members: Annotated[int, Meta(ge=3, le=64)] = 8
-    """How many models a policy is trained in. As many others judge it."""
+    """How many models are in the ensemble that a policy is trained in. A second ensemble of the
+    same size judges it."""
 
 
 @dataclass(frozen=True)

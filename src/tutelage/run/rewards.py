@@ -37,6 +37,7 @@ FIXED = ("name", "inputs", "done_flag", "statistics", "activation", "initial_bet
 @dataclass(frozen=True)
 class RewardSettings:
     weight: float = 1.0
+    """The factor that the reward is multiplied by, before the rewards are added up."""
 
 
 @dataclass(frozen=True)

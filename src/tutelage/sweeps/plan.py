@@ -1,6 +1,21 @@
-"""The `sweep` section of a configuration, and the variants that it spells out.
+"""The `sweep` section of a configuration, and the variants that it spells out. A stored sweep is
+spelt out again whenever it is opened, so the order and the draws must not change.
 
-A stored sweep is spelt out again whenever it is opened, so the order and the draws must not change.
+| Distribution in `sweep.random` | Draws |
+|---|---|
+| `{uniform: [LOW, HIGH]}` | A number in that range, rounded to about four digits |
+| `{log_uniform: [LOW, HIGH]}` | The same, with every factor of ten equally likely |
+| `{integer: [LOW, HIGH]}` | A whole number, with both ends included |
+| `{choice: [A, B, ...]}` | One item of the list |
+
+Any setting can be varied except `seed`, `out` and `cluster.address`, and its key may be dotted or
+nested. To vary values together, list whole sections, as in `learner: [{hidden: [64], learning_rate:
+1e-3}, {hidden: [256], learning_rate: 3e-4}]`. `--set` reaches this section too, as in `--set
+sweep.seeds=5` or `--set 'sweep.grid.algo=[ppo,pg]'`.
+
+A draw depends only on `seed`, the setting's name and the sample's number. So all seeds of a variant
+have the same values, and adding samples or settings leaves the earlier draws as they were. Variants
+that come out equal are tried once. A sweep has at most 10,000 trials.
 """
 
 import itertools
@@ -44,21 +59,25 @@ Seed: TypeAlias = Annotated[int, Meta(ge=0, lt=2**32)]
 @dataclass(frozen=True)
 class SweepSettings:
     grid: dict[str, Any] = field(default_factory=dict)
-    """A list of values for each dotted setting. Every combination is tried."""
+    """A list of values for each setting that is varied. Every combination is tried."""
     random: dict[str, Any] = field(default_factory=dict)
-    """For each, `uniform`, `log_uniform` or `integer` with [LOW, HIGH], or `choice` with a list."""
+    """A distribution, from the table below, for each setting whose values are drawn at random."""
     samples: Count | None = None
-    """The draws from `random`, each of which is tried at every point of the grid. None: 10."""
+    """How many draws are made from `random`. Each is tried at every point of the grid. None takes
+    10."""
     seeds: Count | Annotated[list[Seed], Meta(min_length=1)] = 1
-    """How many, counting up from `seed`, or a list of them."""
+    """How many seeds each variant is trained with, counting up from `seed`, or a list of them."""
     stop_early: bool = False
-    """Whether a variant is given up when its first seed falls behind those of the others."""
+    """Whether a variant is [given up](commands.md#when-a-trial-ends) when its first seed falls
+    behind those of the others."""
     stop_after_iterations: Count | None = None
-    """A trial ends after so many measurements of what it is ranked by."""
+    """After how many evaluations a trial ends, or without evaluations after how many lines of the
+    log. Unlike `steps`, it leaves schedules such as the learning rate's as they are. None sets no
+    limit."""
     at_once: Annotated[int, Meta(ge=1, le=MAX_TRIALS)] | None = None
-    """The most trials that run side by side. None: as many as there are CPUs for."""
+    """The most trials that run side by side. None runs as many as there are CPUs for."""
     cpus: Annotated[int, Meta(ge=1, le=1024)] = 1
-    """Of each trial, besides those of its workers."""
+    """How many CPUs each trial reserves, besides those of its workers. XLA gets as many threads."""
 
 
 class Trial(NamedTuple):

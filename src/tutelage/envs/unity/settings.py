@@ -29,11 +29,12 @@ class GameSettings:
     """The behaviours whose runs lie beside this one, and act when it is evaluated or resumed.
     Training fills it in."""
     no_graphics: bool = False
-    """Whether a build runs without drawing anything, which cameras cannot do."""
+    """Whether a build runs without drawing anything. Camera sensors do not work then."""
     time_scale: Annotated[float, Meta(ge=1, le=10**4)] = 20.0
     """How many times faster than real time the game runs. The Editor allows up to 100."""
     timeout: Positive = 60.0
-    """For how many seconds the game may be silent, and Play is waited for."""
+    """For how many seconds Tutelage waits for the game to answer, or for Play to be pressed in the
+    Editor."""
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     """The port on which the Editor or the first copy of a build connects. None takes 5004 for the
     Editor, and any free port for a build."""
@@ -52,7 +53,8 @@ class GameSettings:
     """The lesson, counted from 0, at which a parameter's curriculum starts. A run that is resumed
     or evaluated takes the one that it had reached."""
     seed: Natural | None = None
-    """The seed that the first copy is given. None takes that of the command."""
+    """The seed that the first copy of the game is given. None takes the run's or the command's
+    seed."""
     width: Small = 84
     """The width of a build's window, in pixels."""
     height: Small = 84
@@ -62,7 +64,8 @@ class GameSettings:
     target_frame_rate: Rate = -1
     """The frames a second that Unity aims for. -1 sets no limit."""
     capture_frame_rate: Rate = 60
-    """The frames in each second of game time, however long they take. 0 follows the clock."""
+    """How many frames make one second of game time, however long they take to compute. With 0, game
+    time follows the real clock."""
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "GameSettings":
