@@ -118,7 +118,7 @@ def test_actions_are_clipped_only_on_request_and_doubts_stay(here):
         ("log.npz --out notes/../log.npz --force", "is the source"),
         ("demos --out notes --force", "not even --force"),
         ("demos --out notes --format minari --force", "not even --force"),
-        ("demos --out notes --format csv --force", "is no file"),
+        ("demos --out notes --format csv --force", "is not a file"),
         ("demos --out log.npz --format minari --force", "is a file"),
         ("demos --out log.npz/x.csv", "Cannot make the folder"),
         ("demos --out new/x --format minary", "Did you mean 'minari'"),

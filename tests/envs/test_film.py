@@ -147,7 +147,7 @@ def test_what_cannot_be_filmed_is_refused(here, monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     for name, message in {
         "a.avi": r"end in \.mp4, \.webm, \.gif or \.webp",
-        "folder.gif": "is no file",
+        "folder.gif": "is not a file",
         "a.mp4": r"needs PyAV.*\[video\]",
         "a" * 300 + ".gif": "Cannot write",
     }.items():

@@ -1,4 +1,17 @@
-"""Evaluating a policy in an environment."""
+"""Evaluating a policy in an environment.
+
+Where the episodes come round again in a cycle, with the same start, end, length, return, best
+reward and success, each counts once in the means and their intervals. If all are the same, there is
+no interval.
+
+If copies with different seeds run the same episode, or all start with a number that then moves on,
+the environment may go through its scenarios in turn. One further reset of one copy may be made to
+find that out. Evaluations then run in one fresh copy, so that `evaluation.envs` and
+`evaluation.workers` do not change the result. A run that has only one copy in all never makes it
+anew, since it may be a robot. Its evaluations go on through the scenarios, and it says that they
+start differently. Scenarios that do not show in the first observation cannot be told from chance if
+the steps are noisy too, so set `evaluation.envs=1` for those.
+"""
 
 import os
 from collections.abc import Mapping
@@ -52,13 +65,14 @@ def evaluate(
     trust: bool = False,
     force: bool = False,
 ) -> Evaluation:
-    """Evaluate a run, a Policy, a function of the observation, or "random".
+    """Roll out a policy in an environment.
 
-    A run acts greedily, and in the environment that it was trained with unless `env` is
-    given. The default seed is not that of `record`, so that the episodes are new ones. `trust`
-    lets a run that is not your own import the code that it names.
+    `policy` is a run, a Policy, "random", a function of one observation, or an object with such an
+    `act` and perhaps `reset`. If the function has a parameter `action_mask`, it is given the mask.
 
-    All the episodes are filmed into `video`, which is an .mp4, .webm, .gif or .webp file.
+    A run acts greedily, in the environment that it was trained with unless `env` is given. The
+    default seed differs from that of `record`, so that the episodes are new ones. `video` names an
+    .mp4, .webm, .gif or .webp file into which they are filmed.
     """
     with ExitStack() as stack:
         if video is not None:

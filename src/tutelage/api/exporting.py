@@ -28,9 +28,8 @@ def export(
 
     The target "unity" has the inputs and outputs that ML-Agents expects. A `stateful` model takes
     one observation and a state, and gives one action and the next state. That is the default for a
-    policy with `execute`, `memory`, `past_actions` or `max_step`, and in Unity also with a window
-    or a chunk. The file is kept only if onnxruntime agrees with Python. Gives its `inputs`,
-    `outputs` and `state_size`, the largest `difference` that was found, and any `warnings`.
+    policy with `execute`, `memory`, `past_actions` or `max_step`, and for Unity also with a window
+    or a chunk. The file is kept only if onnxruntime agrees with Python.
     """
     if target not in TARGETS:
         raise InputError(f"There is no target '{target}'. {suggest(target, TARGETS)}")

@@ -45,7 +45,8 @@ def compare(
     settings: Mapping[str, Any] | None = None,
     trust: bool = False,
 ) -> dict[str, Any]:
-    """How closely a run's policy follows a log and, if that has rewards, what it would earn.
+    """Measure how closely a run's policy follows a log and, if that has rewards, estimate its
+    return. This is `tutelage evaluate RUN --data LOG`.
 
     Where neither `action_units` nor the log states its units, they are those of the run's data.
 
@@ -75,10 +76,10 @@ def rank(
     settings: Mapping[str, Any] | None = None,
     trust: bool = False,
 ) -> list[dict[str, Any]]:
-    """What `compare` gives for each run, the highest estimate first. That is the model's for a
-    plant's log, and otherwise fitted Q evaluation's.
+    """Return what `compare` does for each run, with the highest estimate first.
 
-    With checkpoint="all", every checkpoint that the runs have kept is ranked.
+    That estimate is the model's for a plant's log, and otherwise fitted Q evaluation's. With
+    `checkpoint="all"`, every checkpoint that the runs have kept is ranked.
     """
     listed = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
     if not listed:

@@ -39,7 +39,7 @@ def sections_of(
         values = combine(config or {})
     else:
         if not is_config(path := files.as_path(config)):
-            raise InputError(f"{path} is no YAML file of settings. A log goes after --data.")
+            raise InputError(f"{path} is not a YAML file of settings. A log goes after --data.")
         outputs.reading([path])
         values = read_config(path)
         check_if_of_a_run(path, combine({"data": values.get("data")}, flags), flags, trust)

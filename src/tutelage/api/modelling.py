@@ -29,10 +29,10 @@ def model(
     force: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Fit a simulator to a plant's log, save it in the folder `out`, and say what was found.
+    """Fit a simulator to a plant's log, save it in the folder `out`, and return what was found.
 
-    That folder can then be given as `env`. Of a `config` like that of `train`, only `data`, `model`
-    and `seed` count.
+    That folder can then be given as `env`. `config` is like that of `train`, but only its `data`,
+    `model` and `seed` are used.
     """
     from tutelage.data.process import advice
     from tutelage.plant import fitting, storing, summary

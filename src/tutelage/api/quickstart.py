@@ -33,7 +33,7 @@ def swing_up(observation: Float[np.ndarray, " 3"]) -> Float[np.ndarray, " 1"]:
 def quickstart(
     out: PathLike | None = None, *, force: bool = False, quiet: bool = False
 ) -> dict[str, Any]:
-    """Returns the folders that it wrote, and each policy's mean return on the same new episodes."""
+    """Record a scripted controller, clone it, and evaluate both on the same new episodes."""
     with (
         outputs.first_free(outputs.in_runs("quickstart"), PLAIN_FOLDER)
         if out is None

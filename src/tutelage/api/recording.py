@@ -1,4 +1,9 @@
-"""Rolling out a policy, or letting a person play, and keeping the episodes."""
+"""Rolling out a policy, or letting a person play, and keeping the episodes.
+
+`record` writes at `--out`, or in `OUT.partial` if a recording is there already. A partial recording
+is never removed or replaced, so the next one is `OUT.partial-2`. If nothing can be written beside
+`OUT`, or that is a mount point, it is `OUT/.recording.partial`.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -53,10 +58,10 @@ def record(
     force: bool = False,
     quiet: bool = False,
 ) -> Evaluation:
-    """Roll out what `evaluate` can, write its episodes to the folder `out`, and say how they went.
+    """Roll out a policy, write its episodes to the folder `out`, and return their results.
 
-    The policy "keyboard" lets a person play in a window, with a key from `keys` for each choice
-    and at `fps` steps a second; 0 makes one step at each press.
+    `policy` is any that `evaluate` takes, or "keyboard", which lets a person play in a window.
+    `keys` then has a key for each choice, and `fps` is the steps a second.
 
     If it is stopped or fails, what was collected is kept: in `out`, or beside a recording that
     `force` would have replaced.

@@ -38,11 +38,11 @@ def report(
     trust: bool = False,
     force: bool = False,
 ) -> Path:
-    """Write one HTML page about run folders, a sweep, a model or recordings, and give its path.
+    """Write one HTML page about runs, a sweep, a plant's model or recordings, and return its path.
 
-    Runs that differ only in their seed are drawn as one, with an interval. Of a run that is not
-    your own, no code is run and no outside file is opened, unless you `trust` it or give that
-    again: as `env`, as `trunk` or in `settings`.
+    `clip=False` leaves out the clip of the policy. For a run that is not your own, no code is run
+    and no outside file is opened, unless you `trust` it or name the same thing again, as `env`, as
+    `trunk` or in `settings`.
     """
     path = files.as_path(out)
     if len(runs) == 1 and isinstance(runs[0], list | tuple):
@@ -127,7 +127,7 @@ def _run_folders(things: Sequence[Any]) -> list[Path]:
             )
         if path is not None and (inner := next(filter(_is_run, path.glob("*/")), None)):
             raise InputError(
-                f"{path} is no run, but holds some. Name them, such as {quoted(inner)}."
+                f"{path} is not a run, but holds some. Name them, such as {quoted(inner)}."
             )
     return found
 

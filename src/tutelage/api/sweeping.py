@@ -29,11 +29,11 @@ def sweep(
     force: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Train each variant that the section `sweep` of `config` spells out, with each seed, and give
-    their ranking. Every trial is a run folder in `out`.
+    """Train each variant that the section `sweep` of `config` describes, and return their ranking.
 
-    If `out` holds the same sweep already, it goes on. On Ctrl-C every trial is saved before
-    KeyboardInterrupt is raised. If no trial finishes, RunError is.
+    `config` is a YAML file or a mapping like one. Every trial is a run folder in `out`. If `out`
+    holds the same sweep already, it goes on. On Ctrl-C, every trial is saved before
+    KeyboardInterrupt is raised. If no trial finishes, RunError is raised.
     """
     values, folder = _read(config)
     values.pop("recorded", None)  # A sweep's own sweep.yaml repeats it.
@@ -51,10 +51,21 @@ def sweep(
 
 
 def trainable(config: PathLike | Mapping[str, Any], *, out: PathLike) -> type:
-    """A Trainable for Ray Tune. Each trial lays its own values, whose keys may be dotted, over
-    `config`, and trains in a run folder in `out`, which its results name as "run".
+    """Make a Trainable for a Ray Tuner of your own, with any of Tune's searchers and loggers.
 
-    It reports the latest of each metric at every evaluation or, with none, at every logged line.
+    - A trial's values, whose keys may be dotted, override `config`.
+    - Its run is in `out/TRIAL_ID`, which every result names as `run`. The run is saved when Tune
+      stops or pauses the trial, and resumed when Tune starts it again.
+    - It reports the latest value of each metric at every evaluation, or without evaluations at
+      every line of the log. The last result is given twice, the second time with `done`.
+    - It reserves one CPU, and those of its workers if `config` has `cluster.address`. For a GPU,
+      use `tune.with_resources`.
+    - Population-based training is not supported, since it starts one trial from another's
+      checkpoint.
+
+    You start Ray yourself, so it has Ray's own defaults: it reports usage and contacts clouds'
+    metadata addresses unless you prevent that. Import your own modules in the script, so that they
+    are sent along.
     """
     require_ray("A trainable")
     values, folder = _read(config)

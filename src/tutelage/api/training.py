@@ -54,14 +54,13 @@ def train(
 ) -> Run | list[Run]:
     """Train a policy, and save the run in the folder `out`.
 
-    `config` is a YAML file or a mapping like one. The other keywords override it, and `settings`,
-    whose keys may be dotted as in {"learner.batch_size": 64}, overrides them. On Ctrl-C the run
-    is saved before KeyboardInterrupt is raised.
+    `config` is a YAML file or a mapping like one. The other keywords override it, and `settings`
+    overrides them. On Ctrl-C, the run is saved before KeyboardInterrupt is raised. A Unity game
+    with several behaviours gives a list of runs, each in a folder within `out`.
 
-    A Unity game with several behaviours gives a list of runs, each in a folder within `out`.
-
-    `callback` is given each line of the log as a dict, and stops the run by returning True.
-    `trust` is for the config.yaml of a run that is not your own, if that names code or files.
+    `callback` is given each line of the log as a dict, and stops the run by returning True. `trust`
+    is needed only if `config` is the `config.yaml` of a run that is not your own, and names code or
+    files.
     """
     display = Display(quiet)
     keywords = given(
@@ -103,9 +102,10 @@ def repeat(
     quiet: bool = False,
     **keywords: Any,
 ) -> list[Run]:
-    """Train the same run with several seeds: those listed, or so many, counting up from `seed`.
+    """Train the same run with several seeds, as `tutelage train --seeds` does.
 
-    Each is saved in `out`/seed-N. The other keywords are those of `train`, but for `callback`.
+    `seeds` is a list of seeds, or how many to count up from `seed`. Each run is saved in
+    `out/seed-N`. The other keywords are those of `train`, except for `callback`.
     """
     display = Display(quiet)
     request = Request(config, given(**keywords), settings, trust)
@@ -139,10 +139,10 @@ def resume(
 ) -> Run | list[Run] | dict[str, Any]:
     """Go on from a run's last checkpoint, until it has made `steps` in all.
 
-    Parts that were given as Python objects are passed again in `settings`, as {"trunk": trunk}.
-    Given a sweep's folder, it goes on with the unfinished trials, and returns what `sweep` does.
-    Given the folder of a game's behaviours, it goes on with them all, and returns their runs.
-    `trust` lets a run that is not your own import the code and open the files that it names.
+    Parts that were given as Python objects are passed again in `settings`, as in
+    `{"trunk": trunk}`. Given a sweep's folder, it goes on with the unfinished trials, and returns
+    what `sweep` does. Given the folder of a game's behaviours, it goes on with them all, and
+    returns their runs.
     """
     from tutelage.run import resuming
     from tutelage.run.games import stored
@@ -166,9 +166,9 @@ def resume(
 def load(
     run: PathLike, checkpoint: str | int = "last", *, trunk: Any = None, trust: bool = False
 ) -> "Policy":
-    """The policy of a run's "last" or "best" checkpoint, or of one that it kept at some step.
+    """Load the policy of a run's "last" or "best" checkpoint, or of one that it kept at some step.
 
-    Nothing that the run's files name is imported, so a trunk of your own must be given again,
+    Nothing that the run's files name is imported. So a trunk of your own must be given again,
     unless you `trust` the name that the run has for it.
     """
     from tutelage.nets.policy import Policy
@@ -179,10 +179,10 @@ def load(
 
 
 def load_loss(run: PathLike, name: str, loss: Any, *, trunk: Any = None) -> "Owned":
-    """The `params` and `state` that the side loss `name` had at a run's last checkpoint.
+    """Load the `params` and `state` that the side loss `name` had at a run's last checkpoint.
 
-    Nothing that the run's files name is imported, so the `loss` must be given again, and a trunk
-    of your own too. A class gets the settings that it had in the run.
+    Nothing that the run's files name is imported, so the `loss` must be given again, and so must a
+    trunk of your own. A class gets the settings that it had in the run.
     """
     from tutelage.run.losses import stored_loss
 

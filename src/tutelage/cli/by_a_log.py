@@ -15,7 +15,7 @@ ESTIMATES = {
     "dr": "Doubly robust (DR)",
 }
 
-COVERAGE = "In {:.0%} of the states, which says nothing of whether it is safe"
+COVERAGE = "The log acts like the policy in {:.0%} of the states. That is no proof of safety"
 
 USE = "Use estimates to choose which policies to try first, never as proof that one is better."
 
@@ -23,19 +23,19 @@ USE = "Use estimates to choose which policies to try first, never as proof that 
 def comparison(measures: Mapping[str, Any]) -> Answer:
     rows, estimates = {"Steps": f"{measures['steps']:,}"}, measures["estimates"]
     if held_out := measures.get("held_out"):
-        rows["Trained on"] = "This log, but for its held-out episodes"
+        rows["Trained on"] = "This log, except for its held-out episodes"
         rows |= _agreement(held_out, ", held out") | _agreement(measures, ", all steps")
     else:
         if measures.get("trained_on") and "model" not in estimates:
-            rows["Trained on"] = "This log, with nothing held out, so these figures flatter"
+            rows["Trained on"] = "This log, with nothing held out, so these figures are too good"
         rows |= _agreement(measures, "")
     if not estimates:
         needs = "rewards, next observations, and a policy that acts on one observation at a time"
         return Answer(measures, f"{table(rows)}\nNo return was estimated: that needs {needs}.")
     values, notes = {}, []
     if "fqe" in estimates:
-        rows["Logged actions like its own"] = COVERAGE.format(measures["coverage"])
-        values["The log's own"] = _estimate(measures["log_value"])
+        rows["Coverage"] = COVERAGE.format(measures["coverage"])
+        values["The logged behaviour"] = _estimate(measures["log_value"])
         note = "The log has no action probabilities, which importance sampling needs."
         if (effective := measures["effective_sample_size"]) is not None:
             note = f"Effective sample size: {effective:.1f} of {measures['episodes']:,} episodes."
@@ -70,7 +70,7 @@ def ranking(results: Sequence[Mapping[str, Any]]) -> Answer:
         + f"; like the log in {each['coverage']:.0%} of the states"
         for place, each in enumerate(results, 1)
     }
-    rows["The log's own"] = _estimate(results[0]["log_value"])
+    rows["The logged behaviour"] = _estimate(results[0]["log_value"])
     heading = f"Fitted Q evaluation, discounted by {results[0]['discount']:g} (95% interval):"
     doubt = warning(f"No estimate can be trusted: {results[0]['estimates']['fqe']['doubts'][0]}.")
     note = [doubt, "Evaluate a policy alone to see any further doubts.", USE]

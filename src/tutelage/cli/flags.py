@@ -6,14 +6,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 ALGOS = (
-    "To clone: bc, or flow for people's demonstrations. From a reward: pg, ppo, ddpg, td3, sac, "
-    "dqn. To improve a flow: qc. To imitate online: gail, vail, airl. With an --expert: dagger. To "
-    "improve on a log: cql, iql, rebrac, td3bc, marwil. From a plant's log: model."
+    "The learner. If it is left out, a plan is chosen. Behaviour cloning: bc, or flow for people's "
+    "demonstrations. Online RL: ppo, sac, td3, dqn, pg, ddpg, or qc to improve a flow. Adversarial "
+    "imitation: gail, vail, airl. With an --expert: dagger. Offline RL: iql, cql, rebrac, td3bc, "
+    "marwil, or model for a plant's log. Your own: module:Class."
 )
 
 FORMATS = (
-    "tutelage, minari, rllib_json, unity_demo, d4rl_npz or csv. If left out, by the suffix .json, "
-    ".demo, .npz or .csv, and otherwise tutelage."
+    "The format to write: tutelage, minari, rllib_json, unity_demo, d4rl_npz or csv. If it is left "
+    "out, an --out that ends in .json, .demo, .npz or .csv decides, and any other gets tutelage."
 )
 
 
@@ -28,25 +29,38 @@ Trust = Annotated[
     Option("--trust", help="Let a run that is not your own import its code and open its files."),
 ]
 ENVS = (
-    "A Gymnasium id, module:Id, the folder of a plant's model, or a Unity game as unity://PATH or "
-    "unity://editor."
+    "The environment: a Gymnasium id, module:Id, the folder of a plant's model, or a Unity game as "
+    "unity://PATH or unity://editor."
 )
 Env = Annotated[str | None, option("ID", ENVS, "--env")]
 NoGraphics = Annotated[
     bool, Option("--no-graphics", help="Run a Unity build without drawing anything.")
 ]
-Sets = Annotated[list[str] | None, option("KEY=VALUE", "Any setting; may be repeated.", "--set")]
+SETS = "Change a setting, which is named by its dotted key. It may be repeated."
+Sets = Annotated[list[str] | None, option("KEY=VALUE", SETS, "--set")]
 Steps = Annotated[
-    int | None, option("N", "The run's total of environment steps, or of updates if it is offline.")
+    int | None, option("N", "The run's total length, in environment steps or, offline, in updates.")
 ]
-Units = Annotated[str | None, option("env|normalized", "The units of the logged actions.")]
-Trunk = Annotated[str | None, option("NAME", "Your own trunk, as module:attribute.")]
-Which = Annotated[str, Option(metavar="last|best|STEP", help="Which of the run's checkpoints.")]
+UNITS = "Whether the logged actions are in the environment's units, or scaled to [-1, 1]."
+Units = Annotated[str | None, option("env|normalized", UNITS)]
+TRUNK = "A trunk (observation encoder) of your own, as module:attribute."
+Trunk = Annotated[str | None, option("NAME", TRUNK)]
+WHICH = "Which of the run's checkpoints to use. stage-N names the last of an earlier stage."
+Which = Annotated[str, Option(metavar="last|best|STEP", help=WHICH)]
+Config = Annotated[
+    Path | None,
+    Argument(metavar="CONFIG.yaml", help="A YAML file of settings, which flags override."),
+]
+Seed = Annotated[int | None, option("N", "The random seed, which is 0 unless it is set.")]
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A folder that `train` wrote.")]
-Sources = Annotated[list[str], Argument(metavar="SOURCE...", help="Files, folders or globs.")]
+Sources = Annotated[
+    list[str], Argument(metavar="SOURCE", help="The recordings, as files, folders or globs.")
+]
 Data = Annotated[
     list[str] | None,
-    option("SOURCE", "A file, folder, glob or module:attribute; may be repeated."),
+    option(
+        "SOURCE", "Recordings, as a file, folder, glob or module:attribute. It may be repeated."
+    ),
 ]
 
 

@@ -3,18 +3,20 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import tutelage
 from tutelage.cli import text
 from tutelage.cli.flags import (
     ENVS,
     FORMATS,
+    Config,
     Data,
     Env,
     Force,
     Json,
     NoGraphics,
+    Seed,
     Sets,
     Sources,
     Trunk,
@@ -36,7 +38,13 @@ def inspect(
     trust: Trust = False,
     json: Json = False,
 ) -> Answer:
-    """Describe recordings, or the data of a CONFIG.yaml, and warn of what looks wrong."""
+    """Describe recordings, and warn of what looks wrong. A CONFIG.yaml stands for its data.
+    \f
+    With `--json` it gives `format`, `episodes`, `steps`, `return_mean`, `return_histogram`,
+    `length_histogram`, `observation_space`, `action_space`, `ranges`, `action_labels` and
+    `warnings`. For a continuous process, `plant` has `advice`, and says for each of its `actions`
+    whether it varies `enough` for its effect to be learned.
+    """
     facts = tutelage.inspect(
         *sources, env=env, action_units=action_units, settings=pairs(sets), trust=trust
     )
@@ -47,19 +55,23 @@ def convert(
     sources: Sources,
     out: Annotated[Path, option("DEST", "The file or folder to write.")],
     format: Annotated[str | None, option("NAME", FORMATS)] = None,
-    keep: Annotated[str | None, option("0-9,15", "Only these episodes, counted from 0.")] = None,
-    drop: Annotated[str | None, option("0-9,15", "All episodes but these.")] = None,
-    min_return: Annotated[float | None, option("R", "Drop episodes that earn less.")] = None,
-    max_return: Annotated[float | None, option("R", "Drop episodes that earn more.")] = None,
-    min_length: Annotated[int | None, option("N", "Drop episodes of fewer steps.")] = None,
-    max_length: Annotated[int | None, option("N", "Drop episodes of more steps.")] = None,
+    keep: Annotated[
+        str | None, option("0-9,15", "Keep only these episodes, counted from 0.")
+    ] = None,
+    drop: Annotated[str | None, option("0-9,15", "Drop these episodes, counted from 0.")] = None,
+    min_return: Annotated[float | None, option("R", "Drop episodes with a return below R.")] = None,
+    max_return: Annotated[float | None, option("R", "Drop episodes with a return above R.")] = None,
+    min_length: Annotated[int | None, option("N", "Drop episodes of under N steps.")] = None,
+    max_length: Annotated[int | None, option("N", "Drop episodes of over N steps.")] = None,
     thin: Annotated[int, option("N", "Keep every Nth step, as an episode of its own.")] = 1,
-    repair: Annotated[bool, Option("--repair", help="Mend what `inspect` finds.")] = False,
+    repair: Annotated[
+        bool, Option("--repair", help="Repair the faults that `inspect` finds.")
+    ] = False,
     terminate: Annotated[
         bool, Option("--terminate", help="Mark ends before the time limit as terminations.")
     ] = False,
     max_steps: Annotated[
-        int | None, option("N", "Leave a Source of your own after N steps.")
+        int | None, option("N", "Stop reading a Source of your own after N steps.")
     ] = None,
     env: Env = None,
     action_units: Units = None,
@@ -67,7 +79,11 @@ def convert(
     force: Force = False,
     json: Json = False,
 ) -> Answer:
-    """Merge, filter and repair recordings, and write them in any format."""
+    """Merge, filter and repair recordings, or change their format.
+    \f
+    With `--json` it gives `out`, `format`, `episodes`, `steps`, the `changes` that were made, what
+    was `lost` since the format cannot hold it, and `warnings`.
+    """
     result = tutelage.convert(
         *sources,
         out=out,
@@ -92,15 +108,20 @@ def convert(
 
 def model(
     out: Annotated[Path, option("DIR", "The folder to write, which --env then takes.")],
-    config: Annotated[Path | None, Argument(metavar="[CONFIG.yaml]", help="Settings.")] = None,
+    config: Config = None,
     data: Data = None,
-    seed: Annotated[int | None, option("N", "0 if left out.")] = None,
+    seed: Seed = None,
     sets: Sets = None,
     trust: Trust = False,
     force: Force = False,
     json: Json = False,
 ) -> Answer:
-    """Fit a simulator to a plant's log."""
+    """Fit a simulator to a plant's log.
+    \f
+    With `--json` it gives the paths `out` and `report`, and `warnings`. `affected`, `exogenous` and
+    `setpoints` list signals. `identified` says for each action whether the log shows its effect,
+    `effects` has the gains and dead times, and `held_out` has the errors of forecasts.
+    """
     settings = pairs(sets)
     return modelled(
         tutelage.model(
@@ -117,17 +138,23 @@ def model(
 
 def record(
     env: Annotated[str, option("ID", ENVS)],
-    policy: Annotated[str, option("RUN|MODULE:FUNCTION|random|keyboard", "Who acts.")],
-    episodes: Annotated[int, option("N", "How many to record.")],
-    out: Annotated[Path, option("DEST", "The dataset folder.")],
-    seed: Annotated[int, Option(metavar="N", help="For the environment.")] = 0,
+    policy: Annotated[
+        str,
+        option(
+            "RUN|MODULE:FUNCTION|random|keyboard", "The policy to record. `keyboard` lets you play."
+        ),
+    ],
+    episodes: Annotated[int, option("N", "How many episodes to record.")],
+    out: Annotated[Path, option("DEST", "The folder to write the dataset to.")],
+    seed: Annotated[int, Option(metavar="N", help="The environment's random seed.")] = 0,
     checkpoint: Which = "last",
     trunk: Trunk = None,
     keys: Annotated[
-        str | None, option("left,none,right", "For the keyboard: a key for each choice.")
+        str | None, option("left,none,right", "With --policy keyboard, the key for each choice.")
     ] = None,
     fps: Annotated[
-        float | None, option("N", "For the keyboard: steps a second, or 0 for one at each press.")
+        float | None,
+        option("N", "With --policy keyboard, the steps a second. 0 makes one step at each press."),
     ] = None,
     no_graphics: NoGraphics = False,
     sets: Sets = None,
@@ -135,7 +162,10 @@ def record(
     force: Force = False,
     json: Json = False,
 ) -> Answer:
-    """Collect episodes and save them as a dataset."""
+    """Save a policy's episodes, or your own, as a dataset.
+    \f
+    With `--json` it gives `out`, `steps` and the keys of [`evaluate`](#evaluate).
+    """
     facts = tutelage.record(
         env=env,
         policy=policy,

@@ -30,8 +30,9 @@ def evaluate(
     runs: Annotated[
         list[str],
         Argument(
-            metavar="RUN...",
-            help="A run, a module:function or `random`. With --data, several runs are ranked.",
+            metavar="RUN",
+            help="The policy: a run, a module:function or `random`. With --data, several runs are "
+            "ranked.",
         ),
     ],
     env: Env = None,
@@ -39,15 +40,24 @@ def evaluate(
     baseline: Annotated[
         str | None,
         option(
-            "RUN|MODULE:FUNCTION", "With a plant's log: what to beat, instead of its controller."
+            "RUN|MODULE:FUNCTION",
+            "With a plant's log, the policy to compare with, in place of the log's controller.",
         ),
     ] = None,
-    episodes: Annotated[int, Option(metavar="N", help="How many to roll out.")] = 20,
-    seed: Annotated[int, Option(metavar="N", help="For the environment or the estimates.")] = 1000,
+    episodes: Annotated[int, Option(metavar="N", help="How many episodes to roll out.")] = 20,
+    seed: Annotated[
+        int, Option(metavar="N", help="The random seed of the environment or the estimates.")
+    ] = 1000,
     checkpoint: Annotated[
-        str, Option(metavar="last|best|STEP|all", help="With --data, `all` ranks those kept.")
+        str,
+        Option(
+            metavar="last|best|STEP|all",
+            help="Which of the run's checkpoints to use. With --data, `all` ranks them all.",
+        ),
     ] = "last",
-    video: Annotated[Path | None, option("FILE", "Film it: .mp4, .webm, .gif or .webp.")] = None,
+    video: Annotated[
+        Path | None, option("FILE", "Film the episodes into an .mp4, .webm, .gif or .webp file.")
+    ] = None,
     trunk: Trunk = None,
     action_units: Units = None,
     no_graphics: NoGraphics = False,
@@ -56,7 +66,28 @@ def evaluate(
     force: Annotated[bool, Option("--force", help="Replace the file that --video names.")] = False,
     json: Json = False,
 ) -> Answer:
-    """Roll out a run's policy, or estimate from a log what it would earn."""
+    """Roll out a policy, or estimate from a log what it would earn.
+    \f
+    With `--json` it gives `episodes`, `return_mean`, `return_interval`, `returns`, `lengths`,
+    `success_rate`, `success_interval`, `successes`, `best_reward_mean` and `best_rewards`, which
+    mean what [an Evaluation's attributes](python.md#evaluation) do. The keys for success are null
+    if the environment has no flag for it. With `--data` it gives these instead:
+
+    - `steps` counts the log's steps. `loss`, and `accuracy` or `squared_error`, say how closely the
+      policy follows it.
+    - `trained_on` is true if the log is known to be the run's own data. `held_out` then has the
+      same measures for its held-out episodes, if it had any.
+    - `estimates` has each [estimate of the return](../offline.md#off-policy-evaluation) under
+      `fqe`, `is`, `wis`, `dr` or `model`, with its `value`, `interval`, `trusted` and `doubts`.
+      With `fqe` come the log's own return as `log_value`, and `discount`, `coverage` and
+      `effective_sample_size`.
+    - `verdict` is `better`, `worse` or `unknown`, and `basis` lists the reasons. For a plant,
+      `baseline` is the return that was to be beaten, and `change` is the difference.
+    - `warnings` lists what the command warned of.
+
+    Several runs, or `--checkpoint all`, give `ranking`, which is a list of such objects with their
+    `run` and `checkpoint`.
+    """
     shared: dict[str, Any] = {
         "checkpoint": checkpoint,
         "trunk": trunk,
@@ -93,7 +124,11 @@ def export(
     run: RunPath,
     out: Annotated[Path, option("FILE.onnx", "The file to write.")],
     target: Annotated[
-        str, Option(metavar="plain|unity", help="`unity` gives the form that ML-Agents loads.")
+        str,
+        Option(
+            metavar="plain|unity",
+            help="The kind of model. `unity` is the kind that ML-Agents loads.",
+        ),
     ] = "plain",
     stateful: Annotated[
         bool | None,
@@ -110,7 +145,11 @@ def export(
     force: Force = False,
     json: Json = False,
 ) -> Answer:
-    """Write a run's policy as one ONNX file, checked against Python."""
+    """Write a run's policy as one ONNX file, checked against Python.
+    \f
+    With `--json` it gives `out`, `target`, `opset`, `inputs`, `optional_inputs`, `outputs`,
+    `state_size`, the largest `difference` from Python, and `warnings`.
+    """
     return text.exported(
         tutelage.export(
             run,
@@ -126,17 +165,24 @@ def export(
 
 
 def report(
-    runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs, a sweep, or recordings.")],
+    runs: Annotated[
+        list[str], Argument(metavar="RUN", help="Runs, a sweep, recordings or a plant's model.")
+    ],
     out: Annotated[Path, option("FILE.html", "The page to write.")],
     env: Env = None,
     trunk: Trunk = None,
-    no_clip: Annotated[bool, Option("--no-clip", help="Do not film the policy.")] = False,
+    no_clip: Annotated[
+        bool, Option("--no-clip", help="Leave out the clip of the policy acting.")
+    ] = False,
     sets: Sets = None,
     trust: Trust = False,
     force: Force = False,
     json: Json = False,
 ) -> Answer:
-    """Draw runs, a sweep or recordings on one HTML page."""
+    """Draw runs, a sweep, recordings or a model on one HTML page.
+    \f
+    [Reports](reports.md) describes the page. With `--json` it gives `out`.
+    """
     page = tutelage.report(
         *runs,
         out=out,

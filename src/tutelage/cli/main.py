@@ -1,4 +1,21 @@
-"""The entry point: runs a command, prints its answer, and picks the exit status."""
+"""The entry point: runs a command, prints its answer, and picks the exit status.
+
+With `--json`, standard output holds one JSON object, and all else goes to standard error. The
+object has at least the keys that are listed with the command, or `error` after a failure. A number
+that is not finite is null.
+
+| Status | Meaning |
+|---|---|
+| 0 | The command is done |
+| 1 | The run failed, the disk or the memory ran out, or no trial of a sweep finished |
+| 2 | The input or a setting is wrong |
+| 130 | Ctrl-C, SIGTERM or SIGHUP stopped the command, which saved its work |
+| 141 | The work is done, but the reader of the output, such as `head`, had left |
+
+In Python, 1 is a `RunError`, 2 an `InputError` and 130 a `KeyboardInterrupt`. A command whose
+terminal or pipe has gone stops printing, but goes on working. Control characters in names and cells
+are printed as escapes, such as `\\x1b`, and a suggested command quotes them for bash and zsh.
+"""
 
 import contextlib
 import errno

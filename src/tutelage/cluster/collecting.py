@@ -1,7 +1,12 @@
-"""Workers that collect for a learner, a fragment of several steps at a time.
+"""Workers that collect for a learner, a fragment of several steps at a time. All are asked together
+and waited for, and their steps are taken in their order, so that no result depends on their speed.
+A fragment arrives whole or not at all.
 
-All are asked together and waited for, and their steps are taken in their order, so that no result
-depends on their speed. A fragment arrives whole or not at all.
+An on-policy rollout has `workers` × `envs` × `learner.rollout_steps` steps. With parameter noise,
+each worker adapts its own σ. A worker is sent the actor's weights and the statistics for each
+fragment or rollout. For each step it sends back the observations before and after, the action, the
+reward and a few flags, so the network's bandwidth matters only with images. Where the learner
+cannot keep up with its workers, lower `learner.epochs` or `learner.updates_per_step`.
 """
 
 from collections import deque

@@ -1,4 +1,9 @@
-"""Sending a value to another process, with the user's own modules that it may name."""
+"""Sending a value to another process, with the user's own modules that it may name.
+
+A cluster is sent the modules that your run has imported from the working folder or from beside your
+script. A package is sent whole, with its data files but without hidden ones. A module that is
+imported only later must be on every machine.
+"""
 
 import atexit
 import contextlib

@@ -1,4 +1,10 @@
-"""The workers of one run, and its connection to Ray."""
+"""The workers of one run, and its connection to Ray.
+
+[Workers](../scaling.md#workers) act with the learner's weights, explore, run a guard's trials and
+ask an expert. The learner, its data, any learned rewards and the run's folder stay on the machine
+where you train. The environment is made there too, for its spaces and for evaluations without
+workers.
+"""
 
 import dataclasses
 import functools

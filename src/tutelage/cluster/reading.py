@@ -1,4 +1,9 @@
-"""A Source that the workers read between them."""
+"""A Source that the workers read between them.
+
+A Source is shared among workers only if it looks at `context.worker_index` or
+`context.worker_count` before it yields its first episode. Each worker then gets its index and a
+seed of its own. Any other Source, and every file, is read by the learner.
+"""
 
 import dataclasses
 import inspect

@@ -1,7 +1,12 @@
-"""A job in a Ray actor, and the run's hold on it: asking, watching, and replacing it.
+"""A job in a Ray actor, and the run's hold on it: asking, watching, and replacing it. Ray restarts
+an actor that dies, but cannot tell one that hangs from one that works. So a job is a generator,
+which yields at every step, and its actor passes on a sign of life now and then.
 
-Ray restarts an actor that dies, but cannot tell one that hangs from one that works. So a job is a
-generator, which yields at every step, and its actor passes on a sign of life now and then.
+A worker that fails is replaced, on another machine if there is one. Its unfinished fragment is
+dropped, and its episodes end there as truncated ones. The run warns, and counts it in
+`workers/restarts`. Once a worker has used up `cluster.restarts`, the run saves and ends, with the
+worker's name and your code's traceback. What Tutelage itself refuses, such as a NaN, ends the run
+at once. If the run's own process is killed, its workers and their simulators end too.
 """
 
 import contextlib

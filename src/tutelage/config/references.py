@@ -1,4 +1,13 @@
-"""What a configuration refers to: code that would be imported, and files that would be opened."""
+"""What a configuration refers to: code that would be imported, and files that would be opened.
+
+A run or a sweep [that is not your own](../runs.md#runs-of-other-people) needs trust only if it
+names code or an outside file:
+
+- **Code** is any `module:attribute` or `module:Id`, a plugin's name, a wrapper's keyword that is
+  text, `env.game.arguments`, a Unity game, `cluster.address`, or a sweep's working folder.
+- **An outside file** is data, an expert, a plant's model or a saved reward outside the run's
+  folder, a pretrained encoder, or an option or keyword that is a path.
+"""
 
 import os
 import re

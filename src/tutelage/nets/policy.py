@@ -18,7 +18,8 @@ from tutelage.nets.trained import Trained
 
 
 class Policy:
-    """A trained policy, ready to act. `tutelage.load` gives one."""
+    """A trained policy, as `load` returns it. It takes and gives NumPy arrays in the environment's
+    units."""
 
     def __init__(self, trained: Trained, run: Path | None = None) -> None:
         self._trained, self._blueprint, self._run = trained, trained.blueprint, run
@@ -33,10 +34,12 @@ class Policy:
 
     @property
     def observation_space(self) -> Space:
+        """The Gymnasium space of the observations that `act` takes."""
         return self._blueprint.observations.outer.space
 
     @property
     def action_space(self) -> Space:
+        """The Gymnasium space of the actions that `act` returns."""
         return self._blueprint.actions.space
 
     @property
@@ -45,7 +48,7 @@ class Policy:
         return self._blueprint.action_labels
 
     def reset(self) -> None:
-        """Call at the start of each episode. A plain policy has nothing to forget."""
+        """Start a new episode. A policy that remembers needs this before each one."""
         self._single.reset(np.ones(1, bool))
 
     def act(self, observation: Tree, action_mask: Any = None, previous_action: Tree = None) -> Tree:
@@ -65,7 +68,8 @@ class Policy:
     def q_values(self, observation: Tree, action: Tree) -> Float[np.ndarray, " critics"]:
         """Each critic's estimate of the discounted return after an action.
 
-        A policy that remembers takes the observation for its episode's next, so ask before `act`.
+        A policy that remembers treats the observation as the next of its episode, so call this
+        before `act`.
         """
         values = self._single.values(self._one_row(observation), self._one_action(action, "action"))
         return values.ravel()

@@ -1,4 +1,31 @@
-"""Predicted chunks over demonstrated episodes, joint by joint, and how smooth the motion is."""
+"""Predicted chunks over demonstrated episodes, joint by joint, and how smooth the motion is.
+
+A policy with `policy.chunk` above 1 or `policy.head=flow` gets this section, which needs no
+simulator. The policy is shown the observations of held-out episodes in order, and is told that the
+demonstrated actions were applied. If nothing was held out, a run without an environment uses
+training episodes and says so, and a run with an environment has no such section.
+
+- **The policy's error** is the mean absolute difference from the demonstrated action over whole
+  chunks, in the environment's units. Where `policy.execute` is less than the chunk, the error of
+  the executed actions stands under it.
+- **The error of holding still** is that of repeating the action that was demonstrated just before
+  each chunk. An episode's first chunk counts for neither error, since no action came before it.
+- **Roughness** is the root mean square of the second difference, `a[t+1] - 2 a[t] + a[t-1]`, which
+  is 0 at any steady speed. For the policy, it is measured on the actions that it would send: a new
+  chunk every `policy.execute` steps, with each action within `policy.max_step` of its last.
+- **Accuracy**, for a discrete branch, is how often the choice is the demonstrated one. Beside it
+  stands that of repeating the choice before the chunk. **Switches** are the share of steps at which
+  the choice changes.
+
+One chart gives the error at each place in a chunk, and so shows from how many steps ahead the
+policy beats holding still. The others draw each joint's predicted chunks over the demonstrated
+track. Joints have the names of the data's columns, if it has any.
+
+These figures can show that a policy has not learned the motion, or that it shakes. They cannot show
+that it does the task. Its mistakes never add up, since the observations follow the demonstrator.
+And where there are several good ways to go on, a good policy may take another one, and so have an
+error.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

@@ -1,4 +1,11 @@
-"""The charts of a log: the success rate, the return, and every other metric."""
+"""The charts of a log: the success rate, the return, and every other metric.
+
+Runs that differ only in their seed are one group. It is drawn as their mean, as far as all of them
+have come. Around the success rate and the return, the band is Student's 95% interval over the
+seeds, or for a lone run the logged interval over its episodes. Around other metrics, it is the
+seeds' range. Against time, each step stands at the mean time that the seeds took to reach it. A
+long curve is thinned to the lowest and highest point of each stretch, so no spike is lost.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -155,7 +162,8 @@ def _result(
             figures.append(markup.figure(title, chart))
     if not figures:
         return None
-    lead = ["Of the greedy policy." if metric in INTERVALS else "While training, noise included."]
+    evaluated = "These are evaluations of the greedy policy."
+    lead = [evaluated if metric in INTERVALS else "These are training episodes, noise included."]
     if any(group.runs[1:] for group in groups):
         lead.append("Faint lines are seeds, and a band is the 95% interval of their mean.")
     if any(_over_episodes(group, Panel(metric, "seconds")) for group in groups):

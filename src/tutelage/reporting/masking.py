@@ -1,4 +1,23 @@
-"""Keeping secrets and machine paths off a page. All of a page's text goes through `Mask.text`."""
+"""Keeping secrets and machine paths off a page. All of a page's text goes through `Mask.text`.
+
+Every page masks the following in its settings at any depth, and in its titles, charts, notes and
+warnings. The run's own files and the terminal keep them.
+
+- All that lies under a secret's name becomes `•••`. Such names include `key`, `api_key`, `apiKey`,
+  `token`, `password`, `secret`, `auth`, `credentials` and `Cookie`, but not `obs_key`,
+  `filter_keys` or `max_tokens`.
+- A login in a URL or a connection string is masked under any name, as in `postgres://•••@db/logs`,
+  `?token=•••` and `Pwd=•••;`.
+- A secret is also masked where a message or another setting repeats it.
+- `cluster.address` is masked, and so are IPv4 addresses in messages.
+- An absolute path of any system is cut to its last part, so `/srv/lab/demos` becomes `…/demos`.
+  Relative paths stay.
+- A home folder becomes `~`, and a user's name is masked in the name of a folder.
+
+Runs are grouped and compared by their real values. Where masking makes different values look alike,
+they are numbered, as `••• (1)` and `••• (2)`. A secret under an ordinary name is recognised only if
+it has the shape of a well-known token.
+"""
 
 import json
 import os

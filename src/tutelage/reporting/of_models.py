@@ -1,4 +1,9 @@
-"""The page of a plant's model: what an engineer can check against what they know."""
+"""The page of a plant's model: what an engineer can check against what they know.
+
+The folder of a plant's model must be given alone. Its page has each signal's response to a step of
+an action, whose sign, dead time and gain you can check against what you know of the plant. It also
+has the model's forecasts on stretches of the log that it was not fitted to.
+"""
 
 from functools import partial
 from typing import Any

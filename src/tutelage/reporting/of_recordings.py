@@ -1,4 +1,9 @@
-"""The page of a Dataset."""
+"""The page of a Dataset.
+
+The page of recordings has what `inspect` finds, including its warnings. It adds charts of the
+returns, the lengths and the actions, and sample frames from each camera. It takes `--env`, and
+`--set` for `data.options.*` and `action_units`.
+"""
 
 from collections.abc import Sequence
 from functools import partial

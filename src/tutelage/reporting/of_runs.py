@@ -1,4 +1,28 @@
-"""The page of one run or several. What cannot be shown is left out, with a note that says why."""
+"""The page of one run or several.
+
+The page of runs has these sections, as far as they apply:
+
+- **The summary** has the final and the best success rate and return, the verdict against the run's
+  start, a clone's held-out accuracy and loss, the steps and the time. Without any of those results
+  it shows the training loss, and says so. It warns of a verdict that is not `better`, a value that
+  was not finite, and a discriminator that has won.
+- **Success rate** and **Return** are drawn against time, and against environment steps or, offline,
+  updates. The demonstrations' mean return is a line. Without evaluations, the curves are those of
+  training.
+- A run of `--algo model` has its verdict and the sections of [a plant's model](#a-plants-model).
+- **What the network sees** has demonstrated frames, at the size that the policy learned from.
+- [**Motion**](#motion) compares a policy's predicted chunks with the demonstrations.
+- **Policy** has a clip of the last checkpoint, unless you pass `--no-clip` or the environment is a
+  Unity game. It also sets the policy's actions beside the demonstrated ones, first on held-out
+  episodes and then on training steps. A caption says if nothing was held out, or if the data is not
+  known to be the run's own.
+- **Discriminator**, **Losses** and **Other metrics** draw the rest of the log. What was logged
+  before the first environment step has charts of its own.
+- **Settings** lists those that differ between the runs, and then the others.
+
+A missing run, or one of a newer format, is an error. Anything else that cannot be shown is left
+out, with a note on the page and in the terminal.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,14 @@
-"""The page of a sweep: its ranking, what each setting did, and how the best learned."""
+"""The page of a sweep: its ranking, what each setting did, and how the best learned.
+
+A sweep's folder must be given alone. Its page has the ranking as a chart and as a table, the
+learning curves of the best variants, the result against each setting that was varied, and the
+messages of failed trials. Where trials have a success rate, the page shows that, and the table has
+the return beside it.
+
+The page is worked out from the trials' folders, so the sweep may still be running, or may have been
+killed. No policy is rolled out, and no code is run. For clips and other metrics, name the trials'
+runs, as in `tutelage report runs/rates/variant-3-* --out best.html`.
+"""
 
 import contextlib
 import math

@@ -1,4 +1,10 @@
-"""What a run's configuration points to: its demonstrations, its policy and its environment."""
+"""What a run's configuration points to: its demonstrations, its policy and its environment.
+
+For [a run that is not your own](../runs.md#runs-of-other-people), the page leaves out whatever
+needs its code or an outside file, with a note that says what to pass. Any text in `env.kwargs`
+counts as a file here, since the environment may write to it or load it. If the data of your own run
+has moved, pass `--set data=PATH`.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,4 +1,18 @@
-"""What runs came to, and how they were set up, in numbers and words."""
+"""What runs came to, and how they were set up, in numbers and words.
+
+Where the log has a success rate, the page leads with it, and ranks several runs by the final
+success rate and then by the final return. Its interval is cut off at 0 and 100%.
+
+In such a task, a return depends on how long an episode lasts, so a policy that fails slowly can
+outscore a person who finishes quickly. The demonstrations' return is therefore shown only if their
+episodes end as the environment's do, by termination or at its time limit. Otherwise the page says
+why it is left out.
+
+To learn that limit, `report` makes the environment once, even with `--no-clip`. Where it may not or
+cannot, it goes by `env.kwargs.max_episode_steps`. Without that either, it leaves out the return of
+demonstrations that were truncated. In a task without a success flag, no environment is made for
+this, and the return is left out only if the demonstrations were truncated at many lengths.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -200,7 +214,7 @@ def _agreement(group: Group, alone: bool) -> dict[str, Fact]:
     elif (error := finals("held_out/flow_error")).size:
         facts["Held-out flow error"] = Fact(number(error.mean()), "no guide to success")
     elif (reward := finals("model/reward_mean")).size:
-        facts["Reward for a step"] = Fact(number(reward.mean()), "in training, with the takeover")
+        facts["Reward for a step"] = Fact(number(reward.mean()), "in the training models")
     elif alone and (loss := finals("policy/loss")).size:
         facts["Final training loss"] = Fact(number(loss.mean()), "nothing was held out")
     if (kept := finals("policy/updates")).size and kept.max() < group.runs[0].log.end("updates"):

@@ -1,7 +1,10 @@
-"""Several seeds of one run in one process, which imports and compiles once.
+"""Several seeds of one run in one process, which imports and compiles once. Learning from
+recordings spends its time outside Python, so those runs share the cores as threads. On a CPU,
+mapping one compiled loop over the seeds gains little, and it would tie them together.
 
-Learning from recordings spends its time outside Python, so those runs share the cores as threads.
-On a CPU, mapping one compiled loop over the seeds gains little, and it would tie them together.
+`--seeds` trains the seeds in one process. They run side by side, one on each core, if `--algo`
+names a built-in offline learner, the data is in files, any environment is one of Gymnasium's own,
+and Ray is not used. Otherwise they take turns. After Ctrl-C, resume each seed that had begun.
 """
 
 import dataclasses

@@ -25,35 +25,44 @@ _REASONS = {
 
 @dataclass(frozen=True)
 class Run:
-    """It can stand wherever a path to a run is expected. Printing it gives the closing summary."""
+    """What `train` returns. It can stand wherever a run's path is expected, and printing it gives
+    the closing summary."""
 
     path: Path
+    """The run's folder."""
     updates: int
+    """How many gradient updates it has made."""
     env_steps: int
+    """How many environment steps it has trained on."""
     seconds: float
+    """For how long it has trained."""
     stopped: str = "steps"
     """The rule that ended it: `steps`, `time`, `return` or `callback`."""
     evaluation: Evaluation | None = None
-    """Of the last checkpoint."""
+    """The Evaluation of the last checkpoint, or None if there was none."""
     demonstration_return: float | None = None
-    """The demonstrations' mean return, unless it is `incomparable` with the policy's."""
+    """The demonstrations' mean return. It is None if they have none, or if it is `incomparable`."""
     metrics: Mapping[str, float] = field(default_factory=dict)
-    """The last value that was logged of each."""
+    """The last logged value of each metric."""
     warnings: tuple[str, ...] = ()
+    """What the run warned of."""
     demonstration_best_reward: float | None = None
     """The mean of each demonstration's highest single reward."""
     incomparable: str | None = None
-    """Why the demonstrations' return cannot be set beside one in the environment."""
+    """Why the demonstrations' return cannot be compared with the policy's, or None if it can."""
     improvement: Improvement | None = None
-    """How the last policy compares with the clone that the run started from."""
+    """How the last policy compares with the clone that the run started from, if any. It has the
+    means `start` and `end`, the 95% `interval` of their difference, the `verdict`, the `measure`
+    (`return` or `success_rate`) and the number of `episodes`."""
     advice: str | None = None
-    """What to try, if that shows no gain."""
+    """What to try next, if `improvement` shows no gain."""
     behavior: str | None = None
-    """Which of a game's behaviours it trained."""
+    """Which of a Unity game's behaviours it trained."""
     model: Path | None = None
-    """The last policy as Unity loads it, if it had a game."""
+    """The ONNX file that Unity loads, if it trained in a game."""
     judgement: "Judgement | None" = None
-    """How a policy of `--algo model` compares with the controller that wrote its log."""
+    """The figures behind the `verdict` of `--algo model`, which compares the policy with the
+    controller that wrote the log."""
 
     @property
     def verdict(self) -> str | None:

@@ -1,4 +1,14 @@
-"""Going on with a run: what may change, whose run it is, and whether its data is the same."""
+"""Going on with a run: what may change, whose run it is, and whether its data is the same.
+
+Resuming is refused if the data has changed, unless you name that data again, as in
+`--set data=PATH` or `--set losses.cloning.data=PATH`. No other setting skips the check. It
+compares:
+
+- every value of data that is held in memory, also of held-out and thinned steps;
+- every byte of streamed files;
+- every episode that the run has taken from a streamed Source. A live Source differs each time, so
+  it must be named again.
+"""
 
 import dataclasses
 from collections.abc import Iterator, Mapping

@@ -237,7 +237,7 @@ class Checkpoint:
             }
         if used is not None and trunk is None:
             raise InputError(
-                f"This policy has a trunk of its owner's, {used}, which is not imported unasked. "
+                f"This policy has the custom trunk {used}, and loading imports no code by itself. "
                 "So name the trunk again: --trunk module:attribute, or trunk=... in Python."
             )
         if used is None and trunk is not None:

@@ -1,7 +1,17 @@
-"""The folder of compiled programs: private, of a bounded size, and free of torn entries.
+"""The folder of compiled programs: private, of a bounded size, and free of torn entries. JAX writes
+an entry in place, never replaces one, and runs whatever it finds. Its own size limit reads a file
+for every entry at each write, and fails for good if one of those is missing.
 
-JAX writes an entry in place, never replaces one, and runs whatever it finds. Its own size limit
-reads a file for every entry at each write, and fails for good if one of those is missing.
+[The cache](../runs.md#the-cache-of-compiled-programs) holds up to 256 MiB.
+`JAX_COMPILATION_CACHE_MAX_SIZE` sets another limit in bytes, and 0 turns the cache off. When a run
+starts and when its process ends, the least recently used entries beyond the limit are removed, and
+so are any that a kill or a full disk cut short.
+
+Nothing is kept or loaded if the folder `tutelage` belongs to another user, if others can write to
+it, or if anybody can rename a folder above it. Every run then compiles anew, until you `chmod 700`
+the folder or set `XDG_CACHE_HOME`. If `compiled` itself is open to others or holds a file of
+theirs, it is emptied. A folder that you give JAX yourself, as with `JAX_COMPILATION_CACHE_DIR`, is
+left wholly to JAX.
 """
 
 import contextlib

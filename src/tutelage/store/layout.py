@@ -1,4 +1,20 @@
-"""The names in a run folder. Whatever else lies there is the user's, and is never touched."""
+"""The names in a run folder. Whatever else lies there is the user's, and is never touched.
+
+Besides [the usual entries](../runs.md#the-run-folder), a run's folder may hold these:
+
+| Entry | Holds |
+|---|---|
+| `checkpoints/step-N/` | The checkpoint at step N |
+| `checkpoints/stage-1-step-N/` | The last policy of an earlier stage |
+| `checkpoints/stage-0-step-N/` | The policy of `--init`, where the verdict needs it |
+| `game-policy.onnx` | After training in a Unity game, the last policy as Unity loads it |
+| `plant-model.safetensors` | After `--algo model`, the simulator and a copy of the log's columns |
+| `unfinished-replacement/` | The new run of `--force`, [until it is whole](#replacing-results) |
+
+An earlier stage has a folder of its own within `tensorboard/`. `config.yaml` also records the
+versions of the packages and the device that was used. Its `format` is 2, which is the version of
+the whole folder. On Linux, the folder can be renamed while the run trains.
+"""
 
 import os
 import re

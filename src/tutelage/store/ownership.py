@@ -1,7 +1,8 @@
 """Telling this user's own configurations, unchanged, from all others.
 
-A configuration is signed with a secret key, which lies in the user's state folder. So does a note
-of each other one that the user has said that they trust.
+The signature stands under `versions` in the run's `config.yaml`. Its secret key lies in
+`$XDG_STATE_HOME/tutelage`, with a note of each configuration that you have trusted. That folder is
+not used if other users can write to it.
 """
 
 import hashlib

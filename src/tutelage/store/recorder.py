@@ -1,4 +1,10 @@
-"""Keeping what is collected as a dataset, of which a kill loses only the last few seconds."""
+"""Keeping what is collected as a dataset, of which a kill loses only the last few seconds.
+
+A recording also keeps an unfinished episode, as a truncated one, once it has gone on for three
+seconds. After a kill, such an episode is in a file named `tail-N.parquet`, or in several if it is
+very long. So is the last episode of a keyboard recording. `convert` makes an ordinary dataset of
+such a folder.
+"""
 
 import threading
 import time

@@ -1,7 +1,10 @@
-"""Using a run's configuration, which may be a stranger's.
+"""Using a run's configuration, which may be a stranger's. Code that it names is imported, and files
+outside it are opened, only if it is this user's own and unchanged, if the user has said that they
+trust it, or if they name the same thing themselves.
 
-Code that it names is imported, and files outside it are opened, only if it is this user's own and
-unchanged, if the user has said that they trust it, or if they name the same thing themselves.
+Runs of version 0.1.0 have no signature. Their code needs `--trust`, and without it a report opens
+none of their outside files. They resume with their outside data if that proves to be what they were
+trained on, and nothing of it is shown before then.
 """
 
 import os

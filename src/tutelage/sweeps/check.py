@@ -1,4 +1,12 @@
-"""Assembling every variant of a sweep without training it, to refuse now what a trial would."""
+"""Assembling every variant of a sweep without training it, to refuse now what a trial would.
+
+Before Ray starts, every variant is put together as its trial would be, with its environment and its
+data. So a mistyped key or a combination that cannot work is refused at once. With a Source written
+in Python, Ray starts first, since the Source may use it.
+
+A sweep without evaluations is ranked by the held-out loss, so it must clone in one stage from at
+least 10 episodes. It cannot be of `flow`, whose held-out error rises while the policy improves.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,9 +1,13 @@
-"""The folder of a sweep. Nothing in it is code, and all that a resume needs is here.
+"""The folder of a sweep. All that a resume needs is here.
 
-sweep.yaml                      the configuration, with what was `recorded` at the start
-results.json                    the table, which is worked out from the rest
-variant-1-seed-0/               an ordinary run
-                 trial.json     how the trial ended, once it has
+- `sweep.yaml` is the configuration. `tutelage sweep DIR/sweep.yaml --out OTHER` repeats the sweep.
+- `results.json` is the result of `--json` without `sweep`, as it was when the command last started
+  or ended.
+- `variant-N-seed-S/` is an ordinary run, which `evaluate`, `resume`, `export` and `report` take.
+  Its `trial.json` says how the trial ended.
+
+The folder's format has the version 1. It holds no code and none of Tune's state. `--force` replaces
+only these entries, once all trials of the new sweep have ended and at least one has finished.
 """
 
 import contextlib

@@ -1,4 +1,14 @@
-"""Starting a sweep or resuming one, and seeing it through."""
+"""Starting a sweep or resuming one, and seeing it through.
+
+After a stop or a kill, `tutelage resume DIR` goes on, and so does the same `sweep` command if the
+configuration has not changed. Finished and stopped trials are not repeated, unfinished ones go on
+from their checkpoints, and failed ones are tried again. Early stopping takes its standings from the
+logs.
+
+Only `sweep.at_once`, `sweep.cpus` and `cluster.*` can be changed. Python objects must be passed
+again, in `settings`. The sweep resumes in the working folder that it was started from, if that
+still exists. A sweep whose own folder is renamed saves its trials and stops.
+"""
 
 import contextlib
 import dataclasses

@@ -1,4 +1,16 @@
-"""Whether the machines of a cluster can run a sweep's trials."""
+"""Whether the machines of a cluster can run a sweep's trials.
+
+Without `cluster.address`, Ray starts on this machine, and `sweep.at_once` by default leaves
+`sweep.cpus` cores for each trial and one for each of its workers. A process serves one trial after
+another, and a machine's processes share its compiled programs. With an address:
+
+- Every machine that has CPUs is asked whether it can see and write to `--out`. The sweep is refused
+  if one cannot.
+- A trial reserves `cluster.cpus` for each of its workers together with its own CPUs, so trials
+  cannot fill the cluster and then wait for workers. A trial that is larger than the cluster is
+  refused.
+- If a trial's Source starts Ray tasks, leave room for them with `sweep.at_once`.
+"""
 
 import os
 from collections.abc import Iterable

@@ -1,4 +1,10 @@
-"""The table of a sweep. Only variants whose every seed ran to its end are ranked."""
+"""The table of a sweep. Only variants whose every seed ran to its end are ranked.
+
+Variants are ranked by the mean over seeds of the last evaluated return, with Student's 95%
+interval. If any trial has a success rate, they are ranked by the mean of that instead, and returns
+break ties. Of equal variants, the one with fewer steps wins. A variant with a stopped, failed or
+unfinished seed has no rank and no interval, and is listed last with its latest measurements.
+"""
 
 import math
 import statistics

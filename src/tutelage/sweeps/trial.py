@@ -1,4 +1,9 @@
-"""One trial of a sweep, on whichever machine Tune has put it."""
+"""One trial of a sweep, on whichever machine Tune has put it.
+
+A trial is *finished* when `steps`, `stop_at_return`, `stop_after_seconds` or
+`sweep.stop_after_iterations` ends it. If it has *failed*, its message is printed, and its traceback
+is in its `trial.json`.
+"""
 
 import traceback
 from collections.abc import Mapping

@@ -1,4 +1,11 @@
-"""Handing the trials of a sweep to Ray Tune. None of Tune's state is kept, or needed to resume."""
+"""Handing the trials of a sweep to Ray Tune. None of Tune's state is kept, or needed to resume.
+
+With `sweep.stop_early`, Tune's ASHA scheduler looks at a variant's first seed a quarter and half of
+the way through. It stops that seed if it is below the median of those that got there before, by
+success rate and then by return. The variant's other seeds are then *stopped* or *skipped* too, so a
+variant is ranked on all its seeds or not at all. A slow starter may be lost in this way. With
+several trials at once, which are stopped depends on their timing.
+"""
 
 import logging
 import os

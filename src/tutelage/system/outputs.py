@@ -1,8 +1,20 @@
-"""The one way in which a command writes its result, be that a file or a folder.
+"""The one way in which a command writes its result, be that a file or a folder. An `Output` is
+claimed when it is chosen, so that no other command takes it meanwhile. The new contents are made
+under a hidden name, and take the place of the old at one instant. Nothing that the command reads is
+replaced.
 
-An `Output` is claimed when it is chosen, so that no other command takes it meanwhile. The new
-contents are made under a hidden name, and take the place of the old at one instant. Nothing that
-the command reads is replaced.
+These details add to [the rules for `--force`](../runs.md#replacing-results):
+
+- After a kill at any instant, either the old result or the new one can be opened.
+- A file that the command reads is never replaced, whether it was named directly, by a glob, by a
+  folder above it or through a link. For a Source of your own, that covers what it reads through
+  Tutelage, and whatever its options name.
+- A `config.yaml` of your own in the folder makes the command refuse.
+- If another program writes to `--out` meanwhile, its work stays, and the error says where the
+  command's result is.
+
+`convert`, `model`, `export`, `report` and `evaluate --video` write under a hidden name until they
+are done. If a kill leaves that behind, the same command clears it.
 """
 
 import glob
@@ -189,7 +201,7 @@ class Output:
         with suppress(FileNotFoundError, NotADirectoryError):
             place.lstat()  # It raises for a name that is too long, which `exists` may not.
         if os.path.lexists(place) and not (place.is_dir() if self.kind else place.is_file()):
-            what = "is a file, but a folder is needed" if self.kind else "exists, and is no file"
+            what = "is a file, but a folder is needed" if self.kind else "exists, and is not a file"
             raise Busy(f"{self.path} {what}. Choose another {self._flag}.")
         hidden = _claim_of(place)
         if not place.is_dir() or hidden.exists():

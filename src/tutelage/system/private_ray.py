@@ -1,6 +1,20 @@
 """A Ray of our own on this machine, which listens on loopback and reports to nobody.
 
-That takes some of Ray's private names, which is why pyproject.toml bounds its version.
+A Ray that Tutelage starts reaches no address but loopback, which a test checks by tracing a run.
+That rests on some of Ray's private names, so the extra `ray` admits only Ray 2.61. On this machine,
+it still opens ports on loopback, and leaves its token in `~/.ray` and its logs in `ray` under the
+temporary folder.
+
+A Ray that you start, with `ray start` or your script's own `ray.init`, behaves otherwise:
+
+- It listens on the machine's network.
+- It reports usage, unless you pass `--disable-usage-stats` or set `RAY_USAGE_STATS_ENABLED=0`.
+- It has a dashboard, unless you pass `--include-dashboard=false`.
+- Even without those two, its head sends requests to the clouds' metadata addresses
+  `169.254.169.254` and `metadata.google.internal`, unless `~/ray_bootstrap_config.yaml` exists. So
+  does any machine with a TPU.
+- To find its own address, it points a UDP socket at `8.8.8.8` without sending anything, unless the
+  address is given. Joining a cluster does so too.
 """
 
 import functools

@@ -1,7 +1,20 @@
-"""Giving a private Ray to a user's code that would start one with Ray's own defaults.
+"""Giving a private Ray to a user's code that would start one with Ray's own defaults. Ray starts
+itself on first use by calling `ray.init`, so that function is replaced for a while. Code that does
+not import Ray loses no time, since Ray is not imported here either.
 
-Ray starts itself on first use by calling `ray.init`, so that function is replaced for a while.
-Code that does not import Ray loses no time, since Ray is not imported here either.
+A Source or an environment may use Ray, or Ray Data, without starting it. The first of these that
+applies decides which Ray it gets:
+
+- If the run has workers or `cluster.address`, or your script has called `ray.init`, it gets that
+  Ray.
+- If it calls `ray.init` with a cluster's address, `RAY_ADDRESS` is set, or `ray start` has run on
+  this machine, it gets that cluster, which Tutelage leaves connected.
+- Otherwise Tutelage starts a private Ray at the first use. That is shut down when the Source has
+  been read, or when the run, recording or evaluation ends.
+
+If such code calls `ray.init` without an address, the private Ray takes its options, such as
+`num_cpus`, but has no dashboard. To keep Ray's objects from one call of Tutelage to the next, call
+`ray.init` in your script first.
 """
 
 import functools

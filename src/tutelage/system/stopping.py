@@ -1,6 +1,17 @@
 """The one way to stop: Ctrl-C, SIGTERM and SIGHUP all raise KeyboardInterrupt, where it is safe.
-
 Python runs signal handlers in the main thread alone, so in other threads all of this does nothing.
+
+Ctrl-C, SIGTERM and SIGHUP all [save what is finished](../runs.md#stopping-and-resuming). Under
+`nohup`, SIGHUP is ignored. An environment that fails or calls `sys.exit` has the same effect, but
+with status 1.
+
+| Command | A stop keeps | `kill -9` keeps |
+|---|---|---|
+| `record` | Every finished episode | The same, except for about the last second |
+| `train`, `resume` | A checkpoint at that step | The last checkpoint |
+| `sweep` | A checkpoint of each running trial | The last checkpoint of each trial |
+
+A run's log and its recorded experience are kept up to that checkpoint.
 """
 
 import os

@@ -1,8 +1,11 @@
-"""Replacing several files of a folder as one, while its other files stay where they are.
+"""Replacing several files of a folder as one, while its other files stay where they are. One rename
+brings the new files into the folder as `INCOMING`, with a list of the old ones that must go. Before
+it the old contents count, and after it the new.
 
-One rename brings the new files into the folder as `INCOMING`, with a list of the old ones that
-must go. Before it the old contents count, and after it the new. The files are then moved into
-place. If the writer is killed among those moves, the next reader finishes them.
+A result of several files is moved into place from the hidden folder `.tutelage-incoming`. If a kill
+falls among those moves, Tutelage finishes them when it next opens the folder. Until then, other
+programs see a mixture of old and new files. A single file is replaced in one step, and on most
+Linux file systems so is a Minari dataset.
 """
 
 import ctypes

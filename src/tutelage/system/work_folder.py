@@ -1,7 +1,8 @@
 """The output of a run or a sweep, which is written in place so that it can be watched and resumed.
 
-If an earlier one is to be replaced, the new one is made in a folder inside it, and takes its place
-only once it is complete.
+`train` and `sweep` write at `--out`, or in `OUT/unfinished-replacement` if a run or a sweep is
+there already. `tutelage resume OUT/unfinished-replacement` completes the new one, which then takes
+the old one's place. Training with `--force` again starts it anew.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,20 @@
-"""Which keys stand for which actions. Keys go by pygame's names, such as "left" and "a"."""
+"""Which keys stand for which actions. Keys go by pygame's names, such as "left" and "a".
+
+The window lists the keys. It dims those that the action mask forbids, which do nothing. They come
+from `--keys`, or else from the environment's `get_keys_to_action`. FrozenLake, CliffWalking, Taxi
+and LunarLander have the arrow keys in their own directions. Otherwise the action space decides:
+
+- **Discrete.** Two choices get left and right, three get left, no key and right, and more get 1, 2,
+  3 and so on. `--keys` lists a key for each choice.
+- **MultiDiscrete.** Each branch's first choice has no key. The others get left, right, down, up, a,
+  d, s, w and so on. `--keys` lists a key for each choice of each branch.
+- **MultiBinary.** Each button gets one of those keys, or one from `--keys`.
+- **Box.** Each dimension gets two of those keys, or two from `--keys`, for its lower and upper
+  bound. Without bounds they give ±1. No key gives 0, or the middle if 0 is out of bounds.
+
+In `--keys`, `none` is the choice that is made while no key is held, and `a+space` means both keys
+at once. Where no choice is `none`, the game waits for a key.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
@@ -102,8 +118,8 @@ def _chord(text: str, name_of: Callable[[int | str], str]) -> frozenset[str]:
         keys = frozenset(name_of(key) for key in text.lower().split("+") if key != NONE)
     except ValueError:
         raise InputError(
-            f"--keys holds {text!r}, which is no key. Use letters, digits, left, right, up, down, "
-            f"space or {NONE}, and + between keys that are held together."
+            f"--keys holds {text!r}, which is not a key. Use letters, digits, left, right, up, "
+            f"down, space or {NONE}, and + between keys that are held together."
         ) from None
     if keys & set(RESERVED):
         raise InputError(f"--keys holds {text!r}, which discards or quits. Choose another key.")
@@ -176,7 +192,7 @@ def _stated(env: Any, actions: ActionCodec, name_of: Callable[[int | str], str])
             bindings.append(Binding(chord, dict(enumerate(row[0].tolist())), meaning))
     except Exception as error:
         raise InputError(
-            f"The environment's get_keys_to_action is of no use ({describe(error)}). Pass --keys."
+            f"The environment's get_keys_to_action failed ({describe(error)}). Pass --keys."
         ) from error
     if meanings and meanings[0] == "NOOP" and all(binding.keys for binding in bindings):
         bindings.insert(0, Binding(frozenset(), {0: 0}, "NOOP"))

@@ -1,4 +1,17 @@
-"""A person plays episodes in a window, and says which of them to keep."""
+"""A person plays episodes in a window, and says which of them to keep.
+
+`--policy keyboard` needs a display, the extra `keyboard`, and an environment that can render
+`rgb_array`. The game pauses before each episode and after the last.
+
+| Key | In a pause | During an episode |
+|---|---|---|
+| Enter | Starts the episode, or finishes the recording | |
+| Backspace | Discards the last episode | Discards this episode |
+| Esc, or closing the window | Saves the finished episodes and quits | The same |
+
+Without `--fps`, the game makes as many steps a second as the environment's `render_fps`, but at
+most 30. `--fps 0` suits games of turns.
+"""
 
 import itertools
 import time

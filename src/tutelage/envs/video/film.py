@@ -1,4 +1,13 @@
-"""Filming a controller, at the speed at which its environment asks to be shown."""
+"""Filming a controller, at the speed at which its environment asks to be shown.
+
+`--video` films all the episodes, one after another, and does not change their returns. A frame
+shows what the policy acted on, so an episode's final state is not in the film. It plays at the
+environment's `render_fps`, and skips steps if that is above 50.
+
+The environment must have the render mode `rgb_array`, and cannot be a vector environment or a Unity
+game. Gymnasium's classic tasks draw with pygame, which the extra `keyboard` installs. Where there
+is no screen, MuJoCo needs the library EGL or OSMesa, with `MUJOCO_GL=egl` or `MUJOCO_GL=osmesa`.
+"""
 
 import importlib.util
 import math

@@ -1,4 +1,10 @@
-"""Video files. A film of any length takes bounded memory."""
+"""Video files. A film of any length takes bounded memory.
+
+An `.mp4` (H.264) or `.webm` (VP9) needs the extra `video`, and may have any length. A `.gif` or
+`.webp` needs nothing more, but its frames are held in at most 512 MiB of memory, which for a GIF is
+about 2,200 frames of 600 × 400. Each time that they pass this limit, every second frame is dropped,
+so the film keeps its length and speed but is less smooth.
+"""
 
 import itertools
 from fractions import Fraction
