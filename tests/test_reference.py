@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import re
 import runpy
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,6 +10,7 @@ from typing import Annotated, Literal
 import pytest
 from msgspec import Meta
 
+import tutelage
 from tutelage.envs.unity.parameters import LESSON
 from tutelage.store.metrics import METRICS
 
@@ -37,12 +39,18 @@ PREFIXES = {
     "training/loop.py:_measure": [""],
     "collect/statistics.py:take_metrics": [""],
 }
-TAKEN_OUT_AGAIN = {"advantage", "value_target", "log_prob", "excess"}
+NEVER_LOGGED = {"advantage", "value_target", "log_prob", "excess", "spec"}
 
 
 @pytest.fixture(scope="module")
-def generator():
-    return runpy.run_path(str(ROOT / "docs" / "generate.py"))
+def pages():
+    return runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]()
+
+
+def rows_of(page, header):
+    """The cells of all tables whose first column has this header."""
+    tables = re.findall(rf"^\| {header} \|.*\n.*\n((?:\|.*\n)+)", page, re.MULTILINE)
+    return [row[2:-2].split(" | ") for table in tables for row in table.splitlines()]
 
 
 def keys_written(function):
@@ -70,11 +78,34 @@ def names_logged(file, code):
             yield from [key] if "/" in key else [prefix + key for prefix in prefixes]
 
 
-def test_the_generated_pages_are_fresh(generator):
-    for name, text in generator["pages"]().items():
+def test_the_generated_pages_are_fresh(pages):
+    for name, text in pages.items():
         assert (ROOT / "docs" / "reference" / name).read_text("utf-8") == text, (
             "Run `make reference`."
         )
+
+
+@pytest.mark.parametrize(
+    ("page", "header"), [("settings.md", "Key"), ("metrics.md", "Name"), ("commands.md", "Flag")]
+)
+def test_every_setting_metric_and_flag_has_a_sentence(page, header, pages):
+    rows = rows_of(pages[page], header)
+    assert len(rows) > 50
+    assert [key for key, *_, meaning in rows if not re.fullmatch(r"[A-Z`].+\.", meaning)] == []
+
+
+def test_every_public_name_has_a_section_and_helpers_of_a_batch_have_none(pages):
+    headings = re.findall(r"^### `(.*)`", pages["python.md"], re.MULTILINE)
+    assert sorted(headings) == sorted([*tutelage.__all__, "Policy.batch"])
+    batch = pages["python.md"].split("### `Policy.batch`")[1].split("###")[0]
+    members = ["reset", "act", "probabilities", "log_prob", "features", "q_values"]
+    assert re.findall(r"^- `(\w+)", batch, re.MULTILINE) == members
+
+
+def test_help_leaves_out_what_is_only_for_the_reference(cli, pages):
+    assert "`return_histogram`" in pages["commands.md"]
+    text = cli("inspect", "--help").out
+    assert "Describe recordings" in text and "return_histogram" not in text
 
 
 def test_the_table_has_the_metrics_that_the_source_logs_and_no_others():
@@ -85,7 +116,7 @@ def test_the_table_has_the_metrics_that_the_source_logs_and_no_others():
         if not file.startswith(("data/", "exporting/", "reporting/"))
         for name in names_logged(file, path.read_text("utf-8"))
     }
-    assert logged - TAKEN_OUT_AGAIN == {name for topic in METRICS.values() for name in topic}
+    assert logged - NEVER_LOGGED == {name for topic in METRICS.values() for name in topic}
 
 
 def test_a_new_metric_is_noticed_however_it_is_written():
@@ -108,9 +139,11 @@ class Child(Parent):
     mode: str = dataclasses.field(default="a", init=False)
 
 
-def test_parts_share_a_row_and_inherit_its_meaning(generator):
-    parts = {"parent": Parent, "child": Child}
-    table = generator["_side_by_side"]({k: generator["_settings_of"](v) for k, v in parts.items()})
+def test_parts_share_a_row_and_inherit_its_meaning(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs")
+    from generator.fields import settings_of, side_by_side
+
+    table = side_by_side({"parent": settings_of(Parent), "child": settings_of(Child)})
     assert table.splitlines()[2:] == [
         "| `mode` | None for `parent` | `a`, `b` |  |",
         "| `rate` | 1 for `child`; 0.5 for the others | number > 0, ≤ 1 | Over two lines. |",
