@@ -106,12 +106,12 @@ def _members(cls: type) -> Iterator[str]:
 
 
 def _call(name: str, function: Callable[..., Any]) -> str:
-    """The block's language is `py`, since the manual's tests run those that say `python`."""
+    """As `text`, since the tests would run a block of Python, and ruff would reformat it."""
     text = f"{name}({_parameters(function)})"
     if inspect.isfunction(function):
         text += f" -> {_type(inspect.signature(function).return_annotation)}".replace(" ", "\xa0")
     lines = textwrap.wrap(text, 96, subsequent_indent="    ", break_on_hyphens=False)
-    return "\n".join(["```py", *lines, "```"]).replace("\xa0", " ")
+    return "\n".join(["```text", *lines, "```"]).replace("\xa0", " ")
 
 
 def _parameters(function: Callable[..., Any]) -> str:

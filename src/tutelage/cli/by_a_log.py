@@ -15,7 +15,7 @@ ESTIMATES = {
     "dr": "Doubly robust (DR)",
 }
 
-COVERAGE = "The log acts like the policy in {:.0%} of the states. That is no proof of safety"
+COVERAGE = "Like the log in {:.0%} of the states, which says nothing of whether it is safe"
 
 USE = "Use estimates to choose which policies to try first, never as proof that one is better."
 
