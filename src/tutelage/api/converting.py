@@ -1,4 +1,24 @@
-"""Merging, filtering and repairing recordings, and writing them in any format."""
+"""Merging, filtering and repairing recordings, and writing them in any format.
+
+`convert` merges its sources into one dataset, and applies [its flags](commands.md#convert) in this
+order:
+
+1. `--env` checks that the data fits, stores the environment's spaces, and supplies the bounds and
+   the time limit. `--action-units` stores the units, and `normalized` actions are scaled to the
+   bounds where those are known.
+2. `--repair` marks time limits as truncations, and leaves out final observations from after a
+   reset.
+3. `--terminate` marks each episode that stops before the time limit as terminated.
+4. `--keep` and `--drop` choose episodes by their numbers, which count from 0 through all sources.
+5. `--repair` cuts apart episodes that ran together, and drops duplicates.
+6. The limits on returns and lengths, which are inclusive, choose among the rest.
+7. `--repair` clips the actions, unless their units are in doubt.
+8. `--thin` keeps every Nth step as an episode of its own, with its next observation.
+
+All sources are held in memory, unless they have [large cameras](#large-recordings). A Source of
+your own is read to the end of the episode in which it reaches `--max-steps`. Without that flag, it
+is refused if it has not ended within 5 million steps or 1 GiB.
+"""
 
 import math
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,11 @@
-"""Reading recordings, and describing them."""
+"""Reading recordings, and describing them.
+
+`inspect` shows the spaces, each column's range, and histograms of the episodes' lengths and
+returns. An image has one range. Of a wide array only the first columns are printed, and `--json`
+has them all. Of a Source of your own it reads `data.shuffle_buffer` steps. For [a plant's
+log](../guides/plants.md) it does not check the episodes' ends, and says instead whether each
+action's effect can be learned.
+"""
 
 import itertools
 from collections.abc import Mapping

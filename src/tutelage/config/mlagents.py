@@ -1,4 +1,55 @@
-"""An ML-Agents trainer file as our settings, with a list of all that does not carry over."""
+"""An ML-Agents trainer file as our settings, with a list of all that does not carry over.
+
+A trainer file of ML-Agents 1.1 is translated into [our settings](settings.md) as follows. Keys that
+are left out have ML-Agents' defaults, `default_settings` applies, and an unknown key is refused.
+
+| ML-Agents | Tutelage |
+|---|---|
+| `max_steps`, `summary_freq` | `steps`, `log_every` |
+| `checkpoint_interval`, `even_checkpoints` | `keep_every` |
+| `env_settings`: `num_envs`, `seed`, `env_path` | `envs`, `seed`, `env` |
+| Other `env_settings`, `engine_settings`, `environment_parameters` | `env.game` |
+| `init_path` | `init`, if it names a Tutelage run |
+| `hidden_units`, `num_layers` | `learner.hidden`, with the activation `silu` |
+| `normalize` | `statistics`, as `running` or `none` |
+| `memory`: `memory_size` | `policy.memory=lstm`, with half as many units |
+| `memory`: `sequence_length` | `policy.sequence_length` |
+| `batch_size`, `learning_rate` | `learner.batch_size`, `learner.learning_rate` |
+| `learning_rate_schedule` | `learner.anneal` |
+| PPO: `buffer_size`, `time_horizon` | `learner.rollout_size`, `learner.time_horizon` |
+| PPO: `num_epoch`, `lambd` | `learner.epochs`, `learner.gae_lambda` |
+| PPO: `beta`, `epsilon` | `learner.entropy_weight`, `learner.clip` |
+| PPO: a linear `beta_schedule` | `learner.final_entropy_weight=0.00001` |
+| PPO: a linear `epsilon_schedule` | `learner.final_clip=0.1` |
+| SAC: `buffer_size`, `tau` | `learner.buffer_size`, `learner.target_rate` |
+| SAC: `buffer_init_steps` | `learner.warmup_steps`, and at least one batch |
+| SAC: `init_entcoef` | `learner.temperature` |
+| SAC: `steps_per_update` | 1 / `learner.updates_per_step` |
+| `extrinsic`: `strength` | `rewards.env.weight` |
+| `extrinsic`: `gamma` | `learner.discount`, which all rewards share |
+| `gail`: `strength` | `rewards.gail.weight` |
+| `gail`: `use_actions` | `rewards.gail.inputs`, as `actions` or `states` |
+| `gail`: `use_vail` | `rewards.vail` in place of `rewards.gail` |
+| `curiosity`, `rnd` | `rewards.curiosity`, `rewards.rnd` |
+| `behavioral_cloning`: `strength` | `losses.cloning.weight`, with `mode=separate` |
+| `behavioral_cloning`: `steps` | `losses.cloning.fade_steps` |
+| `demo_path` | `data`, unless `--data` replaces it |
+
+- Counts of steps are capped at 2,147,483,647, and the seed -1 becomes 0.
+- `base_port` is the port of a build's first copy, and does not apply to the editor.
+- The LSTM has half of `memory_size`, since ML-Agents counts its cell state too.
+- PPO's `buffer_size` is the total over all agents, copies and workers. PPO also gets
+  `learner.ratio=each` and `learner.initial_noise=0.333`, which are ML-Agents' behaviour.
+- `demo_path` is looked for in the working folder, and then beside the trainer file.
+
+With `--algo` set to another of `pg`, `ppo`, `ddpg`, `td3`, `sac` and `dqn`, the run keeps the
+file's network, rewards and cloning, but not its hyperparameters. Any other `--algo`, such as `bc`,
+takes only the network and the demonstrations. A file that has `behavioral_cloning`, but no reward
+of any strength, trains `bc` by itself.
+
+Outside a game, choose among several behaviours with `--set behavior=NAME`. For a file from before
+`trainer_type`, first run `python -m mlagents.trainers.upgrade_config OLD.yaml NEW.yaml`.
+"""
 
 import os
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,10 @@
-"""What an ML-Agents trainer file asks for and does not get, the weightiest first.
+"""What an ML-Agents trainer file asks for and does not get, the most important first.
 
-A difference that cannot change what is learned, such as which checkpoints are kept, is left to the
-manual.
+The run warns of whatever the file asks for and does not get, the most important first. Keys that
+cannot change what is learned are ignored without a warning: `keep_checkpoints` (none is deleted),
+`save_replay_buffer` (it is always saved), `threaded`, the limits on restarts, `results_dir`,
+`torch_settings` and `debug`. [Coming from another tool](../migrating.md#ml-agents) lists where the
+same settings behave differently.
 """
 
 from collections.abc import Iterator, Mapping

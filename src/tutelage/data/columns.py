@@ -1,4 +1,11 @@
-"""The names of the numbers in a vector, by which the columns of two recordings are matched."""
+"""The names of the numbers in a vector, by which the columns of two recordings are matched.
+
+Where the numbers of a vector have names, as in a table, `Dataset.columns` holds them:
+`{"observations": ("speed", "gap")}`. They are matched by name between recordings, and between a run
+and any log that it later reads, whatever their order, case and punctuation. Different names are
+refused unless `by_name` is false. Names that only number the columns, such as `obs_0` and `obs_1`,
+match any others.
+"""
 
 import dataclasses
 import math

@@ -1,7 +1,14 @@
-"""Resized frames on disk, so that a video is decoded only once.
+"""Resized frames on disk. An entry is named by the video's identity and by what was taken from it,
+and ends with a checksum. So one that is stale is never looked for, and one that is torn is noticed.
 
-An entry is named by the video's identity and by what was taken from it, and ends with a checksum.
-So one that is stale is never looked for, and one that is torn is decoded again.
+A LeRobot video or an ALOHA camera that is resized is decoded only once, into `tutelage/frames`
+under `XDG_CACHE_HOME` (by default `~/.cache`), which only you can read. Above 384 MiB of resized
+frames, training [streams](#streaming) from there. Other formats are resized each time they are
+read.
+
+The cache keeps at most 16 GiB, and drops what was used longest ago. The environment variable
+`TUTELAGE_FRAME_CACHE_GIB` sets another limit, and 0 turns the cache off. A file is decoded again if
+it has changed or its entry is damaged. You may delete the folder at any time.
 """
 
 import functools

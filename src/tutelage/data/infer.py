@@ -1,4 +1,13 @@
-"""The spaces that episodes suggest, where neither their file nor an environment states any."""
+"""The spaces that episodes suggest, where neither their file nor an environment states any.
+
+Where neither an environment nor the file states the spaces, they are inferred from the values:
+
+- Integer actions are discrete if they span at most 1,024 values, from the least seen to the
+  greatest. So is an observation, or a part of one, that is a single integer.
+- An array is an image if its height and width are at least 16, and it either has a third axis for
+  the channels or holds bytes.
+- Everything else is an unbounded Box.
+"""
 
 from collections.abc import Sequence
 

@@ -1,7 +1,16 @@
-"""Recordings whose cameras are too large to hold, with a thumbnail in place of each frame.
+"""Recordings whose cameras are too large to hold, with a thumbnail in place of each frame. The
+checks and repairs that need all episodes at once work on the thumbnails as they would on the
+frames.
 
-The checks and repairs that need all episodes at once work on the thumbnails as they would on the
-frames. Whoever then needs the frames has them read again, one piece at a time.
+Where files with cameras come in several [pieces](#streaming), three commands can hold one piece at
+a time. `data.stream` overrides the sizes below.
+
+- Above 512 MiB, `inspect` keeps only a thumbnail of each frame, with its extremes and its digest,
+  and runs every check on those.
+- `convert` does the same, and then reads the frames again to write them. It writes `tutelage` and
+  `minari` piece by piece, and other formats from memory, up to 8 GiB.
+- Above the size at which training streams, `evaluate --data` still compares the actions at every
+  step, but estimates returns from about 192 MiB of episodes.
 """
 
 import dataclasses

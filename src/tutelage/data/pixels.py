@@ -1,4 +1,9 @@
-"""The values that count as black and as white in each image, whatever its space declares."""
+"""The values that count as black and as white in each image, whatever its space declares.
+
+Images are scaled to 0 for black and 1 for white. Black and white are the declared bounds, unless
+the images exceed them or use less than an eighth of their range, in which case they are measured.
+In a run with no data, images of bytes always keep their bounds.
+"""
 
 from collections.abc import Iterable
 from typing import TypeAlias

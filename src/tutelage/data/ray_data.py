@@ -1,6 +1,29 @@
-"""A Ray Dataset with one step a row, which is a table or our own dataset opened by Ray.
+"""A Ray Dataset with one step a row. Ray is never imported here.
 
-Its rows come in no fixed order, so they are ordered by what they hold. Ray is never imported here.
+A `ray.data.Dataset` with one step a row may be passed as data, or returned by a Source. That Source
+gets every option, and those of tables and `like` also go to the reader. The Ray Dataset runs on the
+Ray that is running. If there is none, a Source gets [a private one](../scaling.md#a-cluster).
+
+Ray keeps no order, so the rows are sorted by episode and step. Two rows with the same episode and
+step are refused. The columns may be of two kinds:
+
+- **A table's columns** are read with the names and options of [tables](#tables), except `partial`.
+  Tensor columns keep their shapes, and NaN is an empty cell. There must be a column of episodes and
+  one of steps or times. If one count or clock runs through the whole log, pass `episode=[]`, and
+  the flags end the episodes.
+- **The columns of a Tutelage dataset** are read as its folder is, with its spaces, units, masks and
+  labels. Ray drops that metadata, so it is read from the files that Ray opened, or from `like`. An
+  episode is split where a filter took out steps, with a warning. A map that changes `observation`
+  must change `final_observation` too. If it changes shapes or bounds, pass
+  `observations="observation*"` to read the result as a table.
+
+A Ray Dataset is held in memory, and one of over 2 GiB is refused. Write a larger table with
+`ds.repartition(files, keys=["episode"]).write_parquet(folder)`, which keeps each episode in one
+file, and pass the folder, which [streams](#streaming). Pass a larger Tutelage dataset as its own
+folder.
+
+A run keeps a copy of a Ray Dataset, as it does of a Dataset or a DataFrame, and so resumes without
+Ray. A Source is called again instead, and must give the same rows.
 """
 
 import inspect

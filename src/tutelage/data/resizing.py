@@ -1,4 +1,23 @@
-"""The option `image_size`: to which size a recording's cameras are brought as they are read."""
+"""The option `image_size`: to which size a recording's cameras are brought as they are read.
+
+A camera is an image of 1, 3 or 4 channels, so depth counts too. Other images are never resized.
+
+Unless `image_size` is set, `train` shrinks each camera of a file or a Dataset whose longer side is
+192 or more. It divides the sides by the smallest whole number that brings them to at most 128, so
+480 × 640 becomes 96 × 128. For a pretrained encoder those limits are 336 and 224. A run that starts
+from a policy takes that policy's size. Each new pixel is the mean of the area that it covers, and
+`tutelage report` shows some frames at that size.
+
+- An environment's frames are resized like the data's before they reach the policy or its replay
+  buffer. Your own losses and rewards get the smaller frames too.
+- A grid of codes, whose whole numbers stay below 32, is resized only if you set `image_size`. The
+  same goes for Unity's recordings, and for a run with a trunk of your own.
+- A run with no data resizes nothing. Neither does a Source of your own, which is handed
+  `image_size` like any other option. To shrink an environment's frames there, wrap it in
+  Gymnasium's `ResizeObservation`.
+- `convert` writes only the resized frames, so a policy that learns from its output takes frames of
+  that size.
+"""
 
 import dataclasses
 import math

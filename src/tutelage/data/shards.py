@@ -1,4 +1,23 @@
-"""Recordings that are too large to hold, read a few pieces at a time in an order of the seed's."""
+"""Recordings that are too large to hold, read a few pieces at a time in an order of the seed's.
+
+[Streamed files](../data.md#data-larger-than-memory) are read in the pieces that the table at the
+top names, about 128 MiB at a time, while the next pieces are read in the background. The shuffle
+buffer holds `data.shuffle_buffer` steps, or 192 MiB of observations if that is less.
+
+- Where files are the pieces, they count by their size on disk, even if they are compressed. Data
+  that is only one piece is held whole.
+- RLlib's files are read in groups of up to 32 MiB, and an episode that continues into the next
+  group is cut in two.
+- Tables that are given a `period` are one piece together.
+- With `partial=true`, only `tutelage`, `table`, `d3rlpy`, `unity_demo` and RLlib's formats keep
+  their pieces, and a piece with nothing readable in it may still stop the run. In any other format
+  a dataset becomes one piece.
+- If the actions' bounds come from the data, all files are read once to find them. For a Source they
+  come from its beginning, and the run stops if its later actions clearly leave them.
+- Episodes are held out of a stream only by `data.held_episodes`. They are taken from the first
+  filling of the buffer, and they and their copies are skipped whenever they come round again.
+- A resumed run reads a Source again, past the episodes that it had already taken.
+"""
 
 import hashlib
 import math

@@ -57,7 +57,8 @@ class FileSource:
     """The built-in reader of every known format, for you to call, wrap or subclass.
 
     It reads `path` (a file, folder or glob, or a list of them), or else the option `path`, and
-    gives each worker its share of the episodes. Other keywords go to the format's reader.
+    gives each worker its share of the episodes. Other keywords go to the format's reader, as in
+    `FileSource(path, partial=True)`; of the context's options it reads only `path`.
     """
 
     path: Any = None

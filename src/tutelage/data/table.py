@@ -1,4 +1,13 @@
-"""From Episodes as recorded to rows as networks take them."""
+"""From Episodes as recorded to rows as networks take them.
+
+`data.thin=N` learns from every Nth step of each episode, each with its own next observation. A file
+of such unconnected transitions, as `convert --thin` writes, serves too. Where episodes terminate,
+prefer the setting: for imitation it also keeps each terminating step, and it measures how often
+episodes end before it thins them.
+
+Only [adversarial imitation](../imitation.md#adversarial-imitation) can learn from states alone, as
+in a file without actions or with `data.actions=false`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,10 @@
-"""Writing a Dataset in any format.
+"""Writing a Dataset in any format. A format's writer has `write(dataset, out)`, which makes `out`
+and says what it could not hold. One that can work an episode at a time also takes `restored`, which
+gives an Outline its frames.
 
-A format's writer has `write(dataset, out)`, which makes `out` and says what it could not hold.
-One that can work an episode at a time also takes `restored`, which gives an Outline its frames.
+`--format` chooses what is written, or else the suffix of `--out` does. `--force` replaces a file,
+or a dataset folder of the same format, but never a folder of anything else. The format `tutelage`
+holds all that a Dataset has, and `convert` reports whatever another format loses.
 """
 
 import importlib

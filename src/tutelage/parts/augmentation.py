@@ -1,8 +1,20 @@
-"""Random crops and colour changes of a batch's pictures, inside the compiled update.
+"""Random crops and colour changes of a batch's pictures, inside the compiled update. A crop is a
+shift with the edge repeated (Kostrikov et al., 2020, arXiv:2004.13649), so a picture keeps its size
+and acting needs no counterpart.
 
-A crop is a shift with the edge repeated (Kostrikov et al., 2020, arXiv:2004.13649), so a picture
-keeps its size and acting needs no counterpart. All the frames of one row change alike, and so do
-those of one sequence, since motion between them must stay what it was.
+The setting `augment` lists the random changes that images undergo in training:
+
+- `crop` shifts an image of 1, 3 or 4 channels by up to a twentieth of each side, and repeats its
+  edge.
+- `colour` changes the brightness, contrast and saturation of RGB bytes by up to a fifth. It keeps
+  the hue, since a colour may be what the task is about.
+
+They apply to any learner's batches, to a side loss's demonstrations, and to both sides of a
+discriminator. Rewards are computed on unchanged images. All frames of a window or of a recurrent
+sequence change alike, which preserves the motion between them.
+
+An image of under 48 pixels on a side, or with fewer than 32 different values, is taken for a grid
+whose cells have a meaning. It is changed only if you set `augment` yourself.
 """
 
 from collections.abc import Collection

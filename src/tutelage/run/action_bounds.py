@@ -1,4 +1,9 @@
-"""The range in which a new policy acts: as stated, as declared, or as the data shows."""
+"""The range in which a new policy acts: as stated, as declared, or as the data shows.
+
+Declared bounds that are over 50 times wider than the data's actions are taken to mean no limit. The
+policy then acts within four times the data's span, around its middle. `action_bounds` overrides
+this.
+"""
 
 import numpy as np
 from jaxtyping import Float

@@ -1,4 +1,11 @@
-"""Whether a log's actions are in the environment's units or normalised to [-1, 1]."""
+"""Whether a log's actions are in the environment's units or normalised to [-1, 1].
+
+If a file does not state its actions' units, and they lie roughly in [-1, 1] although their bounds
+are others, they may be normalised. They are taken to be so if no value lies within the bounds.
+Otherwise, if the environment is one of Gymnasium's own simulators, Tutelage runs it for 2,000
+steps, and sees which units explain the log's transitions. No other environment is stepped for this,
+since it might drive a machine. If doubt remains, the run asks for `--action-units`.
+"""
 
 import numpy as np
 

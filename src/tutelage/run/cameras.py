@@ -1,4 +1,10 @@
-"""What a stage does with pictures: its encoder, its augmentation, and features computed once."""
+"""What a stage does with pictures: its encoder, its augmentation, and features computed once.
+
+`trunk.encoder` chooses the network for images of 1, 3 or 4 channels. With `small`, each camera has
+a network of its own that gives 128 features. With `resnet`, each has one that gives the coordinates
+of 32 keypoints and the means of 32 channels. `--algo flow` takes `resnet` for cameras, and so does
+`--algo gail` where it trains TD3 from scratch.
+"""
 
 import dataclasses
 

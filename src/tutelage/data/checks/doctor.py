@@ -1,4 +1,37 @@
-"""What looks wrong with recordings that can be read, each finding with its remedy."""
+"""What looks wrong with recordings that can be read, each finding with its remedy.
+
+It then warns of the following. `train` prints the same warnings, and refuses data that would give a
+wrong policy.
+
+- **Normalised actions.** They lie in [-1, 1], or roughly so in RLlib's files, although the bounds
+  are others and nothing states the units. Pass `--action-units normalized` or `env`.
+- **Actions out of bounds.** Values exceed the bounds or, where none are known, a few are hundreds
+  of times the usual size. Pass `--env`. Training clips them, and so does `convert --repair`.
+- **A mask forbids the action that was taken.** Check that true means allowed.
+- **Time limits stored as terminations.** Terminations fall on the environment's limit, or pile up
+  at the greatest length with no clock, goal or final reward to explain them. Run
+  `convert --repair`.
+- **No end is flagged.** The data has rewards, but only ids or breaks separate its episodes.
+  `convert` marks them as truncated.
+- **Terminations are missing.** No episode terminates, yet their lengths vary widely. Run
+  `convert --terminate`.
+- **Episodes ran together.** They exceed the environment's limit, and the observations jump there.
+  Run `convert --repair --env ID`.
+- **Rows are missing.** A next observation is not the following row's, and no flag is set. The
+  episode is cut there, and `convert --drop` can leave the pieces out.
+- **A final observation comes from after the reset.** It equals the next episode's first more often
+  than by chance. Run `convert --repair`.
+- **Constant columns.** A column never changes in data of 20 steps or more, and is no unused place
+  of a one-hot code. Check the logger.
+- **A frozen sensor or a fault code** in [a continuous process](#bad-cells). Leave those rows out
+  with the option `where`.
+- **Duplicate episodes.** Their observations, actions and rewards are equal, and they are not just
+  short paths through a few states. Run `convert --repair`.
+- **Another environment.** The data has other spaces, another id or another time limit. Correct
+  `--env`, or set `env.kwargs.max_episode_steps`.
+- **Filtered observations.** Values lie well outside the environment's bounds. Add the wrapper with
+  which they were recorded to `env.wrappers`.
+"""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,13 @@
 """Columns of the observation that show nothing but a sensor's jitter.
 
-Standardising would blow one up to full size, and a policy would then act otherwise if the sensor
-came to rest a hair's breadth away.
+Each number of a vector is standardised, with two exceptions. One that varies by less than 1e-10, or
+only by float32's rounding, counts as constant. And one that shows only a sensor's jitter stays
+small, since a policy would otherwise react to where the sensor happens to rest. A number is taken
+for jitter if all of these hold:
+
+- It varies by less than a thousandth of its level, of its bounds or of its neighbours' variation.
+- It does not move smoothly from step to step.
+- It explains nothing of the actions or the rewards.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,17 @@
-"""Telling which episodes have a fault. Each test asks for more than chance would give."""
+"""Telling which episodes have a fault. Each test asks for more than chance would give.
+
+The checks have limits:
+
+- A recorder that keeps both end flags and states its units (`record`, Minari, Unity) is believed.
+  Its terminations are doubted only at the time limit of `--env`, and its constant observations not
+  at all.
+- In any other file, a task that really ends at a fixed step looks like a time limit, unless its
+  observations or rewards show that end.
+- Before 2020, Unity's recorder put the next episode's first observation in an episode's last record
+  and nowhere else, so that fault cannot be seen.
+- Under a wrapper of your own that has a `step` method, the time limit counts as unknown, since the
+  wrapper may skip frames.
+"""
 
 import hashlib
 import math

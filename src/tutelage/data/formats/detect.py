@@ -1,12 +1,16 @@
 """Finding the files that a path means, and telling their format from their content.
 
-A format's module has two functions: `recognises(path, head)`, given a file's first bytes, and
-`read(files, **options)`, which gives a Dataset and raises InputError alone. One whose files do not
-stand alone, or are large, has `pieces(files, **options)` too, for streaming. One that
-recognises other files of its container too has `is_stray(file, **options)`, to tell them apart. One
-that names its observations otherwise than by the option `observations` has `options_for(keys)`,
-which gives the options that load only those. One with the option `image_size` is given a Resizing,
-and resizes as it decodes. For the others that is done here.
+A path names a file, a glob, or a folder, which is searched to any depth. Symbolic links are
+followed, and a file that is reached in two ways is read once. Hidden files and Unity's `.meta`
+files are skipped.
+
+A folder may mix formats, and each reader gets the options that it knows. The files of one format
+are read in the order of their numbers: `log.json`, `log2.json`, `log10.json`. Files of no known
+format are left out with a warning. So are tables and arrays that hold no observations or actions,
+such as a `progress.csv` or an `evaluations.npz`.
+
+Reading never runs code from a file. RLlib's pickled arrays are decoded as plain numbers, and all
+other pickles are refused.
 """
 
 import importlib
@@ -27,6 +31,7 @@ from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats.common import damage, episode_wise, folders, heads
 from tutelage.data.formats.common.key_map import KeyMap
 from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.options import OF_ALL_FILES
 from tutelage.data.resizing import Resizing
 from tutelage.system import outputs, swap
 from tutelage.system.files import as_path
@@ -97,7 +102,8 @@ class Files:
     def __init__(self, files: Sequence[Path], options: Mapping[str, Any]) -> None:
         self._options, self._first = dict(options), files[0]
         format = self._options.pop("format", None)
-        self._by_name = fields.convert(self._options.pop("by_name", True), bool, "by_name")
+        by_name = self._options.pop("by_name", OF_ALL_FILES["by_name"])
+        self._by_name = fields.convert(by_name, bool, "by_name")
         self._resizing = Resizing.of(self._options.pop("image_size", None))
         format = "table" if format == "csv" else format  # As `convert` names it.
         if format is not None and str(format) not in FORMATS:
@@ -252,7 +258,7 @@ def _check_options(formats: Sequence[str], options: Mapping[str, Any]) -> None:
             titles = " and of ".join(FORMATS[format].title for format in formats)
             raise InputError(
                 f"The reader of {titles} has no option '{option}'. "
-                f"{suggest(option, {'format', 'by_name', 'image_size', *known})}"
+                f"{suggest(option, {*OF_ALL_FILES, *known})}"
             )
 
 

@@ -1,7 +1,19 @@
-"""A formula over a table's columns: arithmetic and comparisons, and never code.
+"""A formula over a table's columns. Python's parser finds its parts, each of which is checked here
+so that a refusal can point at it. simpleeval then evaluates them, on whole columns at once.
 
-Python's parser finds its parts, each of which is checked here so that a refusal can point at it.
-simpleeval then evaluates them, on whole columns at once.
+A formula may read any of a row's columns, even those that are neither observations nor actions. It
+is never run as code, and it may hold only these:
+
+- numbers, and columns, with odd names in backticks: ``valve``, `` `SAT.PV` ``, `` `Outside air` ``;
+- the following row's value, as in ``next(`SAT.PV`)``, in which case a stretch's last row gives no
+  step;
+- the operators `+`, `-`, `*`, `/`, `%` and `**`;
+- comparisons, which give 1 or 0, with `and`, `or` and `not`: `MODE == 'AUTO' and 20 < flow < 80`;
+- the functions `abs`, `min`, `max`, `clip`, `sqrt`, `exp`, `log`, `tanh`, `sin` and `cos`.
+
+Text is compared without regard to case. In a shell, put a formula with backticks in single quotes.
+In YAML, put one that starts with a backtick in double quotes. `convert` keeps the rewards but not
+their formula, so train a [model](../guides/plants.md) from the export itself.
 """
 
 import ast

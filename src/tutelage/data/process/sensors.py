@@ -1,4 +1,10 @@
-"""A sensor's faults that look like numbers: a frozen value, and a code such as -9999."""
+"""A sensor's faults that look like numbers: a frozen value, and a code such as -9999.
+
+A warning names any number that seems to stand for a fault, such as -9999, and no model is fitted
+until `where` leaves those rows out. A warning also names a frozen sensor: one that mostly moves,
+and then repeats one value for far longer than usual. A long run of held values counts as frozen
+too. A model leaves those steps out by itself.
+"""
 
 from typing import NamedTuple
 

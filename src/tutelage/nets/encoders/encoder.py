@@ -1,6 +1,10 @@
-"""One pretrained network for all cameras, with its features pooled over a coarse grid.
+"""One pretrained network for all cameras. Its pooling has no weights, so that a frozen encoder
+leaves nothing untrained behind it.
 
-The pooling has no weights, so that a frozen encoder leaves nothing untrained behind it.
+All cameras share one pretrained encoder, whose last layer is averaged over each of 2 × 2 cells. A
+grey or depth image counts as three equal channels, and a fourth channel is left out. Unless
+`trunk.frozen` is set, the encoder is fine-tuned at 1/32 of the learning rate, with its batch
+normalisation fixed.
 """
 
 import math

@@ -1,6 +1,8 @@
 """Pretrained encoders, from a folder or by name from Hugging Face.
 
-Only config.json and model.safetensors are read, so nothing of a model's own code runs.
+A pretrained encoder may be timm's ResNet-18, -34, -50 or -101, or DINOv2 from small to large. Only
+its `config.json` and `model.safetensors` are read, so a folder needs just those two files. [The
+benchmarks](../benchmarks.md#cameras) compare some with their reference implementations.
 """
 
 import re

@@ -1,6 +1,13 @@
 """d3rlpy's HDF5 files: flat arrays in version 1, and arrays for each episode in version 2.
 
-Neither keeps final observations.
+Versions 1 and 2 of d3rlpy's files are read. Neither keeps final observations. A column of single
+integers is a Discrete action. Version 2 does not mark actions as discrete, so whole numbers that
+are stored as floats are continuous unless `--env` says otherwise. In version 2, `partial=true`
+leaves out damaged episodes.
+
+Before 1.0, d3rlpy stored each reward one row after its action. So a file with no version, and with
+no reward in any episode's first row, is refused until you set `late_rewards`. If that is true, the
+rewards move up a row, and each episode's last row gives its final observation.
 """
 
 import itertools

@@ -1,4 +1,23 @@
-"""HDF5 files of plain arrays, under D4RL's keys or other usual ones, perhaps a group an episode."""
+"""HDF5 files of plain arrays. `keys` chooses among them, and `shapes` finds their episodes.
+
+Any HDF5 file of plain arrays is read as this format. Its keys may be D4RL's (`observations`,
+`actions`, `next_observations`, `rewards`, `terminals`, `timeouts`), `acs`, or [the usual names of a
+table's columns](#columns), perhaps after a prefix such as `expert_` or `demo_`. The options name
+any other key, a path such as `data/state`, a pattern, or a list of them. A group, or several
+arrays, give a dict.
+
+- If two keys could mean the same and neither is D4RL's, the file is refused until an option chooses
+  one. `infos` and `metadata` are not read, and a warning names any other key that is left out.
+- An episode ends at either flag, even where a maze dataset sets one at a goal without a reset. It
+  also ends where a next observation is not the following row's, where `episode` changes, where a
+  `step` that counts in ones jumps, and where `episode_starts`, `episode_ends` or `episode_lengths`
+  say so. No episode continues into another file.
+- A file of one episode may have one more observation than actions and a single end flag, as those
+  of `imitation`'s DAgger do. A file may also have a numbered group for each episode, such as
+  `traj_0`.
+- Arrays may have the shape (episodes, steps, ...). Steps past `episode_lengths` are then padding.
+  Without that key, an episode's last steps are padding if they are all zeros.
+"""
 
 import re
 from collections.abc import Collection, Sequence

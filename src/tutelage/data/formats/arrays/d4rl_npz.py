@@ -1,4 +1,8 @@
-"""NumPy's npz files of plain arrays, under D4RL's keys or other usual ones."""
+"""NumPy's npz files of plain arrays, under D4RL's keys or other usual ones.
+
+Any npz file of plain arrays is read by the rules of [`d4rl`](#d4rl), except that it cannot have a
+group for each episode.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,9 @@
-"""Writing an npz file with D4RL's keys."""
+"""Writing an npz file with D4RL's keys.
+
+**`d4rl_npz`** has D4RL's keys. It holds no spaces, units, masks, log-probabilities, or names of
+actions or columns. Structured observations are flattened, and structured actions are refused.
+Rewards are kept only if every episode has them, and so are final observations.
+"""
 
 import math
 from pathlib import Path

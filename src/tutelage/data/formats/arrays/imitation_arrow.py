@@ -1,6 +1,8 @@
 """The folders that `imitation` saves since 0.4: Arrow streams with one episode a row.
 
-state.json lists the streams. The column `infos` holds jsonpickle, and is never decoded.
+Since 0.4, `imitation` saves a folder of Arrow streams, which its `state.json` lists. `terminal` is
+read as termination, although `imitation` sets it at time limits too. `infos` hold jsonpickle, and
+are never decoded.
 """
 
 import json

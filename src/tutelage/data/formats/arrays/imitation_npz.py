@@ -1,4 +1,9 @@
-"""The npz files of `imitation` 0.3: all episodes end to end, and the rows at which to split."""
+"""The npz files of `imitation` 0.3: all episodes end to end, and the rows at which to split.
+
+These are the npz files of `imitation` 0.3. `terminal` is read as termination, although `imitation`
+sets it at time limits too. `infos` are never decoded, and the pickles of earlier versions are
+refused.
+"""
 
 import itertools
 from collections.abc import Sequence

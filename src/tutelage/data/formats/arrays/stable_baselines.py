@@ -1,6 +1,9 @@
 """The npz files of Stable Baselines 2, and those of OpenAI Baselines from which they derive.
 
-Neither keeps final observations or says why an episode ended.
+The npz files of Stable Baselines 2 and of OpenAI Baselines keep no final observations, and do not
+say why an episode ended. Every end is read as termination, except that of a last episode with no
+entry in `episode_returns`. If `obs` holds the paths of images, their folder must lie beside the
+file. OpenAI Baselines pickles episodes of unequal lengths, and such files are refused.
 """
 
 import re

@@ -1,4 +1,16 @@
-"""Telling a recording that is damaged past recognition from a file that never was one."""
+"""Telling a recording that is damaged past recognition from a file that never was one.
+
+A damaged file is refused with its name and the place of the damage, even if it is one of many in a
+folder. These count as damage too:
+
+- a file with a recording's suffix that is empty, starts with zeros, is a Git LFS pointer, or is cut
+  off before its format can be recognised;
+- a file with no steps whose name differs only in its numbers from that of a recording beside it;
+- a broken or circular link, and a folder that you may not enter.
+
+With `partial=true`, the undamaged part is read, and a warning counts what was lost. Each format's
+section says what is left out. Where it says nothing, the damaged file is left out whole.
+"""
 
 import errno
 import os

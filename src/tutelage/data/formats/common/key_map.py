@@ -1,4 +1,17 @@
-"""The option `observations` as a mapping from the policy's keys to the file's, with slices."""
+"""The option `observations` as a mapping from the policy's keys to the file's, with slices.
+
+In every format but tables, the option `observations` may be a mapping from the policy's keys to the
+file's. The observations are then a dict with just those keys, which is how to make a recording fit
+an environment:
+
+```text
+--set "data.options.observations={pixels: img, agent_pos: 'state[0:2]'}"
+```
+
+The file's keys are those that `inspect` shows, with a dot between levels, as in `images.top`. A
+slice cuts the last axis as in Python, and `state[4]` gives a vector of one number. A camera that is
+resized cannot be sliced.
+"""
 
 import dataclasses
 import re

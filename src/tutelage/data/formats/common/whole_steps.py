@@ -1,4 +1,10 @@
-"""Filling in episodes for a format in which every step needs a reward and a next observation."""
+"""Filling in episodes for a format in which every step needs a reward and a next observation.
+
+Minari, RLlib and Unity need actions, rewards and final observations. Data without actions is
+refused. Missing rewards become zeros, and a missing final observation repeats the last one. These
+placeholders are marked, so Tutelage reads them as missing again, but other tools take them for
+recorded values.
+"""
 
 import dataclasses
 

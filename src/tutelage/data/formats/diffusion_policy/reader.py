@@ -1,4 +1,20 @@
-"""Diffusion Policy's buffers: arrays under `data` with a step a row, and `meta/episode_ends`."""
+"""Diffusion Policy's buffers: arrays under `data` with a step a row, and `meta/episode_ends`.
+
+Diffusion Policy's replay buffers, in Zarr 2 or 3, need the extra `zarr`. The arrays under `data`
+have one step a row, and `meta/episode_ends` divides them into episodes. A zip may hold the buffer
+in a folder.
+
+- Actions and rewards are found under [the usual keys](#d4rl). All other arrays are observations,
+  apart from those that are named like times, flags or next observations. There are no final
+  observations, and an episode is truncated unless `terminated` is set in its last row.
+- A colour camera that is stored as floats with whole values from 0 to 255, as PushT's is, is read
+  as bytes.
+- A missing chunk is refused, where Zarr itself would give zeros. Only in an array with one number a
+  step, other than the action, is it read as the fill value, with a warning.
+- Chunks may be compressed with Blosc, Zstandard, LZ4, zlib or gzip. Other codecs are refused, among
+  them pickle and the JPEG XL of some robots' buffers. Videos beside a buffer are not read.
+- `partial=true` leaves out damaged episodes.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

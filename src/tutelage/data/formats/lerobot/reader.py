@@ -1,6 +1,21 @@
 """LeRobot datasets, v1 to v3: a folder with a table of frames, a description and perhaps videos.
 
-No final observation is kept. `next.done` may be set on several rows, so it never cuts an episode.
+Name a LeRobot folder, v1 to v3, or some of its data files. Several `observation.*` features give a
+dict with keys such as `state` and `images.top`, and the features' `names` become the names of the
+columns. There are no final observations, and tasks are not read. An episode is cut where frames are
+missing.
+
+- `next.done` may be set in several rows, so only an episode's last frame says whether it is
+  terminated. `next.terminated` decides, or else `next.done` without `next.truncated`. If there is
+  only `next.success` beside `next.done`, an episode that fails and is as long as the longest has
+  met the time limit.
+- Cameras are bytes with the channels last. A depth video of more than 8 bits gives one channel of
+  `uint16`, with the values as they are stored.
+- MP4 video needs the extra `video`. A copy of a dataset that has no videos at all is read without
+  them, with a warning. An episode with more steps than its part of a shared video has frames is
+  refused.
+- `partial=true` leaves out damaged data files, and episodes whose images or video are damaged or
+  missing.
 """
 
 import functools

@@ -1,6 +1,14 @@
 """Minari's datasets: a folder with metadata.json, and main_data.hdf5 or a folder an episode.
 
-Up to version 0.4 the metadata are attributes of the HDF5 file instead.
+Name a Minari dataset's folder, its `metadata.json`, its `main_data.hdf5`, or a folder of several
+datasets. Those of version 0.4, which keep their metadata in the HDF5 file, are read too. The spaces
+and the environment's id come from the metadata, and JPEG images are decoded.
+
+- `infos` are not read. Text parts of an observation are left out with a warning.
+- Only the flags of an episode's last step count. If both are set, the episode is terminated.
+- An episode with as many observations as actions is refused, since nothing tells which observation
+  is missing.
+- `partial=true` leaves out damaged episodes.
 """
 
 import re

@@ -1,4 +1,9 @@
-"""Writing a Minari dataset: data/metadata.json and data/main_data.hdf5."""
+"""Writing a Minari dataset: data/metadata.json and data/main_data.hdf5.
+
+**`minari`** is a folder with images stored raw. It holds no masks, log-probabilities or names of
+actions. A truncated episode with no final observation loses its last step instead of getting a
+placeholder. The metadata key `tutelage_filled_in` lists the episodes that have placeholders.
+"""
 
 import json
 import re

@@ -1,19 +1,26 @@
-"""Our own dataset format: a folder of Parquet shards, one step a row.
+"""Our own dataset format. `columns` says how a leaf is stored, and `header` what the metadata
+holds.
 
-The shards are named part-00000.parquet and so on. Each holds whole episodes and describes itself,
-so the folder needs no other file, and any program that reads Parquet opens it. Version 1 has
-these columns:
+This is what `tutelage record` writes: a folder of Parquet shards with one step a row, named
+`part-00000.parquet` and so on. Each shard holds whole episodes and describes itself, so any program
+that reads Parquet can open it.
 
-    episode, step            int64; episodes count from 0 through the folder, steps in each episode
-    observation, action      what was seen, and the answer to it
-    reward, log_prob         float64; null throughout an episode that has none
-    terminated, truncated    bool; false except on an episode's last row
-    action_mask              list of bool; null throughout an episode that has none
-    final_observation        null except on an episode's last row, and there too if it was not kept
-    final_action_mask        the mask of the final observation
+| Column | Holds |
+|---|---|
+| `episode`, `step` | Numbers from 0: episodes through the folder, and steps within an episode |
+| `observation`, `action` | The values. There is no `action` if only states were recorded |
+| `reward`, `log_prob` | A float64, or null throughout an episode that has none |
+| `action_mask` | A list of booleans, or null throughout an episode that has none |
+| `terminated`, `truncated` | A boolean, which can be true only in an episode's last row |
+| `final_observation`, `final_action_mask` | What followed the last step. Null in other rows |
 
-A structured value has a column for each leaf, such as observation/camera/0. `columns` says
-how a leaf is stored, and `header` what the metadata holds.
+An array is a flat list in C order, except that an image of bytes is one binary value. A dict or a
+tuple has a column for each of its arrays, such as `observation/camera/0`.
+
+The metadata key `tutelage` holds the format's version (1), the spaces, the actions' units, the
+environment's id and the shard's number, by which a missing shard is noticed. `record` stores
+actions in the environment's units. `convert` stores the units of its sources, or that they are
+unknown. `partial=true` leaves out damaged and missing shards.
 """
 
 import math

@@ -1,7 +1,18 @@
 """RLlib's JSON lines, as plain text or in a zip or gzip file.
 
-A line is a SampleBatch of columns, a MultiAgentBatch with columns for each policy or, if it has
-no `type`, one step. Lines are not episodes: those are rebuilt from `eps_id` and the end flags.
+A line of RLlib's JSON is a `SampleBatch`, a `MultiAgentBatch` or, if it has no `type`, one step.
+Its columns may be plain or packed, and it may be wrapped in `{"value": ...}`. Only `obs` and
+`actions` are required. Lines with no `type` and with other names than RLlib's, such as `episode` or
+`reward`, are read as a [table](#tables).
+
+- Steps are grouped by `eps_id` and `agent_index`, across lines and files. An episode ends at an end
+  flag, at the last step of its id, and where `new_obs` is not the next `obs`.
+- `dones` is read as termination, except where `infos` has `TimeLimit.truncated`. Beware that old
+  logs set it at time limits too.
+- Actions that are single whole numbers are discrete.
+- RLlib flattens structured observations and actions, and logs discrete observations one-hot. Given
+  an environment or a policy, Tutelage restores the structure of its spaces, with a warning.
+- `partial=true` reads each file up to its first damaged line, and cuts the episodes there.
 """
 
 import re

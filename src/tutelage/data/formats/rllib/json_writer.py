@@ -1,4 +1,9 @@
-"""Writing RLlib's JSON lines: a SampleBatch of plain lists for each episode."""
+"""Writing RLlib's JSON lines.
+
+**`rllib_json`** has a `SampleBatch` of plain lists for each episode, with the two end flags of Ray
+2.3 and later. It holds no spaces, dtypes, masks, or names of actions or columns, and tuples become
+dicts. The columns `tutelage_no_rewards` and `tutelage_no_new_obs` mark placeholders.
+"""
 
 from pathlib import Path
 from typing import Any

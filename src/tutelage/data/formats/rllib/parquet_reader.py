@@ -1,4 +1,12 @@
-"""RLlib's Parquet files: one step a row, or in the one column `item`, a piece of an episode."""
+"""RLlib's Parquet files.
+
+A row of RLlib's Parquet is either one step, with lists, tensors or packed cells, or a fragment of
+an episode in the column `item`. Fragments are joined by their episode's id, and state their spaces.
+RLlib's recorder wraps each part of a dict in a list of one value, which is removed. The rules of
+[`rllib_json`](#rllib_json) apply too.
+
+`partial=true` leaves out a damaged file, or the rows of a file from its first damaged cell on.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

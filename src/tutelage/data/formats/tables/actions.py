@@ -1,4 +1,12 @@
-"""A table's actions, which may be text, and what they become over all tables read together."""
+"""A table's actions, which may be text, and what they become over all tables read together.
+
+A single column of whole numbers is discrete, even if they are written as `1.0`. If they are
+quantities, pass `--env`, or name the column `action_0` and write them with a decimal mark.
+
+Text actions are discrete too. They are numbered in sorted order over all files that are read
+together, unless the option `labels` gives the order, and `action_labels` of the Dataset and of the
+policy holds their names. Streamed files take the labels of the first one.
+"""
 
 import json
 import re

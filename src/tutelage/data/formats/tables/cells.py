@@ -1,4 +1,9 @@
-"""The cells of a column as numbers, flags, names or times, with a bad one named by its place."""
+"""The cells of a column as numbers, flags, names or times, with a bad one named by its place.
+
+A cell may hold a list, such as `[0.1, 0.2]`. A flag is set by 1, `true`, `yes` or `x`, and an empty
+cell is false. Episode ids are read as text, so `1.1` is not `1.10`, and `7` is not `007`. Steps may
+be numbers, dates or times of day.
+"""
 
 import unicodedata
 from collections.abc import Sequence

@@ -1,4 +1,10 @@
-"""What the intervals of a clock or counter show: its pace, its gaps, and where it wraps."""
+"""What the intervals of a clock or counter show: its pace, its gaps, and where it wraps.
+
+Unless `max_gap` is set, a gap is an interval of over 1.75 times the usual one. That limit grows as
+the intervals vary, up to 20 times their 90th percentile, so a few missing rows among very uneven
+times go unnoticed. Four long intervals in a row are a change of pace, and not gaps. The hour that
+is skipped when summer time begins is a gap, unless the times state their zone.
+"""
 
 from typing import NamedTuple
 

@@ -1,8 +1,13 @@
 """Writing a Dataset as one CSV file, with one step a row, which `table` reads back.
 
-An episode's final observation has a row of its own, with no action and no reward. No cell can be
-taken for a formula: labels that are not plain words are written as numbers, and listed once as
-JSON. So are the names of columns that a header of letters and digits would not give back.
+**`csv`** has the columns `episode`, `step`, `obs_*`, `action` or `action_*`, `reward`, `terminated`
+and `truncated`, whose numbers read back exactly. A final observation has a row of its own. Dicts
+and tuples are flattened, and it holds no spaces, units, masks or log-probabilities.
+
+Named columns get headers such as `obs_speed`. Names that such a header cannot hold are listed as
+JSON in the first cell of a column `column_names`. Labels of actions that are not plain words are
+written as numbers, so that no spreadsheet takes a cell for a formula. Where the cells do not show
+all labels in their order, the first cell of a column `action_labels` lists them as JSON.
 """
 
 import csv

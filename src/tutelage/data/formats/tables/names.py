@@ -1,4 +1,28 @@
-"""What the names of a table's columns mean."""
+"""What the names of a table's columns mean.
+
+Columns with these names, their plurals and similar spellings are found by themselves. Case, spaces
+and punctuation do not matter, so `obs_0`, `Obs 0`, `obs[0]` and `obs.0` are one name.
+
+| Option | Usual names |
+|---|---|
+| `observations` | `obs`, `observation`, `state`; also numbered or with a part, as in `obs_angle` |
+| `actions` | `action`, `act`; also numbered or with a part |
+| `next_observations` | `next_obs`, `new_obs`, `final_obs`, `next_state` |
+| `reward` | `reward`, `rew` |
+| `episode` | `episode`, `episode_id`, `ep`, `trajectory` |
+| `step` | `step`, `t`, `frame`, `time`, `timestamp` |
+| `terminated` | `terminated`, `terminal` |
+| `truncated` | `truncated`, `timeout` |
+| `done` | `done` |
+
+For any other column, give the option a name, a pattern such as `joint_*`, or a list of them. `[]`
+says that there is no such column. A number from 0 names a column by its place, which is how to read
+a table with no header: `observations=[0, 1], actions=2`.
+
+Numbered columns are ordered by their numbers, and others by their place in the file or in your
+list. `obs_0_0` to `obs_1_2` make a matrix. `obs_speed`, `observation.speed` and `speed (m/s)` are
+all [named](#named-columns) `speed`, and units are not converted.
+"""
 
 import fnmatch
 import re

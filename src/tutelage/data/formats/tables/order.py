@@ -1,4 +1,20 @@
-"""Which rows of a table belong to one episode, and in which order."""
+"""Which rows of a table belong to one episode, and in which order.
+
+Rows need not be in order. A warning gives the first line of each kind of wrap or cut.
+
+- Interleaved or shuffled rows are sorted by episode and step.
+- A clock or counter may wrap: at midnight, when summer time ends, or at a limit such as 2¹⁶. The
+  rows then keep their order, and the episode continues.
+- If the steps or times start again under one id, or a clock was set back, the rows keep their
+  order, and another episode begins.
+- If an id comes back after other episodes, and there is no column of steps, another episode begins.
+  The old one continues instead if the ids take turns row by row, or if flags or next observations
+  show that it does. The option `interleaved` overrides this.
+- At a gap in the steps or times, the episode is truncated, unless a next observation shows that
+  nothing is missing.
+- A table is refused if an episode has the same step twice, or if an id was rounded, as in
+  `1.23457E+17`.
+"""
 
 import re
 from typing import Any, NamedTuple, TypeAlias

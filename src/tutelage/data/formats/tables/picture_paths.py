@@ -1,4 +1,17 @@
-"""Observations whose cells are the paths of pictures, which lie in the table's folder tree."""
+"""Observations whose cells are the paths of pictures, which lie in the table's folder tree.
+
+A column of observations may hold the paths of JPEG or PNG files of one size. Alone, it gives
+images. Beside other columns it gives a dict, with a key for each camera and the key `vector` for
+the numbers. Pass the path of the table, and not that of its folder.
+
+Images are read only from the table's folder and those below it, and no link may lead out of there.
+Of a path from another machine, the longest ending that exists there is used, so `C:/sim/IMG/1.jpg`
+becomes `IMG/1.jpg`. A bare name is also looked for one folder down.
+
+Two kinds of driving log need no options. In Udacity's `driving_log.csv`, with or without a header,
+the observation is `center` and the actions are `steering`, `throttle` and `brake`. In a table with
+Donkey Car's columns, they are `cam/image_array`, and `user/angle` and `user/throttle`.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,9 +1,20 @@
-"""A person's own table, with one step a row: CSV, TSV, Parquet, JSON lines, xlsx or a DataFrame.
-
-`sheets` opens it, `roles` chooses its columns, `cells` converts them,
+"""A user's own table. `sheets` opens it, `roles` chooses its columns, `cells` converts them,
 `order` and `steps` find the episodes, and `dataset` joins several tables. `process` makes a
-historian's export into such a table first.
-They import PyArrow, which is slow, so only a table that is being read loads them.
+historian's export into such a table first. They import PyArrow, which is slow, so only a table that
+is being read loads them.
+
+A table has one step a row. It may be CSV, TSV or JSON lines (plain, gzipped or zipped), Parquet,
+xlsx, or a DataFrame of pandas, polars or Arrow.
+
+Commas, semicolons, tabs, bars and spaces are recognised as separators, and UTF-8 and UTF-16 as
+encodings. Any other encoding is guessed among Windows' common code pages, and a warning names it.
+Title rows, a row of units under the header, empty rows, repeated headers, padding and an index
+column are skipped.
+
+A bad cell is refused with its line and column; the rows of Parquet files and DataFrames count from
+0. `partial=true` reads up to the first damaged row, but cannot save a damaged Parquet or xlsx file.
+In a folder, a table whose header shows no observations, such as a summary, is left out with a
+warning. One with no header is refused unless `partial` is set.
 """
 
 import contextlib

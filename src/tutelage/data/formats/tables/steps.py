@@ -1,4 +1,13 @@
-"""From a sheet whose columns have their roles to steps in order, and from those to Episodes."""
+"""From a sheet whose columns have their roles to steps in order, and from those to Episodes.
+
+A row holds an observation, the action that was chosen for it, and the reward of that action. An
+episode's final observation may stand in a last row of its own, with no action or reward. It may
+also stand in the columns of next observations, which can be empty in all other rows.
+
+An episode ends at either flag, where its id changes, and where a next observation is not the
+following row's. Without ids, it also ends where the steps start again. An end with no flag is a
+truncation. No episode continues into another file, so a folder may hold a file for each.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

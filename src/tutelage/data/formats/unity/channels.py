@@ -1,8 +1,18 @@
-"""Which end of a sensor with three axes holds its channels.
+"""Which end of a sensor with three axes holds its channels. A run keeps only the shapes of its
+observations, so the shape has to tell.
 
-ML-Agents 1 and 2 record them last and later versions first, but every model takes them first. A
-run keeps only the shapes of its observations, so the shape has to tell. Most shapes do. Where one
-would mislead, the reader sets the channels apart with a fourth axis of size 1.
+A camera or a grid keeps the shape that the file states, with its channels last up to ML-Agents 2
+and first from 3 on. A [model for Unity](onnx.md#unity) takes them first, so the export must tell
+from the shape where they are:
+
+- Two equal sides next to each other are the height and the width. Otherwise the channels are at the
+  shorter end.
+- Where that rule would be wrong, the reader sets the channels apart with an axis of size 1. Twelve
+  channels of 5 × 8 become (12, 1, 5, 8) or (5, 8, 1, 12). Networks take such a sensor as a vector,
+  and not as an image.
+- A compressed sensor with three equal sides always has its channels last.
+- If the file does not show where an uncompressed sensor has its channels, the first rule decides,
+  with a warning. The option `channels` overrides it.
 """
 
 from typing import Literal, TypeAlias

@@ -1,8 +1,21 @@
-"""Demonstrations recorded in Unity with ML-Agents.
+"""Demonstrations recorded in Unity with ML-Agents. The recorder writes a record when the agent asks
+for a decision, before it gets one. So a record holds an observation with the action, reward and
+flags that *led to* it, and T steps take T + 1 records. No step leads out of a done record.
 
-The recorder writes a record when the agent asks for a decision, before it gets one. So a record
-holds an observation with the action, reward and flags that *led to* it, and T steps take T + 1
-records. No step leads out of a done record: what follows it belongs to another episode.
+ML-Agents' recordings from 2018 on are read, including those whose recorder was interrupted. One
+sensor gives a Box and several a tuple, in which compressed sensors are bytes. One branch of actions
+gives a Discrete and several a MultiDiscrete. Actions of both kinds give a dict of `continuous` and
+`discrete`. Continuous actions have the bounds ±1, or none if the recording exceeds them. The reward
+of an agent's group is added to its own, as ML-Agents does in training, with a warning.
+
+Unity stores an action in the record after the observation for which it was chosen, and Tutelage
+pairs them so. ML-Agents' own loader takes both from the same record, which is right only for
+converted files. Tutelage recognises those by their empty last action.
+
+`partial=true` reads a damaged file up to its last whole record, and accepts a file that goes on
+after the records that its header counts. It also leaves out each step whose action or reward cannot
+be used, such as a choice beyond the size of its branch, and cuts the episode there. A file that
+another tool converted, and that has lost its end, also needs `alignment=same_record`.
 """
 
 import math

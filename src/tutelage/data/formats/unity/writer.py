@@ -1,8 +1,12 @@
-"""Writing a .demo file from which ML-Agents' trainer learns the right pairs.
+"""Writing a .demo file from which ML-Agents' trainer learns the right pairs. The file's last action
+is left empty, the sign by which such files are known. A reward or a final observation that only
+fills its place is marked, in a field that ML-Agents passes over.
 
-That trainer pairs an observation with the action in the same record, so that is where it goes.
-The file's last action is left empty, the sign by which such files are known. A reward or a final
-observation that only fills its place is marked, in a field that ML-Agents passes over.
+**`unity_demo`** has each action in the record of its observation, so ML-Agents' trainer learns the
+right pairs. Give that trainer the file itself as `demo_path`: in a folder with other files, its
+empty last action makes a broken row. Each part of an observation becomes a sensor, and cameras have
+their channels first, as ML-Agents 1.0 needs. Numbers become float32, and discrete actions count
+from 0. It holds no log-probabilities, bounds or names of discrete choices.
 """
 
 import math

@@ -1,4 +1,12 @@
-"""Putting a process's rows in order, mending or dropping them, and giving each step its reward."""
+"""Putting a process's rows in order, mending or dropping them, and giving each step its reward.
+
+- The log is cut at an outage, which is [a gap](#episodes) in its times.
+- In the hour that comes twice when summer time ends, the rows keep the file's order.
+- A row that was saved twice counts once.
+- The log is cut between different rows that have the same time, as when that hour was sorted. If
+  such rows occur throughout, the clock is merely coarser than the steps, and nothing is cut.
+- A file with its newest row first is read backwards.
+"""
 
 import dataclasses
 from collections.abc import Collection, Sequence

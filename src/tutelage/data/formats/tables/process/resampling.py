@@ -1,6 +1,20 @@
 """Samples at uneven times, in the long form (time, tag, value) or the wide one, put on a period.
 
-A row holds each tag's latest sample. Interpolating would show a controller the future.
+A table in the long form has one sample a row, as time, tag and value. It needs the option `period`.
+Its tags then serve as columns, and several such files are read as one. A table with a column for
+each tag may be given a period too. Each step holds every tag's latest sample, since interpolating
+would show a controller the future.
+
+- The steps begin once each tag in use has had a sample.
+- Steps lie on whole periods. If the tags are scanned together but stamped a little apart, the steps
+  lie between the scans instead.
+- An outage is a time in which no tag has a sample for over ten periods, and for much longer than
+  usual. `max_gap` sets another limit.
+- A sample is [a bad cell](#bad-cells) if its column `quality` or `status` starts with `Bad`, or
+  holds one of OPC's codes for that. With a column for each tag, an empty cell is bad if its column
+  is nearly full, and otherwise is just no sample.
+- The hour that comes twice when summer time ends is left out, since its samples cannot be told
+  apart. Times in UTC, or with their offset, keep it.
 """
 
 import math

@@ -1,4 +1,13 @@
-"""Where the reader of tables turns off for a continuous process, before and after it has roles."""
+"""Where the reader of tables turns off for a continuous process, before and after it has roles.
+
+A historian's export is read like [any table](#tables), with the further options `reward_formula`,
+`where`, `missing`, `period`, `tag` and `value`.
+
+A table is taken for a continuous process if it has no column of episodes, end flags or next
+observations, and has either times or one of those options. It is cut into stretches at its outages,
+and the end of a stretch is no termination. With any of those options, observations or actions whose
+whole numbers span more than 10 are continuous, and not discrete.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,9 @@
-"""A historian's columns, in which a cell may be empty or hold words such as `Bad Input`."""
+"""A historian's columns, in which a cell may be empty or hold words such as `Bad Input`.
+
+A cell is bad if it is empty, or holds words such as `Bad Input` in place of a number. The option
+`missing` says what is done with it. Only the columns in use count, and a warning counts their bad
+cells. No value is held across an outage.
+"""
 
 import re
 from collections.abc import Sequence

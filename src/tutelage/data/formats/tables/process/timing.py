@@ -1,4 +1,9 @@
-"""Finding a process's times, without which its outages would go unseen."""
+"""Finding a process's times, without which its outages would go unseen.
+
+The time has [one of the usual names](#columns), or is named by the option `step`. Once one of a
+historian's options is given, a column of dates among the first four also serves, whatever its name,
+and columns `Date` and `Time` are joined.
+"""
 
 import dataclasses
 
