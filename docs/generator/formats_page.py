@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from generator.from_docstrings import sections
+
 from tutelage.core import spaces, tree
 from tutelage.data import infer, limits, targets
 from tutelage.data.formats.common import archives

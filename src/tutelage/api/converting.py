@@ -148,7 +148,7 @@ def _read(source: Any, context: Context, max_steps: int | None, changes: list[st
             f"{stream.name} had not ended after {dataset.steps:,} steps, and all that is converted "
             "is held in memory. Say how many steps to read of it at most, with --max-steps N."
         )
-    changes.append(f"{stream.name} goes on, but was left after {dataset.steps:,} steps.")
+    changes.append(f"{stream.name} goes on, but only {dataset.steps:,} steps were read.")
     return dataset
 
 

@@ -37,8 +37,8 @@ class Replay:
     def __init__(self, row: Batch, capacity: int, policy: PolicyStep, pinned: int = 0) -> None:
         if capacity * _bytes(row) > MAX_BYTES:
             raise InputError(
-                f"Replay of {capacity:,} steps needs {capacity * _bytes(row) / 2**30:,.0f} GiB. "
-                "Lower learner.buffer_size."
+                f"A replay buffer of {capacity:,} steps needs "
+                f"{capacity * _bytes(row) / 2**30:,.0f} GiB. Lower learner.buffer_size."
             )
         self.capacity, self.pinned, self._added = capacity, pinned, 0
         length, linked = capacity + pinned, policy.form.is_linked

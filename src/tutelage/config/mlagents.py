@@ -166,9 +166,8 @@ class _Translation:
             self._memory(algo)
         if algo not in ONLINE_LEARNERS:
             self.settings.pop("losses", None)
-            why = (
-                "With this --algo," if flags.get("algo") else "No reward counts, so bc clones, and"
-            )
+            unrewarded = "No reward signal has a strength, so the run trains bc, and"
+            why = "With this --algo," if flags.get("algo") else unrewarded
             self.notes.append(
                 f"{why} only the network's layers and the demonstrations are taken from the "
                 "trainer file."
@@ -233,7 +232,7 @@ class _Translation:
         given, interval = self._given, self._given.checkpoint_interval
         steps, kept = min(given.max_steps, MOST_STEPS), given.keep_checkpoints
         if steps < given.max_steps and self._flags.get("steps") is None:
-            self.notes.append(f"max_steps becomes {steps:,}, the most that a run counts.")
+            self.notes.append(f"max_steps becomes {steps:,}, the most steps that a run can take.")
         if given.even_checkpoints and kept > 0:
             interval = max(1, steps // kept)
         self.settings |= {

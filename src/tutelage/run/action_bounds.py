@@ -52,7 +52,7 @@ def choose(
         if unknown or _loose(codec, low, high).any():
             low, high = recordings.action_range(codec, low, high)
         if (loose := _loose(codec, low, high)).any():
-            origin = f"the data, which takes a sliver of {origin}'s {spaces.summary(codec.space)}"
+            origin = f"the data, which uses very little of {origin}'s {spaces.summary(codec.space)}"
             codec = _narrowed(codec, low, high, loose)
         if unknown:
             codec, origin = _filled(codec, low, high), "the data's range"

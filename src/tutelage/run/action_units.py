@@ -40,18 +40,19 @@ def settle(
         return None
     if fit.outside(values, codec, None).all():
         display.note(
-            f"The actions lie about [-1, 1] and never in {bounds}, so they are normalised."
+            f"The actions lie roughly in [-1, 1] and never in {bounds}, so they are normalised."
         )
         return "normalized"
     if env is not None and (normalised := are_normalised(dataset, env)) is not None:
         units: ActionUnits = "normalized" if normalised else "env"
         display.note(
-            f"Going by how {env.name} answers to actions, the log's are "
+            f"Judging by how {env.name} responds to actions, the logged ones are "
             f"{'normalised to [-1, 1]' if normalised else 'in its own units'} ({setting}{units})."
         )
         return units
     raise InputError(
-        f"{dataset.name} has actions that lie about [-1, 1], but their bounds are {bounds}, and it "
-        f"does not say which units it has. If -1 and 1 stand for the bounds, as RLlib logs them by "
-        f"default, pass {setting}normalized. If they are what the environment got, {setting}env."
+        f"{dataset.name} has actions that lie roughly in [-1, 1], but their bounds are {bounds}, "
+        "and it does not say which units it has. If -1 and 1 stand for the bounds, as RLlib logs "
+        f"them by default, pass {setting}normalized. If they are what the environment received, "
+        f"pass {setting}env."
     )

@@ -180,7 +180,7 @@ class TestDemo:
         np.testing.assert_equal(
             found[0].actions, {"continuous": np.float32([[0.1, 4]]), "discrete": [2]}
         )
-        for said in "row of sensors", "[3, 16, 17]", "count from 0", "outside [-1, 1]", "rounded":
+        for said in "list of sensors", "[3, 16, 17]", "count from 0", "outside [-1, 1]", "rounded":
             assert said in notes
 
     def test_an_action_outside_its_choices_is_refused(self):

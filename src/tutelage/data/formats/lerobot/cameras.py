@@ -84,7 +84,7 @@ class Mapped(tuple[str, ...]):
 def _named(name: str, found: Mapping[str, bool], root: Path) -> str:
     matches = [name] if name in found else [full for full in found if full.endswith(f".{name}")]
     if len(matches) != 1:
-        raise InputError(f"{root} has no one camera named '{name}'. {suggest(name, found)}")
+        raise InputError(f"{root} has no single camera named '{name}'. {suggest(name, found)}")
     return matches[0]
 
 

@@ -106,7 +106,8 @@ def _own_labels(sheet: Sheet, column: int, codes: np.ndarray, found: list[str]) 
     for number, text in enumerate(found):
         first = spellings.setdefault(essence(text), text)
         if not is_label(text) or first != text:
-            fault = f"is {first!r} in another spelling" if is_label(text) else "stands among names"
+            unlike = "is not a name, unlike the other actions"
+            fault = f"is {first!r} in another spelling" if is_label(text) else unlike
             raise sheet.fault(
                 int(np.argmax(codes == number)),
                 column,

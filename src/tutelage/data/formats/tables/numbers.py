@@ -54,8 +54,8 @@ def parse(text: pa.ChunkedArray, decimal: str | None, fault: Fault) -> Shaped[np
             row = int(unsure.argmax())
             raise fault(
                 row,
-                f"the mark in {shown(text[row].as_py())} may part decimals or thousands. Say which "
-                f"the decimal mark is: {option('decimal', ',')} or {option('decimal', '.')}.",
+                f"the mark in {shown(text[row].as_py())} may separate decimals or thousands. Say "
+                f"which the decimal mark is: {option('decimal', ',')} or {option('decimal', '.')}.",
             )
     if decimal == "," or len(commas) or as_mask(pc.match_substring_regex(plain, _GAPS)).any():
         mark, other = (",", r"\.") if decimal == "," else (r"\.", ",")

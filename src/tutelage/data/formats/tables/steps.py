@@ -126,7 +126,8 @@ def read_steps(sheet: Sheet, roles: Roles, labels: Sequence[str] | None, cutting
             final & _before(ends),
             "actions",
             "the cell is empty, in an episode's first row. Each row needs the action that "
-            "answered its observation: if the actions led to theirs, move them up a row.",
+            "was chosen for its observation. If each action led to the observation beside it "
+            "instead, move the actions up a row.",
         )
         earned = final & (rewards.arrays != 0) if "reward" in roles else np.zeros_like(final)
         refuse(final & ~ends, "actions")

@@ -71,7 +71,7 @@ def changes(observations: Tree, sensors: Sequence[Sensor]) -> list[str]:
     places, leaves = zip(*tree.walk(observations), strict=True)
     if places != (((),) if len(places) == 1 else tuple((n,) for n in range(len(places)))):
         order = ", ".join(sensor.name for sensor in sensors)
-        notes.append(f"The observations became a row of sensors, in the order {order}.")
+        notes.append(f"The observations became a list of sensors, in the order {order}.")
     for sensor, leaf in zip(sensors, leaves, strict=True):
         if sensor.shape != leaf.shape[1:] or sensor.channels_move:
             notes.append(
