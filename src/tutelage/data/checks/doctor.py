@@ -1,7 +1,7 @@
 """What looks wrong with recordings that can be read, each finding with its remedy.
 
-It then warns of the following. `train` prints the same warnings, and refuses data that would give a
-wrong policy.
+`inspect` warns of the following. `train` prints the same warnings, and refuses data that would give
+a wrong policy.
 
 - **Normalised actions.** They lie in [-1, 1], or roughly so in RLlib's files, although the bounds
   are others and nothing states the units. Pass `--action-units normalized` or `env`.

@@ -1,7 +1,7 @@
 """Mending what the doctor finds. Each function adds what it did to `changes`.
 
-Unless `data.mend_ends` is false, `train` repairs three of these faults as it reads, and says what
-it changed. It learns a termination that falls on a time limit as a truncation, cuts apart episodes
+Unless `data.mend_ends` is false, `train` repairs three faults as it reads, and says what it
+changed. It learns a termination that falls on a time limit as a truncation, cuts apart episodes
 that ran together at the environment's limit, and leaves out final observations from after a reset.
 An offline RL learner also refuses episodes that stop at many lengths with no flag at all.
 """

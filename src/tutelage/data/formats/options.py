@@ -1,4 +1,4 @@
-"""What each option of a reader means. Its default stands in the signature of the reader's `read`."""
+"""What each option of a reader means. Its default stands in the signature of its `read`."""
 
 OF_ALL_FILES = {"format": None, "by_name": True, "image_size": None, "partial": False}
 """The options that files of any format take, with their defaults."""
@@ -13,9 +13,9 @@ MEANINGS = {
     "keeps it in `train` too.",
     "partial": "Whether the undamaged part of damaged data is read, with a warning. False refuses "
     "the data.",
-    "observations": "The columns or arrays that hold the observations, or [a mapping]"
-    "(#renaming-and-slicing-observations) that renames and slices them. None takes those with the "
-    "usual names, or all that the format has.",
+    "observations": "The columns or arrays that hold the observations. None takes those with the "
+    "usual names, or all that the format has. In any format but tables, [a mapping]"
+    "(#renaming-and-slicing-observations) renames and slices them.",
     "actions": "The columns or arrays that hold the actions. None looks for the usual names, and "
     "`[]` reads states alone.",
     "next_observations": "The columns or arrays that hold the observation after each step. None "

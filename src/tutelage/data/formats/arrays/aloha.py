@@ -1,9 +1,9 @@
 """The HDF5 files of ALOHA and ACT: one episode a file, with joints and cameras.
 
 Each file of ALOHA or ACT is one episode, with the array `action` and the group `observations`. The
-observations become a dict with keys such as `qpos`, `qvel` and `images.top`. Mobile ALOHA's
-`base_action` is appended to the action. There are no rewards or final observations, and every
-episode is truncated.
+observations become a dict with keys such as `qpos`, `qvel` and `images.top`, among which the
+options `observations` and `cameras` choose. Mobile ALOHA's `base_action` is appended to the action.
+There are no rewards or final observations, and every episode is truncated.
 
 Cameras may be raw or JPEG. The recorder compresses with OpenCV, which reverses the colour channels,
 so Tutelage reverses them again to give the array that the camera gave.

@@ -3,7 +3,7 @@
 Versions 1 and 2 of d3rlpy's files are read. Neither keeps final observations. A column of single
 integers is a Discrete action. Version 2 does not mark actions as discrete, so whole numbers that
 are stored as floats are continuous unless `--env` says otherwise. In version 2, `partial=true`
-leaves out damaged episodes.
+leaves out damaged episodes. A damaged file of version 1 is always refused.
 
 Before 1.0, d3rlpy stored each reward one row after its action. So a file with no version, and with
 no reward in any episode's first row, is refused until you set `late_rewards`. If that is true, the

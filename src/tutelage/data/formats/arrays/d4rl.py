@@ -2,9 +2,9 @@
 
 Any HDF5 file of plain arrays is read as this format. Its keys may be D4RL's (`observations`,
 `actions`, `next_observations`, `rewards`, `terminals`, `timeouts`), `acs`, or [the usual names of a
-table's columns](#columns), perhaps after a prefix such as `expert_` or `demo_`. The options name
-any other key, a path such as `data/state`, a pattern, or a list of them. A group, or several
-arrays, give a dict.
+table's columns](#columns) other than numbered ones and times, perhaps after a prefix such as
+`expert_` or `demo_`. The options name any other key, a path such as `data/state`, a pattern, or a
+list of them. A group, or several arrays, give a dict.
 
 - If two keys could mean the same and neither is D4RL's, the file is refused until an option chooses
   one. `infos` and `metadata` are not read, and a warning names any other key that is left out.

@@ -1,8 +1,9 @@
 """robomimic's HDF5 files: a group under `data` for each demonstration, and splits under `mask`.
 
 Each `demo_*` group is one episode. Its observations are the dict `obs` or, in a raw recording, the
-simulator's `states`. `dones` may mark either success or merely the last step, so an episode is
-terminated only if its last two are set. `partial=true` leaves out damaged episodes.
+simulator's `states`. With `observations=[object,robot0_eef_pos]`, only those keys of `obs` are
+loaded. `dones` may mark either success or merely the last step, so an episode is terminated only if
+its last two are set. `partial=true` leaves out damaged episodes.
 
 The actions' units depend on who wrote the file. Those of robosuite (`type` 1 in `env_args`, or a
 raw recording) are normalised, if all lie in [-1, 1]. Those of Isaac Lab (`type` 2 without
