@@ -2,12 +2,12 @@
 
 import importlib
 import inspect
-import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from generator.from_docstrings import sections
+from generator.tables import shown, table
 
 from tutelage.core import spaces, tree
 from tutelage.data import infer, limits, targets
@@ -92,7 +92,7 @@ def page() -> Iterator[str]:
         "[Data](../data.md) introduces reading, inspecting and converting. This page has the rules "
         "of each format,\nthe readers' [options](#options) and the [limits](#limits)."
     )
-    yield _table(("Format", "Files", "Written", "[Streams](#streaming) by"), _overview())
+    yield table(("Format", "Files", "Written", "[Streams](#streaming) by"), _overview())
     yield from sections(FILES)
     yield "## Options"
     yield (
@@ -101,7 +101,7 @@ def page() -> Iterator[str]:
         "`d4rl_npz` and `zarr` it also\ntakes a pattern such as `joint_*`, and `[]` says that "
         "there is no such column or array."
     )
-    yield _table(("Option", "Default", "Formats", "Meaning"), _options())
+    yield table(("Option", "Default", "Formats", "Meaning"), _options())
     yield "## Formats"
     yield from sections({f"### `{name}`": _files(name) for name in OVERVIEW if name != "table"})
     yield from sections(OWN_DATA | USES)
@@ -125,11 +125,7 @@ def _options() -> Iterator[Sequence[str]]:
         (default,) = set(defaults.values())
         formats = ", ".join(f"`{name}`" if name in FORMATS else name for name in defaults)
         formats = "All" if defaults.keys() == FORMATS.keys() else formats
-        yield f"`{option}`", _value(default), formats, MEANINGS[option]
-
-
-def _value(value: Any) -> str:
-    return f"`{value}`" if isinstance(value, str) else json.dumps(value).replace("null", "None")
+        yield f"`{option}`", shown(default), formats, MEANINGS[option]
 
 
 def _overview() -> Iterator[Sequence[str]]:
@@ -166,7 +162,7 @@ def _limits() -> Iterator[str]:
         "Different text actions": f"{infer.MAX_CHOICES:,}",
         "One formula": f"{formula.MAX_LENGTH:,} characters, nested {formula.MAX_DEPTH} terms deep",
     }
-    yield _table(("What", "At most"), rows.items())
+    yield table(("What", "At most"), rows.items())
     yield (
         "NaN, infinity and values too large for float32 are refused, with their place. So are PNGs "
         "of 16 bits a channel,\nand HDF5 files that keep values in other files, by external links, "
@@ -176,8 +172,3 @@ def _limits() -> Iterator[str]:
 
 def _size(count: int) -> str:
     return f"{count / 2**30:g} GiB" if count >= 2**30 else f"{count / 2**20:g} MiB"
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    head, *body = (f"| {' | '.join(row)} |" for row in (header, *rows))
-    return "\n".join([head, "|---" * len(header) + "|", *body])

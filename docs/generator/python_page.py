@@ -81,10 +81,7 @@ def _bases() -> Iterator[str]:
     yield side_by_side({name: settings_of(base) for name, base in bases.items()})
     online = {name: base.spec.envs for name, base in bases.items() if base.spec.is_online}
     counts = " and ".join(f"{shown(envs)} for `{name}`" for name, envs in online.items())
-    yield (
-        f"For a learner without a `spec`, the default `envs` is {counts}. A `Spec` that leaves "
-        f"`envs` out has {shown(learning.Spec.envs)}."
-    )
+    yield f"Unless its `Spec` names another number, the default `envs` is {counts}."
 
 
 def _members(cls: type) -> Iterator[str]:

@@ -30,7 +30,8 @@ class Form:
     memory_size: Annotated[int, Meta(ge=1, le=4096)] = 64
     """How many units the recurrent cell has."""
     sequence_length: Annotated[int, Meta(ge=2, le=4096)] = 64
-    """Over how many steps the recurrent cell is unrolled in training."""
+    """Over how many steps the recurrent cell is unrolled in training. A batch of demonstrations or
+    of replay has `learner.batch_size` steps in sequences of this length."""
     chunk: Annotated[int, Meta(ge=1, le=256)] = 1
     """How many actions the policy chooses at once."""
     execute: Annotated[int, Meta(ge=1, le=256)] | None = None
@@ -43,7 +44,8 @@ class Form:
     policy keeps nearer to the commonest way to act."""
     max_step: Positive | tuple[Positive, ...] | None = None
     """The largest change of a continuous action from one step to the next, in the environment's
-    units: one number, or one for each dimension. None sets no limit."""
+    units: one number, or one for each dimension. An episode's first action is limited only if a
+    `previous_action` comes with it. None sets no limit."""
 
     @property
     def is_plain(self) -> bool:

@@ -15,7 +15,6 @@ class DAgger(BC, OffPolicy):
         "off-policy",
         unrolls=True,
         explorer="greedy",
-        envs=4,
         takes_labels=True,
         memory_defaults={"batch_size": 512, "updates_per_step": 0.125},
     )

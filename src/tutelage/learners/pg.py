@@ -48,7 +48,7 @@ def standardized(values: Float[Array, "*rows"]) -> Float[Array, "*rows"]:
 class PG(OnPolicy):
     """Each step of a rollout is used once, in one of many small batches."""
 
-    spec: ClassVar[Spec] = Spec("on-policy", envs=8)
+    spec: ClassVar[Spec] = Spec("on-policy")
 
     rollout_steps: Count = 64
     batch_size: Size = 16

@@ -92,7 +92,7 @@ def clipped_objective(
 
 @dataclass(frozen=True)
 class PPO(OnPolicy):
-    spec: ClassVar[Spec] = Spec("on-policy", unrolls=True, envs=8)
+    spec: ClassVar[Spec] = Spec("on-policy", unrolls=True)
 
     epochs: Size = 10
     learning_rate: Positive = 1e-3

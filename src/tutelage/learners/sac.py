@@ -41,7 +41,7 @@ class SACState(NamedTuple):
 
 @dataclass(frozen=True)
 class SAC(OffPolicyActorCritic):
-    spec: ClassVar[Spec] = Spec("off-policy", actions="mixed", unrolls=True, envs=4)
+    spec: ClassVar[Spec] = Spec("off-policy", actions="mixed", unrolls=True)
 
     temperature: Positive = 0.2
     """The weight that the entropy bonus starts with (α)."""

@@ -33,7 +33,7 @@ class TD3State(NamedTuple):
 
 @dataclass(frozen=True)
 class TD3(OffPolicyActorCritic):
-    spec: ClassVar[Spec] = Spec("off-policy", actions="bounded", explorer="gaussian", envs=4)
+    spec: ClassVar[Spec] = Spec("off-policy", actions="bounded", explorer="gaussian")
 
     target_noise: Weight = 0.2
     """The standard deviation of the smoothing noise on the target policy's action."""
@@ -91,7 +91,7 @@ class TD3(OffPolicyActorCritic):
 
 @dataclass(frozen=True)
 class DDPG(TD3):
-    spec: ClassVar[Spec] = Spec("off-policy", actions="bounded", explorer="ou", envs=4)
+    spec: ClassVar[Spec] = Spec("off-policy", actions="bounded", explorer="ou")
 
     critics: Ensemble = 1
     target_noise: Weight = 0.0

@@ -23,7 +23,7 @@ Masks = Bool[np.ndarray, "rows choices"] | None
 
 
 class BatchPolicy:
-    """`Policy.batch`. Every array has a row for each observation.
+    """A policy for many observations at once. Every array has a row for each of them.
 
     To a policy that remembers, each row is an environment of its own, and an observation is the
     next of that row's episode. Only `act` moves the episodes on.
@@ -121,7 +121,8 @@ class BatchPolicy:
         networks = self._trained.networks
         if networks.critics is None and networks.actor.baseline is None:
             raise InputError(
-                "This policy has no Q-values. Those of bc, pg, ppo and marwil lack them."
+                "This policy has no Q-values. Those of bc, pg, ppo and marwil lack them, and so do "
+                "those of sac with discrete choices or memory."
             )
         learned = _q_values(self._normalizer, networks, self._inputs(leaves), action)
         return np.asarray(self._trained.reward_units.value_of(np.array(learned).T))

@@ -80,7 +80,7 @@ class Offline(Learner):
 class OffPolicy(Learner):
     """A Learner that draws its batches from a replay buffer, or with `offline` from a log."""
 
-    spec: ClassVar[Spec] = Spec("off-policy", envs=4)
+    spec: ClassVar[Spec] = Spec("off-policy")
 
     buffer_size: Count | None = None
     """How many steps the replay buffer keeps. None takes a million, or as many as fit in 1 GiB."""
@@ -102,7 +102,7 @@ class OffPolicy(Learner):
 class OnPolicy(Learner):
     """A Learner that uses each rollout for a few updates, and then drops it."""
 
-    spec: ClassVar[Spec] = Spec("on-policy", envs=8)
+    spec: ClassVar[Spec] = Spec("on-policy")
 
     batch_size: Size = 256
     rollout_steps: Count = 128

@@ -36,8 +36,9 @@ class Spec:
     picks: bool = False
     """Whether it leaves such a flow as it is, and trains critics to pick among its chunks."""
     explorer: str = "sample"
-    envs: int = 1
-    """The default explorer and number of environments, if it is online."""
+    """Its default explorer, if it is online."""
+    envs: int = 0
+    """Its default number of environments. 0 takes 8 for an on-policy learner, and otherwise 4."""
     takes_labels: bool = False
     """Whether it learns an expert's answers, rather than from rewards."""
     stops_early: bool = False
@@ -55,6 +56,7 @@ class Spec:
                 raise InputError(
                     f"A Spec's `{key}` cannot have {value!r}. {suggest(value, get_args(kind))}"
                 )
+        object.__setattr__(self, "envs", self.envs or (8 if self.regime == "on-policy" else 4))
         if self.columns and self.is_online:
             raise InputError(
                 "An online learner gets the columns that are collected, and no others. Leave "

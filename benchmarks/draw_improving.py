@@ -1,6 +1,6 @@
-"""Draws the picture of the README, from the runs of `benchmarks/improving.py cheetah --keep DIR`.
+"""Draws docs/pictures/improving.png, from runs of `benchmarks/improving.py cheetah --keep DIR`.
 
-python docs/result.py DIR/cheetah-0 DIR/cheetah-1 DIR/cheetah-2
+python benchmarks/draw_improving.py DIR/cheetah-0 DIR/cheetah-1 DIR/cheetah-2
 """
 
 import sys
@@ -14,4 +14,5 @@ from tutelage.reporting.runs import read_groups
 
 runs = list(map(Path, sys.argv[1:]))
 shown = tutelage.read(*read_config(runs[0] / CONFIG)["data"]["sources"]).returns.mean()
-save_returns(read_groups(runs), {"Demonstrations": shown}, Path(__file__).with_suffix(".png"))
+picture = Path(__file__).parents[1] / "docs" / "pictures" / "improving.png"
+save_returns(read_groups(runs), {"Demonstrations": shown}, picture)
