@@ -196,7 +196,7 @@ class _Check:
                 f"{half.updates}. `update` must return the new state, and `networks` its actor."
             )
         evaluate(run.path, env=self._env, episodes=1)
-        if whole and not self._spec.is_online:
+        if (whole or self._settings["offline"]) and not self._spec.is_online:
             self._check_resuming(run)
         if whole and all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
             export(run.path, out=self._folder / "policy.onnx")

@@ -15,6 +15,7 @@ from own_learners import Clone, Reinforce
 
 import tutelage
 from tutelage import InputError, learning
+from tutelage.config.combining import read_config
 from tutelage.core import registry
 from tutelage.testing import VECTOR, check_learner
 
@@ -114,11 +115,32 @@ def test_a_learner_that_cannot_be_found_is_named_again_and_its_run_is_not_called
     assert tutelage.resume(run, steps=4, settings={"algo": "own_learners:Clone"}).updates == 4
 
 
-def test_stages_with_an_unnamed_learner_resume_from_the_same_list():
-    mine = changed()
-    stages = [{"algo": mine, "steps": 2}, {"algo": mine, "steps": 2}]
-    run = tutelage.train({"stages": stages}, data=toys.linear())
-    assert tutelage.resume(run, steps=7, settings={"stages": stages}).updates == 7
+def test_stages_with_an_unnamed_learner_resume_from_the_same_list_and_stay_as_they_were_settled():
+    stages = [{"algo": changed(Reinforce), "steps": 128}] * 2
+    first = tutelage.train(BANDIT | {"stages": stages}, callback=lambda line: line["updates"] > 0)
+    settled = read_config(first.path / "config.yaml")["stages"]
+    run = tutelage.resume(first, settings={"stages": stages})
+    assert (first.env_steps < 128, run.env_steps) == (True, 256)
+    assert read_config(run.path / "config.yaml")["stages"] == settled
+
+
+@pytest.mark.parametrize("change", [{}, {"temperature": 0.01}, {"critic_activation": "tanh"}])
+def test_a_setting_that_shapes_the_first_state_is_not_overridden_by_the_stage_before(change):
+    online = {"warmup_steps": 100, **change}
+    stages = [
+        {"algo": "sac", "offline": True, "steps": 1},
+        {"algo": "sac", "steps": 4, "learner": online},
+    ]
+    run = tutelage.train(BANDIT | {"stages": stages}, data=bandit_log())
+    assert any("another first state" in warning for warning in run.warnings) == bool(change)
+    wanted = change.get("temperature", 0.2)
+    assert np.exp(toys.arrays(run)["learner.log_temperature"]) == pytest.approx(wanted, rel=0.01)
+
+
+def test_from_a_log_a_default_for_the_replay_buffer_is_passed_over():
+    spec = learning.Spec("off-policy", discrete_defaults={"n_steps": 3, "batch_size": 5})
+    run = tutelage.train(algo=changed(AWAC, spec=spec), data=bandit_log(discrete=True), steps=1)
+    assert read_config(run.path / "config.yaml")["learner"]["batch_size"] == 5
 
 
 def test_the_helpers_refuse_arrays_that_only_seem_to_fit():
@@ -233,7 +255,7 @@ FAULTS = [
     (returning(lambda state, _: (state, {"x": np.random.normal()})), "draws from numpy.random"),  # noqa: NPY002
     (changed(score=lambda self, actor, batch: {"loss": 0.0}), "Mine.score gives 'loss' as an"),
     (preparing(lambda rollout: {"returns": rollout.reward}), "column 'returns', which a batch"),
-    (preparing(lambda r: {"return_to_go": r.reward.reshape(3, 2)}), "an array of shape (3, 2)"),
+    (preparing(lambda r: {"return_to_go": r.reward.reshape(8, 2)}), "an array of shape (8, 2)"),
 ]
 
 

@@ -10,7 +10,7 @@ import tutelage
 from tutelage.core.batch import Action, Batch
 from tutelage.losses.cloning import Cloning
 from tutelage.maths.distributions import Distribution, by_branch
-from tutelage.parts.side_losses import LossInput
+from tutelage.parts.side_losses import LossInput, Owned
 
 ROWS = 200_000
 
@@ -26,7 +26,8 @@ def loss_of(cloning, location=(), std=(), shown=(), odds=(), branches=(), choice
         return Distribution(rows(location), jnp.log(rows(std)), logits, (False,) * len(location))
 
     demos = Batch(None, Action(rows(shown), rows(choices, int)), mask and rows(mask, bool))
-    return cloning(LossInput(0.0, demos, actor, None, jax.random.key(0), lambda: demos))[0]
+    given = LossInput(0.0, demos, actor, None, Owned(None, None), jax.random.key(0), lambda: demos)
+    return cloning(given)[0]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import gymnasium
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -82,6 +83,30 @@ def test_demonstrations_have_rewards_if_the_data_has_them():
     assert run.metrics["mine/error"] == 0
     with pytest.raises(InputError, match="A column that the data lacks, such as `reward`"):
         cloned(loss, stairs(rewards=False))
+
+
+@pytest.mark.parametrize(("algo", "weight"), [("td3", None), ("pg", None), ("td3", 0.001)])
+def test_demonstrated_rewards_have_the_scale_of_collected_ones(algo, weight):
+    def loss(given):
+        return 0 * given.loss, {
+            "own": given.batch.reward.mean(),
+            "shown": given.demos.reward.mean(),
+        }
+
+    env = gymnasium.wrappers.TransformReward(toys.Counter(spaces.Box(-1, 1)), lambda r: 1000 * r)
+    demos = [tutelage.Episode(np.ones((4, 1)), np.zeros((3, 1)), [1000.0] * 3, terminated=True)]
+    config = toys.small(algo) | {"envs": 1} | ({"rewards.env.weight": weight} if weight else {})
+    run = tutelage.train(config, env=lambda: env, data=demos, losses={"mine": loss})
+    assert [run.metrics["mine/own"], run.metrics["mine/shown"]] == pytest.approx([1, 1])
+
+
+def test_cloning_keeps_its_own_data_whole_and_a_loss_may_draw_a_constant():
+    def loss(given):
+        return (given.next_features @ np.random.normal(size=64)).mean()  # noqa: NPY002
+
+    single = [tutelage.Episode([[0.0]], [[0.5]])]
+    losses = {"stage": loss, "cloning": {"data": single}}
+    assert "stage/loss" in tutelage.train(algo="bc", data=stairs(), losses=losses, steps=1).metrics
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from jaxtyping import Array, Float, Int
 
 from tutelage.core import tree
 from tutelage.core.batch import Action, Batch
-from tutelage.maths.losses import imitation
 from tutelage.nets.actor import Actor
 from tutelage.nets.normalizer import Normalizer
+from tutelage.parts.learner import closeness
 from tutelage.parts.table import Table, gather, standardize
 from tutelage.parts.updater import REPEATABLE
 
@@ -24,10 +24,6 @@ NUMBERS = 2**21
 class Scored(NamedTuple):
     scores: dict[str, Float[np.ndarray, " rows"]]
     logged: Action
-
-
-def closeness(actor: Actor, batch: Batch) -> dict[str, Float[Array, " rows"]]:
-    return imitation(actor(batch.inputs, batch.mask), batch.action, "squared_error")
 
 
 class Scorer:

@@ -59,6 +59,8 @@ class UpdateContext:
     plant: Plant | None = None
     """For a learner in a model."""
     augment: Augmentation = UNCHANGED
+    in_units: Callable[[Batch], Batch] = lambda demos: demos
+    """Brings the rewards of demonstrations into the units of the learner's batches."""
 
     def follows(self, updates: int) -> Any:
         """Whether at least so many came before this one."""
@@ -137,6 +139,7 @@ class UpdateContext:
                 )
             table = self.demos[loss.demos]
             demos = table.sample(table.at_random(loss.joining.batch_size, demos_key), demos_key)
+            demos = demos if demos.reward is None else self.in_units(demos)
             return standardize(self.augment(demos, demos_key), self.normalizer)
 
         return LossInput(own, batch, actor, critics, owned, key, draw_demos)

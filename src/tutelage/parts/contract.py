@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -31,7 +32,7 @@ METHODS = {
     "score": ("actor", "batch"),
 }
 
-LOGGED_BY_THE_RUN = ("seconds", "updates", "env_steps", "stage", "eval", "train", "held_out")
+LOGGED_BY_THE_RUN = re.compile("seconds|updates|env_steps|stage|(eval|train|held_out)/.*")
 
 
 def check_class(cls: type, name: str) -> None:
@@ -132,9 +133,15 @@ class Checked:
 
     def update(self, state: Any, batch: Batch, context: UpdateContext) -> Mapping[str, Any]:
         """Gives the metrics."""
+        chance = _numpys_chance()
         metrics = self._pair("update", "a dict of metrics", state, batch, context)
+        if _numpys_chance() != chance and not context.losses:  # A loss may draw a constant.
+            raise InputError(
+                f"{self.name}.update draws from numpy.random. It is compiled once, so every call "
+                "would get the same numbers. Use jax.random with `context.key`."
+            )
         for key, value in metrics.items():
-            if not isinstance(key, str) or key.partition("/")[0] in LOGGED_BY_THE_RUN:
+            if not isinstance(key, str) or LOGGED_BY_THE_RUN.fullmatch(key):
                 raise InputError(
                     f"{self.name}.update names a metric {key!r}, which the log cannot take. Call "
                     f"it 'policy/{key}'."
@@ -184,13 +191,7 @@ class Checked:
 
     def _pair(self, method: str, second: str, state: Any, *arguments: Any) -> Mapping[str, Any]:
         # On a copy, in case the method changes a dict in place.
-        chance = _numpys_chance()
         result = self._call(method, jax.tree.map(lambda leaf: leaf, state), *arguments)
-        if _numpys_chance() != chance:
-            raise InputError(
-                f"{self.name}.{method} draws from numpy.random. It is compiled once, so every call "
-                "would get the same numbers. Use jax.random with `context.key`."
-            )
         if not (type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping)):
             raise InputError(
                 f"{self.name}.{method} gives {_in_words(result)}. It must give a pair: the new "

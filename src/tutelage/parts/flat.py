@@ -1,9 +1,11 @@
 """A state between compiled calls."""
 
+import re
 from typing import Any
 
 import equinox as eqx
 import jax
+import numpy as np
 
 
 class Flat:
@@ -53,6 +55,15 @@ def first_difference(before: Any, after: Any) -> str | None:
         if was != now:
             return f"{name} was {was} and is now {now}"
     return None
+
+
+def are_equal(one: Any, other: Any) -> bool:
+    """In their arrays, and in what modules hold besides, such as the name of an activation."""
+    (these, this), (those, that) = (
+        jax.tree.flatten(eqx.filter(x, eqx.is_array)) for x in (one, other)
+    )
+    forms = {re.sub(r" at 0x\w+", "", str(structure)) for structure in (this, that)}
+    return len(forms) == 1 and all(map(np.array_equal, these, those))
 
 
 def _form(leaf: Any) -> str:

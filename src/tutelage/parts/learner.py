@@ -23,6 +23,10 @@ from tutelage.parts.spec import Regime, Spec
 Lookahead: TypeAlias = Annotated[int, Meta(ge=1, le=100)]
 
 
+def closeness(actor: Actor, batch: Batch) -> dict[str, Float[Array, " rows"]]:
+    return imitation(actor(batch.inputs, batch.mask), batch.action)
+
+
 @dataclass(frozen=True)
 class Learner(ABC):
     """A way to improve a policy from batches. A direct subclass clones; one that learns from
@@ -51,7 +55,7 @@ class Learner(ABC):
 
     def score(self, actor: Actor, batch: Batch) -> dict[str, Float[Array, " rows"]]:
         """The measures by which held-out steps are judged. Early stopping goes by `loss`."""
-        return imitation(actor(batch.inputs, batch.mask), batch.action)
+        return closeness(actor, batch)
 
     @property
     def takes_raw_rewards(self) -> bool:

@@ -186,7 +186,7 @@ class Updater:
         self, leaves: list[Array], source: BatchSource, indices: Any, clock: Int[Array, " 5"]
     ) -> tuple[list[Array], Float[Array, "2 metrics"]]:
         start, stop, updates_before, env_steps, total = clock
-        table, demos, normalizer, tether, *_ = source
+        (table, demos, normalizer, tether, *_), weight = source, self.rewards.env_weight
 
         @jax.jit  # So that it is traced once, though called both for its shapes and in the loop.
         def update(leaves: list[Array], i: Int[Array, ""]) -> tuple[list[Array], Array]:
@@ -219,6 +219,7 @@ class Updater:
                     tether,
                     source.plant,
                     self._augment,
+                    lambda shown: source.in_units(shown._replace(reward=weight * shown.reward)),
                 ),
             )
             after = TrainState(self.fixed.taken_from(learned), rewards)

@@ -19,7 +19,7 @@ from tutelage.nets.critics import Critics
 from tutelage.nets.normalizer import Normalizer, Statistics
 from tutelage.parts.closed_loop import Plant
 from tutelage.parts.contract import Checked
-from tutelage.parts.flat import first_difference
+from tutelage.parts.flat import are_equal, first_difference
 from tutelage.parts.learner import from_log, reward_units_of
 from tutelage.parts.setup import Setup
 from tutelage.parts.updater import Updater
@@ -97,7 +97,7 @@ class Assembly:
 
     @property
     def _measures_rewards(self) -> bool:
-        return self._online and not (self.settings.rewards or self._learner.takes_raw_rewards)
+        return plan.measures_rewards(self.settings, self._learner)
 
     @property
     def _reward_units(self) -> RewardUnits:
@@ -137,7 +137,8 @@ class Assembly:
         setup, checked = self._setup(), Checked(self._learner, names.named)
         state = checked.init(setup)
         read, columns = self._reads(checked, state, setup)
-        for name in read if self._online else read | {OWN}:
+        own = {loss.demos for loss in setup.losses if not isinstance(loss.part, Cloning)} & read
+        for name in (own if self._online else own | {OWN}) if columns else ():
             self._dataset_builder.widen(name, columns)
         unread = (
             self.datasets.keys()
@@ -177,9 +178,7 @@ class Assembly:
         if type(handed.learner) is not from_log(learner.__class__):
             return state
         arrays, rest = eqx.partition(state, eqx.is_array)
-        why = first_difference(handed.state, arrays)
-        why = why if learner.discount == handed.learner.discount else "the discount is another"
-        if why := why if self._measures_rewards else "the rewards are others":
+        if why := self._why_it_cannot_go_on(handed, arrays):
             self._display.warn(
                 f"Stage {self._place.number} cannot go on from the whole state of the one before, "
                 f"since {why}. It starts from that stage's policy."
@@ -189,6 +188,15 @@ class Assembly:
         return eqx.combine(
             jax.tree.unflatten(jax.tree.structure(arrays), jax.tree.leaves(handed.state)), rest
         )
+
+    def _why_it_cannot_go_on(self, handed: Handover, first_state: Any) -> str | None:
+        if not self._measures_rewards:
+            return "the rewards are others"
+        if self._learner.discount != handed.learner.discount:
+            return "the discount is another"
+        if not are_equal(handed.learner.init(self._setup()), first_state):
+            return "its settings give another first state"
+        return first_difference(handed.state, first_state)
 
     @cached_property
     def _plant(self) -> Plant | None:

@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from tutelage.core import fields, registry
-from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError, suggest
 from tutelage.parts.side_losses import LossSettings, Owned, SideLoss, first_owned
 from tutelage.run.entries import Entry
@@ -61,7 +60,3 @@ def stored_loss(run: Path, name: str, loss: Any, trunk: Any) -> Owned:
     blueprint, _, networks, _ = checkpoint.policy(trunk)
     blank = first_owned(name, part, blueprint, networks.actor, np.random.default_rng(0))
     return Owned(*(jax.device_put(half).whole() for half in checkpoint.of_loss(name, blank)))
-
-
-def shapes_of(table: Batch, rows: int) -> Any:
-    return jax.tree.map(lambda c: jax.ShapeDtypeStruct((rows, *c.shape[1:]), c.dtype), table)

@@ -56,7 +56,7 @@ def assemble(
     behaviour = BehaviourPolicy(explorer, actor, blueprint.step, each, updater.actor_leaves)
 
     off_policy = learner.spec.regime == "off-policy"
-    measured = not (settings.rewards or asking or learner.takes_raw_rewards)
+    measured = plan.measures_rewards(settings, learner)
     meter = RewardMeter(learner.discount, off_policy, measured)
     if measured and origins.reward_units is not None:
         meter.adopt(origins.reward_units)

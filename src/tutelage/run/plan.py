@@ -53,6 +53,10 @@ def learner_of(settings: Settings) -> Any:
             f"{name} needs an environment to learn in. Leave `offline` out, or use --algo sac, td3 "
             "or dqn."
         )
+    for key in {"reward_scale", "reward_offset"} & set(field_names(cls)):
+        raise InputError(
+            f"From a log, the run applies learner.{key} itself. Rename that of {name}."
+        )
     twin = from_log(cls)
     kept = set(field_names(twin)) & set(field_names(cls))
     return twin if part is cls else twin(**{key: getattr(part, key) for key in kept})
@@ -118,7 +122,8 @@ def suited(learner: Any, settings: Settings, blueprint: Blueprint) -> Any:
     others = learner.spec.defaults(blueprint.form, blueprint.actions)
     if not others or not isinstance(settings.algo, str | type):
         return learner
-    return dataclasses.replace(learner, **{k: others[k] for k in others.keys() - settings.learner})
+    still_open = others.keys() & set(field_names(learner)) - settings.learner.keys()
+    return dataclasses.replace(learner, **{key: others[key] for key in still_open})
 
 
 def with_reward_scale(learner: Any, dataset: Dataset, name: str) -> Any:
@@ -234,6 +239,12 @@ def with_schedule(settings: Settings, steps: int, spec: Spec) -> Settings:
         keep_every=keep_every,
         log_every=settings.log_every or max(1, steps // LOG_LINES),
     )
+
+
+def measures_rewards(settings: Settings, learner: Learner) -> bool:
+    """Whether an online stage finds the scale of its rewards by itself."""
+    own_scale = settings.rewards or learner.spec.takes_labels or learner.takes_raw_rewards
+    return learner.spec.is_online and not own_scale
 
 
 def demo_share_of(learner: Any) -> float | None:

@@ -22,8 +22,8 @@ from tutelage.parts.setup import Setup
 from tutelage.parts.side_losses import LossFailed
 from tutelage.parts.table import Links, Table, standardize
 
-ENVS, STEPS = 2, 3
-"""The size of a rehearsed rollout."""
+ENVS = 2
+"""Of a rehearsed rollout."""
 
 WIDENINGS: tuple[tuple[Need, ...], ...] = (
     (), ("terminated",), ("next_obs",), ("reward",), ("next_obs", "reward"),
@@ -98,7 +98,8 @@ class Rehearsal:
         learner, regime = self._learner, self._learner.spec.regime
         table = _blank_table(self._setup.blueprint) if learner.spec.is_online else tables[OWN]
         if regime == "on-policy":
-            rollout = table.rows(jnp.zeros(ENVS * STEPS, jnp.int32))
+            table = replace(table, steps=table.steps._replace(cut=table.steps.truncated))
+            rollout = table.rows(jnp.zeros(ENVS * learner.rollout_steps, jnp.int32))
             new = self._checked.prepare(state, standardize(rollout, self._normalizer), ENVS)
             table = replace(table, steps=table.steps._replace(**new))
         batch = table.sample(jnp.zeros(learner.batch_size, jnp.int32), key)

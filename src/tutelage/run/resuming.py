@@ -236,12 +236,15 @@ class _Mute(Display):
 
 
 def _in_stored_form(changes: dict[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """A run stores its last stage at the top level, though it may have been given in the list."""
-    given = changes.get("stages")
-    if not isinstance(given, list) or len(given) != len(stages_in(stored)):
+    """Stages that are given again are laid over the stored ones, which hold all that the run has
+    settled. The last is stored at the top level, though it may have been given in the list."""
+    given, before = changes.get("stages"), stages_in(stored)[:-1]
+    if not isinstance(given, list) or len(given) - len(before) not in (0, 1):
         return changes
-    last = {key: value for key, value in combine(given[-1]).items() if key != "steps"}
-    return combine(last, changes, {"stages": given[:-1]})
+    if not all(isinstance(stage, Mapping) for stage in given):
+        return changes
+    last = {key: value for key, value in combine(*given[len(before) :]).items() if key != "steps"}
+    return combine(last, changes, {"stages": list(map(combine, before, given))})
 
 
 def _data_sections(values: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:

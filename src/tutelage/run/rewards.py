@@ -22,7 +22,6 @@ from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.learner import discount_of
 from tutelage.parts.rewarding import LearnedReward, RewardConditions, Rewards, RewardSetup, Term
 from tutelage.run.entries import Entry
-from tutelage.run.losses import shapes_of
 from tutelage.run.plan import field_names, make_part
 from tutelage.run.resources import Resources
 from tutelage.store.checkpoints import Checkpoint
@@ -88,7 +87,7 @@ class RewardBuilder:
         for number, planned in enumerate(sorted(self.planned, key=lambda p: p.term.name)):
             term, rng = planned.term, np.random.default_rng([self._settings.seed, 7, number])
             if not isinstance(term.part, LearnedReward):
-                rows = shapes_of(blank_rows(blueprint, 1)._replace(log_prob=None), 2)
+                rows = blank_rows(blueprint, 2)._replace(log_prob=None)
                 jax.eval_shape(term.called, rows)  # To refuse it now if it cannot work.
             elif term.demos is not None:
                 demos = datasets[term.demos]

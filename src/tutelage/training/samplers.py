@@ -64,7 +64,8 @@ class RolloutSampler:
             state = updater.state.around(leaves)
             around = updater.reward_inputs(state, source, jax.random.key(0))
             rollout, rewards = updater.rewards.relabel(state.rewards, source.table.steps, around)
-            seen = standardize(source.in_units(rollout), source.normalizer)
+            rollout = source.in_units(rollout)
+            seen = standardize(rollout, source.normalizer)
             learned, columns = learner.prepare(
                 updater.fixed.added_to(state.learner), seen, buffer.columns
             )
