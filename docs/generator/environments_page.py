@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from generator.from_docstrings import sections
+from .from_docstrings import sections
 
 OLD_GYM = """\
 An environment whose `step` gives four values needs a class around it:

@@ -6,9 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from generator.from_docstrings import sections
-from generator.tables import shown, table
-
 from tutelage.core import spaces, tree
 from tutelage.data import infer, limits, targets
 from tutelage.data.formats.common import archives
@@ -17,6 +14,9 @@ from tutelage.data.formats.options import MEANINGS, OF_ALL_FILES
 from tutelage.data.formats.tables import sheet
 from tutelage.data.formats.tables.files import text, xlsx
 from tutelage.data.process import formula
+
+from .from_docstrings import sections
+from .tables import shown, table
 
 OVERVIEW = {
     "tutelage": ("A folder of Parquet shards", "Shard"),
@@ -101,7 +101,7 @@ def page() -> Iterator[str]:
         "`d4rl_npz` and `zarr` it also\ntakes a pattern such as `joint_*`, and `[]` says that "
         "there is no such column or array."
     )
-    yield table(("Option", "Default", "Formats", "Meaning"), _options())
+    yield "[The settings](settings.md#dataoptions) list them all."
     yield "## Formats"
     yield from sections({f"### `{name}`": _files(name) for name in OVERVIEW if name != "table"})
     yield from sections(OWN_DATA | USES)
@@ -120,7 +120,7 @@ def options_by_format() -> dict[str, dict[str, Any]]:
     return found | {"like": {"A Ray Dataset": None}}
 
 
-def _options() -> Iterator[Sequence[str]]:
+def option_rows() -> Iterator[Sequence[str]]:
     for option, defaults in sorted(options_by_format().items()):
         (default,) = set(defaults.values())
         formats = ", ".join(f"`{name}`" if name in FORMATS else name for name in defaults)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from generator.from_docstrings import sections
+from .from_docstrings import sections
 
 
 def page() -> Iterator[str]:

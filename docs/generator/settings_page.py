@@ -17,6 +17,7 @@ from tutelage.run.rewards import RewardSettings
 from tutelage.sweeps.plan import SweepSettings
 
 from .fields import Setting, settings_of, settings_table, side_by_side
+from .formats_page import option_rows
 from .from_docstrings import docstring
 from .tables import names, shown, table
 
@@ -69,7 +70,8 @@ def page() -> Iterator[str]:
         yield f"## [`{section}.`]({explained})"
         yield settings_table(s for s in settings_of(classes[section]) if s.key != "game")
         if section == "data":
-            yield "The keys of `data.options` are listed [with the formats](formats.md#options)."
+            yield "## [`data.options.`](formats.md#options)"
+            yield table(("Key", "Default", "Formats", "Meaning"), option_rows())
     yield from _learners()
     yield from _losses()
     yield from _rewards()

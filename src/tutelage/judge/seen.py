@@ -22,7 +22,8 @@ from tutelage.config.combining import read_config, stages_in
 from tutelage.config.settings import CONFIG, DataSettings
 from tutelage.data.checksums import of_episodes, of_sight
 from tutelage.data.dataset import Dataset
-from tutelage.store.checkpoints import Checkpoint, reading
+from tutelage.store.arrays import reading
+from tutelage.store.checkpoints import Checkpoint
 from tutelage.system import files
 
 

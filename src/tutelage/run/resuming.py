@@ -31,7 +31,8 @@ from tutelage.run import plan, presets, rewards
 from tutelage.run.resources import ClusterFactory, Resources
 from tutelage.run.result import Run
 from tutelage.run.session import Session, place_of
-from tutelage.store import checkpoint_manager, checkpoints, experience
+from tutelage.store import checkpoint_manager, experience
+from tutelage.store.arrays import reading
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.store.device import use_compile_cache
 from tutelage.store.folder import RUN, RunFolder
@@ -137,7 +138,7 @@ class _Resuming:
     def finished(self, settings: Settings, checkpoint: Checkpoint) -> Run | None:
         """The result of a run that has nothing left to do."""
         record, path, online = checkpoint.record, self._path, plan.is_online(settings)
-        with checkpoints.reading(checkpoint.folder):
+        with reading(checkpoint.folder):
             place, due = place_of(checkpoint), record["resume"].get("due")
             done = record["env_steps" if online else "updates"]
             counts = [record[key] for key in ("updates", "env_steps", "seconds")]
@@ -151,7 +152,7 @@ class _Resuming:
         if not place.is_last or (settings.steps or 0) > done or due:
             return None
         # A kill may have come between the last checkpoint and what follows it.
-        with checkpoints.reading(checkpoint.folder):
+        with reading(checkpoint.folder):
             self._folder.write(
                 lambda run: checkpoint_manager.prune(run, record["resume"], place.name)
             )
@@ -194,7 +195,7 @@ class _Resuming:
             self._compare(session, checkpoint)
 
     def _compare(self, session: Session, checkpoint: Checkpoint) -> None:
-        with checkpoints.reading(checkpoint.folder):
+        with reading(checkpoint.folder):
             changed = session.current.datasets.changed(checkpoint.record["resume"])
         for name in sorted(changed - self._named_again):
             raise _Changed(

@@ -15,7 +15,8 @@ from tutelage.envs.unity.parameters import LESSON, Curriculum
 from tutelage.judge.improvement import Improvement
 from tutelage.judge.rollouts import Evaluation
 from tutelage.nets.trained import Trained
-from tutelage.store import checkpoints, experience
+from tutelage.store import experience
+from tutelage.store.arrays import reading
 from tutelage.store.checkpoint_manager import CheckpointManager, Snapshot
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.store.experience import Experience
@@ -145,7 +146,7 @@ class Loop:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """The driver has the checkpoint's state already."""
-        with checkpoints.reading(checkpoint.folder):
+        with reading(checkpoint.folder):
             resume = checkpoint.record["resume"]
             self._clock.earlier = float(checkpoint.record["seconds"])
             self._checkpoints.restore(resume)
