@@ -2,7 +2,7 @@
 
 from tutelage.core.errors import InputError
 
-REMEDY = "To read the undamaged part, pass --set data.options.partial=true."
+REMEDY = "To read what can be used, pass --set data.options.partial=true."
 
 
 class Salvage:
