@@ -125,7 +125,12 @@ def option_rows() -> Iterator[Sequence[str]]:
         (default,) = set(defaults.values())
         formats = ", ".join(f"`{name}`" if name in FORMATS else name for name in defaults)
         formats = "All" if defaults.keys() == FORMATS.keys() else formats
-        yield f"`{option}`", shown(default), formats, MEANINGS[option]
+        yield (
+            f"`{option}`",
+            shown(default),
+            formats,
+            MEANINGS[option].replace("](#", "](formats.md#"),
+        )
 
 
 def _overview() -> Iterator[Sequence[str]]:

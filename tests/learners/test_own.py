@@ -103,7 +103,7 @@ def test_from_a_log_to_online_a_learner_keeps_its_state_and_its_units(discount, 
     values = [tutelage.load(run, each).q_values([1], [0.2]) for each in ("stage-1", "last")]
     assert np.allclose(*values) == whole
     assert toys.arrays(run)["learner.1.moments.count"] == 20 * whole
-    assert any("the discount is another" in warning for warning in run.warnings) != whole
+    assert any("another discount" in warning for warning in run.warnings) != whole
 
 
 def test_a_learner_that_cannot_be_found_is_named_again_and_its_run_is_not_called_damaged():

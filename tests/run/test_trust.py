@@ -240,3 +240,12 @@ def test_a_key_that_others_could_have_written_vouches_for_nothing(user, monkeypa
     with pytest.raises(InputError, match="--trust"):
         tutelage.resume("run", steps=2)
     assert toys.arrays("run")["updates"] == 1
+
+
+def test_giving_a_stage_again_does_not_vouch_for_what_the_run_has_stored_in_it(user):
+    train(stages=[{"algo": "bc", "steps": 1}], steps=2)
+    edit({"stages": [{"algo": "bc", "steps": 1, "losses": {"theirs": {"name": "theirs:env"}}}]})
+    user()
+    with pytest.raises(InputError, match="names the code theirs:env"):
+        tutelage.resume("run", steps=3, settings={"stages": [{"algo": "bc"}]})
+    assert not Path("ran").exists()

@@ -137,14 +137,12 @@ class Assembly:
         setup, checked = self._setup(), Checked(self._learner, names.named)
         state = checked.init(setup)
         read, columns = self._reads(checked, state, setup)
-        own = {loss.demos for loss in setup.losses if not isinstance(loss.part, Cloning)} & read
-        for name in (own if self._online else own | {OWN}) if columns else ():
+        widened = {loss.demos for loss in setup.losses if not isinstance(loss.part, Cloning)} & read
+        widened |= set() if self._online else {OWN}
+        for name in widened & self.datasets.keys():
             self._dataset_builder.widen(name, columns)
-        unread = (
-            self.datasets.keys()
-            - read
-            - {term.demos for term in self._reward_builder.rewards.terms}
-        )
+        rewarded = {term.demos for term in self._reward_builder.rewards.terms}
+        unread = self.datasets.keys() - read - rewarded
         for name in unread - {OWN}:
             raise InputError(f"The loss '{name}' never reads its `demos`. Leave its data out.")
         if not (unread and self._online) or self._resolved.replays_data or self._place.number > 1:
@@ -191,9 +189,9 @@ class Assembly:
 
     def _why_it_cannot_go_on(self, handed: Handover, first_state: Any) -> str | None:
         if not self._measures_rewards:
-            return "the rewards are others"
+            return "it has other rewards"
         if self._learner.discount != handed.learner.discount:
-            return "the discount is another"
+            return "it has another discount"
         if not are_equal(handed.learner.init(self._setup()), first_state):
             return "its settings give another first state"
         return first_difference(handed.state, first_state)

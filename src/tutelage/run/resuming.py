@@ -14,7 +14,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from tutelage.buffers.demonstrations import OWN
 from tutelage.config.combining import combine, entries_in, stages_in, to_settings
@@ -76,7 +76,7 @@ def resume(
         if config.stored.get("format") == 1:
             _go_on_as_in_format_1(config.values)
         changes = _in_stored_form(changes, config.values)
-        values = combine(config.values, changes, {"out": path})
+        values = _laid_over(config.values, changes, path)
         unvouched = config.unvouched(values, combine(vouched or {}, changes))
         resuming = _Resuming(folder, config, changes, display, make_cluster, scene)
         outside = resuming.check_trust(unvouched, checkpoint)
@@ -176,7 +176,7 @@ class _Resuming:
             for key, value in leaves(self._changes)
             if _table_of(key) in (None, *self._named_again) or is_unnamed(stored.get(key))
         }
-        settings = to_settings(combine(self._config.values, needed, {"out": self._path}))
+        settings = to_settings(_laid_over(self._config.values, needed, self._path))
         with ExitStack() as stack, self._unquoted(outside):
             resources = Resources(
                 settings, _Mute(), stack, self._make_cluster, self._scene, checkpoint
@@ -237,15 +237,29 @@ class _Mute(Display):
 
 
 def _in_stored_form(changes: dict[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Stages that are given again are laid over the stored ones, which hold all that the run has
-    settled. The last is stored at the top level, though it may have been given in the list."""
-    given, before = changes.get("stages"), stages_in(stored)[:-1]
-    if not isinstance(given, list) or len(given) - len(before) not in (0, 1):
+    """A run stores its last stage at the top level, though it may have been given in the list."""
+    given = changes.get("stages")
+    if not _are_stages(given, len(stages_in(stored))):
         return changes
-    if not all(isinstance(stage, Mapping) for stage in given):
-        return changes
-    last = {key: value for key, value in combine(*given[len(before) :]).items() if key != "steps"}
-    return combine(last, changes, {"stages": list(map(combine, before, given))})
+    last = {key: value for key, value in combine(given[-1]).items() if key != "steps"}
+    return combine(last, changes, {"stages": given[:-1]})
+
+
+def _laid_over(stored: Mapping[str, Any], changes: Mapping[str, Any], out: Path) -> dict[str, Any]:
+    """Stages that are given again keep all else that the run has settled for them. That is no part
+    of the `changes`, for which the user vouches."""
+    values, before = combine(stored, changes, {"out": out}), stages_in(stored)[:-1]
+    if _are_stages(given := changes.get("stages"), len(before)):
+        values["stages"] = list(map(combine, before, given))
+    return values
+
+
+def _are_stages(given: object, count: int) -> TypeGuard[list[Mapping[str, Any]]]:
+    return (
+        isinstance(given, list)
+        and len(given) == count
+        and all(isinstance(each, Mapping) for each in given)
+    )
 
 
 def _data_sections(values: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
