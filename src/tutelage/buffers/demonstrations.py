@@ -1,8 +1,8 @@
-"""A run's recordings, laid out as tables to draw batches from."""
+"""Recordings, laid out as a table to draw batches from."""
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -27,12 +27,6 @@ from tutelage.data.table import EVERY_STEP, Selection, has_masks, to_table
 from tutelage.maths.statistics import block_rows
 from tutelage.nets.blueprint import Blueprint
 from tutelage.parts.table import Links, Table, gather
-
-BLOCK = 250
-"""Updates between changes to a shuffle buffer."""
-
-OWN = "data"
-"""The name of the run's own data, beside that of its losses."""
 
 
 def tabulate(
@@ -313,46 +307,3 @@ class Demonstrations:
         reading = self._normalized, self._masked, self._selection
         table = tabulate(episodes, self._blueprint, *reading, bool(self.recordings.streams))
         return replace(table, steps=self._features(table.steps)) if self._features else table
-
-
-class Datasets(dict[str, Demonstrations]):
-    """All the Demonstrations of a run, by name."""
-
-    def tables(self, updates: int) -> dict[str, Table]:
-        """As they are after so many updates."""
-        for demonstrations in self.values():
-            demonstrations.turn_over(updates - updates % BLOCK)
-        return {name: demonstrations.table for name, demonstrations in self.items()}
-
-    def fingerprints(self) -> dict[str, Any]:
-        """What a checkpoint notes of the data, to tell later whether it has changed."""
-        return {
-            "data": " ".join(self[name].fingerprint for name in sorted(self)),
-            "checksums": {name: self[name].recordings.checksums() for name in self},
-            "held_out": self[OWN].held if OWN in self else None,
-        }
-
-    def changed(self, noted: Mapping[str, Any]) -> set[str]:
-        """The names whose data is not what a checkpoint has noted. Streams must be at the places
-        that they had then. A checkpoint of the first release has no checksums."""
-        now, tables = (
-            self.fingerprints(),
-            dict(zip(sorted(self), noted["data"].split(), strict=False)),
-        )
-        checksums = noted.get("checksums", now["checksums"])
-        return {
-            name
-            for name in self.keys() | checksums.keys()
-            if name not in self
-            or tables.get(name) != self[name].fingerprint
-            or checksums.get(name) != now["checksums"][name]
-        }
-
-    @property
-    def state(self) -> dict[str, Any]:
-        return {name: demonstrations.state for name, demonstrations in self.items()}
-
-    @state.setter
-    def state(self, state: dict[str, Any]) -> None:
-        for name, demonstrations in self.items():
-            demonstrations.state = state[name]

@@ -83,6 +83,11 @@ def is_ours(kind: Kind, name: object) -> bool:
     return isinstance(name, str) and name in _BUILT_IN.get(kind, {})
 
 
+def has(kind: Kind, name: str) -> bool:
+    """Our own names are tried first, since listing the rest reads every installed package."""
+    return is_ours(kind, name) or name in names(kind)
+
+
 def is_import_path(text: str) -> bool:
     """True of `package.module:attribute`, and false of `C:\\logs\\a.json` and of URLs."""
     module, _, attribute = text.partition(":")

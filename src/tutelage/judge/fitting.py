@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
-from tutelage.buffers.demonstrations import BLOCK
+from tutelage.buffers.datasets import BLOCK
 from tutelage.core import tree
 from tutelage.core.batch import Action, Batch
 from tutelage.core.tree import Tree
 from tutelage.learners.fqe import FQE
 from tutelage.maths.statistics import typical_size, value_bounds
 from tutelage.nets.blueprint import Blueprint
-from tutelage.nets.critics import Critics, action_vector
+from tutelage.nets.critics import Critics
 from tutelage.nets.normalizer import Normalizer, Statistics
 from tutelage.parts.setup import Setup
 from tutelage.parts.table import Table
@@ -30,21 +30,20 @@ SIZE = 1.5
 class Fit(NamedTuple):
     critics: Critics
     normalizer: Normalizer
-    branches: tuple[int, ...]
     scale: float
 
     def values(self, obs: Tree, action: Action) -> Float[np.ndarray, "critics rows"]:
-        values = partial(_values, self.critics, self.normalizer, self.branches)
+        values = partial(_values, self.critics, self.normalizer)
         by_row: np.ndarray = tree.in_chunks(values, (obs, tuple(action)))
         return np.asarray(by_row.T / self.scale, float)
 
 
-@jax.jit(static_argnums=2)
+@jax.jit
 def _values(
-    critics: Critics, normalizer: Normalizer, branches: tuple[int, ...], columns: Tree
+    critics: Critics, normalizer: Normalizer, columns: Tree
 ) -> Float[jax.Array, "rows critics"]:
     obs, action = columns
-    return critics(normalizer(obs), action_vector(Action(*action), branches)).T
+    return critics(normalizer(obs), Action(*action)).T
 
 
 class Fitter:
@@ -80,7 +79,7 @@ class Fitter:
         standard = Blueprint(blueprint.observations, blueprint.actions)
         state = learner.init(Setup(standard, rng))
         self._updater = Updater(learner, state, (), self._updates, looped=not images)
-        self._first, self._branches = self._updater.saved, blueprint.actions.branches
+        self._first = self._updater.saved
 
     def fit(self, next_action: Action, display: Display) -> Fit:
         """For the policy that answers the table's next observations with these actions."""
@@ -97,4 +96,4 @@ class Fitter:
                 updater.run(source, indices, range(min(left, BLOCK)))
                 display.advance(updater.updates, {})
         assert updater.networks.critics is not None
-        return Fit(updater.networks.critics, self._normalizer, self._branches, self._scale)
+        return Fit(updater.networks.critics, self._normalizer, self._scale)

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
-from tutelage.buffers.demonstrations import OWN
+from tutelage.buffers.datasets import OWN
 from tutelage.buffers.recordings import held_places
 from tutelage.config.combining import read_config, stages_in
 from tutelage.config.settings import CONFIG, DataSettings

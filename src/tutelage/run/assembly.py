@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from tutelage.buffers.demonstrations import OWN
+from tutelage.buffers.datasets import OWN
 from tutelage.config.settings import Settings
 from tutelage.core import registry
 from tutelage.core.batch import Batch
@@ -36,8 +36,8 @@ from tutelage.store.checkpoints import Checkpoint
 from tutelage.store.experience import Experience
 from tutelage.training import health
 from tutelage.training.evaluations import Evaluations
-from tutelage.training.loop import Driver, Place, Stage
 from tutelage.training.offline import OfflineDriver
+from tutelage.training.stage import Driver, Place, Stage
 from tutelage.training.tuning import Tuning
 
 SAMPLE, SAMPLE_OF_IMAGES = 8192, 512

@@ -4,7 +4,8 @@ import functools
 from collections.abc import Collection
 from dataclasses import replace
 
-from tutelage.buffers.demonstrations import OWN, Datasets, Demonstrations
+from tutelage.buffers.datasets import OWN, Datasets
+from tutelage.buffers.demonstrations import Demonstrations
 from tutelage.buffers.recordings import Recordings
 from tutelage.core.batch import Need
 from tutelage.data.dataset import ActionUnits

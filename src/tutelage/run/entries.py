@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tutelage.buffers.demonstrations import OWN
+from tutelage.buffers.datasets import OWN
 from tutelage.config.combining import combine
 from tutelage.config.settings import DataSettings
 from tutelage.core import fields, registry

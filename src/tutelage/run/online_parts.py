@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from tutelage.buffers.demonstrations import OWN, Datasets, Demonstrations
+from tutelage.buffers.datasets import OWN, Datasets
+from tutelage.buffers.demonstrations import Demonstrations
 from tutelage.buffers.replay import Replay
 from tutelage.collect.behaviour import BehaviourPolicy
 from tutelage.collect.expert import Expert

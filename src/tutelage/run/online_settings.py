@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import Any, NamedTuple
 
-from tutelage.buffers.demonstrations import OWN, Datasets
+from tutelage.buffers.datasets import OWN, Datasets
 from tutelage.buffers.replay import default_capacity
 from tutelage.collect.expert import ExpertSettings, is_run
 from tutelage.collect.guard import GuardSettings

@@ -36,7 +36,7 @@ ENV_STEPS = 100_000
 def learner_of(settings: Settings) -> Any:
     """The class of the learner that `algo` stands for, or the learner itself if it came made."""
     algo = settings.algo
-    if isinstance(algo, str) and algo.isidentifier() and algo not in registry.names("learner"):
+    if isinstance(algo, str) and algo.isidentifier() and not registry.has("learner", algo):
         hint = suggest(algo, [*registry.names("learner"), *ADVERSARIAL])
         raise InputError(
             f"There is no learner named '{algo}'. {hint} Name your own as module:attribute, or "

@@ -9,7 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from tutelage.buffers.demonstrations import OWN, Datasets
+from tutelage.buffers.datasets import OWN, Datasets
 from tutelage.collect.local import blank_rows
 from tutelage.core.batch import Batch, Need
 from tutelage.core.errors import InputError

@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from tutelage.buffers.demonstrations import OWN
+from tutelage.buffers.datasets import OWN
 from tutelage.config.combining import combine, entries_in, stages_in, to_settings
 from tutelage.config.references import Reference
 from tutelage.config.settings import OF_ENTRIES, Settings

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tutelage.buffers.demonstrations import Datasets
+from tutelage.buffers.datasets import Datasets
 from tutelage.buffers.recordings import Recordings
 from tutelage.collect.local import blank_rows
 from tutelage.config.combining import read_config

@@ -33,8 +33,9 @@ from tutelage.system import files, outputs, stopping
 from tutelage.system.display import Display
 from tutelage.system.outputs import Output
 from tutelage.system.work_folder import WorkFolder
-from tutelage.training.loop import Clock, Loop, Place, Stage, Stop
+from tutelage.training.loop import Clock, Loop, Stop
 from tutelage.training.online import OnlineDriver
+from tutelage.training.stage import Place, Stage
 from tutelage.training.verdict import Verdict
 
 

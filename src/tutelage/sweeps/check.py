@@ -70,7 +70,7 @@ def _alone(settings: Settings) -> Settings:
 
 
 def _rehearse(plan: Plan, settings: Settings, resources: "Resources") -> Metric:
-    from tutelage.buffers.demonstrations import OWN
+    from tutelage.buffers.datasets import OWN
     from tutelage.buffers.recordings import MIN_EPISODES_TO_HOLD_OUT
     from tutelage.run import presets
     from tutelage.run.plan import spec_of

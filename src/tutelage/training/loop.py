@@ -4,14 +4,13 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from tutelage.buffers.demonstrations import Datasets
 from tutelage.config.settings import Settings
 from tutelage.core import fields
 from tutelage.core.errors import RunError
 from tutelage.core.form import Form
-from tutelage.envs.unity.parameters import LESSON, Curriculum
+from tutelage.envs.unity.parameters import LESSON
 from tutelage.judge.improvement import Improvement
 from tutelage.judge.rollouts import Evaluation
 from tutelage.nets.trained import Trained
@@ -19,80 +18,17 @@ from tutelage.store import experience
 from tutelage.store.arrays import reading
 from tutelage.store.checkpoint_manager import CheckpointManager, Snapshot
 from tutelage.store.checkpoints import Checkpoint
-from tutelage.store.experience import Experience
 from tutelage.store.folder import RunFolder, log_size, strict
 from tutelage.store.loggers import Listener
 from tutelage.system import stopping
 from tutelage.system.display import Display
-from tutelage.training.evaluations import Evaluations
-from tutelage.training.health import Watch
-from tutelage.training.tuning import Tuning
+from tutelage.training.stage import Stage
 from tutelage.training.verdict import Verdict
 
 Stop: TypeAlias = Literal["steps", "time", "return", "callback"]
 
 SLICE_SECONDS = 0.25
 """About how long the driver works between looks at the clock and at Ctrl-C."""
-
-
-class Driver(Protocol):
-    """Trains a learner. Its result must not depend on how its steps are sliced."""
-
-    @property
-    def steps(self) -> int: ...
-    @property
-    def updates(self) -> int: ...
-    @property
-    def env_steps(self) -> int: ...
-
-    @property
-    def state(self) -> dict[str, Any]:
-        """All that changes, as one tree of arrays."""
-
-    @state.setter
-    def state(self, state: dict[str, Any]) -> None: ...
-
-    def advance(self, until: int) -> None:
-        """Work until `steps` is at least `until`. After a failure the state is still sound."""
-
-    def take_metrics(self) -> dict[str, float]: ...
-
-    def trained(self) -> Trained: ...
-
-
-class Place(NamedTuple):
-    """Where a stage stands in its run, and what the stages before it have made."""
-
-    number: int = 1
-    of: int = 1
-    updates: int = 0
-    env_steps: int = 0
-
-    @property
-    def is_last(self) -> bool:
-        return self.number == self.of
-
-    @property
-    def name(self) -> str | None:
-        """Of an earlier stage, for what it leaves in the run folder."""
-        return None if self.is_last else f"stage-{self.number}"
-
-    def after(self, updates: int, env_steps: int) -> "Place":
-        return Place(self.number + 1, self.of, self.updates + updates, self.env_steps + env_steps)
-
-
-class Stage(NamedTuple):
-    """Ready to train. Nothing in its `settings` is left to choose."""
-
-    settings: Settings
-    place: Place
-    driver: Driver
-    evaluations: Evaluations | None
-    datasets: Datasets
-    experience: Experience | None
-    watches: list[Watch]
-    tuning: Tuning | None
-    curriculum: Curriculum | None
 
 
 class Clock:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from tutelage.buffers.demonstrations import BLOCK, OWN, Datasets
+from tutelage.buffers.datasets import BLOCK, OWN, Datasets
 from tutelage.judge.agreement import Agreement
 from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.normalizer import Statistics

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tutelage.buffers.demonstrations import Datasets
+from tutelage.buffers.datasets import Datasets
 from tutelage.collect.behaviour import BehaviourPolicy
 from tutelage.collect.local import Step
 from tutelage.collect.statistics import EpisodeStatistics

@@ -29,7 +29,7 @@ from tutelage.run.losses import IMAGE_BATCH
 from tutelage.run.resources import Resources
 from tutelage.system import stopping
 from tutelage.training.evaluations import evaluated
-from tutelage.training.loop import Place
+from tutelage.training.stage import Place
 from tutelage.training.tuning import merits
 
 ON_VECTORS, ON_CAMERAS = (5000, 1500), (1500, 3000)
