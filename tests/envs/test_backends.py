@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import toys
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.experimental.functional import FuncEnv
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 import tutelage
 from tutelage.envs.make import EnvSettings
@@ -56,11 +57,66 @@ def test_an_end_keeps_its_final_observation_and_a_reset_is_no_step(kind):
             assert (stepper.view.obs == start).all() == same
 
 
-def test_a_learner_plays_the_pool_and_is_judged_in_gymnasiums_own(here):
+def test_a_learner_trains_in_the_pool_and_is_evaluated_in_gymnasiums_own(here):
     run = tutelage.train({"env.pool": True}, algo="ppo", env="CartPole-v1", steps=20_000)
     assert run.evaluation.return_mean > 200
     with pytest.raises(tutelage.InputError, match=r"cannot stand in for toys.*env\.pool=false"):
         tutelage.train({"env.pool": True}, algo="ppo", env="toys:Bandit-v0")
+
+
+class Turns(gymnasium.Env):
+    """Only the choice with the number of the step is allowed. Its observation has no mask."""
+
+    observation_space, action_space = Dict(time=Discrete(3)), Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return {"time": 0}, {"action_mask": np.array([True, False, False])}
+
+
+class TurnsPool:
+    """As EnvPool, it gives rows only for the copies that it resets. Copy 1 ends after a step."""
+
+    def __init__(self, place):
+        self.place, self.time, self.close = place, np.zeros(2, int), lambda: None
+
+    def reset(self, copies=(0, 1)):
+        self.time[list(copies)] = 0
+        return self.shown(self.time[list(copies)])
+
+    def step(self, actions):
+        self.time += 1
+        obs, info = self.shown(self.time.copy())
+        return obs, np.zeros(2), np.array([False, True]), np.zeros(2, bool), info
+
+    def shown(self, time):
+        masks = np.eye(3, dtype=bool)[time]
+        if self.place == "observation":
+            return {"time": time, "action_mask": masks}, {}
+        return {"time": time}, {self.place: masks}
+
+
+def pooled_turns(place, monkeypatch):
+    held = {"action_mask": MultiBinary(3)} if place == "observation" else {}
+    monkeypatch.setattr(Turns, "observation_space", Dict(time=Discrete(3), **held))
+    monkeypatch.setitem(gymnasium.registry, "Turns-v0", EnvSpec("Turns-v0", Turns))
+    monkeypatch.setattr("envpool.make_gymnasium", lambda *_, **__: TurnsPool(place))
+    return Stepper(EnvSettings("Turns-v0"), 2, pooled=True)
+
+
+@pytest.mark.parametrize("place", ["action_mask", "legal_action_mask", "observation"])
+def test_a_pools_masks_are_obeyed_also_after_one_copy_is_reset(place, monkeypatch):
+    with pooled_turns(place, monkeypatch) as stepper:
+        stepper.reset(0)
+        assert stepper.view.mask.tolist() == [[1, 0, 0], [1, 0, 0]]
+        outcome = stepper.step(np.zeros(2, int))
+        assert stepper.view.mask.tolist() == [[0, 1, 0], [1, 0, 0]]
+        assert stepper.view.obs["time"].tolist() == [1, 0]
+        assert outcome.view.mask.tolist() == [[0, 1, 0], [0, 1, 0]]
+
+
+def test_a_pool_is_refused_if_only_gymnasiums_version_has_masks(monkeypatch):
+    with pytest.raises(tutelage.InputError, match=r"gives action masks.*env\.pool=false"):
+        pooled_turns("no_mask", monkeypatch)
 
 
 def pool(**options):
