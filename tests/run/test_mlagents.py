@@ -306,6 +306,33 @@ def test_the_file_gives_way_to_flags(here):
     assert translated(IMITATION, flags={"algo": "bc"})[0].keys() == {"algo", "learner", "data"}
 
 
+@pytest.mark.parametrize("algo", ["gail", "vail", "airl"])
+def test_an_adversarial_preset_takes_the_gail_section_and_names_what_it_leaves_out(algo, here):
+    (here / "a.demo").touch()
+    text = IMITATION.replace("use_actions:", "use_vail: true, learning_rate: 0.02, use_actions:")
+    settings, notes = translated(text, flags={"algo": algo})
+    expected = {"weight": 1, "learning_rate": 0.02, "hidden": [4, 4], "activation": "silu"}
+    expected |= {"kl_target": 0.25, "beta_step": 0.002} if algo == "vail" else {}
+    assert settings["rewards"] == {algo: expected | {"inputs": "actions"}}
+    assert settings["learner"]["discount"] == 0.9 and "losses" not in settings
+    assert "strength of 0.01" in notes[0] and "behavioral_cloning" in notes[-1]
+    assert any("use_vail" in note for note in notes) == (algo != "vail")
+
+
+def test_the_gail_preset_trains_with_the_files_discriminator(here, quick_compiling):
+    tutelage.record(env="CartPole-v1", policy=toys.push_towards_the_pole, episodes=1, out="played")
+    (here / "trainer.yaml").write_text(IMITATION)
+    brief = {"stages": [], "evaluation.every": 0}
+    tutelage.train(
+        "trainer.yaml", algo="gail", env="CartPole-v1", data="played", steps=8, settings=brief,
+        out="run",
+    )  # fmt: skip
+    stored = read_yaml(here / "run/config.yaml")
+    rewards = stored["rewards"]
+    assert (rewards["gail"]["hidden"], rewards["gail"]["learning_rate"]) == ([4, 4], 0.0003)
+    assert (rewards["env"]["weight"], stored["learner"]["discount"]) == (0, 0.9)
+
+
 def test_there_is_no_warning_about_staying_alive_once_the_flags_decide_it(here):
     for flags, warned in ({}, True), ({"rewards.gail.absorbing": False}, False):
         _, notes = translated(IMITATION, flags=flags)

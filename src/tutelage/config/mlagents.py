@@ -43,9 +43,10 @@ are left out have ML-Agents' defaults, `default_settings` applies, and an unknow
 - `demo_path` is looked for in the working folder, and then beside the trainer file.
 
 With `--algo` set to another of `pg`, `ppo`, `ddpg`, `td3`, `sac` and `dqn`, the run keeps the
-file's network, rewards and cloning, but not its hyperparameters. Any other `--algo`, such as `bc`,
-takes only the network and the demonstrations. A file that has `behavioral_cloning`, but no reward
-of any strength, trains `bc` by itself.
+file's network, rewards and cloning, but not its hyperparameters. The presets `gail`, `vail` and
+`airl` take the network, the demonstrations and the `gail` section, except its `strength` and
+`use_vail`. Any other `--algo`, such as `bc`, takes only the network and the demonstrations. A file
+that has `behavioral_cloning`, but no reward of any strength, trains `bc` by itself.
 
 Outside a game, choose among several behaviours with `--set behavior=NAME`. For a file from before
 `trainer_type`, first run `python -m mlagents.trainers.upgrade_config OLD.yaml NEW.yaml`.
@@ -61,7 +62,7 @@ from tutelage.config import mlagents_file as theirs
 from tutelage.config import mlagents_game
 from tutelage.config import mlagents_gaps as gaps
 from tutelage.config.combining import combine
-from tutelage.config.settings import CONFIG
+from tutelage.config.settings import ADVERSARIAL, CONFIG
 from tutelage.core import fields
 from tutelage.core.errors import InputError
 from tutelage.core.terminal import quoted
@@ -80,7 +81,7 @@ INITIAL_NOISE = 0.333
 """ML-Agents starts from a deviation of 1, and divides actions by 3."""
 
 MOST_STEPS = 2**31 - 1
-"""That a run counts. Trainer files often ask for more, to mean "until I stop it"."""
+"""The most that a run can count. Trainer files often ask for more, to mean "until I stop it"."""
 
 BOTTLENECK = {"kl_target": 0.25, "beta_step": 2e-3}
 """ML-Agents' 0.5 and 0.0005, which apply to twice the KL."""
@@ -96,8 +97,8 @@ def is_trainer_file(values: Mapping[str, Any]) -> bool:
 
 
 class TrainerFile:
-    """`flags` are the settings that will be laid over the file's. It gives way to their `algo`,
-    `data`, `init` and `env` in the settings that depend on those, too."""
+    """`flags` are the settings that will be laid over the file's. Their `algo`, `data`, `init`
+    and `env` also decide which of the file's other settings apply."""
 
     def __init__(self, values: Mapping[str, Any], path: Path, flags: Mapping[str, Any]) -> None:
         if theirs.is_old_layout(values):
@@ -165,13 +166,7 @@ class _Translation:
             self.settings["learner"] = {"hidden": network.hidden, "activation": "silu"}
             self._memory(algo)
         if algo not in ONLINE_LEARNERS:
-            self.settings.pop("losses", None)
-            unrewarded = "No reward signal has a strength, so the run trains bc, and"
-            why = "With this --algo," if flags.get("algo") else unrewarded
-            self.notes.append(
-                f"{why} only the network's layers and the demonstrations are taken from the "
-                "trainer file."
-            )
+            self._without_the_trainer(algo)
             return
 
         if fresh:  # Only statistics scale the bytes of a picture that is too small for an image.
@@ -195,13 +190,32 @@ class _Translation:
         self._length()
         self._copies_and_seed(theirs.section(values, "env_settings"))
 
+    def _without_the_trainer(self, algo: Any) -> None:
+        self.settings.pop("losses", None)
+        taken = "the network's layers and the demonstrations"
+        if algo in ADVERSARIAL and (gail := self._given.reward_signals.gail) is not None:
+            taken = "the network's layers, the demonstrations and reward_signals.gail"
+            self.settings["learner"]["discount"] = gail.gamma
+            self.settings["rewards"] = {algo: _discriminator(gail, algo) | {"weight": 1.0}}
+            self.notes += gaps.of_a_preset(gail, algo)
+        if self._flags.get("algo"):
+            self.notes.append(
+                f"With this --algo, only {taken} are taken from the trainer file. To use its "
+                "hyperparameters, max_steps, rewards and behavioral_cloning too, leave --algo out."
+            )
+        else:
+            self.notes.append(
+                f"No reward signal has a strength, so the run trains bc, and only {taken} are "
+                "taken from the trainer file."
+            )
+
     def _memory(self, algo: Any) -> None:
         if (memory := self._given.network_settings.memory) is None:
             return
         if algo not in RECURRENT_LEARNERS:
             self.notes.append(
                 "network_settings.memory is left out, since this --algo trains no recurrent "
-                "policy. To show it the last steps, set policy.window."
+                "policy. To stack the last observations instead, set policy.window."
             )
         elif self._flags.get("policy", {}).get("memory") != "none":
             self.settings["policy"] = {
@@ -287,10 +301,7 @@ class _Translation:
         self.settings["learner"]["discount"] = (weighted or [theirs.Signal()])[0].gamma
         rewards: dict[str, Any] = {"env": {"weight": extrinsic.strength if extrinsic else 0.0}}
         if gail is not None:
-            rewards["vail" if gail.use_vail else "gail"] = _learned(gail) | {
-                "inputs": "actions" if gail.use_actions else "states",
-                **(BOTTLENECK if gail.use_vail else {}),
-            }
+            rewards[gail.name] = _discriminator(gail, gail.name)
         if signals.curiosity is not None and (strength := signals.curiosity.strength):
             rewards["curiosity"] = _learned(signals.curiosity) | {"max_error": 1 / abs(strength)}
         if signals.rnd is not None and signals.rnd.strength:
@@ -337,6 +348,11 @@ class _Translation:
         for text in (named, named.replace("\\", "/")):
             yield files.as_path(text)
             yield self._path.parent / files.as_path(text)
+
+
+def _discriminator(gail: theirs.GAIL, reward: str) -> dict[str, Any]:
+    inputs = "actions" if gail.use_actions else "states"
+    return _learned(gail) | {"inputs": inputs} | (BOTTLENECK if reward == "vail" else {})
 
 
 def _learned(signal: theirs.LearnedSignal) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class PPO:
     shared_critic: bool = False
     beta_schedule: Schedule | None = None
     epsilon_schedule: Schedule | None = None
-    """None, for both: as the learning rate's."""
+    """None, for either, follows `learning_rate_schedule`."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,11 @@ class GAIL(LearnedSignal):
     use_actions: bool = False
     use_vail: bool = False
 
+    @property
+    def name(self) -> str:
+        """The name of our reward."""
+        return "vail" if self.use_vail else "gail"
+
 
 @dataclass(frozen=True)
 class Signals:
@@ -136,7 +141,7 @@ class Signals:
 
     @property
     def weighted(self) -> dict[str, Signal]:
-        """Those that count, by name."""
+        """The signals that have a strength, by name."""
         return {name: each for name, each in vars(self).items() if each and each.strength}
 
 

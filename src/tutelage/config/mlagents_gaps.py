@@ -74,8 +74,7 @@ def of_rewards(given: theirs.Behavior, flags: Mapping[str, Any]) -> Iterator[str
         others = " and ".join(map(str, sorted(gammas - {first.gamma})))
         yield f"All rewards share one discount, {name}'s gamma of {first.gamma}, and not {others}."
     if (gail := given.reward_signals.gail) is not None and gail.strength:
-        name = "vail" if gail.use_vail else "gail"
-        flagged = flags.get("rewards")
+        name, flagged = gail.name, flags.get("rewards")
         if not (isinstance(flagged, Mapping) and "absorbing" in flagged.get(name, {})):
             yield (
                 "gail does not reward an agent for merely staying alive, as ML-Agents' does. For "
@@ -86,6 +85,16 @@ def of_rewards(given: theirs.Behavior, flags: Mapping[str, Any]) -> Iterator[str
             "behavioral_cloning makes one step after each of the actor's, not passes over the "
             "demonstrations, so num_epoch and samples_per_update do not apply."
         )
+
+
+def of_a_preset(gail: theirs.GAIL, algo: str) -> Iterator[str]:
+    if gail.strength != 1:
+        yield (
+            f"gail's strength of {gail.strength:g} is left out, since --algo {algo} uses no other "
+            f"reward to weigh it against. To scale it, set rewards.{algo}.weight."
+        )
+    if gail.use_vail and algo != "vail":
+        yield f"use_vail is left out, since --algo {algo} has no bottleneck. Use --algo vail."
 
 
 def of_trainer(given: theirs.Behavior) -> Iterator[str]:

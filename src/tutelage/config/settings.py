@@ -34,6 +34,9 @@ OF_ENTRIES = ("losses", "rewards")
 
 OWN_ENCODERS = ("small", "resnet")
 
+ADVERSARIAL = ("gail", "vail", "airl")
+"""The presets, which --algo takes beside the learners."""
+
 OF_A_STAGE = (
     "algo", "offline", "steps", "learner", "losses", "rewards", "explore", "guard", "tether",
     "expert", "envs", "statistics", "success_bonus",

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from tutelage.config.settings import Settings
+from tutelage.config.settings import ADVERSARIAL, Settings
 from tutelage.core import fields, registry
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.form import Form
@@ -23,9 +23,6 @@ from tutelage.parts.learner import Learner, OffPolicy, from_log
 from tutelage.parts.spec import Spec
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.system import files
-
-ADVERSARIAL = ("gail", "vail", "airl")
-"""The presets, which --algo takes beside the learners."""
 
 LOG_LINES = 50
 EVALUATIONS = 10

@@ -4,7 +4,7 @@ What the user sets wins."""
 import dataclasses
 from typing import Any
 
-from tutelage.config.settings import EstimateSettings, Settings, TrunkSettings
+from tutelage.config.settings import ADVERSARIAL, EstimateSettings, Settings, TrunkSettings
 from tutelage.core import registry
 from tutelage.core.errors import InputError
 from tutelage.data.checks.fit import check_fit
@@ -45,12 +45,12 @@ def expand(settings: Settings, resources: Resources) -> Settings:
         settings = dataclasses.replace(
             settings, tuning=dataclasses.replace(settings.tuning, episodes=0)
         )
-    if settings.offline and settings.algo in (None, *plan.ADVERSARIAL):
+    if settings.offline and settings.algo in (None, *ADVERSARIAL):
         raise InputError("`offline` is for an off-policy learner. Name one, such as --algo sac.")
     if settings.algo is None:
         settings, reason = _choose(settings, resources)
         resources.display.note(f"No --algo was given. {reason}")
-    if settings.algo in plan.ADVERSARIAL:
+    if settings.algo in ADVERSARIAL:
         return _adversarial(settings, resources)
     if settings.algo == "qc" and resources.eval_env is not None:
         return preset.of_a_flow(settings, resources)

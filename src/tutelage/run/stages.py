@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tutelage.config.combining import combine
-from tutelage.config.settings import OF_A_STAGE, Settings, TuningSettings
+from tutelage.config.settings import ADVERSARIAL, OF_A_STAGE, Settings, TuningSettings
 from tutelage.core import fields
 from tutelage.core.errors import InputError, suggest
 from tutelage.maths.reward_units import RewardUnits
@@ -101,7 +101,7 @@ def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
     given = combine(entry)
     for key in given.keys() - set(OF_A_STAGE):
         raise InputError(f"Stage {number} cannot have a '{key}'. {suggest(key, OF_A_STAGE)}")
-    if given.get("algo") is None or given["algo"] in plan.ADVERSARIAL:
+    if given.get("algo") is None or given["algo"] in ADVERSARIAL:
         raise InputError(
             f"Stage {number} needs a learner as its `algo`, such as bc. Only the last stage may be "
             "a preset: before it, name a learner and its `rewards`."
