@@ -132,7 +132,7 @@ def test_a_setting_that_shapes_the_first_state_is_not_overridden_by_the_stage_be
         {"algo": "sac", "steps": 4, "learner": online},
     ]
     run = tutelage.train(BANDIT | {"stages": stages}, data=bandit_log())
-    assert any("another first state" in warning for warning in run.warnings) == bool(change)
+    assert any("another initial state" in warning for warning in run.warnings) == bool(change)
     wanted = change.get("temperature", 0.2)
     assert np.exp(toys.arrays(run)["learner.log_temperature"]) == pytest.approx(wanted, rel=0.01)
 

@@ -4,8 +4,6 @@ import dataclasses
 from functools import cached_property
 from typing import Any
 
-import equinox as eqx
-import jax
 import numpy as np
 
 from tutelage.buffers.datasets import OWN
@@ -15,22 +13,20 @@ from tutelage.core.batch import Batch
 from tutelage.core.errors import InputError
 from tutelage.losses.cloning import Cloning
 from tutelage.maths.reward_units import RewardUnits
-from tutelage.nets.critics import Critics
 from tutelage.nets.normalizer import Normalizer, Statistics
 from tutelage.parts.closed_loop import Plant
 from tutelage.parts.contract import Checked
-from tutelage.parts.flat import are_equal, first_difference
-from tutelage.parts.learner import from_log, reward_units_of
+from tutelage.parts.learner import reward_units_of
 from tutelage.parts.setup import Setup
 from tutelage.parts.updater import Updater
 from tutelage.run import cameras, online_parts, online_settings, plan, task
 from tutelage.run.datasets import DatasetBuilder
+from tutelage.run.handover import Handover
 from tutelage.run.losses import PlannedLoss, plan_loss
 from tutelage.run.rehearsal import Reads, Rehearsal
 from tutelage.run.resolving import resolve
 from tutelage.run.resources import Resources
 from tutelage.run.rewards import RewardBuilder
-from tutelage.run.stages import Handover
 from tutelage.store import names
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.store.experience import Experience
@@ -67,6 +63,9 @@ class Assembly:
         self._dataset_builder.add_for_learner(self._reward_builder.planned)
         self.datasets = self._dataset_builder.datasets
         self._losses = [self._join(key, entry) for key, entry in self.settings.losses.items()]
+        self._handed_critics = self._handed and self._handed.critics_for(
+            self._reward_units, self._measures_rewards
+        )
         self._critics_go_on = self._handed_critics is not None
         state = self._continued(self._first_state())
         self._settle(
@@ -103,15 +102,6 @@ class Assembly:
     def _reward_units(self) -> RewardUnits:
         units = reward_units_of(self._learner)
         return units._replace(scale=units.scale * self._reward_builder.rewards.env_weight)
-
-    @property
-    def _handed_critics(self) -> Critics | None:
-        """Those of the stage before, if they have learned in the units of this one."""
-        if (handed := self._handed) is None:
-            return None
-        both_measure = handed.units_measured and self._measures_rewards
-        alike = both_measure or handed.reward_units == self._reward_units
-        return handed.trained.networks.critics if alike else None
 
     def _settle(self, **values: Any) -> None:
         self.settings = dataclasses.replace(self.settings, **values)
@@ -169,32 +159,18 @@ class Assembly:
         return Rehearsal(checked, state, setup, self.datasets, self._plant).reads()
 
     def _continued(self, state: Any) -> Any:
-        """A learner that has learned from a log goes on online with its whole state."""
-        handed, learner = self._handed, self._learner
-        if handed is None or not learner.spec.runs_from_log:
+        """A learner that has trained offline goes on online with its whole state."""
+        handed = self._handed
+        if handed is None or not handed.is_offline_form_of(self._learner):
             return state
-        if type(handed.learner) is not from_log(learner.__class__):
-            return state
-        arrays, rest = eqx.partition(state, eqx.is_array)
-        if why := self._why_it_cannot_go_on(handed, arrays):
+        if why := handed.mismatch(self._learner, state, self._setup(), self._measures_rewards):
             self._display.warn(
                 f"Stage {self._place.number} cannot go on from the whole state of the one before, "
                 f"since {why}. It starts from that stage's policy."
             )
             return state
         self._critics_go_on = True
-        return eqx.combine(
-            jax.tree.unflatten(jax.tree.structure(arrays), jax.tree.leaves(handed.state)), rest
-        )
-
-    def _why_it_cannot_go_on(self, handed: Handover, first_state: Any) -> str | None:
-        if not self._measures_rewards:
-            return "it has other rewards"
-        if self._learner.discount != handed.learner.discount:
-            return "it has another discount"
-        if not are_equal(handed.learner.init(self._setup()), first_state):
-            return "its settings give another first state"
-        return first_difference(handed.state, first_state)
+        return handed.in_place_of(state)
 
     @cached_property
     def _plant(self) -> Plant | None:
@@ -251,13 +227,12 @@ class Assembly:
         if not self._online:
             parts = learner, updater, blueprint, statistics, datasets
             return OfflineDriver(*parts, settings.seed, self._plant), None
+        handed = self._handed
         origins = online_parts.Origins(
             self._place.env_steps,
-            self._handed and self._handed.replay,
+            handed and handed.replay,
             from_scratch=self._place.number == 1 and settings.init is None,
-            reward_units=self._handed.reward_units
-            if self._handed and self._critics_go_on
-            else None,
+            reward_units=handed.reward_units if handed and self._critics_go_on else None,
         )
         online = online_settings.resolve(
             settings, learner, blueprint, self._resources, datasets, origins.from_scratch

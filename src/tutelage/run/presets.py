@@ -7,8 +7,6 @@ from typing import Any
 from tutelage.config.settings import ADVERSARIAL, EstimateSettings, Settings, TrunkSettings
 from tutelage.core import registry
 from tutelage.core.errors import InputError
-from tutelage.data.checks.fit import check_fit
-from tutelage.data.resizing import layout_of
 from tutelage.plant.model import ModelSettings
 from tutelage.run import action_bounds, action_units, cameras, in_a_model, plan
 from tutelage.run.cloning import choice, flow_preset
@@ -88,10 +86,7 @@ def _with_action_units(settings: Settings, resources: Resources) -> Settings:
     demos, stepper = resources.recordings, resources.eval_env
     if settings.action_units or demos is None or stepper is None:
         return settings
-    check_fit(
-        demos.dataset, layout_of(demos.dataset, stepper.observations), stepper.actions, stepper.name
-    )
-    codec = action_bounds.as_stated(settings, stepper.actions)
+    codec = action_bounds.as_stated(settings, resources.spaces.actions)
     env = settings.env if settings.action_bounds is None else None
     units = action_units.settle(demos.dataset, codec, env, resources.display, "--action-units ")
     return dataclasses.replace(settings, action_units=units)
@@ -133,8 +128,9 @@ def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
     if person is not None and not (unevenness and quality.many_fail(demos.dataset)):
         unevenness = None  # People's returns differ with their starts and their pace.
         if why := choice.why_flow(settings, person, resources):
-            filmed = layout_of(demos.dataset).has_images
-            return _flow_instead(settings, why, improves, filmed)
+            return _flow_instead(
+                settings, why, improves, filmed=resources.spaces.observations.has_images
+            )
     if stepper is None:
         if unevenness:
             return just("iql", f"{unevenness}, and there is no environment")
@@ -182,9 +178,8 @@ def _adversarial(settings: Settings, resources: Resources) -> Settings:
         parts["losses"] = {"cloning": cloning_loss(stepper)}
     if replays:
         parts["learner"] = off_policy(stepper) | (FROM_A_GOOD_START if started else {})
-    layout = layout_of(demos.dataset, stepper.observations)
     is_open = algo == "td3" and not started and settings.trunk == TrunkSettings()
-    if is_open and cameras.cameras_of(demos, layout):
+    if is_open and cameras.cameras_of(demos, resources.spaces.observations):
         # The critics teach an encoder sooner than the actor does, so there is one for both.
         settings = dataclasses.replace(settings, trunk=TrunkSettings(encoder="resnet", shared=True))
         parts["learner"]["batch_size"] = CAMERA_BATCH

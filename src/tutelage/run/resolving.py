@@ -18,8 +18,8 @@ from tutelage.nets.blueprint import Blueprint
 from tutelage.nets.trained import Trained
 from tutelage.nets.trunk import Sensor
 from tutelage.run import cameras, plan, task
+from tutelage.run.handover import Handover
 from tutelage.run.resources import Resources
-from tutelage.run.stages import Handover
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.system import files
 
@@ -58,7 +58,7 @@ def resolve(
     if own is not None and (plan.demo_share_of(learner) != 0 or not spec.is_online):
         own.require_actions(name)
     if earlier is None:
-        blueprint = task.choose_blueprint(settings, own, env, display)
+        blueprint = task.choose_blueprint(settings, *resources.spaces, own, env, display)
         blueprint = cameras.with_encoder(blueprint, settings.trunk, display)
     else:
         cameras.check_same_encoder(earlier.blueprint, settings.trunk)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from tutelage.buffers.recordings import Recordings
 from tutelage.collect.behaviour import BehaviourPolicy
@@ -13,8 +13,11 @@ from tutelage.collect.local import Collector, CollectorSettings, LocalCollector
 from tutelage.config.combining import as_config
 from tutelage.config.settings import CONFIG, DataSettings, Settings
 from tutelage.config.text import read_yaml
+from tutelage.core.actions import ActionCodec
+from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
-from tutelage.data.resizing import Resizing
+from tutelage.data.checks.fit import check_fit
+from tutelage.data.resizing import Resizing, layout_of
 from tutelage.envs.make import EnvSettings
 from tutelage.envs.normalizers import OBSERVATION, kept_for, left_out
 from tutelage.envs.notices import Notices
@@ -56,6 +59,11 @@ class Cluster(Protocol):
 
 
 ClusterFactory: TypeAlias = Callable[[Settings, Display, ExitStack], Cluster | None]
+
+
+class Spaces(NamedTuple):
+    observations: Layout
+    actions: ActionCodec
 
 
 def game_copies(settings: Settings) -> int:
@@ -119,6 +127,20 @@ class Resources:
     def recordings(self) -> Recordings | None:
         data, shared = self._settings.data, None if self.cluster is None else self.cluster.shared
         return self._opened(data, shared, self._resizing()) if data.sources else None
+
+    @cached_property
+    def spaces(self) -> Spaces:
+        """The observations and actions of a new policy: the environment's, with cameras of the
+        data's size, or else the data's. Data that does not fit the environment is refused."""
+        env, dataset = self.eval_env, None if self.recordings is None else self.recordings.dataset
+        if env is None:
+            assert dataset is not None and dataset.action_space is not None
+            return Spaces(layout_of(dataset), ActionCodec(dataset.action_space))
+        if dataset is None:
+            return Spaces(env.observations, env.actions)
+        layout = layout_of(dataset, env.observations)
+        check_fit(dataset, layout, env.actions, env.name)
+        return Spaces(layout, env.actions)
 
     def recordings_of(self, data: DataSettings) -> Recordings:
         """Those of a loss or a reward, with their cameras as the policy will see them."""

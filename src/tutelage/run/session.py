@@ -18,11 +18,11 @@ from tutelage.nets.trained import Trained
 from tutelage.run import plan, presets, stages
 from tutelage.run.assembly import Assembly
 from tutelage.run.games import model
+from tutelage.run.handover import Handover
 from tutelage.run.improving import advice
 from tutelage.run.improving import start as improving_start
 from tutelage.run.resources import ClusterFactory, Resources
 from tutelage.run.result import Run
-from tutelage.run.stages import Handover
 from tutelage.store import loggers
 from tutelage.store.checkpoints import Checkpoint
 from tutelage.store.device import device, use_compile_cache

@@ -2,30 +2,15 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from tutelage.config.combining import combine
 from tutelage.config.settings import ADVERSARIAL, OF_A_STAGE, Settings, TuningSettings
 from tutelage.core import fields
 from tutelage.core.errors import InputError, suggest
-from tutelage.maths.reward_units import RewardUnits
-from tutelage.nets.trained import Trained
 from tutelage.run import plan
 
 MAX_STAGES = 100
-
-
-class Handover(NamedTuple):
-    """What a stage leaves to the next."""
-
-    trained: Trained
-    replay: dict[str, Any] | None
-    reward_units: RewardUnits
-    """Those of the environment's reward, for its critics."""
-    units_measured: bool
-    learner: Any
-    state: Any
-    """That learner's arrays."""
 
 
 def split(settings: Settings) -> list[Settings]:

@@ -9,6 +9,7 @@ from tutelage.buffers.recordings import Recordings
 from tutelage.config.settings import Settings
 from tutelage.core import fields, spaces
 from tutelage.core.actions import ActionCodec
+from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
 from tutelage.core.form import Form
 from tutelage.core.tree import Tree
@@ -33,21 +34,19 @@ FREE_OF_WEIGHTS = ("execute", "noise", "max_step", "sequence_length")
 
 
 def choose_blueprint(
-    settings: Settings, recordings: Recordings | None, stepper: Stepper | None, display: Display
+    settings: Settings,
+    observations: Layout,
+    codec: ActionCodec,
+    recordings: Recordings | None,
+    stepper: Stepper | None,
+    display: Display,
 ) -> Blueprint:
-    """There are recordings, an environment, or both."""
+    """For a new policy. The run has recordings, an environment, or both."""
     dataset = None if recordings is None else recordings.dataset
-    if stepper is not None:
-        observations, codec, origin = stepper.observations, stepper.actions, stepper.name
-        observations = (
-            observations if dataset is None else resizing.layout_of(dataset, observations)
-        )
-    else:
-        assert dataset is not None and dataset.action_space is not None
-        observations = resizing.layout_of(dataset)
-        codec, origin = ActionCodec(dataset.action_space), "the data"
+    origin = "the data" if stepper is None else stepper.name
     if dataset is not None:
-        fit.check_fit(dataset, observations, codec, origin)
+        if stepper is None:  # Its values may lie outside the spaces that it declares.
+            fit.check_fit(dataset, observations, codec, origin)
         if dataset.recorded_shapes:
             display.note(resizing.described(dataset))
     labels = None if dataset is None else dataset.action_labels

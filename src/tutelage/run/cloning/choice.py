@@ -51,7 +51,7 @@ def like_a_person(demos: Recordings, resources: Resources) -> Demonstrator | Non
     """The measures of a demonstrator whose actions persist for reasons that neither the
     observation nor the quality of the episode explains. Of a camera they take in only a few
     pixels, so there they rule out less. Grids are not measured."""
-    layout, codec = flow_preset.spaces_of(demos, resources)
+    layout, codec = resources.spaces
     if layout.has_images and not cameras.cameras_of(demos, layout):
         return None
     shown = Demonstrator(demos.dataset, layout, codec)
@@ -77,7 +77,7 @@ def why_flow(settings: Settings, shown: Demonstrator, resources: Resources) -> s
         "The observation does not explain the actions, as is usual with people. Trying a plain "
         "clone first."
     )
-    filmed = flow_preset.spaces_of(demos, resources)[0].has_images
+    filmed = resources.spaces.observations.has_images
     plain_updates, flow_updates = ON_CAMERAS if filmed else ON_VECTORS
     learner = {"batch_size": IMAGE_BATCH} if filmed else {}
     as_bc = dataclasses.replace(settings, algo="bc", learner=learner)

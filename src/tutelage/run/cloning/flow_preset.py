@@ -10,13 +10,10 @@ from tutelage.config.combining import combine
 from tutelage.config.settings import Settings
 from tutelage.core import fields
 from tutelage.core.actions import ActionCodec
-from tutelage.core.conform import Layout
 from tutelage.core.errors import InputError
 from tutelage.core.form import Form
 from tutelage.core.words import counted
-from tutelage.data.checks import fit
 from tutelage.data.checks.demonstrator import Demonstrator
-from tutelage.data.resizing import layout_of
 from tutelage.learners.flow import FlowMatching
 from tutelage.run import cameras, plan, resolving
 from tutelage.run.losses import IMAGE_BATCH
@@ -56,10 +53,10 @@ def sized(settings: Settings, resources: Resources, for_critics: bool = False) -
     if settings.stages:
         raise InputError("flow builds its own policy, so no stage can come before it. Use --init.")
     demos.require_actions("flow")
-    layout, codec = spaces_of(demos, resources)
+    layout = resources.spaces.observations
     rows = (demos.dataset.steps + demos.unread_steps) // demos.settings.thin
     if settings.init is None:
-        policy = _policy(settings, demos, layout, codec, resources)
+        policy = _policy(settings, demos, resources)
         learner = {"width": 128 if rows < 2000 else 256 if rows < 200_000 else 512}
     else:
         start = Checkpoint.find(files.as_path(settings.init))
@@ -103,19 +100,8 @@ def described(settings: Settings) -> str:
     return f"{text} It takes {form.actions_taken} of them, with its noise scaled by {form.noise:g}."
 
 
-def spaces_of(demos: Recordings, resources: Resources) -> tuple[Layout, ActionCodec]:
-    if (env := resources.eval_env) is not None:
-        layout = layout_of(demos.dataset, env.observations)
-        fit.check_fit(demos.dataset, layout, env.actions, env.name)
-        return layout, env.actions
-    dataset = demos.dataset
-    assert dataset.action_space is not None
-    return layout_of(dataset), ActionCodec(dataset.action_space)
-
-
-def _policy(
-    settings: Settings, demos: Recordings, layout: Layout, codec: ActionCodec, resources: Resources
-) -> dict[str, Any]:
+def _policy(settings: Settings, demos: Recordings, resources: Resources) -> dict[str, Any]:
+    layout, codec = resources.spaces
     given = fields.build(Form, settings.policy, "policy.")
     shown = Demonstrator(demos.dataset, layout, codec)
     chunk = given.chunk

@@ -8,7 +8,6 @@ from typing import Any
 from tutelage.buffers.recordings import Recordings
 from tutelage.config.combining import combine
 from tutelage.config.settings import Settings
-from tutelage.data.resizing import layout_of
 from tutelage.envs.stepper import Stepper
 from tutelage.learners.bc import BC
 from tutelage.run import cameras, plan
@@ -49,8 +48,7 @@ def after(settings: Settings, first: str, resources: Resources, **more: Any) -> 
     if first == "bc":
         form, images = plan.form_of(settings), stepper.observations.has_images
         batch_size = BC.spec.defaults(form, stepper.actions).get("batch_size", BC.batch_size)
-        layout = layout_of(demos.dataset, stepper.observations)
-        augmented = bool(cameras.augmentation(settings, True, layout, demos))
+        augmented = bool(cameras.augmentation(settings, True, resources.spaces.observations, demos))
         usual = plan.default_updates(rows_of(demos), batch_size, images, form, augmented)
         stage["steps"] = min(usual, MAX_CLONE_UPDATES)
     return dataclasses.replace(settings, stages=[stage])
