@@ -1,5 +1,6 @@
 """One log in every format: two episodes, of which the first is cut, and always the action 25."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from gymnasium import spaces
 
 import tutelage
 from tutelage.core import tree
-from tutelage.data.formats.detect import FORMATS
+from tutelage.data.formats.detect import FORMATS, Files, find_files
 from tutelage.data.table import Selection, to_table
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -97,3 +98,47 @@ def test_episodes_stay_apart_and_actions_are_scaled_once(format):
     assert tree.leaves(cloned.obs)[0].tolist() == OBS.tolist()
     assert cloned.action.continuous.tolist() == [[0.5]] * 5
     assert set((after - before)[~linked.terminated].ravel()) == {1}
+
+
+def cut_off(file):
+    file.write_bytes(file.read_bytes()[: file.stat().st_size * 2 // 3])
+
+
+def ruin(format):
+    """So that nothing of the log can be saved."""
+    log = Path("log")
+    if format == "lerobot":
+        cut_off(log / "data/0.parquet")
+    elif format == "zarr":
+        (log / "meta/episode_ends/c/0").unlink()
+    elif format == "table":
+        in_parquet("log", obs=OBS, action=ACTIONS)
+        cut_off(log)
+    elif format in ("rllib_json", "unity_demo"):
+        log.write_bytes(log.read_bytes()[:70])
+    elif format == "robomimic":
+        with h5py.File(log, "a") as file:
+            del file["data/demo_0/actions"], file["data/demo_1/actions"]
+    else:
+        for file in filter(Path.is_file, [log, *log.rglob("*")]):
+            cut_off(file)
+
+
+@pytest.mark.parametrize("beside", ["its own format", "another format"])
+@pytest.mark.parametrize("format", FORMATS)
+def test_partial_leaves_out_a_log_of_which_nothing_can_be_saved(format, beside):
+    other = "d4rl_npz" if format == "d4rl" else "d4rl"
+    sound = format if beside == "its own format" else other
+    for folder, kind in (("all/ruined", format), ("all/sound", sound)):
+        Path(folder).mkdir(parents=True)
+        with contextlib.chdir(folder):
+            write(kind)
+    with contextlib.chdir("all/ruined"):
+        ruin(format)
+
+    with pytest.raises(tutelage.InputError, match="ruined"):
+        tutelage.read("all")
+    log = tutelage.read("all", partial=True)
+    assert list(map(len, log)) == [3, 2]
+    assert any("ruined" in warning and "Left out" in warning for warning in log.warnings)
+    assert Files(find_files("all"), {"partial": True}).pieces()  # As `train` asks for their sizes.

@@ -29,7 +29,7 @@ import numpy as np
 from msgspec import Meta
 
 from tutelage.core import frames, spaces, tree
-from tutelage.core.conform import Layout
+from tutelage.core.conform import Layout, squeezed
 from tutelage.core.errors import InputError
 from tutelage.core.frames import Shape
 from tutelage.data.dataset import Dataset, facts
@@ -137,14 +137,10 @@ def layout_of(dataset: Dataset, env: Layout | None = None) -> Layout:
             continue
         if env is None:
             seen[number], recorded[number] = shapes[place], old
-        elif _sides(leaf.shape) == _sides(old):
-            sides, recorded[number] = iter(_sides(shapes[place])), leaf.shape
+        elif squeezed(leaf.shape) == squeezed(old):
+            sides, recorded[number] = iter(squeezed(shapes[place])), leaf.shape
             seen[number] = tuple(1 if size == 1 else next(sides) for size in leaf.shape)
     return Layout(layout.with_shapes(seen), layout.name, recorded) if seen else layout
-
-
-def _sides(shape: Shape) -> list[int]:
-    return [size for size in shape if size != 1]
 
 
 def described(dataset: Dataset) -> str:

@@ -214,6 +214,20 @@ def test_a_cut_off_hdf5_file_is_read_up_to_the_cut_when_asked(samples, tmp_path,
     assert f"Left out {12 - len(dataset)} of the 12 episodes" in dataset.warnings[0]
 
 
+def test_partial_leaves_out_a_damaged_file_of_d3rlpy_1_but_not_one_in_doubt(tmp_path):
+    d3rlpy_1(tmp_path).rename(tmp_path / "sound.h5")
+    path = d3rlpy_1(tmp_path, rewards=[0, np.nan, 2, 0, 4])
+    with pytest.raises(InputError, match=r"demos.h5, row 1.*partial=true"):
+        read(tmp_path)
+    dataset = read(tmp_path, partial=True)
+    assert seen(dataset) == [[0, 1, 2], [10, 11]] and "demos.h5, row 1" in dataset.warnings[0]
+    with h5py.File(path, "a") as file:
+        file["rewards"][1] = 1
+        del file["version"]
+    with pytest.raises(InputError, match="late_rewards=true or false"):
+        read(tmp_path, partial=True)
+
+
 def test_pickles_are_never_run(tmp_path):
     class WritesMarker:
         def __reduce__(self):

@@ -417,7 +417,7 @@ def test_unknown_fields_and_columns_are_passed_over(tmp_path):
 def test_a_cut_shard_is_named(tmp_path, kept):
     shard = write(tmp_path) / "part-00000.parquet"
     shard.write_bytes(shard.read_bytes()[:kept])
-    with pytest.raises(InputError, match=r"part-00000\.parquet is damaged or cut short"):
+    with pytest.raises(InputError, match=r"part-00000\.parquet is damaged or cut off"):
         read(tmp_path)
 
 

@@ -7,6 +7,7 @@ A format's module has two functions: `recognises(path, head)`, given a file's fi
 - `is_stray(file, **options)`, if it also recognises files of its container that hold no steps.
 - `options_for(keys)`, if it chooses its observations otherwise than by the option `observations`.
   That gives the options which load only those keys.
+- `KEEPS_IMAGE_SIZE`, if its cameras are resized only when the user sets `image_size`.
 
 A reader with the option `image_size` is given a Resizing, and resizes as it decodes. For the others
 `detect` does that afterwards.

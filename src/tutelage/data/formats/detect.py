@@ -30,7 +30,7 @@ from tutelage.core.words import natural_order, some_of
 from tutelage.data.dataset import Dataset, Piece, join
 from tutelage.data.formats.common import damage, episode_wise, folders, heads
 from tutelage.data.formats.common.key_map import KeyMap
-from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.common.partial_reads import DamagedFile, Salvage, join_readable
 from tutelage.data.formats.options import OF_ALL_FILES
 from tutelage.data.resizing import Resizing
 from tutelage.system import outputs, swap
@@ -145,7 +145,8 @@ class Files:
         return [file for files in self._groups.values() for file in files]
 
     def read(self) -> Dataset:
-        return join([self._read(name, partial(self._whole, name)) for name in self._groups])
+        reads = [partial(self._read, name, partial(self._whole, name)) for name in self._groups]
+        return join_readable(reads, lambda read: read(), self._salvage.partial)
 
     def pieces(self) -> list[Piece]:
         """Each file is one, unless its format knows better."""
@@ -154,11 +155,19 @@ class Files:
         found = []
         with self._readable():
             for name in self._groups:
-                # With `partial`, a file might come to nothing.
-                whole = [Piece(0, partial(self._whole, name))]
-                own = whole if self._skips_files(name) else self._pieces(name)
+                own = self._readable_pieces(name)
                 found += [each._replace(read=partial(self._read, name, each.read)) for each in own]
         return found
+
+    def _readable_pieces(self, format: str) -> list[Piece]:
+        """Where `partial` may leave out a whole file, all files of the format are one piece."""
+        if not self._skips_files(format):
+            try:
+                return self._pieces(format)
+            except DamagedFile:
+                if not self._salvage.partial:
+                    raise
+        return [Piece(0, partial(self._whole, format))]
 
     def _pieces(self, format: str) -> list[Piece]:
         files = self._groups[format]
@@ -220,9 +229,8 @@ class Files:
         with self._readable():
             dataset = read()
         dataset = dataset if self._key_map is None else self._key_map(dataset)
-        # A model for Unity must take the game's own frames, so those are resized only on request.
-        unasked = format == "unity_demo" and self._resizing.longest
-        dataset = dataset if unasked else self._resizing(dataset)
+        if not (self._resizing.longest and getattr(_module(format), "KEEPS_IMAGE_SIZE", False)):
+            dataset = self._resizing(dataset)
         dataset.format = format
         dataset.columns = dataset.columns if self._by_name else {}
         dataset.warnings += tuple(self._salvage.warnings)

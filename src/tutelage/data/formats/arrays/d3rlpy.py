@@ -3,7 +3,7 @@
 Versions 1 and 2 of d3rlpy's files are read. Neither keeps final observations. A column of single
 integers is a Discrete action. Version 2 does not mark actions as discrete, so whole numbers that
 are stored as floats are continuous unless `--env` says otherwise. In version 2, `partial=true`
-leaves out damaged episodes. A damaged file of version 1 is always refused.
+leaves out damaged episodes. A damaged file of version 1 is left out whole.
 
 Before 1.0, d3rlpy stored each reward one row after its action. So a file with no version, and with
 no reward in any episode's first row, is refused until you set `late_rewards`. If that is true, the
@@ -20,10 +20,10 @@ from tutelage.core import fields, tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
-from tutelage.data.dataset import Dataset, join
+from tutelage.data.dataset import Dataset
 from tutelage.data.formats.arrays import flat_steps, hdf5
 from tutelage.data.formats.common import episode_wise
-from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.common.partial_reads import DamagedFile, Salvage, join_readable
 
 
 def recognises(path: Path, head: bytes) -> bool:
@@ -33,7 +33,8 @@ def recognises(path: Path, head: bytes) -> bool:
 def read(files: Sequence[Path], partial: bool = False, late_rewards: bool | None = None) -> Dataset:
     """`late_rewards` says whether a file without a version stores each reward a row late."""
     late = fields.convert(late_rewards, bool | None, "late_rewards")
-    return flat_steps.with_single_choices(join([_read_file(f, partial, late) for f in files]))
+    dataset = join_readable(files, lambda file: _read_file(file, partial, late), partial)
+    return flat_steps.with_single_choices(dataset)
 
 
 def _read_file(file: Path, partial: bool, late: bool | None) -> Dataset:
@@ -42,7 +43,7 @@ def _read_file(file: Path, partial: bool, late: bool | None) -> Dataset:
             return _version_1(root, file, late)
         count = root["num_episodes"].numbers()
         if count.shape or count.dtype.kind == "f":
-            raise InputError(f"{file}: num_episodes is {count}. Copy or save the file again.")
+            raise DamagedFile(f"{file}: num_episodes is {count}. Copy or save the file again.")
         numbers = range(min(int(count), root.allowance.stored // hdf5.MIN_EPISODE_BYTES))
         episodes, warnings = episode_wise.gather(
             numbers, lambda number: _episode(root, number), file, partial, stated=int(count)
@@ -58,7 +59,10 @@ def _version_1(root: hdf5.Node, file: Path, late: bool | None) -> Dataset:
         actions = arrays["actions"]
         if actions.dtype.kind == "f" and np.all((actions % 1 == 0) & (abs(actions) < 2**31)):
             arrays["actions"] = actions.astype(np.int32)
-    dataset = flat_steps.to_dataset(arrays, file)
+    try:
+        dataset = flat_steps.to_dataset(arrays, file)
+    except InputError as error:
+        raise DamagedFile(*error.args) from None
     if "version" in root or late is False:
         return dataset
     if late:

@@ -17,10 +17,10 @@ import numpy as np
 from jaxtyping import Shaped
 
 from tutelage.core import tree
-from tutelage.core.errors import InputError, describe
+from tutelage.core.errors import InputError
 from tutelage.core.words import natural_order
 from tutelage.data.formats.common import archives
-from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.common.partial_reads import DamagedFile, Salvage, damaged
 
 MAGIC = b"\x89HDF\r\n\x1a\n"
 MAGIC_OFFSETS = (0, 512, 1024, 2048)
@@ -70,7 +70,7 @@ def open_file(path: Path, salvage: Salvage | None = None) -> Iterator["Node"]:
             except OSError as error:
                 if "truncated file" not in str(error):
                     raise
-                damage = InputError(
+                damage = DamagedFile(
                     f"{path} is cut off after {path.stat().st_size:,} bytes. Copy or download it "
                     "again."
                 )
@@ -104,10 +104,7 @@ class _Reporting:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if isinstance(error, _DAMAGE) and not isinstance(error, PermissionError):
-            raise InputError(
-                f"{self._name} is damaged or cut off ({describe(error)}). Copy or download the "
-                "file again."
-            ) from None
+            raise damaged(self._name, error) from None
 
 
 class _Shared:
@@ -218,7 +215,7 @@ class Node:
             )
         with _Reporting(label):
             if not (self.is_group and (links := self._id.links).exists(key)):
-                raise InputError(f"{self} has no {name}. Copy or save the file again.")
+                raise DamagedFile(f"{self} has no {name}. Copy or save the file again.")
             kind = links.get_info(key).type
             if kind == h5py.h5l.TYPE_HARD:
                 return Node(self._file, h5py.h5o.open(self._id, key), place)

@@ -11,11 +11,12 @@ from functools import partial as bound
 from pathlib import Path
 
 from tutelage.core.episode import Episode
-from tutelage.core.errors import InputError, describe
+from tutelage.core.errors import InputError
 from tutelage.data import limits
-from tutelage.data.dataset import Dataset, Piece, join
+from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.arrays import npz
 from tutelage.data.formats.common import episode_wise, heads
+from tutelage.data.formats.common.partial_reads import damaged, join_readable
 
 STATE, INFO = "state.json", "dataset_info.json"
 NEEDED = ("obs", "acts", "terminal")
@@ -31,11 +32,12 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(files: Sequence[Path], partial: bool = False) -> Dataset:
-    return join([_read(folder, streams, partial) for folder, streams in _streams(files).items()])
+    named = _by_folder(files)
+    return join_readable(named, lambda at: _read(at, _streams(at, named[at]), partial), partial)
 
 
 def pieces(files: Sequence[Path], partial: bool = False) -> list[Piece]:
-    folders = _streams(files)
+    folders = {folder: _streams(folder, named) for folder, named in _by_folder(files).items()}
     if partial or not all(file.is_file() for streams in folders.values() for file in streams):
         return [Piece(0, bound(read, files, partial))]
     return [
@@ -45,16 +47,17 @@ def pieces(files: Sequence[Path], partial: bool = False) -> list[Piece]:
     ]
 
 
-def _streams(files: Sequence[Path]) -> dict[Path, list[Path]]:
-    """Those of each folder, as named, except where a state.json is among the files to list them."""
+def _by_folder(files: Sequence[Path]) -> dict[Path, list[Path]]:
     folders: dict[Path, list[Path]] = {}
     for file in files:
         folders.setdefault(file.parent, []).append(file)
-    for folder, named in folders.items():
-        streams = [file for file in named if file.name not in (STATE, INFO)]
-        is_listed = folder / STATE in named or not streams
-        folders[folder] = _listed(folder / STATE) if is_listed else streams
     return folders
+
+
+def _streams(folder: Path, named: Sequence[Path]) -> list[Path]:
+    """The named ones, unless a state.json is among the files to list them."""
+    streams = [file for file in named if file.name not in (STATE, INFO)]
+    return _listed(folder / STATE) if folder / STATE in named or not streams else streams
 
 
 def _read(folder: Path, streams: list[Path], partial: bool) -> Dataset:
@@ -68,7 +71,7 @@ def _listed(state: Path) -> list[Path]:
         text = heads.of(state, min(state.stat().st_size, limits.MAX_LINE_BYTES))
         names = [str(entry["filename"]) for entry in json.loads(text)["_data_files"]]
     except (ValueError, LookupError, TypeError, RecursionError) as error:
-        raise InputError(f"{state} is damaged ({describe(error)}). Copy it again.") from None
+        raise damaged(state, error) from None
     for name in names:
         if Path(name).name != name or name in ("", "..") or "\0" in name:
             raise InputError(

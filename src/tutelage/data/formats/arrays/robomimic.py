@@ -22,10 +22,10 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.tree import Tree
 from tutelage.core.words import natural_order
-from tutelage.data.dataset import ActionUnits, Dataset, Piece, join
+from tutelage.data.dataset import ActionUnits, Dataset, Piece
 from tutelage.data.formats.arrays import hdf5
 from tutelage.data.formats.common import episode_wise
-from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.common.partial_reads import Salvage, join_readable
 
 ROBOSUITE_TYPE, GYM_TYPE = 1, 2
 """The `type` of an environment in `env_args`. The name of the second kind is a Gym id."""
@@ -42,7 +42,7 @@ def read(
     partial: bool = False,
 ) -> Dataset:
     """`split` names a list under `mask`, and `observations` the keys of `obs` to keep."""
-    return join([_File(file, split, observations, partial).read() for file in files])
+    return join_readable(files, lambda f: _File(f, split, observations, partial).read(), partial)
 
 
 def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:

@@ -22,12 +22,9 @@ from tutelage.data.formats.arrow import ipc
 from tutelage.data.formats.arrow import parquet as arrow_parquet
 from tutelage.data.formats.arrow.extensions import tensor_layout
 from tutelage.data.formats.common import heads
+from tutelage.data.formats.common.partial_reads import DamagedFile, damaged
 
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
-
-
-class DamagedFile(InputError):
-    """A file cannot be parsed, as opposed to holding the wrong things."""
 
 
 def read_schema(file: Path) -> pa.Schema:
@@ -91,10 +88,7 @@ def _blaming(file: Path) -> Iterator[None]:
     except (InputError, FileNotFoundError, PermissionError):
         raise
     except (pa.ArrowException, OSError, EOFError, ValueError, struct.error) as error:
-        cause = describe(error).partition(": ")[2] or describe(error)
-        raise DamagedFile(
-            f"{file} is damaged or cut off ({cause}). Copy or download it again."
-        ) from None
+        raise damaged(file, describe(error).partition(": ")[2] or error) from None
 
 
 def _whole(chunks: pa.ChunkedArray) -> pa.Array:

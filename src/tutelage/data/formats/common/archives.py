@@ -11,10 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from tutelage.core.errors import InputError, describe
+from tutelage.core.errors import InputError
 from tutelage.core.words import natural_order
 from tutelage.data import limits
 from tutelage.data.formats.common import heads
+from tutelage.data.formats.common.partial_reads import DamagedFile, damaged
 
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")  # A first member, or the end of an empty zip.
 GZIP_MAGIC = b"\x1f\x8b"
@@ -107,7 +108,7 @@ class Allowance:
     def take(self, size: int, name: object) -> None:
         total = self._taken + size
         if total > MAX_DEFLATE_RATIO * self.stored:
-            raise InputError(
+            raise DamagedFile(
                 f"{name} needs {size:,} bytes, more than a file of {self.stored:,} can hold. "
                 "Copy or save the file again."
             )
@@ -142,9 +143,7 @@ def _reporting_damage(name: str | Path) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        raise InputError(
-            f"{name} is damaged or cut off ({describe(error)}). Copy or download it again."
-        ) from None
+        raise damaged(name, error) from None
 
 
 def _is_visible(entry: zipfile.ZipInfo) -> bool:

@@ -30,10 +30,11 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.words import some_of
 from tutelage.data import limits
-from tutelage.data.dataset import Dataset, Piece, join
+from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.arrays import keys
 from tutelage.data.formats.arrays.keys import Names
 from tutelage.data.formats.common import archives, episode_wise, heads
+from tutelage.data.formats.common.partial_reads import DamagedFile, join_readable
 from tutelage.data.formats.diffusion_policy.store import DESCRIPTIONS, Array, Store, name_of
 from tutelage.data.formats.tables.names import CLOCKS, words
 
@@ -57,7 +58,7 @@ def read(
 ) -> Dataset:
     """The options name arrays under `data`. All that have no other role are observations."""
     named = {"observations": observations, "actions": actions, "reward": reward}
-    return join([_Buffer(*each, named, partial).read() for each in _buffers(files)])
+    return join_readable(_buffers(files), lambda at: _Buffer(*at, named, partial).read(), partial)
 
 
 def pieces(files: Sequence[Path], *, partial: bool = False, **named: Any) -> list[Piece]:
@@ -107,7 +108,7 @@ class _Buffer:
             arrays = self._arrays(store)
             for array in arrays.values():
                 if array.shape[0] != self._ends[-1]:
-                    raise InputError(
+                    raise DamagedFile(
                         f"{array.name} has {array.shape[0]:,} rows, but {ENDS} ends at "
                         f"{self._ends[-1]:,}. Leave that array out, or copy the data again."
                     )
@@ -219,10 +220,10 @@ def _episode_ends(array: Array) -> list[int]:
     """After a 0 for the first one's start."""
     count = array.shape[0]
     if count * array.row_bytes > limits.MAX_LINE_BYTES or array.lost_chunk(0, count) is not None:
-        raise InputError(f"{array.name} lacks a chunk, or is too long. Copy the data again.")
+        raise DamagedFile(f"{array.name} lacks a chunk, or is too long. Copy the data again.")
     ends = np.concatenate([np.zeros(1, int), *map(np.ravel, array.blocks(0, count))])
     if array.dtype.kind not in "iu" or len(array.shape) > 1 or (np.diff(ends) < 0).any():
-        raise InputError(f"{array.name} is no list of rising whole numbers. Save it again.")
+        raise DamagedFile(f"{array.name} is no list of rising whole numbers. Save it again.")
     if not ends[-1]:
         raise InputError(f"{array.name} lists no episode. Record at least one.")
     return [int(end) for end in np.unique(ends)]

@@ -16,9 +16,10 @@ import msgspec
 import numpy as np
 from jaxtyping import Shaped
 
-from tutelage.core.errors import InputError, describe, missing_extra
+from tutelage.core.errors import InputError, missing_extra
 from tutelage.data import limits
 from tutelage.data.formats.common import archives, folders
+from tutelage.data.formats.common.partial_reads import damaged
 
 DESCRIPTIONS = (".zarray", "zarr.json")
 """Of an array, in Zarr 2 and in Zarr 3."""
@@ -153,6 +154,4 @@ def _reporting_damage(name: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Each codec has errors of its own.
-        raise InputError(
-            f"{name} is damaged or cut off ({describe(error)}). Copy or download it again."
-        ) from None
+        raise damaged(name, error) from None

@@ -8,9 +8,10 @@ from typing import Any
 
 import msgspec
 
-from tutelage.core.errors import InputError, describe
+from tutelage.core.errors import InputError
 from tutelage.data.formats.common import heads
 from tutelage.data.formats.common.json_records import as_text
+from tutelage.data.formats.common.partial_reads import damaged
 
 MAX_INFO_CHARACTERS = 2**24
 
@@ -109,9 +110,7 @@ class Layout:
             if not 0 < self.info.fps < 1e6 or self.info.chunks_size < 1:
                 raise ValueError("fps and chunks_size must be positive")
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
-            raise InputError(
-                f"{file} is damaged or cut off ({describe(error)}). Download it again."
-            ) from None
+            raise damaged(file, error) from None
         if not re.match(r"v?[123](\.|$)", self.info.codebase_version):
             raise InputError(
                 f"{file} has the LeRobot version {self.info.codebase_version!r}, and Tutelage "

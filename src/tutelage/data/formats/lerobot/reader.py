@@ -30,8 +30,8 @@ from tutelage.core import tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
-from tutelage.data.dataset import Dataset, Piece, join
-from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.dataset import Dataset, Piece
+from tutelage.data.formats.common.partial_reads import DamagedFile, Salvage, join_readable
 from tutelage.data.formats.lerobot import cameras as lerobot_cameras
 from tutelage.data.formats.lerobot.cameras import Cameras, Mapped, Take
 from tutelage.data.formats.lerobot.layout import Layout, holds_frames, root_of
@@ -56,8 +56,10 @@ def read(
     `cameras` names those to read, by default all. With `partial`, damaged files of frames are left
     out, as are episodes whose pictures or video are damaged.
     """
-    return join(
-        [_Folder(*found, cameras, partial, image_size).whole() for found in _tables(files).items()]
+    return join_readable(
+        _tables(files).items(),
+        lambda at: _Folder(*at, cameras, partial, image_size).whole(),
+        partial,
     )
 
 
@@ -227,7 +229,7 @@ def _gather(
                 )
                 frames, kinds = Frames(schema, found, chosen), {n: found[n] for n in chosen}
             frames.add(file)
-        except arrow_files.DamagedFile as damage:
+        except DamagedFile as damage:
             salvage.leave_out(damage, f"that file, of {len(files)}")
     if not frames:
         salvage.check_anything_left(0)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, UInt
 
-from tutelage.core.errors import InputError, describe
+from tutelage.core.errors import InputError
 from tutelage.core.frames import resized
 from tutelage.core.spaces import MAX_SIZE
 from tutelage.data.formats.common import heads
+from tutelage.data.formats.common.partial_reads import damaged
 
 
 def available() -> bool:
@@ -84,6 +85,4 @@ def _opened(file: Path) -> Iterator[Any]:
     except FileNotFoundError:
         raise InputError(f"The video {file} is missing. Download the dataset again.") from None
     except (av.FFmpegError, OSError, ValueError, IndexError, OverflowError) as error:
-        raise InputError(
-            f"{file} is damaged or cut off ({describe(error)}). Download it again."
-        ) from None
+        raise damaged(file, error) from None

@@ -10,11 +10,12 @@ import numpy as np
 from gymnasium import spaces
 
 from tutelage.core import tree
-from tutelage.core.errors import InputError, describe
+from tutelage.core.errors import InputError
 from tutelage.core.spaces import Space, from_json, to_json
 from tutelage.core.tree import Place, Tree
 from tutelage.data import limits
 from tutelage.data.dataset import UNITS, ActionUnits
+from tutelage.data.formats.common.partial_reads import damaged
 
 METADATA_FILE = "metadata.json"
 HDF5_FILE = "main_data.hdf5"
@@ -75,7 +76,7 @@ def load(file: Path) -> Metadata:
     try:
         return parse(json.loads(file.read_bytes()).get, file)
     except _DAMAGE as error:
-        raise _damaged(file, describe(error)) from None
+        raise _damaged(file, error) from None
 
 
 def parse(get: Callable[[str], Any], name: object) -> Metadata:
@@ -112,7 +113,7 @@ def parse(get: Callable[[str], Any], name: object) -> Metadata:
             columns={key: list(names) for key, names in (get(COLUMNS_KEY) or {}).items()},
         )
     except _DAMAGE as error:
-        raise _damaged(name, describe(error)) from None
+        raise _damaged(name, error) from None
 
 
 def space_as_json(space: Space) -> dict[str, Any]:
@@ -161,5 +162,5 @@ def _simple_space(stored: Mapping[str, Any]) -> Space:
         raise ValueError(str(error)) from None
 
 
-def _damaged(name: object, cause: str) -> InputError:
-    return InputError(f"The metadata in {name} is damaged ({cause}). Copy or download it again.")
+def _damaged(name: object, error: Exception) -> InputError:
+    return damaged(f"The metadata in {name}", error)

@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tutelage.core.errors import InputError
-from tutelage.data.dataset import Dataset, Piece, join
+from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.arrays import hdf5
 from tutelage.data.formats.common import episode_wise
-from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.common.partial_reads import DamagedFile, Salvage, join_readable
 from tutelage.data.formats.minari import metadata as minari_metadata
 from tutelage.data.formats.minari.episodes import Reader
 from tutelage.data.formats.minari.in_hdf5 import Hdf5Episode
@@ -68,14 +68,14 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read(files: Sequence[Path], partial: bool = False) -> Dataset:
-    return join([listing.whole() for listing in _listings(files, partial)])
+    return join_readable(_datasets(files).items(), lambda at: _list(*at, partial).whole(), partial)
 
 
 def pieces(files: Sequence[Path], partial: bool = False) -> list[Piece]:
-    return [piece for listing in _listings(files, partial) for piece in listing.pieces(partial)]
+    return [p for at in _datasets(files).items() for p in _list(*at, partial).pieces(partial)]
 
 
-def _listings(files: Sequence[Path], partial: bool) -> list[_Listing]:
+def _datasets(files: Sequence[Path]) -> dict[Path, list[Path]]:
     """A main file stands for its whole dataset, and an episode's own file for that episode."""
     sources: dict[Path, list[Path]] = {}
     for file in map(_anchored, files):
@@ -91,10 +91,11 @@ def _listings(files: Sequence[Path], partial: bool) -> list[_Listing]:
             sources.setdefault(file.parent, []).append(file)
     if not sources:
         raise InputError(f"{files[0]} holds no episodes. Name the folder of a Minari dataset.")
-    return [
-        _list_arrow(source, named, partial) if named else _list_hdf5(source, partial)
-        for source, named in sources.items()
-    ]
+    return sources
+
+
+def _list(source: Path, named: Sequence[Path], partial: bool) -> _Listing:
+    return _list_arrow(source, named, partial) if named else _list_hdf5(source, partial)
 
 
 def _anchored(file: Path) -> Path:
@@ -145,7 +146,7 @@ def _list_arrow(folder: Path, named: Sequence[Path], partial: bool) -> _Listing:
     if whole and not files:
         found = [file for part in PARTS for file in folder.glob(f"[0-9]*/{part}")]
         if not found:
-            raise InputError(
+            raise DamagedFile(
                 f"{folder} has neither {HDF5_FILE} nor folders of episodes beside its "
                 f"{METADATA_FILE}. Copy or download the dataset again."
             )

@@ -32,9 +32,9 @@ from pathlib import Path
 from tutelage.core import spaces, tree
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
-from tutelage.data.dataset import Dataset, Piece, join
+from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.common import heads
-from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.common.partial_reads import Salvage, join_readable
 from tutelage.data.formats.own.header import SHARD_NAME, Header, shard_name
 
 THREADS = 4
@@ -55,7 +55,9 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def read(files: Sequence[Path], partial: bool = False) -> Dataset:
     """Read the shards of one dataset or of several."""
-    return join([_read(*each, partial) for each in _datasets(files, partial)])
+    return join_readable(
+        list(_datasets(files, partial)), lambda each: _read(*each, partial), partial
+    )
 
 
 def pieces(files: Sequence[Path], partial: bool = False) -> list[Piece]:

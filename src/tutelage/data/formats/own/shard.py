@@ -14,6 +14,7 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError, describe
 from tutelage.data import limits
 from tutelage.data.formats.arrow import parquet as arrow_parquet
+from tutelage.data.formats.common.partial_reads import DamagedFile, damaged
 from tutelage.data.formats.own.columns import holds_numbers
 from tutelage.data.formats.own.header import KEY, VERSION, Header, Versioned
 from tutelage.data.formats.own.table import column_names, from_table, to_table
@@ -103,12 +104,9 @@ def _blaming(file: Path) -> Iterator[None]:
     except (FileNotFoundError, PermissionError):
         raise
     except (InputError, pa.ArrowException, msgspec.DecodeError, OSError, ValueError) as error:
-        cause = describe(error).partition(": ")[2] or describe(error)
-        raise InputError(
-            f"{file} is damaged or cut short ({cause}). Copy it again, or record it anew."
-        ) from None
+        raise damaged(file, describe(error).partition(": ")[2] or error) from None
     except RecursionError:
-        raise InputError(f"{file} has damaged metadata. Copy it again.") from None
+        raise DamagedFile(f"{file} has damaged metadata. Copy it again.") from None
 
 
 def _unpacked_size(file: Path) -> int:

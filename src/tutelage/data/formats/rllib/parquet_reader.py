@@ -20,7 +20,7 @@ from tutelage.core.words import Where
 from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.common import heads
 from tutelage.data.formats.common.json_records import Record
-from tutelage.data.formats.common.partial_reads import Salvage
+from tutelage.data.formats.common.partial_reads import DamagedFile, Salvage
 from tutelage.data.formats.rllib import marks
 from tutelage.data.formats.rllib import spaces as rllib_spaces
 from tutelage.data.formats.rllib.episodes import stack_steps
@@ -64,7 +64,7 @@ def read(files: Sequence[Path], *, policy: str | None = None, partial: bool = Fa
             table = arrow_files.read_table(file, {*USED_COLUMNS, "item"})
             if "obs" in table.column_names and "truncateds" not in table.column_names:
                 table = _with_time_limits(table, file)
-        except arrow_files.DamagedFile as damage:
+        except DamagedFile as damage:
             salvage.leave_out(damage, f"that file, of {len(files)}")
             recording.interrupt()
             continue

@@ -11,7 +11,7 @@ from tutelage.core import tree
 from tutelage.core.errors import InputError
 from tutelage.core.words import some_of
 from tutelage.data.dataset import Dataset
-from tutelage.data.formats.common.partial_reads import REMEDY
+from tutelage.data.formats.common.partial_reads import REMEDY, DamagedFile
 from tutelage.data.formats.tables import actions, extra_rows, vector_names
 from tutelage.data.formats.tables import cells as table_cells
 from tutelage.data.formats.tables import roles as table_roles
@@ -55,7 +55,7 @@ def assemble(
                 named = named or names
         except NoSteps as error:
             passed.append(error)
-        except NoHeader as error:
+        except (NoHeader, DamagedFile) as error:
             if not partial:
                 remedy = f" {REMEDY}" if sources[1:] else ""
                 raise InputError(f"{error}{remedy}") from None
@@ -66,7 +66,9 @@ def assemble(
                 raise InputError(f"{fault} {REMEDY}" if salvaged else str(fault)) from None
             passed.append(fault)
     if not tables:
-        raise InputError(str(passed[0]) if passed else "The archive holds no CSV or JSON lines.")
+        if not passed:
+            raise InputError("The archive holds no CSV or JSON lines.")
+        raise (InputError if isinstance(passed[0], NoSteps) else DamagedFile)(str(passed[0]))
     warnings = [f"Left out a whole table: {_cause(error)}" for error in passed]
     alone = len(tables) == 1 and columns is None  # A file for each episode is usual.
     for table in tables:

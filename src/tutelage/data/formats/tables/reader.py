@@ -12,7 +12,7 @@ Title rows, a row of units under the header, empty rows, repeated headers, paddi
 column are skipped.
 
 A bad cell is refused with its line and column; the rows of Parquet files and DataFrames count from
-0. `partial=true` reads up to the first damaged row, but cannot save a damaged Parquet or xlsx file.
+0. `partial=true` reads up to the first damaged row, and leaves out a damaged Parquet or xlsx file.
 In a folder, a table whose header shows no observations, such as a summary, is left out with a
 warning. One with no header is refused unless `partial` is set.
 """

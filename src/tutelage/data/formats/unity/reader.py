@@ -47,6 +47,9 @@ from tutelage.data.formats.unity.records import (
 Alignment: TypeAlias = Literal["auto", "next_record", "same_record"]
 Channels: TypeAlias = Literal["auto", "first", "last"]
 
+KEEPS_IMAGE_SIZE = True
+"""A model for Unity must take the game's own frames, so those are resized only on request."""
+
 ROUNDING = 1e-4
 """By so much may the arithmetic of a heuristic carry an action past ±1."""
 

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from tutelage.core.errors import InputError, describe
+from tutelage.core.errors import InputError
 from tutelage.core.terminal import set_flag
 from tutelage.data.formats.common import archives
+from tutelage.data.formats.common.partial_reads import DamagedFile, damaged
 from tutelage.data.formats.tables.names import (
     UDACITY,
     Patterns,
@@ -88,8 +89,7 @@ def _content(member: archives.Member, stored: int) -> tuple[bytes, str | None]:
                             pass
                 kept.write(block)
         except EOFError as error:
-            cause = f"is damaged or cut off ({describe(error)})"
-            return kept.getvalue(), f"{member.name} {cause}. Copy or download it again."
+            return kept.getvalue(), str(damaged(member.name, error))
     return kept.getvalue(), None
 
 
@@ -98,7 +98,7 @@ def _text(name: str, data: bytes, damage: str | None, encoding: str | None) -> T
     if damage is not None:
         data = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
         if not data:
-            raise InputError(damage)
+            raise DamagedFile(damage)
     note = (
         f"{name} is not in UTF-8, and its encoding is guessed to be {guess}. If names look wrong, "
         f"give the right one, as in {set_flag('data.options.encoding', 'cp1250')}."

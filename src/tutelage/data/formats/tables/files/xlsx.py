@@ -9,6 +9,7 @@ import python_calamine as calamine
 
 from tutelage.core.errors import InputError, describe, suggest
 from tutelage.data.formats.common import archives
+from tutelage.data.formats.common.partial_reads import DamagedFile
 from tutelage.data.formats.tables.files.text import TITLE_LINES
 from tutelage.data.formats.tables.names import Patterns, find_header
 from tutelage.data.formats.tables.roles import NoSteps, listed, option
@@ -93,7 +94,7 @@ def _load(file: Path, sheet: str | None) -> dict[str, list[list[Any]]]:
         panic = type(error).__name__ == "PanicException"
         if not (panic or isinstance(error, calamine.CalamineError | ValueError | OverflowError)):
             raise
-        raise InputError(f"{file} is damaged ({describe(error)}). Save it again.") from None
+        raise DamagedFile(f"{file} is damaged ({describe(error)}). Save it again.") from None
 
 
 def _check(file: Path) -> None:
@@ -110,7 +111,7 @@ def _check(file: Path) -> None:
             extent += _extent(xml) if b"sheetData" in xml else 0
             stated = re.findall(rb"""uniqueCount\s*=\s*["']\+?0*([0-9]{1,20})""", xml)
             if any(int(count) > len(xml) for count in stated):
-                raise InputError(f"{file} is damaged: it miscounts its texts. Save it again.")
+                raise DamagedFile(f"{file} is damaged: it miscounts its texts. Save it again.")
     if extent > MAX_EXTENT:
         raise InputError(
             f"{file} spans {extent:,} cells, more than the limit of {MAX_EXTENT:,}. Delete stray "
