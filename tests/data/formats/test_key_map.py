@@ -34,7 +34,9 @@ LAYOUTS = {
         ("d4rl", "obs/state", "obs/img"),
         ("d4rl", "state", "obs.img"),
         ("robomimic", "state", "img"),
+        ("robomimic", "obs/state", "obs.img"),
         ("aloha", "qpos", "images.top"),
+        ("aloha", "observations/qpos", "top"),
     ],
 )
 def test_arrays_are_renamed_and_cut(format, state, camera):
@@ -48,6 +50,17 @@ def test_arrays_are_renamed_and_cut(format, state, camera):
     assert seen["position"].tolist() == [[0, 1], [4, 5], [8, 9]]
     alone = tutelage.read("log.hdf5", observations={"middle": f"{state}[1:3]"})[0].observations
     assert alone["middle"][0].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(("format", "group"), [("d4rl", "obs"), ("robomimic", "data/demo_0/obs")])
+def test_a_key_may_leave_out_its_groups_unless_that_is_ambiguous(format, group):
+    nested = {f"{group}/left/grip": STATE + 1, f"{group}/right/grip": STATE + 2}
+    with h5py.File("log.hdf5", "w") as file:
+        file.update(LAYOUTS[format] | nested)
+    seen = tutelage.read("log.hdf5", observations={"a": "right.grip", "b": "state"})[0].observations
+    assert (seen["a"][0, 0], seen["b"][0, 0]) == (2, 0)
+    with pytest.raises(InputError, match="no observation 'grip'"):
+        tutelage.read("log.hdf5", observations={"a": "grip"})
 
 
 def test_the_next_observations_follow_the_choice():

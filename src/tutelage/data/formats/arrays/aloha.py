@@ -19,14 +19,16 @@ import numpy as np
 from jaxtyping import Shaped
 
 from tutelage.core.episode import Episode
-from tutelage.core.errors import InputError, suggest
+from tutelage.core.errors import InputError
 from tutelage.core.frames import Shape, resized
 from tutelage.core.tree import Place
+from tutelage.core.words import some_of
 from tutelage.data import frame_cache, limits
 from tutelage.data.dataset import Dataset, Piece
 from tutelage.data.formats.arrays import hdf5, keys
 from tutelage.data.formats.arrays.keys import Names
 from tutelage.data.formats.common import episode_wise, pictures
+from tutelage.data.formats.common.key_map import Mapped
 from tutelage.data.resizing import Resizing
 
 CAMERAS = "images"
@@ -61,7 +63,7 @@ def read(
         held += sum(values.nbytes for values in found.observations.values())
         return found
 
-    name = str(files[0]) + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
+    name = some_of(files)
     episodes, warnings = episode_wise.gather(files, episode, name, partial)
     if held > limits.MAX_UNPACKED_BYTES:
         raise InputError(
@@ -76,15 +78,6 @@ def read(
         name=name,
         warnings=warnings,
     )
-
-
-def options_for(keys: Sequence[str]) -> dict[str, list[str]]:
-    paths = [key.replace(".", "/").removeprefix("observations/") for key in keys]
-    filmed = [path for path in paths if path.startswith(f"{CAMERAS}/")]
-    return {
-        "observations": [path for path in paths if path not in filmed],
-        "cameras": [path.removeprefix(f"{CAMERAS}/") for path in filmed],
-    }
 
 
 def pieces(files: Sequence[Path], **options: Any) -> list[Piece]:
@@ -133,13 +126,7 @@ class _Resizer:
 def _episode(file: Path, observations: Names, cameras: Names, resizer: _Resizer) -> Episode:
     with hdf5.open_file(file) as root:
         group = root["observations"]
-        paths = group.arrays_under("")
-        filmed = [
-            path.removeprefix(f"{CAMERAS}/") for path in paths if path.startswith(CAMERAS + "/")
-        ]
-        others = [path for path in paths if not path.startswith(f"{CAMERAS}/")]
-        wanted = _picked(others, observations, group, "observation")
-        wanted += [f"{CAMERAS}/{name}" for name in _picked(filmed, cameras, group, "camera")]
+        wanted = _wanted(group, observations, cameras)
         if not wanted:
             raise InputError(f"The options leave {file} no observation. Pick at least one.")
         nodes = {path.replace("/", "."): (group[path], "/" in path) for path in wanted}
@@ -156,14 +143,15 @@ def _episode(file: Path, observations: Names, cameras: Names, resizer: _Resizer)
     return episode_wise.make(file, seen, actions, None, terminated=False)
 
 
-def _picked(known: list[str], wanted: Names, group: hdf5.Node, kind: str) -> list[str]:
-    if wanted is None:
-        return known
-    names = [str(name) for name in wanted] if isinstance(wanted, list | tuple) else [str(wanted)]
-    for name in names:
-        if name not in known:
-            raise InputError(f"{group} has no {kind} '{name}'. {suggest(name, known)}")
-    return names
+def _wanted(group: hdf5.Node, observations: Names, cameras: Names) -> list[str]:
+    paths, prefix = group.arrays_under(""), f"{CAMERAS}/"
+    if isinstance(observations, Mapped):
+        return observations.among(paths, "observations", group)
+    others = [path for path in paths if not path.startswith(prefix)]
+    filmed = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+    return keys.members(others, observations, group) + [
+        prefix + name for name in keys.members(filmed, cameras, group, "camera")
+    ]
 
 
 def _decoded(rows: Any, node: hdf5.Node) -> Shaped[np.ndarray, "steps ..."]:

@@ -11,6 +11,7 @@ from tutelage.core import terminal
 from tutelage.core.errors import InputError, suggest
 from tutelage.core.tree import Tree
 from tutelage.data.formats.arrays.npz import listed
+from tutelage.data.formats.common.key_map import named_by
 from tutelage.data.formats.tables import names
 
 Names: TypeAlias = str | Sequence[str] | None
@@ -119,6 +120,17 @@ def named(store: Store, given: Any, role: str) -> list[str]:
     return [path for each in _patterns(given, role) for path in _find(store, each, role)]
 
 
+def members(known: list[str], wanted: Names, owner: object, kind: str = "observation") -> list[str]:
+    """Those of a group that an option lists by their exact names. None means all."""
+    if wanted is None:
+        return known
+    found = [str(name) for name in wanted] if isinstance(wanted, list | tuple) else [str(wanted)]
+    for name in found:
+        if name not in known:
+            raise InputError(f"{owner} has no {kind} '{name}'. {suggest(name, known)}")
+    return found
+
+
 def _patterns(given: Any, role: str) -> list[str]:
     found = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
     if not all(isinstance(each, str) or type(each) is int for each in found):
@@ -136,11 +148,9 @@ def _find(store: Store, pattern: str, role: str) -> list[str]:
         matched = names.matching(pattern, known) or names.matching(f"{pattern}/*", known)
         found = [known[number] for number in matched]
     if not found:  # As `inspect` shows it: with dots, and perhaps without the usual group.
-        for top in store.keys:
-            spelt = pattern.replace(".", "/")
-            wanted = (spelt, f"{top}/{spelt}") if role_of(top) == role else (spelt,)
-            if wanted[-1].startswith(f"{top}/"):
-                found = [*found, *(path for path in store.under(top) if path in wanted)]
+        first = re.split(r"[./]", pattern)[0]
+        groups = [top for top in store.keys if top == first or role_of(top) == role]
+        found = named_by(pattern, [path for top in groups for path in store.under(top)])
     if not found:
         raise InputError(
             f"{store.name} has no key '{pattern}', which the option `{role}` names. "

@@ -24,7 +24,9 @@ from tutelage.core.tree import Tree
 from tutelage.core.words import natural_order
 from tutelage.data.dataset import ActionUnits, Dataset, Piece
 from tutelage.data.formats.arrays import hdf5
+from tutelage.data.formats.arrays.keys import members
 from tutelage.data.formats.common import episode_wise
+from tutelage.data.formats.common.key_map import Mapped
 from tutelage.data.formats.common.partial_reads import Salvage, join_readable
 
 ROBOSUITE_TYPE, GYM_TYPE = 1, 2
@@ -59,14 +61,12 @@ class _File:
         observations: str | Sequence[str] | None = None,
         partial: bool = False,
     ) -> None:
-        keys = observations
-        if keys is not None:
-            keys = [str(key) for key in keys] if isinstance(keys, list | tuple) else [str(keys)]
-        self._file, self._keys, self._partial = file, keys, partial
+        self._file, self._partial = file, partial
+        self._keys: list[str] | None = None
         with hdf5.open_file(file, Salvage(partial)) as root:
             self._demos = _demos(root) if split is None else _split(root, str(split))
-            if keys is not None and self._demos:
-                _check_keys(root["data"][self._demos[0]], keys)
+            if observations is not None and self._demos:
+                self._keys = _keys(root["data"][self._demos[0]], observations)
             stated = _env_args(root["data"].attribute("env_args"))
             is_raw = root["data"].attribute("repository_version") is not None
         kind = stated.get("type", stated.get("env_type"))
@@ -131,11 +131,11 @@ def _split(root: hdf5.Node, split: str) -> list[str]:
     return sorted(set(names), key=natural_order)
 
 
-def _check_keys(demo: hdf5.Node, keys: Sequence[str]) -> None:
+def _keys(demo: hdf5.Node, wanted: str | Sequence[str]) -> list[str]:
     known = demo["obs"].names() if "obs" in demo else []
-    for key in keys or [""]:
-        if key not in known:
-            raise InputError(f"{demo} has no observation '{key}'. {suggest(key, known)}")
+    if isinstance(wanted, Mapped):
+        return wanted.among(known, "obs", demo)
+    return members(known, wanted, demo) or members(known, "", demo)  # An empty list is refused.
 
 
 def _episode(demo: hdf5.Node, keys: Sequence[str] | None, texts: set[str]) -> Episode:

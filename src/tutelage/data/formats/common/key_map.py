@@ -15,7 +15,7 @@ resized cannot be sliced.
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,32 @@ from tutelage.data.dataset import Dataset, facts
 _PART = re.compile(
     r"(?P<key>.+?)\s*\[\s*(?P<start>-?\d{0,9})\s*(?P<colon>:)?\s*(?P<stop>-?\d{0,9})\s*\]"
 )
+
+
+def named_by(key: str, paths: Iterable[str]) -> list[str]:
+    """The paths that end with a key and have the fewest levels. Dots and slashes are alike."""
+    wanted = _levels(key)
+    depths = {p: len(levels) for p in paths if (levels := _levels(p))[-len(wanted) :] == wanted}
+    return [path for path, depth in depths.items() if depth == min(depths.values())]
+
+
+def _levels(key: str) -> list[str]:
+    return re.split(r"[./]", key)
+
+
+class Mapped(tuple[str, ...]):
+    """The file's keys in a mapping, by which a reader loads only what is needed."""
+
+    def among(self, known: Collection[str], group: str, owner: object) -> list[str]:
+        """The members of a group that hold them. A key may lead further into a member."""
+        paths, found = {f"{group}/{name}": name for name in known}, list[str]()
+        for key in self:
+            levels = _levels(key)
+            tried = (named_by("/".join(levels[:n]), paths) for n in range(len(levels), 0, -1))
+            if not (named := next(filter(None, tried), None)):
+                raise InputError(f"{owner} has no observation '{key}'. {suggest(key, known)}")
+            found += [paths[path] for path in named]
+        return list(dict.fromkeys(found))
 
 
 class Part(NamedTuple):
@@ -72,8 +98,7 @@ class KeyMap:
         if not given:
             raise InputError("The option `observations` is empty. Name at least one array.")
         self._parts = {name: Part.of(name, text) for name, text in given.items()}
-        self.keys = list(dict.fromkeys(part.key for part in self._parts.values()))
-        """The file's."""
+        self.keys = Mapped(dict.fromkeys(part.key for part in self._parts.values()))
 
     def __call__(self, dataset: Dataset) -> Dataset:
         leaves = dict(tree.walk(dataset[0].observations))
@@ -107,10 +132,11 @@ class KeyMap:
         known = {".".join(map(str, place)): place for place in leaves}
         if list(known) == [""] and len(self.keys) == 1:
             return ()
-        steps = re.split(r"[./]", key)
-        for first in range(len(steps)):
-            if (name := ".".join(steps[first:])) in known:
-                return known[name]
+        levels = _levels(key)
+        endings = (".".join(levels[first:]) for first in range(len(levels)))
+        found = [name for name in endings if name in known][:1] or named_by(key, known)
+        if len(found) == 1:
+            return known[found[0]]
         remedy = "It has one array, so name only one." if "" in known else suggest(key, known)
         raise InputError(f"{dataset.name} has no observation '{key}'. {remedy}")
 

@@ -15,6 +15,7 @@ from tutelage.core.errors import InputError, install_line, missing_extra, sugges
 from tutelage.core.frames import resized
 from tutelage.data import frame_cache, limits
 from tutelage.data.formats.common import heads, pictures
+from tutelage.data.formats.common.key_map import named_by
 from tutelage.data.formats.lerobot import video
 from tutelage.data.formats.lerobot.layout import Feature, Layout
 from tutelage.data.resizing import Resizing
@@ -68,21 +69,8 @@ def pick(
     return chosen
 
 
-class Mapped(tuple[str, ...]):
-    """The keys of a mapping of observations, of which some may name cameras."""
-
-    def cameras(self, found: Mapping[str, bool], columns: Sequence[str], root: Path) -> list[str]:
-        known, wanted = [*found, *columns], list[str]()
-        for key in self:
-            named = [n for n in known if f".{n}".endswith(f".{key}") or key.startswith(f"{n}.")]
-            if not named:
-                raise InputError(f"{root} has no observation '{key}'. {suggest(key, known)}")
-            wanted += [name for name in named if name in found]
-        return pick(found, wanted, root, [])
-
-
 def _named(name: str, found: Mapping[str, bool], root: Path) -> str:
-    matches = [name] if name in found else [full for full in found if full.endswith(f".{name}")]
+    matches = named_by(name, found)
     if len(matches) != 1:
         raise InputError(f"{root} has no single camera named '{name}'. {suggest(name, found)}")
     return matches[0]

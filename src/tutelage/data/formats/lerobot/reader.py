@@ -31,9 +31,10 @@ from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.tree import Tree
 from tutelage.data.dataset import Dataset, Piece
+from tutelage.data.formats.common.key_map import Mapped
 from tutelage.data.formats.common.partial_reads import DamagedFile, Salvage, join_readable
 from tutelage.data.formats.lerobot import cameras as lerobot_cameras
-from tutelage.data.formats.lerobot.cameras import Cameras, Mapped, Take
+from tutelage.data.formats.lerobot.cameras import Cameras, Take
 from tutelage.data.formats.lerobot.layout import Layout, holds_frames, root_of
 from tutelage.data.resizing import Resizing
 
@@ -75,8 +76,8 @@ def pieces(
     return [piece for folder in folders for piece in folder.pieces()]
 
 
-def options_for(keys: Sequence[str]) -> dict[str, Mapped]:
-    return {"cameras": Mapped(keys)}
+def options_for(keys: Mapped) -> dict[str, Mapped]:
+    return {"cameras": keys}
 
 
 def _tables(files: Sequence[Path]) -> dict[Path, list[Path]]:
@@ -222,11 +223,11 @@ def _gather(
             if frames is None:
                 schema = arrow_files.read_schema(file)
                 found = lerobot_cameras.find(layout, schema)
-                chosen = (
-                    wanted.cameras(found, schema.names, root)
-                    if isinstance(wanted, Mapped)
-                    else lerobot_cameras.pick(found, wanted, root, salvage.warnings)
-                )
+                if isinstance(wanted, Mapped):  # Leaving the other cameras out needs no warning.
+                    named = wanted.among({*found, *schema.names}, "", root)
+                    chosen = lerobot_cameras.pick(found, [n for n in found if n in named], root, [])
+                else:
+                    chosen = lerobot_cameras.pick(found, wanted, root, salvage.warnings)
                 frames, kinds = Frames(schema, found, chosen), {n: found[n] for n in chosen}
             frames.add(file)
         except DamagedFile as damage:
