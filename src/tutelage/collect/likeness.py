@@ -64,7 +64,6 @@ class Likeness:
 
 
 def _coarse(shape: frames.Shape) -> frames.Shape:
-    """The shorter end axis is channels."""
-    if len(shape) == 3 and shape[0] < shape[2]:
+    if frames.is_channels_first(shape):
         return shape[0], CELLS, CELLS
     return CELLS, CELLS, *shape[2:]

@@ -16,13 +16,18 @@ from tutelage.core.spaces import is_image_shape
 Shape: TypeAlias = tuple[int, ...]
 
 
+def is_channels_first(shape: Shape) -> bool:
+    """An image of three axes has its channels at the shorter end, and last if those are equal."""
+    return len(shape) == 3 and shape[0] < shape[2]
+
+
 def sides_of(shape: Shape, dtype: Any) -> tuple[int, int] | None:
     """The axes of the height and the width, if it is a grey, depth, RGB or RGBA picture."""
     if not is_image_shape(shape, dtype) or np.dtype(dtype).kind == "b":
         return None
     if len(shape) == 2:
         return 0, 1
-    channels, sides = (shape[0], (1, 2)) if shape[0] < shape[2] else (shape[2], (0, 1))
+    channels, sides = (shape[0], (1, 2)) if is_channels_first(shape) else (shape[2], (0, 1))
     return sides if channels in (1, 3, 4) else None
 
 

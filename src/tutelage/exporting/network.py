@@ -10,6 +10,7 @@ import numpy as np
 
 from tutelage.core import registry
 from tutelage.core.form import is_vector
+from tutelage.core.frames import is_channels_first
 from tutelage.exporting import tracing
 from tutelage.exporting.graph import Graph, Operand, Value, floats
 from tutelage.maths.distributions import FORBIDDEN
@@ -171,7 +172,7 @@ def _one_hot(g: Graph, x: Value, branches: Sequence[tuple[int, int]]) -> Value:
 def _camera(g: Graph, camera: Camera, x: Value) -> Value:
     if len(x.shape) == 2:
         x = g.reshape(x, (1, *x.shape))
-    elif x.shape[0] >= x.shape[2]:
+    elif not is_channels_first(x.shape):
         x = g.transpose(x, (2, 0, 1))
     # Axis by axis, since one long sum in float32 drifts.
     brightness = x

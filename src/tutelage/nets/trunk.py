@@ -116,7 +116,7 @@ class Camera(eqx.Module):
 def channels_last(images: Any) -> Any:
     if images.ndim == 3:
         return images[..., None]
-    return images.transpose(0, 2, 3, 1) if images.shape[1] < images.shape[3] else images
+    return images.transpose(0, 2, 3, 1) if frames.is_channels_first(images.shape[1:]) else images
 
 
 class StandardTrunk(eqx.Module):

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from tutelage.core import tree
+from tutelage.core.frames import is_channels_first
 from tutelage.data.checks.survey import Range, Survey
 from tutelage.reporting import markup
 from tutelage.reporting.markup import Content, Html, tag
@@ -34,10 +35,9 @@ def samples(survey: Survey) -> Content:
 
 
 def _picture(pixels: np.ndarray, camera: Range) -> Html:
-    """As the networks take it, the shorter end axis is channels. Unless they are red, green and
-    blue, the last is shown."""
+    """Unless the channels are red, green and blue, the last one is shown."""
     if pixels.ndim == 3:
-        pixels = np.moveaxis(pixels, 0, 2) if pixels.shape[0] < pixels.shape[2] else pixels
+        pixels = np.moveaxis(pixels, 0, 2) if is_channels_first(pixels.shape) else pixels
         pixels = pixels if pixels.shape[2] == 3 else pixels[..., -1]
     if pixels.dtype != np.uint8 or camera.high[0] < 16:
         low, high = min(camera.low[0], 0), camera.high[0]
