@@ -17,9 +17,9 @@ class Datasets(dict[str, Demonstrations]):
     """All the Demonstrations of a run, by name."""
 
     def tables(self, updates: int) -> dict[str, Table]:
-        """As they are after so many updates."""
+        """The tables, with their shuffle buffers as they are after so many updates."""
         for demonstrations in self.values():
-            demonstrations.turn_over(updates - updates % BLOCK)
+            demonstrations.refill(updates - updates % BLOCK)
         return {name: demonstrations.table for name, demonstrations in self.items()}
 
     def fingerprints(self) -> dict[str, Any]:
@@ -33,10 +33,8 @@ class Datasets(dict[str, Demonstrations]):
     def changed(self, noted: Mapping[str, Any]) -> set[str]:
         """The names whose data is not what a checkpoint has noted. Streams must be at the places
         that they had then. A checkpoint of the first release has no checksums."""
-        now, tables = (
-            self.fingerprints(),
-            dict(zip(sorted(self), noted["data"].split(), strict=False)),
-        )
+        now = self.fingerprints()
+        tables = dict(zip(sorted(self), noted["data"].split(), strict=False))
         checksums = noted.get("checksums", now["checksums"])
         return {
             name

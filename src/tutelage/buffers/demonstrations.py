@@ -12,9 +12,9 @@ import numpy as np
 
 from tutelage.buffers.features import Features
 from tutelage.buffers.recordings import Recordings
-from tutelage.buffers.replay import put_rows
+from tutelage.buffers.shuffle_buffer import ShuffleBuffer
 from tutelage.core import tree
-from tutelage.core.batch import Batch
+from tutelage.core.batch import Batch, Need
 from tutelage.core.episode import Episode
 from tutelage.core.errors import InputError
 from tutelage.core.words import counted, mid_sentence
@@ -51,8 +51,7 @@ def tabulate(
 
 
 class Demonstrations:
-    """One table of steps on the device. Rows that came from streams are a shuffle buffer: new
-    ones replace rows at random or, if they are linked, whole episodes from the oldest on."""
+    """One table of steps on the device. The rows that came from streams are a ShuffleBuffer."""
 
     def __init__(
         self,
@@ -85,12 +84,12 @@ class Demonstrations:
             )
         fixed = kept[: recordings.whole_episodes - len(held) + streamed]
         linked = self.table.links is not None
-        self._fixed_rows = sum(map(len, fixed)) if linked else int(selection.kept(fixed).sum())
-        self._turned = self._cursor = 0
+        fixed_rows = sum(map(len, fixed)) if linked else int(selection.kept(fixed).sum())
+        self._buffer = ShuffleBuffer(fixed_rows, recordings.seed)
 
     @property
     def on_host(self) -> Table:
-        """On a CPU these are views, which must not outlive a turn of the shuffle buffer."""
+        """On a CPU these are views, which must not outlive a refill of the shuffle buffer."""
         table: Table = jax.tree.map(np.asarray, self.table)
         return table
 
@@ -98,28 +97,29 @@ class Demonstrations:
     def host(self) -> Batch:
         return self.on_host.steps
 
-    @property
-    def has_rewards(self) -> bool:
-        return self.recordings.dataset.returns is not None
+    def available(self, columns: Iterable[Need]) -> frozenset[Need]:
+        """Those of the columns that these recordings can supply."""
+        dataset = self.recordings.dataset
+        return frozenset(c for c in columns if c != "reward" or dataset.returns is not None)
 
     @property
     def rows(self) -> int:
-        """How many may be drawn."""
+        """How many rows may be sampled."""
         return self.table.count
 
     @property
     def size(self) -> int:
-        """How many are stored, with those that only serve as history."""
+        """How many rows are stored, including those that only serve as history."""
         return len(self.table.steps.action.discrete)
 
     @property
     def all_rows(self) -> int:
-        """With those of streamed files that are not in the table."""
+        """`rows`, plus the steps of streamed files that are not in the table."""
         return self.rows + self.recordings.unread_steps // self._selection.thin
 
     @property
     def held(self) -> dict[str, Any]:
-        """From which `held_places`, or for a stream `of_sight`, finds the held-out episodes."""
+        """What a checkpoint stores so that the held-out episodes can be found again."""
         if self._withheld:
             return {"sights": sorted(self._withheld)}
         whole, seed = self.recordings.whole_episodes, self.recordings.seed
@@ -135,7 +135,7 @@ class Demonstrations:
         """Some episodes, of about so many steps in all, with rewards and any next observations.
         None if the recordings have no rewards or no actions."""
         dataset = self.recordings.dataset
-        if not self.has_rewards or not self.recordings.has_actions:
+        if dataset.returns is None or not self.recordings.has_actions:
             return None
         episodes = list(dataset)[:: max(1, dataset.steps // count)]
         paired = has_next_observations(episodes)
@@ -179,7 +179,7 @@ class Demonstrations:
         dataset = self.recordings.dataset
         text = f"Read {len(dataset):,} episodes, {dataset.steps:,} steps ({dataset.format})."
         if changes := self.recordings.changes:
-            text += f" {' '.join(changes)} To learn the ends as stored, set data.mend_ends=false."
+            text += f" {' '.join(changes)} To keep the stored end flags, set data.mend_ends=false."
         if self._selection.skip_idle and (idle := sum(map(idle_start, dataset))):
             text += (
                 f" Leaving out {idle:,} idle steps at the starts of episodes, from which the policy"
@@ -191,15 +191,15 @@ class Demonstrations:
             text += f" Holding out {counted(self._held_episodes, 'episode')}."
         if self.recordings.streams:
             more = self.recordings.unread_steps
-            text += f" About {more:,} more steps" if more else " More"
-            text += " will flow through a shuffle buffer."
+            text += f" About {more:,} more steps" if more else " More steps"
+            text += " will be streamed through a shuffle buffer."
         return text
 
     @cached_property
     def fingerprint(self) -> str:
         """Of the rows that never change, and of the sizes of streamed pieces."""
         digest = hashlib.sha256("".join(s.identity for s in self.recordings.streams).encode())
-        table, rows = self.on_host, self._fixed_rows
+        table, rows = self.on_host, self._buffer.start
         # Returns to go follow from the rewards, and from a discount that may change.
         others = table.steps._replace(obs=None, return_to_go=None, counts=None)
         if table.links is None:
@@ -217,25 +217,17 @@ class Demonstrations:
             digest.update(column.ravel().data)
         return digest.hexdigest()
 
-    def turn_over(self, updates: int) -> None:
+    def refill(self, updates: int) -> None:
         """Bring the shuffle buffer to where it should be after so many updates in all."""
-        if not self.recordings.streams or updates <= self._turned:
+        buffer, turnover = self._buffer, self.recordings.settings.turnover
+        if not self.recordings.streams or updates <= buffer.updates:
             return
-        room = self.size - self._fixed_rows
-        wanted = min(room, (updates - self._turned) * self.recordings.settings.turnover)
+        wanted = min(buffer.size(self.table), (updates - buffer.updates) * turnover)
         if not (episodes := self._more(wanted * self._selection.thin)):
             return
         if self._bounds_guessed:
             check_within_guess(episodes, self._blueprint.actions, self.recordings.dataset.name)
-        fresh, self._turned = self._tabulate(episodes), updates
-        count = len(fresh.steps.action.discrete)
-        if fresh.links is not None:
-            self._replace_oldest(fresh.steps, fresh.links, min(count, room))
-            return
-        rng = np.random.default_rng([self.recordings.seed, 3, updates])
-        chosen = rng.choice(count, min(count, room), replace=False)
-        slots = self._fixed_rows + rng.choice(room, len(chosen), replace=False)
-        self.table = Table(put_rows(self.table.steps, slots, fresh.steps, chosen))
+        self.table = buffer.refill(self.table, self._tabulate(episodes), updates)
 
     def _more(self, steps: int) -> list[Episode]:
         while (episodes := self.recordings.more(steps)) and self._withheld:
@@ -243,47 +235,13 @@ class Demonstrations:
                 return kept
         return episodes
 
-    def _replace_oldest(self, fresh: Batch, links: Links, count: int) -> None:
-        """The shuffle buffer is a ring, so what is left of an episode is always its end."""
-        room = self.size - self._fixed_rows
-        places = self._fixed_rows + (self._cursor + np.arange(count + 1)) % room
-        slots, continued = places[:-1], links.following[: count - 1] > 0
-        previous, following = self._wide_links()
-        previous[places] = following[slots] = 0
-        following[slots[:-1]] = continued * np.diff(slots)
-        previous[slots[1:]] = -following[slots[:-1]]
-        self._cursor = (self._cursor + count) % room
-        steps = put_rows(self.table.steps, slots, fresh, np.arange(count))
-        self._relink(steps, Links(previous, following))
-
-    def _wide_links(self) -> Links:
-        return Links(*np.array(self.table.links, np.int32))
-
-    def _relink(self, steps: Batch, links: Links) -> None:
-        """The number of drawable rows stays as it was, or every turn would compile anew."""
-        counting = np.flatnonzero(steps.counts).astype(np.int32)
-        if self._turned:
-            counting = np.random.default_rng([self.recordings.seed, 3, self._turned]).permutation(
-                counting
-            )
-        drawable = np.resize(counting, self.rows)
-        self.table = jax.device_put(
-            replace(self.table, steps=steps, links=links, drawable=drawable)
-        )
-
     @property
     def state(self) -> dict[str, Any]:
         """The shuffle buffer, and how far each stream has been read."""
         if not self.recordings.streams:
             return {}
-        flowing, linked = slice(self._fixed_rows, None), self.table.links is not None
-        return {
-            "buffer": gather(self.host, flowing),
-            "links": gather(self._wide_links(), flowing) if linked else None,
-            "cursor": np.array(self._cursor) if linked else None,
-            "places": [stream.place for stream in self.recordings.streams],
-            "turned": np.array(self._turned),
-        }
+        places = [stream.place for stream in self.recordings.streams]
+        return self._buffer.state(self.on_host) | {"places": places}
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
@@ -291,17 +249,7 @@ class Demonstrations:
             return
         for stream, place in zip(self.recordings.streams, state["places"], strict=True):
             stream.seek(place)
-
-        def refilled(fixed: Any, flowing: Any) -> Any:
-            fixed = gather(fixed, slice(self._fixed_rows))
-            return jax.tree.map(lambda *parts: np.concatenate(parts), fixed, flowing)
-
-        steps, self._turned = refilled(self.host, state["buffer"]), int(state["turned"])
-        if state["links"] is None:
-            self.table = jax.device_put(Table(steps))
-        else:
-            self._cursor = int(state["cursor"])
-            self._relink(steps, refilled(self._wide_links(), state["links"]))
+        self.table = self._buffer.restore(self.on_host, state)
 
     def _tabulate(self, episodes: Sequence[Episode]) -> Table:
         reading = self._normalized, self._masked, self._selection

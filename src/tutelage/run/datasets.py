@@ -56,9 +56,7 @@ class DatasetBuilder:
         """Lay some recordings out again, if they lack columns that a loss turns out to read."""
         lay_out = self._layouts[name]
         had = lay_out.keywords["selection"]
-        needs = had.needs | set(columns) - (
-            set() if self.datasets[name].has_rewards else {"reward"}
-        )
+        needs = had.needs | self.datasets[name].available(columns)
         if needs != had.needs:
             self.datasets[name] = lay_out(selection=replace(had, needs=needs))
 

@@ -23,7 +23,7 @@ from tutelage.parts.side_losses import LossFailed
 from tutelage.parts.table import Links, Table, standardize
 
 ENVS = 2
-"""Of a rehearsed rollout."""
+"""How many environments a traced rollout has."""
 
 WIDENINGS: tuple[tuple[Need, ...], ...] = (
     (), ("terminated",), ("next_obs",), ("reward",), ("next_obs", "reward"),
@@ -90,7 +90,7 @@ class Rehearsal:
             added: dict[str, Any] = {"terminated": flags, "truncated": flags} if columns else {}
             if "next_obs" in columns:
                 added |= {"next_obs": steps.obs, "next_mask": steps.mask}
-            if "reward" in columns and self._datasets[name].has_rewards:
+            if "reward" in self._datasets[name].available(columns):
                 added["reward"] = flags.astype(jnp.float32)
             yield name, replace(table, steps=steps._replace(**added))
 
