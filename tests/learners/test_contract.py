@@ -90,7 +90,7 @@ UNBOUNDED = spaces.Box(-1, np.array([1, np.inf], "f"))
         ({"algo": "dqn"}, spaces.Box(-1, 1), "discrete actions only.*sac"),
         ({"algo": "sac"}, UNBOUNDED, "dimension 1 of"),
         ({"algo": "ddpg"}, UNBOUNDED, "dimension 1 of"),
-        ({"algo": "ppo", "explore": "ou"}, spaces.Box(-1, 1), "own samples"),
+        ({"algo": "ppo", "explore": "ou"}, spaces.Box(-1, 1), "is on-policy"),
         ({"algo": "dqn", "explore": "gaussian"}, spaces.Discrete(2), "explore=epsilon"),
         ({"algo": "td3", "explore": "epsilon"}, spaces.Box(-1, 1), "explore=gaussian"),
         ({"algo": "bc"}, spaces.Discrete(2), "--data"),

@@ -89,7 +89,7 @@ def test_an_untrained_picker_acts_as_its_flow_does(runs, here):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"losses": {"cloning": {}}}, "never changes"),
+        ({"losses": {"cloning": {}}}, "keeps the flow policy frozen"),
         ({"explore": "gaussian"}, "own noise"),
         ({"tuning.execute": [2, 4]}, "Leave `tuning` out"),
     ],

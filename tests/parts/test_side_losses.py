@@ -56,7 +56,7 @@ def test_data_is_never_ignored(capsys):
         losses={"idle": lambda given: 0.0},
         steps=64,
     )
-    assert "joins as a cloning loss" in capsys.readouterr().err
+    assert "is used in a cloning loss" in capsys.readouterr().err
     assert "weight: 10.0" in (run.path / "config.yaml").read_text()
     assert "cloning/loss" in run.metrics
 

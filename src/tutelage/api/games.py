@@ -1,4 +1,4 @@
-"""Training in a Unity game, whose behaviours are known only once it plays."""
+"""Training in a Unity game, whose behaviours are known only once it runs."""
 
 import functools
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from tutelage.core import registry
 from tutelage.core.errors import InputError
 from tutelage.core.terminal import quoted, set_flag
 from tutelage.envs.notices import Notices
-from tutelage.envs.unity.backend import seated
+from tutelage.envs.unity.backend import joined
 from tutelage.envs.unity.parameters import Curriculum
 from tutelage.envs.unity.scene import Scene
 from tutelage.envs.unity.settings import GameSettings
@@ -44,7 +44,7 @@ def train(
     _check_room(first, listed, force, request.inputs)
 
     def start(name: str, out: Any, display: Display) -> Run:
-        behavior = seated(scene, name, Notices(display.warn, display.note))
+        behavior = joined(scene, name, Notices(display.warn, display.note))
         settings = replace(
             request.settings(display, name, names, behavior), seed=first.seed, out=out
         )

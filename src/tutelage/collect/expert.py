@@ -57,7 +57,10 @@ class Expert:
                     "episode at a time. Set envs=1, in an environment of one agent."
                 )
         elif settings.mode == "correct":
-            raise InputError("A run always answers, so as an expert it needs expert.mode=label.")
+            raise InputError(
+                "A run's policy gives an action in every state, so it cannot correct only some. "
+                "Set expert.mode=label."
+            )
         else:
             found = Checkpoint.find(files.as_path(settings.name))
             trained = found.policy(trunk if found.has_own_trunk else None)

@@ -3,7 +3,7 @@
 Now and then a frozen copy of the learner's policy is rolled out greedily, in a trial of whole
 episodes. They are steps of the run like any others. It is deployed if it does as well as the
 present one: by its successes, if the environment reports them, and then by its scores. While luck
-could explain the difference, whichever of the two has played less plays another round.
+could explain the difference, whichever of the two has fewer episodes gets another round.
 """
 
 import math
@@ -87,7 +87,7 @@ class Contest:
 
 
 class Guard:
-    """The first trial is that of the starting policy, and sets the mark."""
+    """The first trial is that of the starting policy, and gives the baseline."""
 
     def __init__(
         self,
@@ -140,10 +140,10 @@ class Guard:
                 self._likeness.forget()
         if (contest := self._contest) is not None and self._trial is None and starting:
             self._opened, contest.left = self._opened + 1, self._settings.episodes
-            player, statistics = contest.candidate, contest.statistics
+            actor, statistics = contest.candidate, contest.statistics
             if contest.defending:
-                player, statistics = self.deployed, self.statistics
-            self._trial = Trial(self._opened, player, statistics.normalizer(), contest.left)
+                actor, statistics = self.deployed, self.statistics
+            self._trial = Trial(self._opened, actor, statistics.normalizer(), contest.left)
         return self._trial
 
     def watch(

@@ -1,4 +1,4 @@
-"""A guard's hand in collection: episodes on trial, and the others kept near the deployed policy."""
+"""How a guard overrules actions: in trials, and by keeping near the deployed policy."""
 
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ class TrialSlots:
     """Which of some environments are in a trial. Only a new episode can join one."""
 
     def __init__(self, blueprint: Blueprint, envs: int, seeds: np.random.Generator) -> None:
-        """`seeds` gives those of a flow's noise."""
+        """`seeds` draws the seeds of a flow policy's noise."""
         self.trials = self._nobody = np.zeros(envs, np.int32)
         self._blueprint, self._number, self._seeds = blueprint, 0, seeds
 
@@ -69,10 +69,10 @@ class TrialSlots:
         """The candidate's actions, if any environment is on trial."""
         if self.trials is self._nobody or not self.trials.any():
             return None
-        playing = self.trials > 0 if view.deciding is None else view.deciding & (self.trials > 0)
+        on_trial = self.trials > 0 if view.deciding is None else view.deciding & (self.trials > 0)
         if fresh.any():
             self._candidate.begin(fresh, self._seeds.integers(2**31, size=len(fresh)))
-        return self._candidate.choose(view.obs, view.mask, playing, previous)
+        return self._candidate.choose(view.obs, view.mask, on_trial, previous)
 
 
 class Blend:

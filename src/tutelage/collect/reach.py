@@ -20,7 +20,7 @@ SHORTEST = 0.005
 
 @dataclass
 class Reach:
-    """Dual ascent on that constraint. It grows a little with each episode that keeps up, and a
+    """Dual ascent on TOLERANCE. The share grows a little with each episode that keeps up, and a
     crash that luck does not explain cuts it to a fiftieth, so that a second one is rare."""
 
     share: float = 0.02

@@ -8,7 +8,7 @@ from tutelage.core.fields import Count, Weight
 from tutelage.maths.statistics import standard_error
 
 RECENT = 10
-"""Episodes."""
+"""How many training episodes the return is averaged over."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Tether:
         """If not, its strength falls evenly over the run."""
 
     def finish(self, earned: float, length: int, on_trial: bool = False, reach: float = 1) -> None:
-        """Told of every episode's end. A learner that had only a `reach` of the say in it has shown
-        no more than that share of what it can do alone."""
+        """Told of every episode's end. Where a careful guard gave the learner only a share
+        `reach` of each action, the strength falls by no more than that share."""
         assert self._settings.level is not None
         if not on_trial:
             oldest, self._recent = self._recent[0], np.append(self._recent[1:], earned)
@@ -58,7 +58,7 @@ class Tether:
         self.strength = min(max(self.strength + change, 1 - reach), 1)
 
     def hear_of_trial(self, earned: float) -> None:
-        """What the learner may earn without its noise."""
+        """Told of a trial's return, which is the learner's without exploration noise."""
         self._tried = earned
         self._compare()
 

@@ -43,7 +43,7 @@ def of_teams(given: theirs.Behavior, algo: Any) -> Iterator[str]:
 
 
 def of_parameters(values: Mapping[str, Any]) -> Iterator[str]:
-    """For an environment that is no game."""
+    """For an environment that is not a Unity game."""
     if values.get("environment_parameters"):
         yield (
             "environment_parameters are left out, with any curriculum and randomisation, since "

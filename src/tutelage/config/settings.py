@@ -27,7 +27,7 @@ from tutelage.plant.model import ModelSettings
 CONFIG = "config.yaml"
 
 FORMAT_VERSION = 2
-"""Of run folders: their configuration, their log and their checkpoints."""
+"""The version of run folders: their configuration, their log and their checkpoints."""
 
 OF_ENTRIES = ("losses", "rewards")
 """The sections that hold parts by name, each of which may have data of its own."""
@@ -119,7 +119,7 @@ class TrunkSettings:
 
     @property
     def longest_side(self) -> int:
-        """To which large cameras are resized by default."""
+        """The size to which large cameras are resized by default."""
         return 224 if self.is_pretrained else 128
 
     def __post_init__(self) -> None:

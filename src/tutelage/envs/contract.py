@@ -1,5 +1,5 @@
-"""What Gymnasium asks of an environment, and the words for one that does otherwise. A step is
-looked into only after it has failed, so this costs a sound environment nothing.
+"""What Gymnasium asks of an environment, and the errors for one that does otherwise. A step is
+examined only after it has failed, so this costs a sound environment nothing.
 
 An environment is a `gymnasium.Env`, a Gymnasium vector environment in any autoreset mode, or one
 with [many agents](#many-agents). Its spaces come from `gymnasium.spaces`. A vector environment
@@ -113,18 +113,19 @@ def check_step(result: Any, copies: int | None = None) -> None:
     each = "" if copies is None else f" for each of its {copies} copies"
     wanted = {"reward": "number", "`terminated`": "bool", "`truncated`": "bool"}
     for (role, kind), value in zip(wanted.items(), columns, strict=True):
-        if not _holds_numbers(value, copies or 1) or (copies is None and isinstance(value, list)):
+        numbers = None if copies is None and isinstance(value, list) else as_numbers(value)
+        if numbers is None or numbers.size != (copies or 1):
             raise InputError(
                 f"its `step` gave {brief(value)} as its {role}. Let it give one {kind}{each}."
             )
 
 
-def _holds_numbers(value: Any, count: int) -> bool:
+def as_numbers(value: Any) -> np.ndarray | None:
     try:
         array = np.asarray(value)
-    except Exception:
-        return False
-    return array.dtype.kind in "biuf" and array.size == count
+    except Exception:  # An environment may give anything.
+        return None
+    return array if array.dtype.kind in "biuf" else None
 
 
 def brief(value: Any) -> str:

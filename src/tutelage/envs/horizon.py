@@ -36,7 +36,7 @@ HORIZONS = (
 
 
 class DefaultLimit(TimeLimit[Any, Any]):
-    """Says so when it cuts an episode that would have gone on."""
+    """Warns when it truncates an episode that would have gone on."""
 
     def __init__(self, env: Any, limit: int, name: str, notices: Notices) -> None:
         holders = [*layers(env), env.unwrapped.spec]

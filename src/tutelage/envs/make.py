@@ -95,8 +95,8 @@ def make_env(
         settings.id
     ):
         raise InputError(
-            "env is an environment, but a run may need several. Pass its id, or a function that "
-            "makes a new one."
+            "env is a single instance, but a run may need several copies. Pass the environment's "
+            "id, or a function that makes a new one."
         )
     if not (isinstance(settings.id, str) or callable(settings.id)):
         contract.check_kind(settings.id, settings.name)

@@ -1,4 +1,4 @@
-"""What there is to say about an environment, apart from its faults."""
+"""The warnings and notes about an environment."""
 
 from collections.abc import Hashable, Iterable
 

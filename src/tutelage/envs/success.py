@@ -21,7 +21,7 @@ import numpy as np
 from jaxtyping import Bool, Int8
 
 from tutelage.core.errors import InputError
-from tutelage.envs.contract import brief
+from tutelage.envs.contract import as_numbers, brief
 from tutelage.envs.notices import Notices
 
 USUAL_KEYS = ("is_success", "success")
@@ -97,7 +97,7 @@ class SuccessReader:
         if value is None:
             return NO_FLAG
         if not isinstance(value, int | float):
-            numbers = _numbers(value)
+            numbers = as_numbers(value)
             value = numbers.item() if numbers is not None and numbers.size == 1 else value
         if isinstance(value, int | float) and value in (0, 1):
             return int(value)
@@ -107,7 +107,7 @@ class SuccessReader:
     def _column(
         self, key: str, values: Any, given: Bool[np.ndarray, " envs"]
     ) -> Int8[np.ndarray, " envs"]:
-        flags, numbers = no_flags(len(given)), _numbers(values)
+        flags, numbers = no_flags(len(given)), as_numbers(values)
         if numbers is not None and numbers.size == len(given):
             numbers = numbers.reshape(len(given))
             valid = given & ((numbers == 0) | (numbers == 1))
@@ -144,14 +144,6 @@ def warn_if_missing(key: str | None, name: str, notices: Notices) -> None:
         f"rate. {had} Correct env.success_key, unless that key is given only on success and no "
         "episode succeeded."
     )
-
-
-def _numbers(value: Any) -> np.ndarray | None:
-    try:
-        array = np.asarray(value)
-    except Exception:  # An info may hold anything.
-        return None
-    return array if array.dtype.kind in "biuf" else None
 
 
 def _has_rows(values: Any, count: int) -> bool:

@@ -29,7 +29,7 @@ class View(NamedTuple):
         return View(tree.take(self.obs, env), tree.take(self.mask, env))
 
     def checksum(self, env: int) -> int:
-        """Of one environment's observation."""
+        """The CRC of one environment's observation."""
         return checksum(tree.take(self.obs, env))
 
 

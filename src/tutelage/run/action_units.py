@@ -23,8 +23,8 @@ from tutelage.system.display import Display
 def settle(
     dataset: Dataset, codec: ActionCodec, env: EnvSettings | None, display: Display, setting: str
 ) -> ActionUnits | None:
-    """For data that does not state them. None if there is no doubt that they are the
-    environment's. `setting` is how the user can say."""
+    """The units of data that does not state them, or None if they are plainly the environment's.
+    `setting` is the flag with which the user can state them."""
     if dataset.action_units is not None or dataset.action_space is None or not codec.dimensions:
         return None
     values = codec.separate(tree.concatenate([e.actions for e in dataset])).continuous

@@ -62,7 +62,7 @@ class Assembly:
         self._dataset_builder = DatasetBuilder(resolved, resources, alone=place.of == 1)
         self._dataset_builder.add_for_learner(self._reward_builder.planned)
         self.datasets = self._dataset_builder.datasets
-        self._losses = [self._join(key, entry) for key, entry in self.settings.losses.items()]
+        self._losses = [self._add_loss(*entry) for entry in self.settings.losses.items()]
         self._handed_critics = self._handed and self._handed.critics_for(
             self._reward_units, self._measures_rewards
         )
@@ -106,7 +106,7 @@ class Assembly:
     def _settle(self, **values: Any) -> None:
         self.settings = dataclasses.replace(self.settings, **values)
 
-    def _join(self, name: str, given: dict[str, Any]) -> PlannedLoss:
+    def _add_loss(self, name: str, given: dict[str, Any]) -> PlannedLoss:
         planned = plan_loss(name, given, self._images)
         self._dataset_builder.add_for_loss(planned)
         return planned
@@ -139,18 +139,21 @@ class Assembly:
             return state
         if self._learner.spec.picks:
             self._display.warn(
-                "The critics do not learn from the data, and the flow stays as it is."
+                "The data is not used, since the flow policy is frozen and the critics learn only "
+                "from collected steps. If it has rewards, set learner.demo_share above 0."
             )
             return state
         if "cloning" in self.settings.losses:
             raise InputError("No loss reads the data of --data. Leave it out.")
-        self._display.note("The data joins as a cloning loss; see the settings losses.cloning.*.")
-        self._losses.append(self._join("cloning", {}))
+        self._display.note(
+            "The data is used in a cloning loss, with the settings losses.cloning.*."
+        )
+        self._losses.append(self._add_loss("cloning", {}))
         return self._first_state()
 
     def _reads(self, checked: Checked, state: Any, setup: Setup) -> Reads:
-        """Tracing takes time, so it is left out where every part is ours."""
-        losses = () if self._learner.spec.picks else setup.losses  # It refuses them later.
+        """Tracing takes time, so it is skipped where the learner and losses are built in."""
+        losses = () if self._learner.spec.picks else setup.losses  # They are refused later.
         known = all(
             isinstance(loss.part, Cloning) and loss.demos in self.datasets for loss in losses
         )
@@ -185,7 +188,10 @@ class Assembly:
         self._settle(statistics=kind)
         if self.earlier is not None:
             if kind == "none" and any(self.earlier.statistics.moments):
-                raise InputError("The earlier policy needs its statistics. Leave `statistics` out.")
+                raise InputError(
+                    "The earlier policy was trained on standardised observations, so it cannot "
+                    "run with statistics=none. Leave `statistics` out."
+                )
             return self.earlier.statistics
         weighed = {planned.loss.demos for planned in self._losses if planned.loss.joining.weight}
         weighed |= {term.demos or "" for term in self._reward_builder.rewards.terms if term.weight}
@@ -193,7 +199,10 @@ class Assembly:
             weighed if self._online and not self._resolved.replays_data else weighed | {OWN}
         )
         if kind == "fixed" and not used:
-            raise InputError("statistics=fixed takes them from --data or --init. Give one.")
+            raise InputError(
+                "statistics=fixed needs observation statistics to start from. Give --data or "
+                "--init, or set statistics=running."
+            )
         statistics = Statistics.empty(self._blueprint.inputs, off=kind == "none")
         for name in sorted(used):
             statistics = statistics.add_blocks(self.datasets[name].frames())

@@ -27,7 +27,7 @@ SAMPLE = 8
 """So many frames of the first episode tell a camera from a grid."""
 
 FEWEST_EPISODES = 4
-"""Of which one can be spared."""
+"""The fewest from which one is held out."""
 
 
 def with_encoder(blueprint: Blueprint, trunk: TrunkSettings, display: Display) -> Blueprint:

@@ -37,7 +37,7 @@ class Entry:
     """The part as the settings give it."""
     found: Any
     options: dict[str, Any]
-    """For the part's own fields, which win over the settings that all of its kind have."""
+    """Values of the part's own fields. A field wins over a `common` setting of the same name."""
     common: dict[str, Any]
     data: DataSettings | None
     action_units: ActionUnits | None
@@ -52,7 +52,8 @@ class Entry:
     ) -> "Entry":
         prefix = f"{'losses' if kind == 'loss' else 'rewards'}.{name}."
         if name in TAKEN or not str(name).replace("-", "_").isidentifier():
-            raise InputError(f"'{name}' cannot name a {kind}. Choose another word.")
+            why = "is reserved" if name in TAKEN else "is not one plain word"
+            raise InputError(f"'{name}' cannot name a {kind}, since it {why}. Choose another name.")
         options = dict(given)
         named = options.pop("name", name)
         if isinstance(named, int | float | None):

@@ -25,7 +25,7 @@ class PlannedLoss:
     loss: SideLoss
     entry: Entry
     settings: dict[str, Any]
-    """In full, to write down."""
+    """Every one of its settings, for config.yaml."""
 
 
 def plan_loss(name: str, given: Mapping[str, Any], images: bool) -> PlannedLoss:
@@ -39,7 +39,8 @@ def plan_loss(name: str, given: Mapping[str, Any], images: bool) -> PlannedLoss:
     part = make_part("loss", entry.found, entry.options, prefix)
     if joining.mode == "joint" and joining.learning_rate != LossSettings.learning_rate:
         raise InputError(
-            f"{prefix}learning_rate is that of a separate step. Set {prefix}mode=separate."
+            f"{prefix}learning_rate applies only to a loss with its own gradient step. Set "
+            f"{prefix}mode=separate, or leave it out."
         )
     if joining.mode == "separate" and getattr(part, "replaces_loss", False):
         raise InputError(f"The loss '{name}' replaces the learner's, so its mode must be joint.")

@@ -35,7 +35,7 @@ class Origins(NamedTuple):
     replay: dict[str, Any] | None
     from_scratch: bool
     reward_units: RewardUnits | None
-    """Those of critics that are handed over."""
+    """The units in which the critics have learned, if they are handed over."""
 
 
 def assemble(
@@ -102,7 +102,7 @@ def assemble(
 def _reward_check(
     online: Online, updater: Updater, datasets: Datasets, display: Display
 ) -> RewardCheck | None:
-    """Where recorded rewards stand beside the environment's, in replay or as a tether's level."""
+    """Only where recorded rewards must match the environment's: in replay, or for a tether."""
     replayed = plan.demo_share_of(online.learner) != 0 and updater.rewards.env_weight
     if OWN not in datasets or online.expert or not (replayed or online.tether):
         return None

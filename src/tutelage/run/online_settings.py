@@ -60,15 +60,18 @@ def resolve(
         agents = max(learner.spec.envs, active_slots(settings, env, envs))
         settled["learner"] = settings.learner | {"rollout_size": learner.rollout_steps * agents}
         learner = dataclasses.replace(learner, rollout_size=learner.rollout_steps * agents)
-    helpers = _guarding(settings, datasets, from_scratch), _tethering(settings), _asking(settings)
-    if helpers[0] is not None and resources.curriculum is not None:
+    guard = _guard(settings, datasets, from_scratch)
+    tether, expert = _tether(settings), _expert(settings)
+    if guard is not None and resources.curriculum is not None:
         raise InputError(
-            "A guard compares returns, and each lesson of a curriculum has other ones. Set "
+            "A guard compares returns, which change with each lesson of a curriculum. Set "
             "guard.episodes=0, or give the parameters fixed values."
         )
-    for name, helper in zip(("guard", "tether", "expert"), helpers, strict=True):
-        settled |= {} if helper is None else {name: vars(helper)}
-    return Online(dataclasses.replace(settings, **settled), learner, explorer, *helpers)
+    sections = {"guard": guard, "tether": tether, "expert": expert}
+    settled |= {name: vars(section) for name, section in sections.items() if section is not None}
+    return Online(
+        dataclasses.replace(settings, **settled), learner, explorer, guard, tether, expert
+    )
 
 
 def active_slots(settings: Settings, env: Stepper, copies: int) -> int:
@@ -83,7 +86,7 @@ def _check_picking(settings: Settings, learner: Any, explorer: Any) -> None:
         raise InputError(f"{name} explores by the flow's own noise. Leave `explore` out.")
     if settings.losses or settings.tether or settings.statistics == "running":
         raise InputError(
-            f"{name} never changes the flow, so leave `losses`, `tether` and `statistics` out."
+            f"{name} keeps the flow policy frozen. Leave `losses`, `tether` and `statistics` out."
         )
     if settings.tuning.execute or settings.tuning.noise:
         raise InputError(
@@ -92,7 +95,7 @@ def _check_picking(settings: Settings, learner: Any, explorer: Any) -> None:
         )
 
 
-def _guarding(settings: Settings, datasets: Datasets, from_scratch: bool) -> GuardSettings | None:
+def _guard(settings: Settings, datasets: Datasets, from_scratch: bool) -> GuardSettings | None:
     if not (guarding := fields.build(GuardSettings, settings.guard, "guard.")).episodes:
         if settings.guard and "episodes" not in settings.guard:
             raise InputError("The guard is off without guard.episodes. Set guard.episodes=8.")
@@ -114,7 +117,7 @@ def _guarding(settings: Settings, datasets: Datasets, from_scratch: bool) -> Gua
     return guarding
 
 
-def _tethering(settings: Settings) -> TetherSettings | None:
+def _tether(settings: Settings) -> TetherSettings | None:
     if (tethering := fields.build(TetherSettings, settings.tether, "tether.")).level is not None:
         return tethering
     if settings.tether and "level" not in settings.tether:
@@ -122,7 +125,7 @@ def _tethering(settings: Settings) -> TetherSettings | None:
     return None
 
 
-def _asking(settings: Settings) -> ExpertSettings | None:
+def _expert(settings: Settings) -> ExpertSettings | None:
     if not settings.expert:
         return None
     asking = fields.build(ExpertSettings, settings.expert, "expert.")

@@ -31,7 +31,7 @@ ENV_STEPS = 100_000
 
 
 def learner_of(settings: Settings) -> Any:
-    """The class of the learner that `algo` stands for, or the learner itself if it came made."""
+    """The class of the learner that `algo` stands for, or the learner if it is an instance."""
     algo = settings.algo
     if isinstance(algo, str) and algo.isidentifier() and not registry.has("learner", algo):
         hint = suggest(algo, [*registry.names("learner"), *ADVERSARIAL])
@@ -52,7 +52,8 @@ def learner_of(settings: Settings) -> Any:
         )
     for key in {"reward_scale", "reward_offset"} & set(field_names(cls)):
         raise InputError(
-            f"From a log, the run applies learner.{key} itself. Rename that of {name}."
+            f"Offline, the run applies learner.{key} itself, so {name} cannot have a field of that "
+            "name. Rename the field."
         )
     twin = from_log(cls)
     kept = set(field_names(twin)) & set(field_names(cls))
@@ -66,7 +67,7 @@ def spec_of(settings: Settings) -> Spec | None:
 
 
 def name_of(settings: Settings) -> str:
-    """Of the learner, for people."""
+    """The learner's name, for messages."""
     algo = settings.algo
     return algo if isinstance(algo, str) else getattr(algo, "__name__", type(algo).__name__)
 
@@ -80,7 +81,7 @@ def clones_by_flow(settings: Settings) -> bool:
 
 
 def form_of(settings: Settings) -> Form:
-    """Of the policy to be trained. One that `init` names brings its own."""
+    """The form of the policy to be trained. One that `init` names brings its own."""
     had = {}
     if settings.init is not None:
         had = Checkpoint.find(files.as_path(settings.init)).form
@@ -115,7 +116,7 @@ def make_learner(settings: Settings, start: Actor | None) -> Learner:
 
 
 def suited(learner: Any, settings: Settings, blueprint: Blueprint) -> Any:
-    """With the defaults that its spec has for this task and policy, unless it came ready made."""
+    """With the defaults that its spec has for this task and policy, unless it is an instance."""
     others = learner.spec.defaults(blueprint.form, blueprint.actions)
     if not others or not isinstance(settings.algo, str | type):
         return learner
@@ -134,8 +135,7 @@ def with_reward_scale(learner: Any, dataset: Dataset, name: str) -> Any:
     if not rewards.any():
         raise InputError(
             f"{name} learns from rewards, and every reward in {mid_sentence(dataset.name)} is 0, "
-            "as a format that needs some may have them. Log the real ones, or imitate it as it is: "
-            "--algo bc."
+            "perhaps as a placeholder. Log the real rewards, or imitate it as it is: --algo bc."
         )
     if learner.reward_offset is None and learner.reward_scale is None:
         moments = float(rewards.mean(dtype=float)), float(rewards.std(dtype=float))
@@ -157,8 +157,8 @@ def make_explorer(settings: Settings, learner: Any) -> tuple[Explorer[Any], dict
     name = options.pop("name", None) or learner.spec.explorer
     if learner.spec.regime == "on-policy" and name != "sample":
         raise InputError(
-            f"{name_of(settings)} learns from its own samples, so it takes no other "
-            "explorer. Leave `explore` out, or use --algo ddpg, td3, sac or dqn."
+            f"{name_of(settings)} is on-policy, so it explores only by sampling its "
+            "policy. Leave `explore` out, or use --algo ddpg, td3, sac or dqn."
         )
     explorer = make_part("explorer", name, options, "explore.")
     if not isinstance(explorer, Explorer):

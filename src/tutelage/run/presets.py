@@ -76,8 +76,8 @@ def _from_a_log(settings: Settings) -> str:
     if not registry.is_ours("learner", settings.algo):
         return text
     return (
-        f"{text} Nothing holds it to the logged actions, so it is a baseline. For a policy to use, "
-        "prefer --algo iql or cql."
+        f"{text} Nothing constrains it to the logged actions, so it is a baseline. For a policy to "
+        "use, prefer --algo iql or cql."
     )
 
 
@@ -118,12 +118,12 @@ def _choose(settings: Settings, resources: Resources) -> tuple[Settings, str]:
     if stepper is None and not demos.streams and in_a_model.suits(demos.dataset):
         return just(
             "model",
-            "the log is of a continuous process and there is no environment. Its policy remembers, "
-            "which dead time and unmeasured loads call for. For a plain one, pass --algo iql",
+            "the log is of a continuous process and there is no environment. Its policy has "
+            "memory, to cope with dead time and unmeasured loads. For a plain one, pass --algo iql",
         )
     from_log = demos.has_actions and not form.is_recurrent
     unevenness = quality.unevenness(demos.dataset) if from_log else None
-    measured = demos.has_actions and not settings.learner  # Those are some learner's settings.
+    measured = demos.has_actions and not settings.learner  # The user has a learner in mind.
     person = choice.like_a_person(demos, resources) if measured else None
     if person is not None and not (unevenness and quality.many_fail(demos.dataset)):
         unevenness = None  # People's returns differ with their starts and their pace.
@@ -154,9 +154,8 @@ def _flow_instead(
     if improves and filmed:
         remembers += " Improving it is slow on cameras. To do so afterwards, train with --init RUN."
     if not improves or filmed:
-        return dataclasses.replace(
-            settings, algo="flow"
-        ), f"Choosing flow, since {why}. {remembers}"
+        reason = f"Choosing flow, since {why}. {remembers}"
+        return dataclasses.replace(settings, algo="flow"), reason
     return dataclasses.replace(settings, algo="qc"), (
         f"Cloning with flow first, since {why}; then improving with qc, since there is an "
         f"environment. To stop at the clone, pass --algo flow. {remembers}"

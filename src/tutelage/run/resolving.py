@@ -90,7 +90,7 @@ def resolve(
 def _earlier_policy(
     settings: Settings, start: Checkpoint | Handover | None
 ) -> tuple[Settings, Trained | None]:
-    """With the settings that it decides."""
+    """The policy to start from, and the settings with its trunk's options filled in."""
     trunk, init = settings.trunk, settings.init
     if isinstance(start, Checkpoint):
         return settings, start.policy(trunk.name)
@@ -133,7 +133,8 @@ def _check_picker(name: str, picks: bool, execute: int, valued: int) -> None:
         )
     if execute != valued:
         raise InputError(
-            f"The earlier critics value {valued} actions at once. Leave policy.execute out."
+            f"The earlier policy's critics score chunks of {valued} actions. Leave policy.execute "
+            "out."
         )
 
 

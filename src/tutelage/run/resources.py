@@ -67,7 +67,7 @@ class Spaces(NamedTuple):
 
 
 def game_copies(settings: Settings) -> int:
-    """In the run's own process. Beside workers, one copy gives the spaces and evaluates."""
+    """How many run in this process. With workers, one copy gives the spaces and evaluates."""
     return 1 if settings.workers else settings.envs or 1
 
 
@@ -143,7 +143,7 @@ class Resources:
         return Spaces(layout, env.actions)
 
     def recordings_of(self, data: DataSettings) -> Recordings:
-        """Those of a loss or a reward, with their cameras as the policy will see them."""
+        """The data of a loss or a reward, with its cameras as the policy will see them."""
         if (resizing := self._earlier_resizing) is None and self.recordings is not None:
             resizing = Resizing.like(self.recordings.dataset)
         return self._opened(data, None, resizing)
@@ -212,7 +212,7 @@ class Resources:
         if game is not None:
             return LocalCollector(self.eval_env, behaviour, collecting)
         if self._training is None or self._training.count != behaviour.envs:
-            self._training = self._to_train_in(envs, self.eval_env)
+            self._training = self._training_env(envs, self.eval_env)
         on_the_host = collecting.guarded or collecting.expert or collecting.recorded
         if self._training.is_compiled and not (
             on_the_host or collecting.blueprint.observations.recorded
@@ -224,7 +224,7 @@ class Resources:
     def _evaluates_here(self) -> bool:
         return self._settings.evaluation.every != 0 and not self._settings.evaluation.workers
 
-    def _to_train_in(self, envs: int, first: Stepper) -> Stepper:
+    def _training_env(self, envs: int, first: Stepper) -> Stepper:
         """The `first` gave the spaces. A simulator may allow only one copy, or only one start."""
         unused = self._training is None and self._settings.evaluation.every == 0
         if unused and first.count == envs * first.agents and not self._settings.env.pool:

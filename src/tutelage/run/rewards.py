@@ -30,7 +30,7 @@ from tutelage.system import files
 ENV = "env"
 
 FIXED = ("name", "inputs", "done_flag", "statistics", "activation", "initial_beta")
-"""The settings of a reward that its stored state would mean nothing without, or has overtaken."""
+"""The settings that a trained reward cannot change, since its stored state depends on them."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class RewardBuilder:
 
 
 def _stored_settings(run: Path, name: str) -> dict[str, Any]:
-    """Those with which another run learned a reward. Only our own kinds are taken from a file."""
+    """The settings with which another run learned a reward. Only built-in kinds are read."""
     Checkpoint.find(run)
     stored = read_config(run / CONFIG).get("rewards", {})
     learned = [

@@ -113,13 +113,13 @@ class Session:
             self.current = self._assemble(first, resumed)  # Its environments may be closed.
         if settings.workers and resources.cluster is not None and not resources.cluster.used:
             self._display.warn(
-                "The workers have nothing to do: they collect for a learner, and read a Source "
-                "that asks for its worker_index. Leave `workers` out."
+                "The workers have nothing to do: they only collect for an online learner, or read "
+                "a Source that asks for its worker_index. Leave `workers` out."
             )
 
     @property
     def settings(self) -> Settings:
-        """Of the whole run, in full."""
+        """The settings of the whole run, with every value filled in."""
         return stages.join(self.stages)
 
     def train(self, folder: RunFolder, own: bool) -> Run:
@@ -143,7 +143,7 @@ class Session:
             reached = stage.place.after(stage.driver.updates, stage.driver.env_steps)
             if stage.place.is_last or stopped != "steps":
                 judgement = self._judged(loop.trained, stage.settings)
-                exported = self._game is not None and model.leave(
+                exported = self._game is not None and model.save(
                     loop.trained, folder, self._display
                 )
                 folder.work.complete()
@@ -188,24 +188,23 @@ class Session:
 
     def _run(self, loop: Loop, stage: Stage, folder: RunFolder) -> Stop:
         with ExitStack() as stack:
-            hearing = list(self._callbacks)
+            listeners = list(self._callbacks)
             if stage.settings.tensorboard:
                 events = folder.work.path / TENSORBOARD / (stage.place.name or "")
-                hearing.insert(
-                    0, stack.enter_context(loggers.tensorboard(events, stage.driver.steps))
-                )
+                board = stack.enter_context(loggers.tensorboard(events, stage.driver.steps))
+                listeners.insert(0, board)
             try:
-                return loop.run(hearing)
+                return loop.run(listeners)
             except RunError as error:
                 if self._game is None:
                     raise
-                model.leave(loop.trained, folder, self._display)  # Many end a run by leaving Play.
+                model.save(loop.trained, folder, self._display)  # Many end a run by leaving Play.
                 go_on = f"To go on from there: {folder.work.resume_command}"
                 raise RunError(f"{error} {go_on}") from error.__cause__
             except KeyboardInterrupt:
                 # Trainer files often ask for more steps than anyone waits for.
                 if self._game is not None and not stopping.is_forced():
-                    model.leave(loop.trained, folder, self._display)
+                    model.save(loop.trained, folder, self._display)
                 command = folder.work.resume_command
                 at = f" of stage {stage.place.number}" if stage.place.of > 1 else ""
                 self._display.note(

@@ -26,7 +26,7 @@ def split(settings: Settings) -> list[Settings]:
 
 
 def own_steps(last: Settings, before: Sequence[Settings]) -> Settings:
-    """The last stage, with what the earlier ones of its kind leave of the run's `steps`."""
+    """The last stage, with the run's `steps` less those of earlier stages in the same unit."""
     if last.steps is None:
         return dataclasses.replace(last, steps=last.own_steps)
     if (used := _steps_like(last, before)) >= last.steps:
@@ -64,13 +64,13 @@ def _in_words(stage: Settings) -> str:
     if weighted := [name for name, entry in stage.rewards.items() if entry["weight"]]:
         text += f" Its reward: {' and '.join(weighted).replace('env', 'that of the environment')}."
     if (spec := plan.spec_of(stage)) is not None and spec.picks:
-        text += " The flow stays as it is, and critics learn to pick among its chunks."
+        text += " The flow policy is frozen, and critics learn to pick among its chunks."
     elif hold := learner.get("actor_hold"):
         text += f" For {hold:,} updates the policy is frozen, and only the critics learn."
     if share := learner.get("demo_share"):
         text += f" {share:.0%} of each batch is from the data."
     if (level := stage.tether.get("level")) is not None:
-        text += f" It imitates the data while its episodes earn less than {level:g}."
+        text += f" It imitates the data while its return is below {level:g}."
     if trials := stage.guard.get("episodes"):
         text += f" A new policy is deployed only by winning a trial of at least {trials} episodes."
     return text
@@ -82,7 +82,7 @@ def _steps_like(last: Settings, before: Sequence[Settings]) -> int:
 
 
 def _earlier(run: Settings, number: int, entry: Mapping[str, Any]) -> Settings:
-    """It shares all with the run but what is of a stage, and the rules for keeping and stopping."""
+    """It has the run's settings, except a stage's own and the rules for keeping and stopping."""
     given = combine(entry)
     for key in given.keys() - set(OF_A_STAGE):
         raise InputError(f"Stage {number} cannot have a '{key}'. {suggest(key, OF_A_STAGE)}")

@@ -76,7 +76,7 @@ def choose_blueprint(
 def _some_observations(
     dataset: Dataset | None, stepper: Stepper | None, seed: int
 ) -> Iterator[Tree]:
-    """Those of the data, or else a first one. Bytes use their range, however dark it begins."""
+    """The data's observations, or else the environment's first. Byte images need no sample."""
     if dataset is not None:
         yield from (episode.observations for episode in dataset)
     elif stepper is not None and any(
@@ -96,8 +96,8 @@ def adopt_blueprint(
         key for key in had if key not in FREE_OF_WEIGHTS and getattr(form, key) != had[key]
     ):
         raise InputError(
-            f"The earlier policy has the form policy.{key}={had[key]}, which its weights depend "
-            "on. Leave that setting out."
+            f"The earlier policy has policy.{key}={had[key]}, and its weights depend on that. "
+            "Leave that setting out."
         )
     if action_bounds.as_stated(settings, mine).space != mine.space:
         raise InputError(

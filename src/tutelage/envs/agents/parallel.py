@@ -12,13 +12,12 @@ from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium
-import numpy as np
 
 from tutelage.core.errors import InputError
 from tutelage.core.masks import MASK_NAMES
 from tutelage.core.spaces import Space
 from tutelage.core.tree import Tree
-from tutelage.envs.contract import brief
+from tutelage.envs.contract import as_numbers, brief
 from tutelage.envs.horizon import default_limit
 from tutelage.envs.notices import Notices
 
@@ -169,8 +168,8 @@ def _numbers(values: Mapping[AgentId, Any], role: str, kind: str) -> dict[AgentI
     numbers = {}
     for agent, value in values.items():
         if not isinstance(value, int | float):
-            array = np.asarray(None if isinstance(value, list | tuple) else value)
-            if array.dtype.kind not in "biuf" or array.size != 1:
+            array = None if isinstance(value, list | tuple) else as_numbers(value)
+            if array is None or array.size != 1:
                 raise InputError(
                     f"its `step` gave {brief(value)} as the {role} of {agent!r}. Let it give one "
                     f"{kind} for each agent."

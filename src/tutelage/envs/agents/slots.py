@@ -14,7 +14,7 @@ class Observed(NamedTuple):
     """It shares no memory with the environment, which may write into its arrays again."""
 
     leaves: tuple[np.ndarray, ...]
-    """Of one observation, as one row."""
+    """One observation's arrays, each as one row."""
     mask: Bool[np.ndarray, " choices"] | None
 
 
@@ -37,7 +37,7 @@ class Slot:
     deciding: bool = False
     waiting: bool = False
     decisions: int = 0
-    """Those of the current episode."""
+    """How many it has made in the current episode."""
     waited: int = 0
     reward: float = 0.0
     """The sum since the latest decision."""

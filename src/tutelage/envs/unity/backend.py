@@ -36,7 +36,7 @@ class Game:
         self, scene: Scene, settings: GameSettings, time_limit: int, notices: Notices
     ) -> None:
         self._scene, self._time_limit, self._notices = scene, time_limit, notices
-        self.behavior = behavior = seated(scene, settings.behavior, notices)
+        self.behavior = behavior = joined(scene, settings.behavior, notices)
         if settings.no_graphics and behavior.cameras and scene.name != EDITOR:
             raise InputError(
                 f"The behaviour '{behavior.name}' sees through the camera {behavior.cameras[0]}, "
@@ -137,7 +137,7 @@ class Game:
             decisions[slot] += 1
             self._holders[slot], asked[slot] = agent, row
             deciding.add(agent)
-        self._say(bool(cut), crowded=guest > self.copies * self.room)
+        self._warn_of(bool(cut), crowded=guest > self.copies * self.room)
         outcome = self._outcome(*_indices(ended), cut)
         self._ask(_indices(asked), outcome.view if asked == ended else None, late)
         return outcome
@@ -175,7 +175,7 @@ class Game:
             mask[slots] = True if records.mask is None else records.mask[rows]
         return View(self.viewer.observations.join(self._sensors), mask)
 
-    def _say(self, cut: bool, crowded: bool) -> None:
+    def _warn_of(self, cut: bool, crowded: bool) -> None:
         name = self.behavior.name
         if cut:
             self._notices.warn(
@@ -200,7 +200,7 @@ class Game:
                 )
 
 
-def seated(scene: Scene, name: str | None, notices: Notices) -> Behavior:
+def joined(scene: Scene, name: str | None, notices: Notices) -> Behavior:
     """The named behaviour, once the game has shown it, or else the only one."""
     if name is None:
         name, *others = sorted(scene.behaviors)

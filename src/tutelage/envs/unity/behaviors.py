@@ -30,7 +30,7 @@ class Records(NamedTuple):
     """Whether the agent was in no episode before."""
     timed_out: Bool[np.ndarray, " records"]
     reward: Float[np.ndarray, " records"]
-    """Since the agent's previous record, with that of its group."""
+    """Earned since the agent's previous record, including its group's reward."""
     sensors: list[np.ndarray]
     mask: Bool[np.ndarray, "records choices"] | None
 
@@ -57,7 +57,7 @@ class Behavior:
         ]
         self._alive: set[tuple[int, int]] = set()
         self.most_agents = 0
-        """That were in an episode at once, in all copies."""
+        """The most that were in an episode at once, in all copies."""
 
     @property
     def present(self) -> int:
@@ -115,7 +115,7 @@ class Behavior:
         return sensors
 
     def _mask(self, infos: Sequence[Any], done: list[bool]) -> Bool[np.ndarray, "rows n"] | None:
-        """Unity says what is forbidden. That of a finished episode is stale."""
+        """Unity says what is forbidden. The mask of a finished episode is stale."""
         mask, width = None, sum(self.spec.branches)
         for row, info in enumerate(infos if width else ()):
             if (

@@ -21,7 +21,7 @@ from tutelage.system.children import killer_of
 SUFFIXES = (".x86_64", ".x86", ".exe", ".app")
 
 QUITTING_SECONDS = 5.0
-"""For which a game that was asked to quit is waited for, before it is killed."""
+"""How long a game that was asked to quit has before it is killed."""
 
 
 def program_at(path: Path) -> Path:
@@ -81,7 +81,7 @@ class Build:
             return f"was ended by signal {-status} ({signal.strsignal(-status)})"
         return f"exited with status {status}"
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         """A sentence with the end of its log, or nothing."""
         lines: list[str] = []
         for log in filter(Path.exists, self._logs):

@@ -34,7 +34,7 @@ STEP, RESET = 0, 1
 MAX_MESSAGE_BYTES = 2**28
 
 POLL_SECONDS = 0.1
-"""Between looks at the game's process and at Ctrl-C, while it is silent."""
+"""How often the game's process and Ctrl-C are checked while the game is silent."""
 
 CAPABILITIES = ("base", "stacked_pngs", "channel_mapping", "mixed_actions", "buffers", "groups")
 
@@ -100,7 +100,7 @@ class Connection:
             message = parse("Message", self._call.request)
         except DecodeError:
             raise InputError(
-                "what it sent is no message of ML-Agents. Check that no other program uses port "
+                "what it sent is not an ML-Agents message. Check that no other program uses port "
                 f"{self._server.port}."
             ) from None
         if message.header.status != GO_ON:
@@ -131,8 +131,8 @@ class Connection:
                 raise KeyboardInterrupt
             if self._build is not None and (death := self._build.death()):
                 before = "" if self._greeted else " before it connected"
-                words = self._build.last_words()
-                raise self._lost(f"it {death}{before}.{words} Run it by itself to see why.")
+                log = self._build.log_tail()
+                raise self._lost(f"it {death}{before}.{log} Run it by itself to see why.")
             if time.monotonic() > deadline:
                 raise self._lost(self._silence())
 
@@ -147,9 +147,9 @@ class Connection:
                 f"{self._server.port}. Start the command first, and then press Play. {check}, or "
                 f"{longer}."
             )
-        words = self._build.last_words()
+        log = self._build.log_tail()
         return (
-            f"it did not connect within {waited}.{words} {check}, pass --no-graphics where there "
+            f"it did not connect within {waited}.{log} {check}, pass --no-graphics where there "
             f"is no screen, or {longer}."
         )
 

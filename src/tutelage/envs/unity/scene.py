@@ -40,16 +40,16 @@ class Scene:
     def __init__(self, notices: Notices) -> None:
         self.behaviors: dict[str, Behavior] = {}
         self.records: dict[str, Records] = {}
-        """Those that wait for their answer, by behaviour."""
+        """The agents' records that wait for actions, by behaviour."""
         self.statistics: dict[str, Statistics] = {}
-        """All of the game's, for each behaviour that has joined to take in its own time."""
+        """A copy of the game's statistics for each behaviour that has joined."""
         self.most_agents = 0
         self.halted = threading.Event()
         """Once it is set, whoever waits for the game gets a KeyboardInterrupt."""
         self._notices, self._stack, self._turn = notices, ExitStack(), threading.Condition()
         self._connections: list[Connection] = []
         self._joined: dict[str, bool] = {}
-        """Whether each is what the command waits for, and not only there for the others."""
+        """By behaviour, whether the command needs it. Otherwise it only acts beside the others."""
         self._answers: dict[str, Action | None] = {}
         self._lists: list[tuple[int, bytes, str, range]] = []
         """For each list of agents: its copy, its key, its behaviour and its rows in the records."""
@@ -59,7 +59,7 @@ class Scene:
         self._exchanges, self._is_open, self._is_fresh, self._any_finished = 0, False, False, False
         self._have_acted: set[str] = set()
         self._idle_seconds = 0.0
-        """For which the game has played since it last showed a behaviour that is awaited."""
+        """How long the game has run since it last showed a behaviour that is awaited."""
         self._failure: InputError | None = None
 
     def __enter__(self) -> Self:
@@ -105,7 +105,7 @@ class Scene:
             self._turn.notify_all()
 
     def set_parameters(self, values: dict[str, Sampler]) -> None:
-        """Those that have changed go out with the next answer."""
+        """The values that have changed are sent with the next answer."""
         with self._turn:
             self._unsent |= {k: v for k, v in values.items() if self._parameters.get(k) != v}
             self._parameters |= values
@@ -163,7 +163,7 @@ class Scene:
         return {name for name, awaited in self._joined.copy().items() if awaited}
 
     def _is_missed(self, behavior: str) -> bool:
-        """While the game is played for the sake of another, a behaviour may stay away."""
+        """Whether to give up on it. It may stay away while the game runs for another."""
         others_are_done = self._any_finished and not self._awaited & self.behaviors.keys()
         in_vain = others_are_done or self._idle_seconds > self._settings.timeout
         return behavior in self._awaited and in_vain

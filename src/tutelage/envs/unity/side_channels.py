@@ -66,7 +66,7 @@ class Statistic(NamedTuple):
 
 
 def statistics(content: bytes) -> Iterator[Statistic]:
-    """Those among a game's messages. Raises struct.error."""
+    """The statistics among a game's side-channel messages. Raises struct.error."""
     start = 0
     while start < len(content):
         channel, length = struct.unpack_from("<16sI", content, start)

@@ -24,7 +24,7 @@ from tutelage.system import files
 CHUNKS = (32, 16, 8, 4, 2)
 
 MOST_NUMBERS = 512
-"""In a chunk. More would cost more than all the rest of the network."""
+"""The most in a chunk. More would cost more than all the rest of the network."""
 
 PASSES, FEWEST_UPDATES, MOST_UPDATES = 60, 3000, 50_000
 """With many more passes a policy learns its episodes by heart, and gets stuck outside them."""

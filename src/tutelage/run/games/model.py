@@ -11,8 +11,8 @@ from tutelage.system import files
 from tutelage.system.display import Display
 
 
-def leave(trained: Trained, folder: RunFolder, display: Display) -> bool:
-    """Whether there is one now. A failure is only a warning, since the run itself is whole."""
+def save(trained: Trained, folder: RunFolder, display: Display) -> bool:
+    """Whether it was written. A failure is only a warning, since the run itself is whole."""
     folder.write(lambda run: files.remove(run / GAME_MODEL))  # That of an earlier policy.
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
         display.warn(f"Writing Unity's model needs onnx and onnxruntime. {install_line('unity')}")

@@ -77,8 +77,8 @@ def train_together(
 def accompanied(
     scene: Scene, runs: Mapping[str, Path], display: Display, trunk: Any, trust: bool
 ) -> Iterator[None]:
-    """Meanwhile the last policies of these runs control their behaviours. Whoever else is to play
-    must have joined the scene."""
+    """Meanwhile the last policies of these runs control their behaviours. Any other behaviour that
+    is to act must have joined the scene."""
     policies = {name: policy_of(Checkpoint.find(run), trunk, trust) for name, run in runs.items()}
     for name, run in runs.items():
         set_parameters(scene, run)
@@ -89,7 +89,7 @@ def accompanied(
 
 
 def set_parameters(scene: Scene, run: Path) -> None:
-    """Those of a stored run, at the lessons that it has reached."""
+    """The environment parameters of a stored run, at the lessons that it has reached."""
     if (env := stored.game_of(run)) is not None:
         env = stored.as_reached(env, 0, None if RUN.is_unbegun(run) else Checkpoint.find(run))
         scene.set_parameters(Curriculum(GameSettings.of(env.game)).values)

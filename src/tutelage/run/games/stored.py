@@ -33,7 +33,7 @@ def as_reached(env: EnvSettings, seed: int, checkpoint: Checkpoint | None) -> En
 
 
 def lessons_of(checkpoint: Checkpoint, game: Mapping[str, Any]) -> dict[str, int]:
-    """For those of the game's parameters that still have a curriculum."""
+    """The lesson that each parameter has reached, if it still has a curriculum."""
     reached = dict(game.get("lessons") or {})
     for name, given in (game.get("parameters") or {}).items():
         if isinstance(given, Mapping) and LESSON + name in checkpoint.record:
@@ -53,7 +53,7 @@ def game_of(run: Path) -> EnvSettings | None:
 
 
 def runs_in(folder: Path) -> dict[str, Path]:
-    """By behaviour, if the folder holds one set of runs that were trained together."""
+    """The runs by behaviour, if the folder holds one set of runs that were trained together."""
     found = {run.parent: _company(run.parent) for run in sorted(folder.glob(f"*/{CONFIG}"))}
     sets = {company for company in found.values() if company}
     return _runs_of(sets.pop(), folder) if len(sets) == 1 else {}

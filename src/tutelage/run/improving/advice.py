@@ -18,5 +18,5 @@ def of(found: Improvement | None, last: Settings, stopped: str, start: str | Non
     if last.guard.get("careful"):
         tries.append("leave out guard.careful if the machine allows it")
     elif last.algo == "qc":
-        tries.append("record more varied demonstrations, since qc only picks among their moves")
+        tries.append("record more varied demonstrations, since qc only picks among their actions")
     return f"Unless the starting policy is already optimal, {', or '.join(tries)}."

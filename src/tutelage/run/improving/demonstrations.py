@@ -23,7 +23,7 @@ def is_rewarded(dataset: Dataset) -> bool:
 
 
 def episode_length(ending_rate: float, time_limit: int | None) -> float:
-    """Of a whole episode, though the recorded ones may be fragments."""
+    """The length of a whole episode, though the recorded ones may be fragments."""
     return min(time_limit or math.inf, 1 / (ending_rate or 1e-3))
 
 

@@ -17,7 +17,7 @@ from tutelage.run.resources import Resources
 SUCCESS_BONUS = 1.25
 
 SMOOTHING = 0.6
-"""The share of a clone's choices that it leaves to chance in training, and so can explore with."""
+"""The label smoothing of a clone's discrete actions, which leaves it entropy to explore with."""
 
 TRIALS_SHARE = 0.15
 
@@ -25,7 +25,7 @@ ROUND_SHARE, FEWEST_ON_TRIAL = 0.04, 4
 """A short run of long episodes has shorter rounds, or its trials would leave little to learn in."""
 
 UPDATES = 100_000
-"""A shorter run makes up to one update a step to come near these, and a longer one half as many."""
+"""The updates that a run aims for, at a rate of between 0.5 and 1 for each step."""
 
 STEPS_FOR_A_WEIGHT = 200
 """The cloning loss weighs 1 for each so many demonstrated steps, but from 1 to 10."""

@@ -75,7 +75,7 @@ def _errors(
     returns: Float[np.ndarray, " episodes"],
     ridge: float,
 ) -> Float[np.ndarray, " episodes"]:
-    """Of leaving each episode out, in closed form. The starts are centred."""
+    """The leave-one-out errors, in closed form. The starts are centred."""
     count, width = starts.shape
     inverse = np.linalg.solve(starts.T @ starts + ridge * count * np.eye(width), starts.T)
     leverage, gaps = (starts * inverse.T).sum(axis=1) + 1 / count, returns - returns.mean()

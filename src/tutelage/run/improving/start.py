@@ -14,7 +14,7 @@ GIVEN = "stage-0"
 
 
 def name_of(stages: Sequence[Settings]) -> str | None:
-    """Its checkpoint. None if the run starts from nothing, only clones, or is not to be judged."""
+    """Its checkpoint's name. None if the run starts untrained, only clones, or is not judged."""
     last, spec = stages[-1], plan.spec_of(stages[-1])
     judged = last.env.id is not None and 0 not in (
         last.evaluation.every,
