@@ -14,6 +14,11 @@ from tutelage.core.spaces import Space, choices, fold, is_image, pick, summary, 
 from tutelage.core.tree import Tree
 
 
+def squeezed(shape: frames.Shape) -> list[int]:
+    """Without the axes of size 1, in which two shapes may differ and still fit each other."""
+    return [size for size in shape if size != 1]
+
+
 class Layout:
     """A space taken apart once, so that values can be matched to it quickly and often.
 
@@ -59,7 +64,7 @@ class Layout:
         try:
             return self.split(values)
         except InputError as error:
-            raise InputError(f"{error} That is for each row of the batch. {remedy}") from None
+            raise InputError(f"{error} This applies to each row of the batch. {remedy}") from None
 
     def split_one(self, value: Tree) -> list[np.ndarray]:
         """The leaves of a single value, as one row."""
@@ -106,7 +111,7 @@ class Layout:
         found, shape = array.shape[1:], space.shape or ()
         if found == shape:
             return array
-        if [n for n in found if n != 1] == [n for n in shape if n != 1]:
+        if squeezed(found) == squeezed(shape):
             return array.reshape(len(array), *shape)
         if number in self.recorded:
             given = _pixels(self.outer._shaped(array, number), self.outer.leaves[number], label)

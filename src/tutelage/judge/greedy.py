@@ -3,7 +3,7 @@
 import numpy as np
 
 from tutelage.core import spaces, tree
-from tutelage.core.conform import Layout
+from tutelage.core.conform import Layout, squeezed
 from tutelage.core.errors import InputError
 from tutelage.data.checks import fit
 from tutelage.envs.controllers import Controller
@@ -22,7 +22,7 @@ def check_fits_env(blueprint: Blueprint, stepper: Stepper) -> None:
     """Refuse an environment whose observations or actions have another form than a policy's."""
 
     def form(layout: Layout) -> tree.Tree:
-        return layout.join([[n for n in leaf.shape or () if n != 1] for leaf in layout.leaves])
+        return layout.join([squeezed(leaf.shape or ()) for leaf in layout.leaves])
 
     if blueprint.labels_guessed and blueprint.action_labels is not None:
         raise InputError(

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from tutelage.core.batch import Action
+from tutelage.core.conform import squeezed
 from tutelage.maths.distributions import FORBIDDEN, Distribution
 
 Objective: TypeAlias = Literal["squared_error", "likelihood"]
@@ -18,7 +19,7 @@ def squared_error(a: Float[Array, "*shape"], b: Float[Array, "*shape"]) -> Float
 
 def shaped_like(a: Array, b: Array, both: str) -> Array:
     """`b` in the shape of `a`, from which it may differ only by axes of size 1."""
-    if [size for size in a.shape if size != 1] != [size for size in b.shape if size != 1]:
+    if squeezed(a.shape) != squeezed(b.shape):
         raise ValueError(f"{both} have the shapes {a.shape} and {b.shape}")
     return b.reshape(a.shape)
 
