@@ -20,7 +20,7 @@ from tutelage.buffers.datasets import OWN
 from tutelage.buffers.recordings import held_places
 from tutelage.config.combining import read_config, stages_in
 from tutelage.config.settings import CONFIG, DataSettings
-from tutelage.data.checksums import of_episodes, of_sight
+from tutelage.data.checksums import of_episodes, of_observations
 from tutelage.data.dataset import Dataset
 from tutelage.store.arrays import reading
 from tutelage.store.checkpoints import Checkpoint
@@ -34,7 +34,7 @@ def held_out_of(run: Path, dataset: Dataset) -> list[int] | None:
         noted = last.record["resume"]
         held = noted.get("held_out") or {}
         if sights := held.get("sights"):
-            return [i for i, each in enumerate(dataset) if of_sight(each) in sights] or None
+            return [i for i, each in enumerate(dataset) if of_observations(each) in sights] or None
         if held.get("of") != len(dataset):
             return None
         if noted["checksums"][OWN][0] != of_episodes(dataset):
@@ -51,7 +51,7 @@ def has_seen_judging_rows(run: Path, dataset: Dataset, data: DataSettings) -> bo
     if all(stage.get("algo") == "model" for stage in stages_in(stored)):
         return False
     theirs = DataSettings(stored.get("data", {}).get("sources", []))
-    return held_out_of(run, dataset) is not None or bool(_files(theirs) & _files(data))
+    return bool(_files(theirs) & _files(data)) or held_out_of(run, dataset) is not None
 
 
 def _files(data: DataSettings) -> set[Path]:

@@ -28,6 +28,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from tutelage.core.errors import TutelageError
 from tutelage.core.words import some_of
@@ -46,10 +47,23 @@ from tutelage.reporting.charts import MAX_PENS, Easel, Pen
 from tutelage.reporting.markup import Content, Html
 from tutelage.reporting.masking import Mask
 from tutelage.reporting.run_inputs import RunInputs
-from tutelage.reporting.runs import Group, Run, read_groups
+from tutelage.reporting.runs import Group, read_groups
 
 MAX_POLICIES = 4
 """The groups whose first run is filmed, and compared with its demonstrations."""
+
+NOT_COMPARED = "Its actions are not compared."
+
+
+class Comparison(NamedTuple):
+    """A policy, and the demonstrations that its actions are compared with."""
+
+    group: Group
+    trained: Trained
+    dataset: Dataset
+    """With its columns in the policy's order."""
+    normalized: bool
+    held_out: list[int] | None
 
 
 class RunsPage:
@@ -58,7 +72,7 @@ class RunsPage:
         self.groups = self._all[:MAX_PENS]
         self._runs = [run for group in self._all for run in group.runs]
         self._about: dict[str, list[str]] = defaultdict(list)
-        """Whom each note is about."""
+        """For each note, the runs that it is about."""
         for run in self._runs:
             for note in run.notes:
                 self._about[note].append(run.name)
@@ -113,13 +127,14 @@ class RunsPage:
         if returns is None and not is_model(groups[0].runs[0].path):
             self._general.append("No return was logged. Train with --env to see one.")
         verdicts = [self._verdict(group, trained) for group, trained in policies]
+        comparisons = list(self._comparisons(policies))
         sections = [
             successes,
             returns,
             self._plant(),
             self._frames(policies),
-            self._motion(policies),
-            self._policies(policies, clip),
+            self._motion(comparisons),
+            self._policies(policies, comparisons, clip),
             learning.metrics(easel, groups, self._general),
             summary.settings(groups),
         ]
@@ -163,7 +178,8 @@ class RunsPage:
                 yield number, "they were cut off at a length that may not be the environment's"
 
     def _verdict(self, group: Group, trained: Trained) -> Content:
-        """The one that a run of `--algo model` ends with."""
+        """The one that a run of `--algo model` ends with. It is not stored, but its policy draws
+        no noise, so any seed gives it again."""
         run, how = group.runs[0], group.runs[0].section("estimate")
         if is_model(run.path) and how.get("model") is not False:
             with self._or_note(group, "Its verdict is not shown."):
@@ -200,8 +216,10 @@ class RunsPage:
             for reason, some in names.items()
         ]
 
-    def _policies(self, policies: Sequence[tuple[Group, Trained]], clip: bool) -> Content:
-        films, answers = self._clips(policies) if clip else [], self._answers(policies)
+    def _policies(
+        self, policies: Sequence[tuple[Group, Trained]], compared: Sequence[Comparison], clip: bool
+    ) -> Content:
+        films, answers = self._clips(policies) if clip else [], self._answers(compared)
         lead = "At the last checkpoint."
         if answers:
             lead += " Actions are compared at demonstrated steps, held-out ones if there are any."
@@ -213,30 +231,27 @@ class RunsPage:
             [actions.comparison(self._easel, *each, beside) for each in answers],
         )
 
-    def _motion(self, policies: Sequence[tuple[Group, Trained]]) -> Content:
+    def _motion(self, comparisons: Sequence[Comparison]) -> Content:
         """Where there is a simulator, only held-out episodes add to what its evaluations say."""
         followed = []
+        for group, trained, dataset, normalized, held in comparisons:
+            run = group.runs[0]
+            if has_motion(trained.blueprint.form) and (held or not run.section("env").get("id")):
+                with self._or_note(group, NOT_COMPARED):
+                    found = chunks.follow(trained, dataset, normalized, held)
+                    followed.append((Pen.numbered(group.number), run.name, found))
+        return chunks.section(self._easel, followed, named=len(self._runs) > 1)
+
+    def _comparisons(self, policies: Sequence[tuple[Group, Trained]]) -> Iterator[Comparison]:
         for group, trained in policies:
             dataset, run = self._data.get(group.number), group.runs[0]
             if dataset is None or dataset.action_space is None:
                 continue
-            if not has_motion(trained.blueprint.form):
-                continue
-            with self._or_note(group, "Its actions are not compared."):
-                ordered, normalized, held = self._asked_about(run, trained, dataset)
-                if held or run.section("env").get("id") is None:
-                    found = chunks.follow(trained, ordered, normalized, held)
-                    followed.append((Pen.numbered(group.number), run.name, found))
-        return chunks.section(self._easel, followed, named=len(self._runs) > 1)
-
-    def _asked_about(
-        self, run: Run, trained: Trained, dataset: Dataset
-    ) -> tuple[Dataset, bool, list[int] | None]:
-        """The data with its columns in the policy's order, whether its actions are normalized, and
-        the places of the held-out episodes."""
-        normalized = (self._inputs.units(run) or dataset.action_units) == "normalized"
-        held = held_out_of(run.path, dataset)
-        return in_order(dataset, dict(trained.blueprint.columns), "the policy"), normalized, held
+            with self._or_note(group, NOT_COMPARED):
+                normalized = (self._inputs.units(run) or dataset.action_units) == "normalized"
+                held = held_out_of(run.path, dataset)
+                ordered = in_order(dataset, dict(trained.blueprint.columns), "the policy")
+                yield Comparison(group, trained, ordered, normalized, held)
 
     def _clips(self, policies: Sequence[tuple[Group, Trained]]) -> list[Html]:
         figures = []
@@ -247,19 +262,17 @@ class RunsPage:
         return figures
 
     def _answers(
-        self, policies: Sequence[tuple[Group, Trained]]
+        self, comparisons: Sequence[Comparison]
     ) -> list[tuple[list[actions.PolicyAnswers], Sequence[str] | None]]:
         """The policies that were asked about the same steps, and the names of the choices."""
         alike: dict[object, list[actions.PolicyAnswers]] = defaultdict(list)
         labels = {}
-        for group, trained in policies:
-            dataset, run = self._data.get(group.number), group.runs[0]
-            if dataset is None or dataset.action_space is None:
-                continue
-            with self._or_note(group, "Its actions are not compared."):
-                answers = actions.ask_held_out(trained, *self._asked_about(run, trained, dataset))
-                key = id(dataset), tuple((c.name, c.values.tobytes()) for c in answers.shown)
-                alike[key].append((Pen.numbered(group.number), run.name, answers))
+        for group, trained, dataset, normalized, held in comparisons:
+            with self._or_note(group, NOT_COMPARED):
+                answers = actions.ask_held_out(trained, dataset, normalized, held)
+                shown = tuple((column.name, column.values.tobytes()) for column in answers.shown)
+                key = id(self._data[group.number]), shown
+                alike[key].append((Pen.numbered(group.number), group.runs[0].name, answers))
                 labels[key] = dataset.action_labels
         return [(alike[key], names) for key, names in labels.items()]
 
