@@ -205,8 +205,8 @@ class _Check:
         if not _same(self._weights(resumed), self._weights(self._train("whole"))):
             raise InputError(
                 f"A run of {self._name} that is stopped and resumed differs from one that is not. "
-                "Keep all that changes in the state, and take chance only from `setup.rng`, "
-                "`setup.key()` and `context.key`."
+                "Keep all that changes in the state, and draw random numbers only from "
+                "`setup.rng`, `setup.key()` and `context.key`."
             )
 
     def _train(self, name: str, callback: Any = None) -> Run:

@@ -47,7 +47,7 @@ def test_further_doubts_follow_the_one_that_all_estimates_have():
     assert heavy.startswith("IS, WIS, DR cannot be trusted: rare episodes")
     fitted, weighed = doubts(log_of(300, np.array([[0, 1.0], [1, 0], [0.5, 0.5]])))
     assert fitted.startswith("FQE cannot") and "like the policy's in only" in fitted
-    assert "0.0 episodes' worth" in weighed
+    assert "effective sample size is only 0.0 episodes" in weighed
 
 
 def test_continuous_actions_in_the_environments_units():

@@ -109,7 +109,7 @@ def test_no_seed_replaces_what_another_reads(here):
 @pytest.mark.parametrize("name", ["config.yaml", "metrics.jsonl"])
 def test_force_spares_a_users_file_that_has_one_of_our_names(name):
     Path(name).write_text("algo: bc  # Mine.")
-    with pytest.raises(InputError, match="not a run's own"):
+    with pytest.raises(InputError, match="not written by a run"):
         tutelage.train(data=toys.linear(), steps=1, out=".", force=True)
     assert (os.listdir(), Path(name).read_text()) == ([name], "algo: bc  # Mine.")  # noqa: PTH208
 

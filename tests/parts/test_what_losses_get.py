@@ -135,7 +135,7 @@ def test_a_gradient_passes_through_the_critics_to_the_action():
     tutelage.record(env="Bandit-v0", policy="random", episodes=300, out="log")
     run = tutelage.train(algo="iql", data="log", steps=500, losses={"mine": Ascent})
     assert tutelage.load(run).batch.act([[-1], [1]]).ravel() == pytest.approx([-0.5, 0.5], abs=0.15)
-    with pytest.raises(InputError, match="this learner has none"):
+    with pytest.raises(InputError, match="this learner provides none"):
         cloned(Ascent)
 
 

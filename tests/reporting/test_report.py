@@ -221,7 +221,7 @@ def test_a_discriminator_that_has_won_and_values_that_are_not_finite_are_warned_
     odd = {"vail/accuracy": 1, "critic/loss": None}
     lines = [{"updates": n, "env_steps": n, "huge": (-1) ** n * 1e308} | odd for n in range(1, 17)]
     text = words(make_run("run", lines=lines))
-    assert "almost without fail" in text and "critic/loss was not finite on 16 lines" in text
+    assert "almost perfectly" in text and "critic/loss was not finite on 16 lines" in text
 
 
 def test_a_policy_with_memory_answers_as_it_would_in_play():

@@ -103,7 +103,7 @@ def test_a_discriminator_that_has_won_for_good_is_warned_of():
     unreachable = tutelage.Dataset.from_arrays(SHOWN + 9, -SHOWN / 2, terminated=[1, 1])
     run = tutelage.train(imitating("td3"), data=unreachable, env=toys.Bandit, steps=1000)
     *_, warning = run.warnings
-    assert "almost without fail" in warning and "rewards.gail.learning_rate" in warning
+    assert "almost perfectly" in warning and "rewards.gail.learning_rate" in warning
     fair = tutelage.train(imitating("td3"), data=bandit_demos(), env=toys.Bandit, steps=1000)
     assert fair.warnings == ()
 

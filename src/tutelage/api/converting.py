@@ -43,7 +43,7 @@ from tutelage.system import files, shortages, stopping
 from tutelage.system.ray_on_demand import ray_on_demand
 
 MAX_STEPS, MAX_BYTES = 5_000_000, 2**30
-"""Within which a Source must end, unless it is said how much of it to take."""
+"""A Source must end within these, unless `max_steps` is given."""
 
 
 @stopping.heeded()
@@ -145,8 +145,8 @@ def _read(source: Any, context: Context, max_steps: int | None, changes: list[st
         return dataset
     if max_steps is None:
         raise InputError(
-            f"{stream.name} had not ended after {dataset.steps:,} steps, and all that is converted "
-            "is held in memory. Say how many steps to read of it at most, with --max-steps N."
+            f"{stream.name} had not ended after {dataset.steps:,} steps, and convert holds all its "
+            "data in memory. Limit the steps to read with --max-steps N."
         )
     changes.append(f"{stream.name} goes on, but only {dataset.steps:,} steps were read.")
     return dataset

@@ -4,13 +4,8 @@ Where the episodes come round again in a cycle, with the same start, end, length
 reward and success, each counts once in the means and their intervals. If all are the same, there is
 no interval.
 
-If copies with different seeds run the same episode, or all start with a number that then moves on,
-the environment may go through its scenarios in turn. One further reset of one copy may be made to
-find that out. Evaluations then run in one fresh copy, so that `evaluation.envs` and
-`evaluation.workers` do not change the result. A run that has only one copy in all never makes it
-anew, since it may be a robot. Its evaluations go on through the scenarios, and it says that they
-start differently. Scenarios that do not show in the first observation cannot be told from chance if
-the steps are noisy too, so set `evaluation.envs=1` for those.
+An environment that ignores its seed and [goes through scenarios in
+turn](environments.md#scenarios-that-come-in-turn) is evaluated in one fresh copy.
 """
 
 import os
@@ -109,7 +104,7 @@ class Contender:
 
     @property
     def copies(self) -> Any:
-        """Of the environment. A run that never had two open may not be allowed to."""
+        """How many copies of the environment to open. A run that had only one may allow no more."""
         stored = {} if self._config is None else self._config.values
         evaluation = stored.get("evaluation") or {}
         unevaluated = evaluation.get("every") == 0

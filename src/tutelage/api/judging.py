@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tutelage.api import judging_plants as plants
 from tutelage.api.evaluating import is_run
 from tutelage.api.keywords import PathLike, partial_settings
-from tutelage.api.reading import read_all
+from tutelage.api.reading import MAX_STEPS, read_all
 from tutelage.config.combining import combine, read_config
 from tutelage.config.settings import CONFIG, Settings
 from tutelage.core.errors import InputError
@@ -27,9 +27,6 @@ from tutelage.system.display import Display
 
 if TYPE_CHECKING:
     from tutelage.nets.trained import Trained
-
-MAX_STEPS = 1_000_000
-"""Read from a Source that may be endless."""
 
 
 @shortages.explained()
@@ -147,8 +144,8 @@ def _judge(
     estimating = dataset.returns is not None and linked and how.updates != 0
     if not all(trained.blueprint.form.is_plain for _, _, trained in policies):
         limit = (
-            "Only a model of a plant can value a policy that remembers or plans ahead, and none is "
-            f"fitted to this log: {no_model}. Roll the policy out: --env."
+            "Only a model of a plant can estimate the return of a policy with a history, chunks or "
+            f"a flow head, and none is fitted to this log: {no_model}. Roll it out with --env."
         )
         if no_model and ranking:
             raise InputError(limit)
@@ -266,7 +263,7 @@ def _as_in_training(dataset: Dataset, trained: "Trained", mend: bool, display: D
 
 
 def _distrust(estimates: Mapping[str, Any]) -> list[str]:
-    """The doubt that all have, then one sentence for each group that shares further ones."""
+    """One warning for the doubt that all estimates have, and one for each further set of doubts."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for name, estimate in estimates.items():
         if name == "model":  # Its doubts are a part of the verdict.

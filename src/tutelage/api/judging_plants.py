@@ -36,7 +36,7 @@ def read_as_in(run: Path, data: Any, given: Mapping[str, Any], display: Display)
     sources = data if isinstance(data, list | tuple) else [data]
     if given.get("data", {}).get("options") or not all(is_path(s) and is_table(s) for s in sources):
         return dict(given)
-    display.note(f"Reading the log with the options of {run}. Give data.options.* for others.")
+    display.note(f"Reading the log with the options of {run}. Set data.options.* to use others.")
     kept = {"estimate.baseline_rows": stored.get("estimate", {}).get("baseline_rows")}
     return combine({"data.options": options, "model": stored.get("model")}, kept, given)
 
@@ -50,7 +50,7 @@ def why_no_model(
     needed |= bool(how.model or how.baseline_rows)
     reason = "it has no rewards" if dataset.returns is None else why_no_plant(dataset)
     if how.model is False or (how.updates == 0 and not needed):
-        reason = "the settings turn that off"
+        reason = "estimate.model is false or estimate.updates is 0"
     if needed and reason:
         raise InputError(
             f"This needs a model of the plant, and none is fitted to {mid_sentence(dataset.name)}, "
@@ -59,7 +59,9 @@ def why_no_model(
         )
     if reason or needed or is_process(dataset) or any(map(is_model, runs)):
         return reason
-    return None if dataset.format == "table" else "it is no plant's table (see estimate.model)"
+    if dataset.format == "table":
+        return None
+    return "it is not a plant's table (set estimate.model=true to fit a model anyway)"
 
 
 class Candidate(NamedTuple):

@@ -48,7 +48,9 @@ def model(
         for doubt in summary.doubts(fitted):
             display.warn(doubt)
         if dataset.returns is None:
-            display.warn("There are no rewards, so all are 0. Give data.options.reward_formula.")
+            display.warn(
+                "The log has no rewards, so the model gives 0. Set data.options.reward_formula."
+            )
         drawn = importlib.util.find_spec("matplotlib") is not None
         with output.staged() as new:
             new.mkdir()
@@ -58,7 +60,7 @@ def model(
 
                 (new / REPORT).write_bytes(of_models.page(output.place.name, fitted).encode())
     if not drawn:
-        display.warn(f"Its report needs matplotlib. {install_line('report')}")
+        display.warn(f"The model's report needs matplotlib. {install_line('report')}")
     written = {"out": str(output.path), "report": str(output.path / REPORT) if drawn else None}
     return written | summary.facts(fitted) | {"warnings": display.warnings}
 

@@ -34,15 +34,18 @@ def quickstart(
     out: PathLike | None = None, *, force: bool = False, quiet: bool = False
 ) -> dict[str, Any]:
     """Record a scripted controller, clone it, and evaluate both on the same new episodes."""
+    display = Display(quiet)
     with (
         outputs.first_free(outputs.in_runs("quickstart"), PLAIN_FOLDER)
         if out is None
         else outputs.Output(files.as_path(out), PLAIN_FOLDER, force)
     ) as output:
         demos, run = output.path / "demos", output.path / "run"
-        Display(quiet).note(f"Recording {EPISODES} episodes of a scripted controller in {ENV}.")
+        display.note(f"Recording {EPISODES} episodes of a scripted controller in {ENV}.")
         record(env=ENV, policy=swing_up, episodes=EPISODES, out=demos, force=force, quiet=quiet)
+        display.note("Cloning it, as `tutelage train --algo bc --data DEMOS --env ID` does.")
         train(algo="bc", data=demos, env=ENV, out=run, force=force, quiet=quiet)
+    display.note("Evaluating the controller, its clone and a random policy from the same starts.")
     policies = {"controller": swing_up, "clone": run, "random": "random"}
     returns = {name: evaluate(policy, env=ENV).return_mean for name, policy in policies.items()}
     return {"demos": str(demos), "run": str(run), "returns": returns}

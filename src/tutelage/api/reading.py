@@ -39,7 +39,7 @@ from tutelage.system.ray_on_demand import ray_on_demand
 BINS = 8
 
 MAX_STEPS = 1_000_000
-"""Where a Source that may be endless is left."""
+"""The most that is read from a Source, which may be endless."""
 
 
 @shortages.explained()
@@ -157,7 +157,7 @@ def sources_of(data: DataSettings, seed: int) -> list[tuple[Any, Context]]:
     if not data.sources:
         raise InputError("There is nothing to read. Give a path or a Source.")
     if data.thin > 1 or not data.actions:
-        raise InputError("data.thin and data.actions are settings of training. Leave them out.")
+        raise InputError("data.thin and data.actions apply only to training. Leave them out.")
     return [(entry.source, Context(entry.options, seed=seed)) for entry in data.each()]
 
 

@@ -61,7 +61,7 @@ def record(
     """Roll out a policy, write its episodes to the folder `out`, and return their results.
 
     `policy` is any that `evaluate` takes, or "keyboard", which lets a person play in a window.
-    `keys` then has a key for each choice, and `fps` is the steps a second.
+    `keys` then has a key for each choice, and `fps` is the steps per second.
 
     If it is stopped or fails, what was collected is kept: in `out`, or beside a recording that
     `force` would have replaced.
@@ -77,7 +77,7 @@ def record(
         if by_hand:
             checked = partial_settings(settings, env=env, seed=seed)
             stepper, collect = _by_hand(stack, checked, episodes, keys, fps)
-            display.note("In the window, press Enter to start, and Esc to keep all and quit.")
+            display.note("In the window, press Enter to start, and Esc to save and quit.")
         else:
             contender = Contender(policy, checkpoint, trunk, trust)
             checked = contender.settings(env, settings, seed=seed)

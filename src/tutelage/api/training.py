@@ -112,7 +112,7 @@ def repeat(
     checked = request.settings(None if request.is_game else display)
     listed = range(checked.seed, checked.seed + seeds) if isinstance(seeds, int) else seeds
     if not 0 < len(listed) <= MAX_SEEDS or len(set(listed)) < len(listed):
-        raise InputError(f"seeds is {seeds}. Give from 1 to {MAX_SEEDS} different ones.")
+        raise InputError(f"seeds is {seeds}. Give from 1 to {MAX_SEEDS} different seeds.")
     listed = [to_settings({"seed": seed}).seed for seed in listed]
 
     from tutelage.api import games

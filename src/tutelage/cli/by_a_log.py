@@ -11,11 +11,11 @@ ESTIMATES = {
     "model": "In models of the plant",
     "fqe": "Fitted Q evaluation (FQE)",
     "is": "Importance sampling (IS)",
-    "wis": "Weighted (WIS)",
+    "wis": "Weighted IS (WIS)",
     "dr": "Doubly robust (DR)",
 }
 
-COVERAGE = "Like the log in {:.0%} of the states, which says nothing of whether it is safe"
+COVERAGE = "It acts like the log in {:.0%} of the states, which says nothing of whether it is safe"
 
 USE = "Use estimates to choose which policies to try first, never as proof that one is better."
 
@@ -27,7 +27,7 @@ def comparison(measures: Mapping[str, Any]) -> Answer:
         rows |= _agreement(held_out, ", held out") | _agreement(measures, ", all steps")
     else:
         if measures.get("trained_on") and "model" not in estimates:
-            rows["Trained on"] = "This log, with nothing held out, so these figures are too good"
+            rows["Trained on"] = "This log, with nothing held out, so these figures are optimistic"
         rows |= _agreement(measures, "")
     if not estimates:
         needs = "rewards, next observations, and a policy that acts on one observation at a time"
@@ -65,11 +65,7 @@ def _agreement(measures: Mapping[str, Any], where: str) -> dict[str, str]:
 def ranking(results: Sequence[Mapping[str, Any]]) -> Answer:
     if "model" in results[0]["estimates"]:
         return _ranking_in_models(results)
-    rows = {
-        f"{place}. {each['run']}, step {each['checkpoint']:,}": _estimate(each["estimates"]["fqe"])
-        + f"; like the log in {each['coverage']:.0%} of the states"
-        for place, each in enumerate(results, 1)
-    }
+    rows = _ranked(results, "fqe", "acts like the log in {coverage:.0%} of the states")
     rows["The logged behaviour"] = _estimate(results[0]["log_value"])
     heading = f"Fitted Q evaluation, discounted by {results[0]['discount']:g} (95% interval):"
     doubt = warning(f"No estimate can be trusted: {results[0]['estimates']['fqe']['doubts'][0]}.")
@@ -78,17 +74,20 @@ def ranking(results: Sequence[Mapping[str, Any]]) -> Answer:
 
 
 def _ranking_in_models(results: Sequence[Mapping[str, Any]]) -> Answer:
-    rows = {
-        f"{place}. {each['run']}, step {each['checkpoint']:,}": _estimate(
-            each["estimates"]["model"]
-        )
-        + f"; verdict: {each['verdict']}"
-        for place, each in enumerate(results, 1)
-    }
+    rows = _ranked(results, "model", "verdict: {verdict}")
     rows["The baseline"] = _estimate(results[0]["baseline"])
     heading = f"In models of the plant, discounted by {results[0]['discount']:g} (95% interval):"
     note = "Evaluate a policy alone to see what its verdict rests on."
     return Answer({"ranking": results}, "\n".join([heading, table(rows, indent="  "), note]))
+
+
+def _ranked(results: Sequence[Mapping[str, Any]], by: str, remark: str) -> dict[str, str]:
+    return {
+        f"{place}. {each['run']}, step {each['checkpoint']:,}": (
+            f"{_estimate(each['estimates'][by])}; {remark.format_map(each)}"
+        )
+        for place, each in enumerate(results, 1)
+    }
 
 
 def _estimate(estimate: Mapping[str, Any]) -> str:

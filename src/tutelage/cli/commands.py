@@ -16,7 +16,7 @@ COMMANDS = (
 """In the order of --help."""
 
 app = typer.Typer(
-    help="Reinforcement learning from demonstrations. New here? Run: tutelage quickstart",
+    help="Reinforcement learning from demonstrations.\n\nNew here? Run: tutelage quickstart",
     rich_markup_mode=None,  # Rich would double the time that --help takes.
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 ALGOS = (
-    "The learner. If it is left out, a plan is chosen. Behaviour cloning: bc, or flow for people's "
-    "demonstrations. Online RL: ppo, sac, td3, dqn, pg, ddpg, or qc to improve a flow. Adversarial "
-    "imitation: gail, vail, airl. With an --expert: dagger. Offline RL: iql, cql, rebrac, td3bc, "
-    "marwil, or model for a plant's log. Your own: module:Class."
+    "The algorithm. If it is left out, it is chosen to suit --data and --env. Behaviour cloning: "
+    "bc, or flow (flow matching) for human demonstrations. Online RL: ppo, sac, td3, dqn, pg, "
+    "ddpg, or qc (Q-chunking) to improve a flow policy. Adversarial imitation: gail, vail, airl. "
+    "With an --expert: dagger. Offline RL: iql, cql, rebrac, td3bc, marwil, or model (model-based) "
+    "for a process plant's log. Your own: module:Class."
 )
 
 FORMATS = (
@@ -29,14 +30,12 @@ Trust = Annotated[
     Option("--trust", help="Let a run that is not your own import its code and open its files."),
 ]
 ENVS = (
-    "The environment: a Gymnasium id, module:Id, the folder of a plant's model, or a Unity game as "
+    "The environment: a Gymnasium id, module:Id, a folder that `model` wrote, or a Unity game as "
     "unity://PATH or unity://editor."
 )
 Env = Annotated[str | None, option("ID", ENVS, "--env")]
-NoGraphics = Annotated[
-    bool, Option("--no-graphics", help="Run a Unity build without drawing anything.")
-]
-SETS = "Change a setting, which is named by its dotted key. It may be repeated."
+NoGraphics = Annotated[bool, Option("--no-graphics", help="Run a Unity build without rendering.")]
+SETS = "Change a setting, named by its dotted key as in a run's config.yaml. It may be repeated."
 Sets = Annotated[list[str] | None, option("KEY=VALUE", SETS, "--set")]
 Steps = Annotated[
     int | None, option("N", "The run's total length, in environment steps or, offline, in updates.")

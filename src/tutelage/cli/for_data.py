@@ -38,7 +38,9 @@ def inspect(
     trust: Trust = False,
     json: Json = False,
 ) -> Answer:
-    """Describe recordings, and warn of what looks wrong. A CONFIG.yaml stands for its data.
+    """Describe recordings, and warn of what looks wrong.
+
+    Given a CONFIG.yaml, it describes the data that the file names.
     \f
     With `--json` it gives `format`, `episodes`, `steps`, `return_mean`, `return_histogram`,
     `length_histogram`, `observation_space`, `action_space`, `ranges`, `action_labels` and
@@ -71,7 +73,7 @@ def convert(
         bool, Option("--terminate", help="Mark ends before the time limit as terminations.")
     ] = False,
     max_steps: Annotated[
-        int | None, option("N", "Stop reading a Source of your own after N steps.")
+        int | None, option("N", "Read at most N steps from a source written in Python.")
     ] = None,
     env: Env = None,
     action_units: Units = None,
@@ -116,7 +118,7 @@ def model(
     force: Force = False,
     json: Json = False,
 ) -> Answer:
-    """Fit a simulator to a plant's log.
+    """Fit a simulator (a dynamics model) to a process plant's log.
     \f
     With `--json` it gives the paths `out` and `report`, and `warnings`. `affected`, `exogenous` and
     `setpoints` list signals. `identified` says for each action whether the log shows its effect,
@@ -150,11 +152,11 @@ def record(
     checkpoint: Which = "last",
     trunk: Trunk = None,
     keys: Annotated[
-        str | None, option("left,none,right", "With --policy keyboard, the key for each choice.")
+        str | None, option("left,none,right", "With --policy keyboard, the key for each action.")
     ] = None,
     fps: Annotated[
         float | None,
-        option("N", "With --policy keyboard, the steps a second. 0 makes one step at each press."),
+        option("N", "With --policy keyboard, the steps per second. 0 steps once per key press."),
     ] = None,
     no_graphics: NoGraphics = False,
     sets: Sets = None,

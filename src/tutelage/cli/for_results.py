@@ -56,7 +56,7 @@ def evaluate(
         ),
     ] = "last",
     video: Annotated[
-        Path | None, option("FILE", "Film the episodes into an .mp4, .webm, .gif or .webp file.")
+        Path | None, option("FILE", "Save a video of the episodes, as .mp4, .webm, .gif or .webp.")
     ] = None,
     trunk: Trunk = None,
     action_units: Units = None,
@@ -66,7 +66,7 @@ def evaluate(
     force: Annotated[bool, Option("--force", help="Replace the file that --video names.")] = False,
     json: Json = False,
 ) -> Answer:
-    """Roll out a policy, or estimate from a log what it would earn.
+    """Roll out a policy, or estimate its return from a log (--data).
     \f
     With `--json` it gives `episodes`, `return_mean`, `return_interval`, `returns`, `lengths`,
     `success_rate`, `success_interval`, `successes`, `best_reward_mean` and `best_rewards`, which
@@ -88,31 +88,25 @@ def evaluate(
     Several runs, or `--checkpoint all`, give `ranking`, which is a list of such objects with their
     `run` and `checkpoint`.
     """
-    shared: dict[str, Any] = {
-        "checkpoint": checkpoint,
-        "trunk": trunk,
-        "seed": seed,
-        "trust": trust,
-    }
-    shared["settings"], several = pairs(sets, no_graphics), len(runs) > 1 or checkpoint == "all"
+    shared: dict[str, Any] = {"checkpoint": checkpoint, "trunk": trunk, "seed": seed}
+    shared |= {"trust": trust, "settings": pairs(sets, no_graphics)}
+    several = len(runs) > 1 or checkpoint == "all"
     if data and env:
-        raise InputError("Give --env to run the policy or --data to judge it by a log, not both.")
-    if data and video:
         raise InputError(
-            "--video films the policy as it acts, but --data rolls nothing out. Give one."
+            "Give --env to roll the policy out or --data to evaluate it offline, not both."
         )
+    if data and video:
+        raise InputError("--video needs rollouts, but --data rolls nothing out. Leave one out.")
     if data:
         shared |= {"action_units": action_units, "baseline": baseline}
         if several:
             return by_a_log.ranking(tutelage.rank(runs, data, **shared))
         return by_a_log.comparison(tutelage.compare(runs[0], data, **shared))
     if baseline:
-        raise InputError(
-            "--baseline is for a verdict from a log. Give --data too, or leave it out."
-        )
+        raise InputError("--baseline is for offline evaluation. Give --data too, or leave it out.")
     if several:
         raise InputError(
-            "Several policies are ranked by a log. Give --data, or evaluate one at a time."
+            "Ranking several policies needs a log. Give --data, or evaluate one at a time."
         )
     if action_units:
         raise InputError("--action-units describes a log. Give --data too, or leave it out.")
@@ -134,8 +128,8 @@ def export(
         bool | None,
         Option(
             "--stateful/--no-stateful",
-            help="Make the model carry a state from step to step; `--no-stateful` does the "
-            "opposite. With neither, the policy's settings decide.",
+            help="Whether the model takes and returns a state, which holds its memory and queued "
+            "actions. With neither flag, the policy's settings decide.",
             show_default=False,
         ),
     ] = None,
@@ -172,14 +166,14 @@ def report(
     env: Env = None,
     trunk: Trunk = None,
     no_clip: Annotated[
-        bool, Option("--no-clip", help="Leave out the clip of the policy acting.")
+        bool, Option("--no-clip", help="Leave out the video of the policy.")
     ] = False,
     sets: Sets = None,
     trust: Trust = False,
     force: Force = False,
     json: Json = False,
 ) -> Answer:
-    """Draw runs, a sweep, recordings or a model on one HTML page.
+    """Write an HTML report on runs, a sweep, recordings or a model.
     \f
     [Reports](reports.md) describes the page. With `--json` it gives `out`.
     """

@@ -49,15 +49,15 @@ def train(
     algo: Annotated[str | None, option("NAME", ALGOS)] = None,
     data: Data = None,
     env: Env = None,
-    init: Annotated[Path | None, option("RUN", "Start from this run's policy.")] = None,
+    init: Annotated[Path | None, option("RUN", "Initialise the policy from this run.")] = None,
     expert: Annotated[
         str | None,
-        option("RUN|MODULE:FUNCTION", "The expert that labels the policy's states for dagger."),
+        option("RUN|MODULE:FUNCTION", "For dagger, the expert that labels the visited states."),
     ] = None,
     trunk: Trunk = None,
     steps: Steps = None,
     stop_at_return: Annotated[
-        float | None, option("R", "Stop when the evaluated return reaches R.")
+        float | None, option("R", "Stop when the mean evaluation return reaches R.")
     ] = None,
     action_units: Units = None,
     seed: Seed = None,
@@ -104,7 +104,7 @@ def resume(
     trust: Trust = False,
     json: Json = False,
 ) -> Answer:
-    """Go on with a run or a sweep from where it stopped.
+    """Continue a run or a sweep from where it stopped.
     \f
     With `--json` it gives what [`train`](#train) or [`sweep`](#sweep) does. A run that was killed
     before its first checkpoint starts again, and so does an evaluation that was cut short. Paths to
@@ -124,7 +124,7 @@ def sweep(
     force: Force = False,
     json: Json = False,
 ) -> Answer:
-    """Train many variants of a run on Ray Tune, and rank them.
+    """Search hyperparameters on Ray Tune, and rank the variants.
     \f
     Its own settings are in [the section `sweep`](settings.md#sweep). With `--json` it gives:
 

@@ -44,9 +44,7 @@ UNREAD = 141
 
 
 def main() -> NoReturn:
-    gc.set_threshold(
-        100_000
-    )  # By default a fifth of the start goes to searching modules for garbage.
+    gc.set_threshold(100_000)  # By default, garbage collection takes a fifth of the start-up.
     out, err = _outlet(sys.stdout), _outlet(sys.stderr)
     sys.stdout, sys.stderr = cast(TextIO, out), cast(TextIO, err)
     plain = warnings.formatwarning

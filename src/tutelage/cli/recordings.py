@@ -41,9 +41,7 @@ def recordings(facts: Mapping[str, Any]) -> Answer:
             "Episodes": f"None: a continuous process, in {facts['episodes']:,} stretch(es)",
             "Steps": rows["Steps"]
             + (f", each of {plant['period']:g} s" if plant["period"] else ""),
-            "Return": "not logged"
-            if (r := plant["step_reward"]) is None
-            else f"{r:.5g} for a step",
+            "Return": "not logged" if (r := plant["step_reward"]) is None else f"{r:.5g} per step",
         }
         ranges = {plant["columns"].get(name, name): each for name, each in ranges.items()}
         histograms, advice = [], ["\n".join(map(one_message, plant["advice"]))]

@@ -107,8 +107,8 @@ def exported(facts: Mapping[str, Any]) -> Answer:
         }
         return f"{kind.capitalize()}\n{table(rows, indent='  ')}"
 
-    carrying = "The state is zeros at an episode's start, and then what the step before gave."
-    drawing = "Feed standard normal noise at every step, as evaluations do. Without it, it is 0."
+    carrying = "Feed zeros as the state at an episode's start, and then the previous step's output."
+    drawing = "Feed standard normal noise at every step, as evaluations do. The default is 0."
     lines = [
         one_line("Wrote {out} ({bytes:,} bytes, opset {opset}).".format(**facts)),
         ports("inputs"),

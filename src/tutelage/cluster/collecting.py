@@ -52,8 +52,8 @@ class FragmentRequest(NamedTuple):
 
 class Fragment(NamedTuple):
     steps: Step
-    """Every array has a leading axis of time.
-    For joining's sake, `success` and `broken` are never None."""
+    """Every array has a leading axis of time. `success` and `broken` are never None, so that
+    fragments can be concatenated."""
     turns: list[Turn]
     explored: list[dict[str, float]]
     explorer_state: Any
@@ -91,10 +91,8 @@ class RemoteCollector:
             if not self._asked:
                 self._ask(request)
             fragments: list[Fragment] = answers(self._workers)
-            steps, self._asked = (
-                request.steps + sum(int(f.steps.real.sum()) for f in fragments),
-                False,
-            )
+            self._asked = False
+            steps = request.steps + sum(int(f.steps.real.sum()) for f in fragments)
             self._arrived.extend(self._joined(fragments))
             if request.ahead is None and steps < self._total:
                 self._ask(request._replace(steps=steps))

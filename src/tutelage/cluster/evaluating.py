@@ -13,11 +13,7 @@ class Evaluating(Sharer):
 class RayJudge:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self.answer, self.dismiss, self.close = (
-            worker.answer,
-            worker.dismiss,
-            worker.close,
-        )
+        self.answer, self.dismiss, self.close = worker.answer, worker.dismiss, worker.close
 
     def ask(self, share: Share) -> None:
         self._worker.ask(packed(share))

@@ -120,7 +120,7 @@ class Worker:
         return self._answer
 
     def dismiss(self) -> None:
-        """It is let close its environments, unless it hangs."""
+        """It may close its environments, unless it hangs."""
         self._closing = self._actor and self._actor.close.remote(), time.monotonic()
 
     def close(self) -> None:

@@ -71,8 +71,8 @@ def draft(trained: Trained, stateful: bool) -> Draft:
     layout, codec, form = blueprint.observations, blueprint.actions, blueprint.form
     if layout.recorded:
         raise InputError(
-            "This policy resizes its cameras' frames, which a model for Unity cannot. Train it "
-            "with data.options.image_size=null, and make the cameras smaller in the game."
+            "This policy resizes its cameras' frames, which a model for Unity cannot do. Train "
+            "it with data.options.image_size=null, and make the cameras smaller in the game."
         )
     # The same sensors as in a .demo that we write.
     sensors = unity_sensors.of(
@@ -242,7 +242,7 @@ def _action_warnings(codec: ActionCodec, form: Form) -> list[str]:
             "in your agent."
         )
     if not codec.bounded.all():
-        warnings.append("Actions without two bounds keep their own units, and may pass ±1.")
+        warnings.append("Unbounded actions keep their own units, and may exceed ±1.")
     if codec.starts.any():
         warnings.append(f"Unity counts choices from 0. Add the start of {space} in your agent.")
     if codec.branches and form.chunk > 1:

@@ -68,7 +68,7 @@ def checked_model(
     if difference > parity.TOLERANCE:
         warnings.append(
             f"These actions are too large for float32 to hold them to {parity.TOLERANCE:g}. "
-            "They agree to that share of their size."
+            "They agree with Python to that tolerance relative to their size."
         )
     content: bytes = model.SerializeToString()
     return content, {

@@ -1,4 +1,4 @@
-"""What a policy would earn, judged from a log alone, and the reasons to doubt it.
+"""Off-policy evaluation: a policy's return, estimated from a log, and the reasons to doubt it.
 
 If the log has rewards, `estimates` holds estimates of the discounted return that the greedy policy
 would earn from the log's starting states. Each has a `value`, a 95% `interval`, `trusted` and
@@ -72,7 +72,7 @@ HIDDEN_STATE = (
 
 
 class Estimator:
-    """All that depends on the log alone. `blueprint` gives the units in which actions meet."""
+    """Holds what depends on the log alone. Actions are compared in the units of `blueprint`."""
 
     def __init__(
         self,
@@ -158,7 +158,7 @@ class Estimator:
         }
         effective, reasons = importance.effective_sample_size(steps, weights), []
         if effective < MIN_EPISODES:
-            reasons.append(f"the weights leave only {effective:.1f} episodes' worth of evidence")
+            reasons.append(f"the effective sample size is only {effective:.1f} episodes")
         elif importance.tail_shape(steps, weights) > 0.5:
             reasons.append(
                 "rare episodes carry much of the weight, so the intervals are too narrow"
@@ -199,7 +199,7 @@ class Estimator:
         if unseen > MAX_UNSEEN:
             doubts.append(
                 f"{unseen:.0%} of the discounted return lies past where the log's episodes are "
-                "cut; lower estimate.discount"
+                "truncated; lower estimate.discount"
             )
         return doubts
 

@@ -24,7 +24,7 @@ from tutelage.parts.updater import BatchSource, Indices, Updater
 from tutelage.system.display import Display
 
 SIZE = 1.5
-"""What a typical reward for ever is scaled to, which the networks learn most readily."""
+"""Rewards are scaled so that a typical discounted return has this size, which is easy to learn."""
 
 
 class Fit(NamedTuple):
@@ -61,10 +61,8 @@ class Fitter:
     ) -> None:
         self._scale, self._seed = SIZE * (1 - discount) / typical_size(table.reward), seed
         reward = (self._scale * table.reward).astype(np.float32)
-        learner, images = (
-            FQE(discount=discount, bounds=value_bounds(reward, discount)),
-            blueprint.observations.has_images,
-        )
+        learner = FQE(discount=discount, bounds=value_bounds(reward, discount))
+        images = blueprint.observations.has_images
         # Errors shrink by 1 − τ (1 − γ) with each update, and the rate is high for half of them.
         horizon = math.ceil(8 / (learner.target_rate * (1 - discount)))
         # Critics that fit poorly miss what an action changes, and give any policy the log's value.
@@ -86,10 +84,8 @@ class Fitter:
         updater, rng = self._updater, np.random.default_rng([self._seed, 11])
         updater.saved = self._first
         table = self._table._replace(next_action=jax.tree.map(jnp.asarray, next_action))
-        source, shape = (
-            BatchSource(Table(table), {}, self._normalizer),
-            (BLOCK, updater.learner.batch_size),
-        )
+        source = BatchSource(Table(table), {}, self._normalizer)
+        shape = BLOCK, updater.learner.batch_size
         with display.progress(0, self._updates):
             while (left := self._updates - updater.updates) > 0:
                 indices = Indices.of(rng.integers(len(table.reward), size=shape), rng)

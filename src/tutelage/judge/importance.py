@@ -58,19 +58,15 @@ def weighted(steps: Steps, weights: Float[np.ndarray, " steps"]) -> Callable[[Co
     """The same, with pₜ divided by its mean over episodes. Those that are over stay in that mean,
     at their last weight: otherwise a constant reward would give every policy the log's value."""
     time, episode, longest = steps.time, steps.episode, int(steps.lengths.max())
-    final, discounts = (
-        weights[steps.starts + steps.lengths - 1],
-        steps.discount ** np.arange(longest),
-    )
+    final = weights[steps.starts + steps.lengths - 1]
+    discounts = steps.discount ** np.arange(longest)
 
     def estimate(counts: Counts) -> float:
         counted = counts[episode] * weights
         over = np.bincount(steps.lengths, counts * final, longest + 1).cumsum()[:-1]
-        total, earned = (
-            np.bincount(time, counted) + over,
-            np.bincount(time, counted * steps.rewards),
-        )
-        return float(discounts @ np.divide(earned, total, out=np.zeros(longest), where=total > 0))
+        total = np.bincount(time, counted) + over
+        rewards = np.bincount(time, counted * steps.rewards)
+        return float(discounts @ np.divide(rewards, total, out=np.zeros(longest), where=total > 0))
 
     return estimate
 

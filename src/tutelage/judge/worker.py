@@ -23,7 +23,7 @@ import cloudpickle
 HEARTBEAT_SECONDS = 0.1
 CLOSING_SECONDS = 5.0
 STARTING_SECONDS = 60.0
-"""The least patience with a worker that is still importing and making its environments."""
+"""The shortest timeout for a worker that is still importing and making its environments."""
 
 
 def pack(value: Any) -> bytes:
@@ -46,7 +46,7 @@ def ignoring_broken_pipe() -> contextlib.suppress:
 
 
 def sparingly(news: Iterator[Any], at_once: bool) -> Iterator[Any]:
-    """Of the Nones that only show that work goes on, one now and then."""
+    """Pass on every result, but at most one heartbeat (None) in HEARTBEAT_SECONDS."""
     heard = -math.inf if at_once else time.monotonic()
     for item in news:
         if item is not None or time.monotonic() - heard > HEARTBEAT_SECONDS:

@@ -158,7 +158,7 @@ class _Worker:
         return None
 
     def dismiss(self) -> None:
-        """An idle worker is let close its environments; any other is killed."""
+        """An idle worker may close its environments; any other is killed."""
         if not self._reply.done():
             self._kill()
         self._thread.shutdown(cancel_futures=True)

@@ -121,7 +121,7 @@ class Checked:
                 raise InputError(
                     f"{self.name}.init keeps {_in_words(leaf)} in state{jax.tree_util.keystr(path)}"
                     ", whose changes would be lost. Keep arrays there, in dicts, tuples or Equinox "
-                    "modules, and take chance from `context.key`."
+                    "modules, and draw random numbers with `context.key`."
                 )
         if len(self._stored_names(arrays)) < len(jax.tree.leaves(arrays)):
             raise InputError(

@@ -80,7 +80,7 @@ class Setup:
         size = FlowSize(width, blocks)
         if self.start is not None and self.start.flow_size != size:
             raise InputError(
-                "flow can only go on from a policy that it has trained, with the same "
+                "--algo flow can only start from a policy that it has trained, with the same "
                 "learner.width and learner.blocks. Leave those out, or leave out --init."
             )
         actor = self.start or self.blueprint.actor(Layers((), "silu"), self.rng, size)

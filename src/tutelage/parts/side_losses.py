@@ -85,7 +85,7 @@ class LossInput:
             return self._critics(obs, action)
         if self._actor.baseline is None or action is None:
             raise InputError(
-                "A loss asks for `critics`, and this learner has none to show. Those of sac, td3, "
+                "A loss asks for `critics`, and this learner provides none. Those of sac, td3, "
                 "dqn, cql and iql take an action, and those of ppo take none. A learner of your "
                 "own passes them to `update_actor`."
             )

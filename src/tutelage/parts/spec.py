@@ -97,12 +97,12 @@ class Spec:
             raise InputError(f"{name} cannot train a policy with {shown}. Use --algo bc.")
         if self.draws_chunks and form.head != "flow":
             raise InputError(
-                f"{name} trains a flow, and this policy has policy.head={form.head}. Leave out "
+                f"{name} trains a flow policy, and this one has policy.head={form.head}. Leave out "
                 "policy.head and --init, or use --algo bc."
             )
         if form.head == "flow" and not (codec.dimensions or self.draws_chunks):
             raise InputError(
-                "A flow head is for continuous actions; discrete choices are never averaged. "
+                "A flow head is for continuous actions, and these are all discrete. "
                 "Leave policy.head out, or use --algo flow, which draws chunks of choices."
             )
         if form.head == "move":
@@ -157,7 +157,7 @@ def _check_form(form: Form, codec: ActionCodec) -> None:
             f"Lower it, or set policy.chunk={form.execute} or more."
         )
     if form.head != "flow" and form.noise != Form.noise:
-        raise InputError("policy.noise is for a flow. Use --algo flow, or leave it out.")
+        raise InputError("policy.noise is for a flow policy. Use --algo flow, or leave it out.")
     if form.max_step is not None and not codec.dimensions:
         raise InputError(
             "policy.max_step limits continuous actions, and there are none. Leave it out."

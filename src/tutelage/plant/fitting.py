@@ -200,8 +200,8 @@ def _usable(dataset: Dataset, baseline_rows: Formula | None) -> Log:
         log = log.without(np.any([each.rows for each in spells], axis=0))
     if len(log.baseline) < MIN_STEPS // 2 or log.typical_length < MIN_LENGTH // 2:
         raise InputError(
-            f"Too little of {name} is left without its frozen spells. Leave that sensor out of the "
-            "observations; `tutelage inspect` names it."
+            f"Too little of {name} is left without the rows in which a sensor is frozen. Leave "
+            "that sensor out of the observations; `tutelage inspect` names it."
         )
     if baseline_rows is not None and (log.baseline & (log.rows.left > 0)).sum() < MIN_LENGTH:
         raise InputError(

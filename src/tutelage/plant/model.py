@@ -12,7 +12,7 @@ from tutelage.data.process.log import ages
 from tutelage.plant.simulator import Simulator
 
 BLOCKS = 150, 1000
-"""The fewest and the most rows in a row that are kept for judging."""
+"""The shortest and the longest block of consecutive rows that is kept for judging."""
 
 FILE, REPORT = "plant-model.safetensors", "plant-model.html"
 
@@ -48,7 +48,7 @@ class Findings:
     """From each action (a column) to each affected signal (a row), in steps."""
     lags: tuple[int, ...]
     families: dict[str, float]
-    """The held-out error one step ahead of each that the members are of, over the linear one's."""
+    """For each family in the ensemble, its held-out one-step error over the linear family's."""
     missed: float
     """The share of the held-out errors' variance that another nonlinear regression explains."""
     stiction: tuple[float, ...]

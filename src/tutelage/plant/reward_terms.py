@@ -29,7 +29,7 @@ def with_fitted_formula(log: Log, affected: Bool[np.ndarray, " signals"]) -> tup
     )
     terms = list(_terms(values[steps], [f"`{title}`" for title in titles], affected))
     columns = [Formula(term, "A term")(now, following) for term in terms]
-    for title in titles[len(affected) :]:  # A move is usually paid for in the step that makes it.
+    for title in titles[len(affected) :]:  # A move is usually penalised in the step that makes it.
         for term in (f"abs(next(`{title}`) - `{title}`)", f"(next(`{title}`) - `{title}`) ** 2"):
             terms.append(term)
             columns.append(Formula(term, "A term")(before, now))

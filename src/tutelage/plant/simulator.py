@@ -159,7 +159,7 @@ class Simulator:
     def reward(
         self, state: State, after: State, xp: ModuleType, **more: Any
     ) -> Float[Any, " copies"]:
-        """Of the step between two states. A formula that reads the next action is paid a step
+        """Of the step between two states. A formula that reads the next action counts a step
         late, when that is known, and one that has no value gives the log's worst reward. `more`
         goes to the formula."""
         names, formula = self.layout.names, self.layout.formula

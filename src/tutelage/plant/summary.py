@@ -23,11 +23,8 @@ EXPLAINED = 0.9
 def facts(model: PlantModel) -> dict[str, Any]:
     """Times are in steps, and gains in a signal's units for one unit of the action."""
     simulator, findings, (error, still, *_) = model.simulator, model.findings, model.forecasts
-    names, affected, known = (
-        simulator.layout.names,
-        simulator.layout.affected,
-        simulator.layout.known,
-    )
+    layout = simulator.layout
+    names, affected, known = layout.names, layout.affected, layout.known
     observed, steps = names.signals[: names.observed], 3 * responses.response_time(simulator)
     effects = []
     for action in np.flatnonzero(known).tolist():
@@ -78,12 +75,12 @@ def lines(found: Mapping[str, Any]) -> list[str]:
     if found["exogenous"]:
         said.append(
             f"Exogenous, and so replayed from the log: {some_of(found['exogenous'], 24)}. "
-            "model.exogenous names others."
+            "Set model.exogenous to change that."
         )
     if found["setpoints"]:
         said.append(
             f"Setpoints, which act through the controller: {some_of(found['setpoints'], 24)}. "
-            "model.setpoints names others."
+            "Set model.setpoints to change that."
         )
     said += [
         "{action} → {signal}: a dead time of {dead_time} step(s). After {after} steps, one unit "
@@ -101,8 +98,8 @@ def lines(found: Mapping[str, Any]) -> list[str]:
         if speed and found["identified"][action]
     ]
     said += [
-        f"Held out, {name} is predicted {found['horizon']} steps ahead to ±{each['error']:.2g}. "
-        f"Expecting no change gives ±{each['still_error']:.2g}."
+        f"On held-out rows, {name} is predicted {found['horizon']} steps ahead to "
+        f"±{each['error']:.2g}. Expecting no change gives ±{each['still_error']:.2g}."
         + HELD_STILL
         * (each["still_error"] <= each["error"])
         for name, each in found["held_out"].items()
@@ -123,7 +120,7 @@ def doubts(model: PlantModel) -> list[str]:
     if (missed := model.findings.missed) > MAX_MISSED:
         found.append(
             f"The plant has nonlinear behaviour that the models miss: {missed:.0%} of their errors "
-            "could be foreseen from the signals. Model a narrower range with data.options.where."
+            "could be predicted from the signals. Model a narrower range with data.options.where."
         )
     if share is not None and share < EXPLAINED:
         found.append(

@@ -146,7 +146,7 @@ def comparison(
         scores = [
             f"{name}: " * (len(policies) > 1) + _scores(each, number) for _, name, each in policies
         ]
-        title = f"{shown.name}, how often"
+        title = f"{shown.name}, distribution"
         chart = easel.small(partial(spread, shown=shown, taken=taken, labels=labels), title)
         figures.append(markup.figure(title, chart, "; ".join(scores)))
         if len(answers.shown) <= MAX_COLUMNS // 2:

@@ -47,9 +47,9 @@ BINS = 300
 """Of a chart's width, shared out among its curves."""
 
 HINTS = {
-    "accuracy": "Should peak early, then sink",
-    "expert_estimate": "Mean D of the demonstrations; should near ½",
-    "policy_estimate": "Mean D of the policy; should near ½",
+    "accuracy": "Should peak early, then fall",
+    "expert_estimate": "Mean D of the demonstrations; should approach ½",
+    "policy_estimate": "Mean D of the policy; should approach ½",
     "reward_mean": "Should rise",
     "penalty": "Should stay well under 1",
     "kl": "Should settle at its target, or under it",
@@ -122,13 +122,11 @@ def draw(
     axes.set_xlabel(AXIS_NAMES[panel.axis])
 
 
-def save_returns(
-    groups: Sequence[Group], levels: Mapping[str, float], out: Path, axis: Axis | None = None
-) -> None:
+def save_returns(groups: Sequence[Group], levels: Mapping[str, float], out: Path) -> None:
     """The chart of the return as a picture with its own legend, in the format of out's suffix."""
     with charts.styled():
         axes = charts.new_axes((620, 320))
-        draw(axes, groups, Panel(return_metric(groups), axis or groups[0].axis), levels)
+        draw(axes, groups, Panel(return_metric(groups), groups[0].axis), levels)
         axes.set_ylabel("return")
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
         assert isinstance(axes.figure, Figure)
@@ -207,7 +205,7 @@ def metrics(easel: Easel, groups: Sequence[Group], notes: list[str]) -> Content:
 
     def section(title: str, panels: Sequence[Panel]) -> Content:
         shown = [group for group in groups if any(_shows([group], panel) for panel in panels)]
-        lead = ["D is its estimate that a step was demonstrated."] * (title == "Discriminator")
+        lead = ["D is the probability that a step is demonstrated."] * (title == "Discriminator")
         lead += ["A band is the range of the seeds."] * any(group.runs[1:] for group in shown)
         key = charts.legend(_key(shown)) if groups[1:] else None
         return markup.section(title, " ".join(lead), key, markup.grid(map(figure, panels)))

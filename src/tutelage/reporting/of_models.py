@@ -44,8 +44,8 @@ def sections(easel: Easel, model: PlantModel) -> Content:
     return [
         markup.section(
             "Step responses",
-            f"What follows when an action rises by {responses.STEP:.0%} of its range, for one unit "
-            "of it. The band spans all the models, and the valve is taken to be ideal. Check the "
+            f"The response to a step of {responses.STEP:.0%} of an action's range, per unit of the "
+            "action. The band spans all the models, and the valve is taken to be ideal. Check the "
             "sign, the dead time and the gain against what you know of the plant.",
             markup.grid(_step_responses(easel, model, found)),
             _effects(found),

@@ -75,7 +75,7 @@ def _page(folder: SweepFolder) -> Html:
         _charts(easel, folder, scored, pens, metric),
         markup.section("Ranking", None, _table(rows[:MAX_ROWS], pens, metric)),
         markup.section(
-            "What each setting did",
+            "The effect of each setting",
             f"A dot is the mean final {name} of a variant. Hollow ones are not ranked.",
             markup.grid(
                 _effect(easel, plan, scored, k, names[k], metric) for k in plan.varied[:MAX_EFFECTS]

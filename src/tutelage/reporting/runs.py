@@ -38,7 +38,7 @@ class Run:
         """By dotted key. They hold secrets, so they are for comparing, and `shown` for a page."""
         if not {"format", "algo"} <= self.settings.keys():
             raise InputError(
-                f"{path / CONFIG} is not a run's whole configuration. Copy the run again, whole."
+                f"{path / CONFIG} is not a run's whole configuration. Copy the run folder again."
             )
         self.log = Log(path / METRICS)
         self.axis: Axis = "env_steps" if self.log.end("env_steps") else "updates"

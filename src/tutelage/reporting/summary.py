@@ -196,7 +196,7 @@ def _improvement(group: Group) -> dict[str, Fact]:
         return {"Against its start": Fact(", ".join(f"{n} {word}" for word, n in counts), "seeds")}
     (one,) = found
     text = percent if one.measure == "success_rate" else number
-    remark = f"{text(one.start)} to {text(one.end)}; 95% of the change: {span(*one.interval, text)}"
+    remark = f"{text(one.start)} to {text(one.end)}; change, 95%: {span(*one.interval, text)}"
     return {"Against its start": Fact(one.verdict, remark)}
 
 
@@ -214,7 +214,7 @@ def _agreement(group: Group, alone: bool) -> dict[str, Fact]:
     elif (error := finals("held_out/flow_error")).size:
         facts["Held-out flow error"] = Fact(number(error.mean()), "no guide to success")
     elif (reward := finals("model/reward_mean")).size:
-        facts["Reward for a step"] = Fact(number(reward.mean()), "in the training models")
+        facts["Reward per step"] = Fact(number(reward.mean()), "in the training models")
     elif alone and (loss := finals("policy/loss")).size:
         facts["Final training loss"] = Fact(number(loss.mean()), "nothing was held out")
     if (kept := finals("policy/updates")).size and kept.max() < group.runs[0].log.end("updates"):

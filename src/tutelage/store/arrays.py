@@ -55,5 +55,5 @@ def reading(folder: Path) -> Iterator[None]:
     except Exception as error:
         cause = str(error).rstrip(".") if isinstance(error, InputError) else describe(error)
         raise InputError(
-            f"The checkpoint {folder} is damaged ({cause}). Copy the run again, whole."
+            f"The checkpoint {folder} is damaged ({cause}). Copy the whole run folder again."
         ) from None

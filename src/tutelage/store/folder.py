@@ -29,7 +29,7 @@ def _entries(run: Path) -> list[Path]:
     for name in (CONFIG, METRICS):
         if run / name in found:
             raise InputError(
-                f"{run / name} is not a run's own, so not even --force replaces it. "
+                f"{run / name} was not written by a run, so not even --force replaces it. "
                 "Choose another --out."
             )
     return found

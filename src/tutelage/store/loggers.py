@@ -1,4 +1,4 @@
-"""Who hears each line of the log, besides metrics.jsonl."""
+"""Where each line of the log goes besides metrics.jsonl: a callback, and TensorBoard."""
 
 import secrets
 import time

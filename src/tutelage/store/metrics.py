@@ -58,7 +58,7 @@ METRICS: dict[str, dict[str, str]] = {
         "learning_rate": "In cloning and `model`, the learning rate after annealing.",
     },
     "In a plant's model": {
-        "model/reward_mean": "The mean reward for a step, in the models that the policy trains in.",
+        "model/reward_mean": "The mean reward per step, in the models that the policy trains in.",
         "model/disagreement": "By how much two models of the ensemble differ in their reward for "
         "the same actions.",
         "model/move_mean": "The mean change of an action from one step to the next, with its "
@@ -97,7 +97,7 @@ METRICS: dict[str, dict[str, str]] = {
         "after weighting and fading.",
     },
     "Rewards": {
-        "REWARD/reward_mean": "The mean of this reward for a step, before it is weighted.",
+        "REWARD/reward_mean": "The mean of this reward per step, before it is weighted.",
         "REWARD/loss": "The discriminator's cross-entropy on the demonstrated steps plus that on "
         "the policy's.",
         "REWARD/accuracy": "The share of steps that the discriminator classifies correctly.",
@@ -142,7 +142,7 @@ METRICS: dict[str, dict[str, str]] = {
         "policy's (0) to the learner's (1).",
         "tether/strength": "The factor, from 0 to 1, that the tether multiplies cloning losses and "
         "learned rewards by.",
-        "expert/labelled": "The share of steps that the expert answered.",
+        "expert/labelled": "The share of steps that the expert labelled.",
     },
 }
 """By topic."""

@@ -139,7 +139,6 @@ def check_if_of_a_run(
     """A configuration is the user's own word, unless it lies where a run or a sweep stored it."""
     if any(os.path.lexists(path.with_name(name)) for name in BESIDE.get(path.name, ())):
         config = StoredConfig(path.parent, trust, path.name)
-        if config.stored.keys() & {"format", "versions", "recorded"} or layout.checkpoints_in(
-            path.parent
-        ):
+        stored_by_us = config.stored.keys() & {"format", "versions", "recorded"}
+        if stored_by_us or layout.checkpoints_in(path.parent):
             config.check_to_repeat(used, given)

@@ -219,8 +219,7 @@ def _entries(path: Path) -> list[Path]:
     text = (path / SWEEP).read_bytes() if (path / SWEEP).is_file() else b""
     if found and not re.search(rb"^recorded:", text, re.MULTILINE):
         raise InputError(
-            f"A sweep would write over {found[0]}, which is not a sweep's own. "
-            "Choose another --out."
+            f"A sweep would write over {found[0]}, which no sweep wrote. Choose another --out."
         )
     for run in (run for run in path.glob("*") if TRIAL.fullmatch(run.name)):
         left = [

@@ -105,7 +105,7 @@ def _check_same(earlier: SweepFolder, plan: Plan) -> None:
     else:
         return
     raise InputError(
-        f"{earlier.path} holds a sweep {reason}. Go on with it by `tutelage resume "
+        f"{earlier.path} holds a sweep {reason}. Continue it with `tutelage resume "
         f"{quoted(earlier.path)}`, choose another --out, or pass --force to replace it."
     )
 

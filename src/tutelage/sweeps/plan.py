@@ -166,7 +166,7 @@ def _laid(sections: list[Any], folder: Path | None) -> dict[str, Any]:
                 laid[name] = {key: value} if key else value
                 continue
             if not key and value not in (None, {}):
-                raise InputError(f"sweep.{name} must have a `setting: values` line for each.")
+                raise InputError(f"sweep.{name} must be a mapping of `setting: values` lines.")
             if not key:
                 laid[name] = {}
                 continue

@@ -40,7 +40,7 @@ class SweepTrial(Running):
             _train(folder, trial, thread)
             outcome = folder.gauge(trial).outcome("finished", warnings=tuple(thread.warnings))
             if outcome.score is None:
-                raise RunError(f"It logged no finite {folder.recorded.metric}.")
+                raise RunError(f"The trial logged no finite {folder.recorded.metric}.")
         except (Exception, SystemExit) as error:
             text = str(error) if isinstance(error, TutelageError) else describe(error)
             trace = "".join(traceback.format_exception(error))

@@ -20,8 +20,8 @@ def cannot_write(path: object, error: Exception) -> str:
     full = any(os.strerror(number) in str(error) for number in FULL)
     number = getattr(error, "errno", None)
     cause = os.strerror(number) if number else describe(error)
-    remedy = "Make room on that disk, or choose" if full else "Check that you may, or choose"
-    return f"Cannot write to {path} ({cause}). {remedy} another place."
+    remedy = "Make room on that disk" if full else "Check the path and its permissions"
+    return f"Cannot write to {path} ({cause}). {remedy}, or choose another place."
 
 
 @contextmanager

@@ -112,7 +112,7 @@ def _receive(number: int, _: object) -> None:
         _state.requested_at, _state.pending = time.monotonic(), _state.holding > 0
         if _state.pending:
             with suppress(OSError):  # The terminal may be gone.
-                os.write(2, b"\nStopping. Ctrl-C again gives up what is not saved yet.\n")
+                os.write(2, b"\nStopping. A second Ctrl-C discards what is not saved yet.\n")
             return
     elif number != signal.SIGINT or time.monotonic() - _state.requested_at < ECHO_SECONDS:
         return  # A closed terminal and `timeout` both send their signal twice.

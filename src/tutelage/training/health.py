@@ -66,7 +66,7 @@ class LastingWin:
             return None
         key = f"rewards.{self.name}"
         return (
-            f"The discriminator has told the policy from the demonstrations almost without fail "
+            f"The discriminator has separated the policy from the demonstrations almost perfectly "
             f"since step {self.since:,}, so its reward teaches little. Look for something that "
             "gives them away and that the policy cannot change, such as other action units, "
             f"wrappers or settings of the environment. Otherwise lower {key}.learning_rate, raise "

@@ -29,7 +29,7 @@ MOST, CONTRAST, NEGLIGIBLE = 0.75, 5.0, 0.05
 this share of their size."""
 
 NEGLIGIBLE_IF_RARE = 0.5
-"""A prize may shrink with a time that no observation shows."""
+"""A sparse reward may shrink with a time that no observation shows."""
 
 
 class Steps(NamedTuple):
@@ -51,8 +51,8 @@ class Steps(NamedTuple):
 def differing_rewards(
     shown: Steps, collected: Steps
 ) -> tuple[Float[np.ndarray, " pairs"], Float[np.ndarray, " pairs"]] | None:
-    """The rewards of recorded steps and of their likes, if most differ by far more than those of
-    two collected steps that are as far apart. None also if too few are alike to tell."""
+    """The rewards of recorded steps and of the nearest collected ones, if most differ by far more
+    than those of two collected steps that are as far apart. None also if too few are alike."""
     both = np.vstack([shown.features, collected.features])
     theirs, ours = np.split((both - both.mean(0)) / (both.std(0) + 1e-6), [len(shown.rewards)])
     across, within = _distances(theirs, ours), _distances(ours, ours)
@@ -63,7 +63,7 @@ def differing_rewards(
     np.fill_diagonal(within, np.inf)
     control = np.abs(within[like] - across[near, like, None]).argmin(axis=1)
 
-    # A demonstrator may be steadily better than its likes, so the reward's slope is taken out.
+    # A demonstrator may be steadily better than its neighbours, so the reward's slope is taken out.
     centred = ours - ours.mean(axis=0)
     ridge = centred.T @ centred + 1e-3 * len(ours) * np.eye(ours.shape[1])
     slope = np.linalg.solve(ridge, centred.T @ collected.rewards)
@@ -77,8 +77,8 @@ def differing_rewards(
     found = gaps(theirs[near], shown.rewards[near])
     usual = gaps(ours[control], collected.rewards[control])
     recorded, given = shown.rewards[near], collected.rewards[like]
-    # Where only the recording has a prize, the policy may just have fallen short of it. And a rare
-    # prize is compared apart, or it would be outvoted.
+    # Where only the recording has a reward, the policy may just have fallen short of it. And a
+    # rare reward is compared apart, or it would be outvoted.
     commonest = np.median(collected.rewards)
     fell_short = (given == commonest) & (recorded > given) & (commonest in shown.rewards)
     rare = (recorded != np.median(shown.rewards)) & (given != commonest)
@@ -88,11 +88,11 @@ def differing_rewards(
     for pairs, negligible in ((~fell_short, NEGLIGIBLE), (rare, NEGLIGIBLE_IF_RARE)):
         if pairs.sum() < FEWEST_RARE:
             continue
-        slack = (
+        tolerance = (
             CONTRAST * np.median(usual[pairs])
             + negligible * np.maximum(abs(recorded), abs(given))[pairs]
         )
-        if np.mean(found[pairs] > slack) > MOST:
+        if np.mean(found[pairs] > tolerance) > MOST:
             return recorded[pairs], given[pairs]
     return None
 
@@ -137,8 +137,8 @@ class RewardCheck:
         self.scale = 10.0 ** round(np.log10(sizes[0] / sizes[1])) if sizes.all() else 1.0
         scaled = f" To match their size, its rewards are multiplied by {self.scale:g} in training."
         self._warn(
-            "The demonstrations' rewards are not the environment's: in steps that are alike, they "
-            f"earn {theirs.mean():.3g} on average where it gives {ours.mean():.3g}."
+            "The demonstrations' rewards are not the environment's: on similar steps, they "
+            f"average {theirs.mean():.3g} where it gives {ours.mean():.3g}."
             f"{scaled * (self.scale != 1)} Their actions still count, but from here on critics and "
             "the tether ignore their rewards. To use those too, record them in this environment."
         )

@@ -41,7 +41,7 @@ TUNING_SEED = 750_000
 
 
 class Tuning:
-    """All candidates play the same episodes. The best third then plays new ones, three times as
+    """All candidates run the same episodes. The best third then runs new ones, three times as
     many. The first candidate always goes on, and is kept unless another leads it by more than the
     standard error, since the best of several equals always seems ahead."""
 
@@ -60,7 +60,7 @@ class Tuning:
                 f"{counted(form.chunk, 'action')}. Lower it, or raise policy.chunk."
             )
         if asked.noise and form.head != "flow":
-            raise InputError("tuning.noise is for a flow. Use --algo flow, or leave it out.")
+            raise InputError("tuning.noise is for a flow policy. Use --algo flow, or leave it out.")
         if 0 in (asked.episodes, settings.evaluation.every) or not (asked.execute or asked.noise):
             return None
         if evaluator is None:
@@ -80,7 +80,7 @@ class Tuning:
     def run(self, trained: Trained, display: Display) -> dict[str, float]:
         """Gives its metrics."""
         trials: dict[Form, list[Evaluation]] = {form: [] for form in self._forms}
-        left, episodes, played = list(trials), self._episodes, 0
+        left, episodes, used = list(trials), self._episodes, 0
         first = best = left[0]
         while len(left) > 1:
             display.note(
@@ -88,16 +88,16 @@ class Tuning:
                 f"{counted(episodes, 'episode')} each."
             )
             for form in left:
-                seed = self._seed + SEED_STRIDE * played
+                seed = self._seed + SEED_STRIDE * used
                 found = evaluated(self._evaluator, _with_form(trained, form), episodes, seed)
                 trials[form].append(found)
                 display.note(f"  {_described(form)}: {_summary(trials[form])}")
-            earned = dict(zip(left, merits([trials[form] for form in left]), strict=True))
-            ranked = sorted(left[1:], key=lambda form: -earned[form].mean())
-            lead = earned[ranked[0]] - earned[first]
+            scores = dict(zip(left, merits([trials[form] for form in left]), strict=True))
+            ranked = sorted(left[1:], key=lambda form: -scores[form].mean())
+            lead = scores[ranked[0]] - scores[first]
             best = ranked[0] if lead.mean() > standard_error(lead) else first
             left = [first, *ranked][: math.ceil(len(left) / 3)]
-            played, episodes = played + episodes, 3 * episodes
+            used, episodes = used + episodes, 3 * episodes
         self._chosen = best
         display.note(f"Chose {_described(self._chosen)}. Evaluations use other episodes.")
         return {"tuning/execute": self._chosen.actions_taken, "tuning/noise": self._chosen.noise}
@@ -106,7 +106,7 @@ class Tuning:
 def merits(candidates: Sequence[Sequence[Evaluation]]) -> list[Float[np.ndarray, " episodes"]]:
     """For each policy, one number for each episode of its evaluations, by which to rank them.
 
-    Without successes it is the return. With them, an episode earns 1 for a success and up to 1 for
+    Without successes it is the return. With them, an episode scores 1 for a success and up to 1 for
     its best reward, which tells a near miss from a policy that is stuck. Its return would not do,
     since a success may end the episode and so forfeit reward.
     """

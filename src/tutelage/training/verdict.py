@@ -13,13 +13,13 @@ from tutelage.system.display import Display
 from tutelage.training.evaluations import Evaluator, evaluated
 
 VERDICT_SEED, PILOT_SEED = 625_000, 562_500
-"""Added to the run's seed, so that these starts have chosen no policy and no checkpoint."""
+"""Added to the run's seed, so that no policy or checkpoint was selected on these starts."""
 
 SHARE, MOST_EPISODES = 0.1, 1000
 
 
 class Verdict:
-    """How many episodes it takes is settled before the first, or its interval would not hold."""
+    """The number of episodes is fixed in advance, or the interval would not be valid."""
 
     def __init__(
         self,
@@ -36,16 +36,12 @@ class Verdict:
     ) -> Improvement | None:
         """`length` is that of the last policy's episodes, or 0. There is no verdict by a reward
         that the run has ignored and that is always 0."""
-        asked, start, seed = (
-            self._settings.evaluation,
-            self._start(),
-            VERDICT_SEED + self._settings.seed,
-        )
+        asked, start = self._settings.evaluation, self._start()
         if not (episodes := asked.verdict_episodes):
             pilot = evaluated(self._evaluator, start, 2, PILOT_SEED + self._settings.seed)
             affordable = round(SHARE * env_steps / max(length, sum(pilot.lengths) / 2))
             episodes = max(min(affordable, MOST_EPISODES), asked.episodes)
-        trial = max(episodes, 2), seed
+        trial = max(episodes, 2), VERDICT_SEED + self._settings.seed
         display.note(f"Comparing with the starting policy, on {counted(trial[0], 'new episode')}.")
         before = evaluated(self._evaluator, start, *trial)
         after = before if _is_same(start, end) else evaluated(self._evaluator, end, *trial)

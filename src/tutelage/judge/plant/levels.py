@@ -33,7 +33,7 @@ class Level(NamedTuple):
         return self._replace(error=math.hypot(self.error, error))
 
     def discounted(self, discount: float) -> dict[str, Any]:
-        """As the other estimates are given: that reward for ever."""
+        """As a discounted return, the scale of the other estimates."""
         interval = tuple(end / (1 - discount) for end in self.interval)
         return {"value": self.mean / (1 - discount), "interval": interval, "step_reward": self.mean}
 
@@ -65,10 +65,8 @@ class Totals(NamedTuple):
             others = theirs.departures()
             slope = float(departures @ others / (others @ others + 1e-30))
             mean -= slope * (theirs.level().mean - whole.mean)
-            departures, variance = (
-                departures - slope * others,
-                variance + (slope * whole.error) ** 2,
-            )
+            departures = departures - slope * others
+            variance += (slope * whole.error) ** 2
         variance += departures @ departures * len(self.steps) / (pieces - 1)
         return Level(mean, math.sqrt(variance), pieces)
 

@@ -73,10 +73,8 @@ def run(policy: Any, simulator: Simulator, pieces: Pieces, seed: int) -> Traject
         return _in_python(policy, simulator, pieces)
     count = len(simulator.members.own)
     starts, members = np.tile(pieces.starts, count), np.arange(count).repeat(len(pieces.starts))
-    plant, keys = (
-        Plant.of(simulator, policy.blueprint),
-        jax.random.split(jax.random.key(seed), len(pieces.going)),
-    )
+    plant = Plant.of(simulator, policy.blueprint)
+    keys = jax.random.split(jax.random.key(seed), len(pieces.going))
     weights = policy.networks.actor, policy.statistics.normalizer()
     found: Trajectory = jax.tree.map(np.asarray, _compiled(plant, *weights, starts, members, keys))
     return found
@@ -102,11 +100,8 @@ def _in_python(policy: Any, simulator: Simulator, pieces: Pieces) -> Trajectory:
     for copy, (number, piece) in enumerate(copies):
         stopping.check()
         asked.reset()
-        member, steps, run_up = (
-            simulator.pick(np.array([number])),
-            lengths[piece],
-            pieces.run_ups[piece],
-        )
+        member = simulator.pick(np.array([number]))
+        steps, run_up = lengths[piece], pieces.run_ups[piece]
         states = [simulator.start(pieces.starts[[piece]] - run_up, np)]
         for _ in range(run_up + steps):
             action = asked(View(simulator.observe(states[-1])[0].astype(np.float32), None))

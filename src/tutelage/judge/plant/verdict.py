@@ -9,7 +9,7 @@ as it was read in training, or on a later one.
 
 The policy takes over at many places in the log, and its first steps after each are not counted. A
 function cannot watch the incumbent beforehand, so it takes over earlier still. The baseline is the
-policy of `--baseline` in the same models, or else what the log earned. With
+policy of `--baseline` in the same models, or else the logged rewards. With
 `estimate.baseline_rows`, the steps in which the incumbent recovers from other rows are left out
 too.
 
@@ -66,8 +66,8 @@ MAX_OUTSIDE, MARGIN = 0.03, 0.25
 standard deviations."""
 
 SEEN = (
-    "{} has learned from this very log, so it may know these disturbances by heart and look better "
-    "than it is. Judge it on a later export, under another name."
+    "{} has learned from this very log, so it may have memorised its disturbances and look better "
+    "than it is. Evaluate it on a later log, saved under another name."
 )
 
 LIMITS = (
@@ -121,8 +121,8 @@ class Judgement:
             "No difference is shown" if self.verdict == "unknown" else self.verdict.capitalize()
         )
         return (
-            f"{opening}: in the models a step earns {policy:.4g} under the policy, against "
-            f"{baseline:.4g} under the baseline (95% interval of the change {low:+.3g} to "
+            f"{opening}: in the models the reward per step is {policy:.4g} under the policy, "
+            f"against {baseline:.4g} under the baseline (95% interval of the change {low:+.3g} to "
             f"{high:+.3g})."
         )
 
@@ -225,13 +225,11 @@ def _basis(model: PlantModel, steps: int, logged: bool) -> tuple[str, ...]:
         said.append("The baseline is another policy, which ran in the same models.")
     elif not model.baseline.all():
         said.append(
-            "The baseline is what the log earned on the rows of estimate.baseline_rows, less those "
-            "in which it recovered from the others."
+            "The baseline is the logged reward on the rows of estimate.baseline_rows, except those "
+            "in which the controller was recovering from other rows."
         )
     else:
         hint = advice.baseline_hint(model.findings.modes)
-        whole = (
-            "The baseline is what the log earned on all its rows, any manual operation included."
-        )
+        whole = "The baseline is the logged reward on all rows, any manual operation included."
         said.append(f"{whole} {hint or ''}".rstrip())
     return (*said, LIMITS)
