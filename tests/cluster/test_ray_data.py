@@ -95,9 +95,7 @@ def own():
     ]
     stated = {"action_space": gymnasium.spaces.Discrete(2), "action_labels": ["wait", "go"]}
     with mock.patch.object(parquet_writer, "SHARD_BYTES", 1500):
-        parquet_writer.write_dataset(
-            tutelage.Dataset(episodes, env_id="Arm", **stated), Path("own")
-        )
+        parquet_writer.write_shards(tutelage.Dataset(episodes, env_id="Arm", **stated), Path("own"))
     return tutelage.read("own")
 
 

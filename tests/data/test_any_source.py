@@ -183,7 +183,7 @@ def test_pictures_are_brightnesses_or_are_refused():
     colours = np.array([[[255, 0, 0], [0, 0, 255]]], np.uint8)
     assert decoded(Image.fromarray(colours).quantize(2)).tolist() == colours.tolist()
     assert decoded(Image.fromarray(np.array([[True, False]]))).ravel().tolist() == [255, 0]
-    with pytest.raises(InputError, match="camera, step 0: the picture has 16 bits"):
+    with pytest.raises(InputError, match="camera, step 0: the image has 16 bits"):
         decoded(Image.fromarray(np.array([[256, 1000]], np.uint16)))
 
 

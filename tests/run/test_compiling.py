@@ -34,7 +34,7 @@ def test_nothing_is_traced_again_once_a_run_is_under_way(algo, here, quick_compi
 
 
 def test_seeds_side_by_side_equal_the_runs_made_alone(cli, here):
-    parquet_writer.write_dataset(toys.linear(), here / "demos")
+    parquet_writer.write_shards(toys.linear(), here / "demos")
     common = ("train", "--algo", "bc", "--data", "demos", "--steps", 300, "--json")
     runs = cli(*common, "--seed", 4, "--seeds", 3, "--out", "many").json["runs"]
     assert [run["run"] for run in runs] == [f"many/seed-{seed}" for seed in (4, 5, 6)]

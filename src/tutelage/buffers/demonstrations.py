@@ -20,7 +20,7 @@ from tutelage.core.errors import InputError
 from tutelage.core.words import counted, mid_sentence
 from tutelage.data.checks.fit import check_within_guess
 from tutelage.data.checks.pauses import idle_start
-from tutelage.data.checksums import of_sight
+from tutelage.data.checksums import of_observations
 from tutelage.data.dataset import has_next_observations
 from tutelage.data.rows import chain_breaks
 from tutelage.data.table import EVERY_STEP, Selection, has_masks, to_table
@@ -72,7 +72,7 @@ class Demonstrations:
         kept = [episode for i, episode in enumerate(recordings.dataset) if i not in places]
         held = [recordings.dataset[i] for i in sorted(places)]
         streamed = sum(place >= recordings.whole_episodes for place in places)
-        self._withheld = set(map(of_sight, held if streamed else ()))
+        self._withheld = set(map(of_observations, held if streamed else ()))
         self.held_out = self._tabulate(held) if held else None
         self._held_episodes = len(held)
         self.may_hold_out = hold_out and recordings.settings.held_share > 0
@@ -231,7 +231,7 @@ class Demonstrations:
 
     def _more(self, steps: int) -> list[Episode]:
         while (episodes := self.recordings.more(steps)) and self._withheld:
-            if kept := [each for each in episodes if of_sight(each) not in self._withheld]:
+            if kept := [each for each in episodes if of_observations(each) not in self._withheld]:
                 return kept
         return episodes
 

@@ -17,11 +17,11 @@ ROWS = 8
 """So many frames are encoded at a time."""
 
 MAX_BYTES = 2**30
-"""Of the features that are remembered. Streamed frames beyond those are encoded again."""
+"""The size of the cache of features. Streamed frames that do not fit are encoded again."""
 
 
 class Features:
-    """`sensors` has those of the leaves that the encoder takes, by their numbers."""
+    """`sensors` maps the number of each leaf that the encoder takes to its Sensor."""
 
     def __init__(self, encoder: Encoder, sensors: dict[int, Sensor]) -> None:
         self._encoder, self.sensors = encoder, sensors

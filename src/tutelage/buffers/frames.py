@@ -16,7 +16,7 @@ NOWHERE = np.iinfo(np.int32).max
 """A slot that stands for not writing."""
 
 SMALLEST_BYTES = 1024
-"""Of an image. Keeping track of a smaller one would save next to nothing."""
+"""Smaller images are not pooled, since that would save next to nothing."""
 
 
 def is_pooled(column: Shaped[np.ndarray, "rows ..."]) -> bool:

@@ -20,7 +20,7 @@ from tutelage.data import columns, unflatten
 from tutelage.data.checks import repair
 from tutelage.data.checks.fit import labels_are_guessed
 from tutelage.data.checks.survey import Survey
-from tutelage.data.checksums import of_episodes, of_sight
+from tutelage.data.checksums import of_episodes, of_observations
 from tutelage.data.columns import Columns
 from tutelage.data.dataset import Dataset, facts, in_order, join, without_actions
 from tutelage.data.resizing import Resizing
@@ -35,7 +35,7 @@ def held_places(episodes: int, count: int, seed: int) -> list[int]:
 
 
 class Recordings:
-    """All of the sources that end, and the beginning of those that do not. `time_limit` is the
+    """Finite sources in full, and the first episodes of streamed ones. `time_limit` is the
     environment's, and `resizing` is for the sources that have no option `image_size`."""
 
     def __init__(
@@ -49,7 +49,7 @@ class Recordings:
         self.settings, self.seed = settings, seed
         self.streams: list[Stream | ShardStream] = []
         self.changes: list[str] = []
-        """What was mended."""
+        """A sentence for each repair of the episodes' ends."""
         self.labels_guessed, self.unread_steps = False, 0
         self._faults: list[repair.EndFaults | None] = []
         self._as_read: list[Dataset] = []
@@ -91,7 +91,7 @@ class Recordings:
     def action_range(
         self, codec: ActionCodec, low: np.ndarray, high: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """That of `dataset`, widened by reading all streamed files once."""
+        """`low` and `high`, widened to the actions of all streamed files, which are read once."""
         for stream in (each for each in self.streams if isinstance(each, ShardStream)):
             for piece in stream.once_through():
                 episodes = self._restored(in_order(piece, self.dataset.columns, self.dataset.name))
@@ -111,7 +111,7 @@ class Recordings:
         return sum(episode.terminated for episode in self.dataset) / self.dataset.steps
 
     def checksums(self) -> list[int]:
-        """Of all that is held whole, held out or not, and then of each stream."""
+        """One for all finite sources, held-out episodes included, and then one for each stream."""
         return [self._checksum_of_whole, *(stream.checksum for stream in self.streams)]
 
     @cached_property
@@ -126,7 +126,7 @@ class Recordings:
             self._restores.append(unflatten.restorer(flat, observations, actions))
 
     def take_observed_masks(self, observations: Layout, actions: ActionCodec) -> None:
-        """Let the masks that are a part of the observations count as such."""
+        """Use the action masks that are a part of the observations."""
         if self.has_actions and ObservedMask.find(observations, actions) is not None:
             masked = partial(with_observed_masks, observations=observations, actions=actions)
             self.dataset = Dataset(map(masked, self.dataset), **facts(self.dataset))
@@ -179,11 +179,11 @@ class Recordings:
             count = min(max(round(share * whole), 2), whole - 1)
         if count >= len(self.dataset):
             raise InputError(
-                f"data.held_episodes is {count}, which leaves none to learn from of the "
-                f"{len(self.dataset)} that are in memory. Lower it."
+                f"data.held_episodes is {count}, but only {len(self.dataset)} episodes are in "
+                "memory, which leaves none to learn from. Lower it."
             )
         if whole > count:
             return held_places(whole, count, self.seed)
-        sights = list(map(of_sight, self.dataset))
-        held = {sights[i] for i in held_places(len(sights), count, self.seed)}
-        return [i for i, each in enumerate(sights) if each in held] if set(sights) - held else []
+        sums = list(map(of_observations, self.dataset))
+        held = {sums[i] for i in held_places(len(sums), count, self.seed)}
+        return [i for i, each in enumerate(sums) if each in held] if set(sums) - held else []

@@ -1,1 +1,1 @@
-"""The words that every other layer speaks: episodes, spaces, parts and errors."""
+"""The types that all other layers share: episodes, spaces, parts and errors."""

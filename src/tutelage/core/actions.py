@@ -115,7 +115,7 @@ class ActionCodec:
         if width != sum(self.branches):
             raise InputError(
                 f"An action mask has {width} entries, but {self.space} has "
-                f"{sum(self.branches)} choices. Give one entry a choice, true for allowed."
+                f"{sum(self.branches)} choices. Give one per choice, true for allowed."
             )
 
     def dead_ends(self, masks: Bool[np.ndarray, "rows choices"]) -> Bool[np.ndarray, " rows"]:

@@ -53,7 +53,7 @@ class Batch(NamedTuple):
     """One step a row. What the run's parts do not need is None."""
 
     obs: Tree
-    """Shaped like the observation space. In a learner's hands, vectors are standardised."""
+    """Shaped like the observation space. A learner gets vectors standardised."""
     action: Action
     mask: Any = None
     """Bool[rows, choices], true for allowed; None where nothing is ever forbidden."""
@@ -68,7 +68,7 @@ class Batch(NamedTuple):
 
     # In rollouts.
     log_prob: Any = None
-    """Of the action as it was sampled, before any clipping."""
+    """The log-probability of the action as it was sampled, before any clipping."""
     advantage: Any = None
     value_target: Any = None
     cut: Any = None

@@ -24,7 +24,7 @@ class Episode:
     observations: Tree
     """T + 1 of them, or T where the final one was not kept."""
     actions: Tree = None
-    """Action t answered observation t. None where only the states were recorded."""
+    """Action t was chosen at observation t. None where only the states were recorded."""
     rewards: Float[np.ndarray, " steps"] | None = None
     terminated: bool = False
     """The task itself ended, so nothing would have followed."""
@@ -43,7 +43,7 @@ class Episode:
             self._check_and_convert()
 
     def _plain_steps(self) -> int:
-        """The length of a sound episode with nothing to convert, or else 0. Readers make such
+        """The length of a valid episode with nothing to convert, or else 0. Readers make such
         episodes by the ten thousand."""
         seen, done = self.observations, self.actions
         if not (_is_array(seen) and _is_array(done) and self.action_masks is None):
@@ -140,7 +140,7 @@ def as_column(values: Any, rows: int, name: str) -> Shaped[np.ndarray, " rows"]:
 
 
 def is_finite(values: np.ndarray) -> bool:
-    """Whether every number is, even as float32."""
+    """Whether every number is finite, even as float32."""
     if values.dtype.kind != "f":
         return True
     if values.size < 10_000 and float(np.vdot(values, values)) < FLOAT32_MAX:

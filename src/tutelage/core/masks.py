@@ -20,7 +20,7 @@ MASK_NAMES = (
     "legal_action_mask",
     "legal_actions_mask",
 )
-"""Of a key or a method. Each means true for allowed, wherever it is used."""
+"""The keys and methods that give a mask. In each of them, true means allowed."""
 
 
 class ObservedMask(NamedTuple):
@@ -32,7 +32,7 @@ class ObservedMask(NamedTuple):
 
     @classmethod
     def find(cls, observations: Layout, actions: ActionCodec) -> "ObservedMask | None":
-        """It has a mask's name, and one entry for each choice."""
+        """A key counts if it has a mask's name, and one entry for each choice."""
         parts = observations.parts
         for place, numbers in named_masks(observations).items():
             size = sum(math.prod(observations.leaves[n].shape or ()) for n in numbers)

@@ -84,7 +84,7 @@ def is_ours(kind: Kind, name: object) -> bool:
 
 
 def has(kind: Kind, name: str) -> bool:
-    """Our own names are tried first, since listing the rest reads every installed package."""
+    """Built-in names are tried first, since listing the rest reads every installed package."""
     return is_ours(kind, name) or name in names(kind)
 
 

@@ -1,4 +1,4 @@
-"""Counts, lists and places, as messages put them."""
+"""Formatting counts, lists and places for messages."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -6,7 +6,7 @@ from itertools import islice
 from typing import TypeAlias
 
 Where: TypeAlias = Callable[[int], str]
-"""Puts the place of a row into words."""
+"""Says where a row is in its file, for a message."""
 
 
 def counted(count: int, noun: str) -> str:

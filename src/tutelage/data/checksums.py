@@ -15,7 +15,7 @@ THREADS = 4
 
 
 def of_episodes(episodes: Iterable[Episode], checksum: int = 0) -> int:
-    """It goes on from the `checksum` of earlier ones."""
+    """A running checksum, which continues from the `checksum` of earlier episodes."""
     for e in episodes:
         checksum = zlib.crc32(b"%d %d %d" % (len(e), e.terminated, e.truncated), checksum)
         for field in (e.observations, e.actions, e.rewards, e.action_masks, e.log_probs):
@@ -24,14 +24,14 @@ def of_episodes(episodes: Iterable[Episode], checksum: int = 0) -> int:
     return checksum
 
 
-def of_sight(episode: Episode) -> int:
-    """Of the largest part of the observations, by which a streamed episode is known again."""
+def of_observations(episode: Episode) -> int:
+    """Identifies a streamed episode by the largest part of its observations."""
     largest = max(tree.leaves(episode.observations), key=lambda leaf: leaf.nbytes)
     return zlib.crc32(np.ascontiguousarray(largest[: len(episode)]).reshape(-1).data)
 
 
 def of_files(paths: Sequence[Path]) -> int:
-    """Of their bytes, since a copy has other times, and an edit may keep both time and size."""
+    """Reads their bytes, since a copy has other times, and an edit may keep both time and size."""
     with ThreadPoolExecutor(THREADS) as threads:
         try:
             return zlib.crc32(repr(list(threads.map(_of_file, paths))).encode())

@@ -45,7 +45,7 @@ def checked(given: Mapping[str, Sequence[str]], episode: Episode, name: str) -> 
         if sizes.get(key) != len(names) or not all(isinstance(each, str) for each in names):
             has = ", ".join(f"{size} in {label}" for label, size in sizes.items())
             raise InputError(
-                f"{name} has the column names {list(names)[:8]} for {key}. Give one text for each "
+                f"{name} has the column names {list(names)[:8]} for {key}. Give one name for each "
                 f"number of a vector; it has {has}."
             )
     return columns
@@ -84,7 +84,10 @@ def reordered(episode: Episode, orders: Orders) -> Episode:
         return tree.rebuild(values, leaves)
 
     if episode.action_masks is not None and any(key.startswith("actions") for key in orders):
-        raise InputError("Actions that have masks must be named in one order in all recordings.")
+        raise InputError(
+            "The recordings have action masks, so their action columns cannot be reordered. Save "
+            "those columns in the same order in all of them."
+        )
     return dataclasses.replace(episode, **{field: of(field) for field in FIELDS})
 
 

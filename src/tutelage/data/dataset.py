@@ -157,7 +157,7 @@ class Dataset(Sequence[Episode]):
 
 
 Restored: TypeAlias = Callable[[Iterable[Episode]], Iterable[Episode]]
-"""What gives episodes their frames, where they hold thumbnails."""
+"""Puts the full frames back into episodes that hold thumbnails."""
 
 
 class Piece(NamedTuple):
@@ -276,7 +276,7 @@ def _is_continuous(dataset: Dataset) -> bool:
 
 
 def _plainly_sound(block: Sequence[Any], first: Episode) -> bool:
-    """A quick `check_episode` of many small, unstructured episodes. False leaves it open."""
+    """A quick `check_episode` of many small, unstructured episodes. False is no verdict."""
     if not all(isinstance(e, Episode) and e.action_masks is None for e in block):
         return False
     for field in ("observations", "actions", "rewards"):

@@ -1,4 +1,4 @@
-"""How much a file may ask of us. Each limit lies well above real use."""
+"""Limits on the memory that reading a file may take. Each limit lies well above real use."""
 
 MAX_UNPACKED_BYTES = 8 * 2**30
 """All that one compressed file may unpack to."""

@@ -127,8 +127,8 @@ def _resized(pixels: np.ndarray, shape: Shape) -> np.ndarray:
 
 
 def layout_of(dataset: Dataset, env: Layout | None = None) -> Layout:
-    """That of a policy for this data: it takes the cameras' own frames, and sees the data's. An
-    environment that draws frames of the data's size needs no resizing."""
+    """The observation layout of a policy that takes frames of the original size, and resizes them
+    to the data's. An environment that draws frames of the data's size needs no resizing."""
     layout = env or Layout(dataset.observation_space, "observation")
     shapes = {place: leaf.shape[1:] for place, leaf in tree.walk(dataset[0].observations)}
     seen, recorded = {}, {}
@@ -154,6 +154,7 @@ def described(dataset: Dataset) -> str:
             )
             changes.append(f"{'.'.join(map(str, place)) or 'the camera'} from {before} to {after}")
     return (
-        f"Resized {', '.join(changes)} (height × width). The policy takes the camera's own frames. "
-        "Set data.options.image_size=[HEIGHT,WIDTH] for another size, or null for none."
+        f"Resized {', '.join(changes)} (height × width). The policy still takes frames of the "
+        "original size. Set data.options.image_size=[HEIGHT,WIDTH] for another size, or to null "
+        "to turn resizing off."
     )

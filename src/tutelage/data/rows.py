@@ -46,7 +46,7 @@ def cut_episodes(
     rows = count_rows(observations) if actions is None else count_rows(actions, "actions")
     if (seen := count_rows(observations)) != rows:
         raise InputError(
-            f"There are {seen} observations for {rows} actions. Give one of each a row."
+            f"There are {seen} observations for {rows} actions. Give one of each per step."
         )
     if rows == 0:
         return []
@@ -55,7 +55,7 @@ def cut_episodes(
     if action_masks is not None:
         action_masks = as_arrays(action_masks, "action_masks")
         if (count := count_rows(action_masks, "action_masks")) != rows:
-            raise InputError(f"There are {count} action masks for {rows} actions. Give one a row.")
+            raise InputError(f"There are {count} action masks for {rows} actions. Give one each.")
     check_finite(observations, "observations", where)
     check_finite(actions, "actions", where)
     check_finite(rewards, "rewards", where)

@@ -38,7 +38,7 @@ from tutelage.data.columns import Columns
 from tutelage.data.dataset import Dataset, Piece, check_shapes, facts, in_order, join
 
 MAX_HELD_BYTES = 192 * 2**20
-"""The most that is gathered from episodes that go on."""
+"""The most bytes of observations that are taken from a stream at once."""
 ROUND_BYTES = 128 * 2**20
 """About how much is read together. One round is handed out while the next is read."""
 
@@ -65,7 +65,7 @@ class ShardStream:
     def __init__(
         self, pieces: Sequence[Piece], name: str, seed: int, files: Sequence[Path] = ()
     ) -> None:
-        self._files = files
+        self._files, self._rest = files, f"the rest of {mid_sentence(name)}"
         self.name, self._pieces, self._seed = name, pieces, seed
         self.size = sum(piece.size for piece in pieces)
         self._rounds = min(len(pieces), max(1, math.ceil(self.size / ROUND_BYTES)))
@@ -96,9 +96,9 @@ class ShardStream:
         self._given = int(place[1])
 
     def once_through(self) -> Iterator[Dataset]:
-        """Every piece, apart from where the stream stands."""
+        """Reads every piece once, and leaves the stream's position as it is."""
         for piece in self._pieces:
-            yield in_order(piece.read(), self.columns, f"the rest of {mid_sentence(self.name)}")
+            yield in_order(piece.read(), self.columns, self._rest)
 
     def gather(self, steps: int) -> Dataset:
         return Dataset(first_steps(self, min(steps, self.steps)), **self._facts)
@@ -117,15 +117,8 @@ class ShardStream:
         self._dataset = self._read(number) if ready is None else ready.result()
         self._first = self._first or self._dataset[0]
         self.columns = self.columns or self._dataset.columns
-        self._dataset = in_order(
-            self._dataset, self.columns, f"the rest of {mid_sentence(self.name)}"
-        )
-        check_shapes(
-            self._dataset[0],
-            self._first,
-            self._dataset.name,
-            f"the rest of {mid_sentence(self.name)}",
-        )
+        self._dataset = in_order(self._dataset, self.columns, self._rest)
+        check_shapes(self._dataset[0], self._first, self._dataset.name, self._rest)
         self._round, self._given = number, 0
         self._order = np.random.default_rng([self._seed, 14, number]).permutation(
             len(self._dataset)

@@ -94,7 +94,7 @@ def is_path(source: Any) -> bool:
 
 
 def is_resizable(source: Any) -> bool:
-    """A Source has options of its own."""
+    """A user's Source is not, since its options are its own."""
     return isinstance(source, Dataset) or is_path(source)
 
 
@@ -120,7 +120,7 @@ def open_source(source: Any, context: Context) -> "Dataset | Stream":
 
 
 def read_files(path: Any, options: Mapping[str, Any]) -> Dataset:
-    """They may be a recording that is still being made."""
+    """Reads again if the files change meanwhile, as those of a running recording do."""
     return unraced(lambda: Files(find_files(path), options).read(), lambda: _states_of(path))
 
 
@@ -131,7 +131,7 @@ def _states_of(path: Any) -> list[tuple[Path, int]] | None:
 
 
 def pieces_of(sources: Sequence[tuple[Any, Context]], stream: bool | None) -> list[list[Piece]]:
-    """Of each source. There are none unless all are files, which may be streamed."""
+    """The pieces of each source, or none unless all are files and streaming is allowed."""
     if stream is False or not all(is_path(source) for source, _ in sources):
         return []
     with suppress(InputError):  # Reading them whole says why, or waits for a recording.
@@ -165,7 +165,7 @@ class Stream:
 
     identity = ""
     steps = 0
-    """Neither what it holds nor how much is known."""
+    """Unlike those of a ShardStream, its content and its size are unknown."""
     columns: ClassVar[Columns] = {}
 
     def __init__(self, source: Any, context: Context) -> None:

@@ -85,7 +85,7 @@ def test_a_damaged_jpeg_is_named_by_its_step(tmp_path):
     with h5py.File(tmp_path / "data/main_data.hdf5", "a") as file:
         pictures = file["episode_1/observations"]
         pictures[2] = pictures[2][:700]
-    with pytest.raises(InputError, match="episode_1/observations, step 2: the picture cannot"):
+    with pytest.raises(InputError, match="episode_1/observations, step 2: the image cannot"):
         read(tmp_path)
 
 

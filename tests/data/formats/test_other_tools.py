@@ -416,5 +416,5 @@ class TestStableBaselines:
         assert (dataset[1].observations.shape, dataset.warnings) == ((2, 16, 20, 4), ())
         assert dataset[1].observations[:, 0, 0].tolist() == [[0, 1, 2, 3], [0, 1, 2, 4]]
         shutil.copy(folder / "0.png", tmp_path)
-        with pytest.raises(InputError, match=r"row 0: the picture ../0.png is not in a folder"):
+        with pytest.raises(InputError, match=r"row 0: the image ../0.png is not in a folder"):
             read(stable_baselines(folder.parent, obs=["../0.png"] * 5))

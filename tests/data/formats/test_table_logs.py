@@ -65,7 +65,7 @@ def test_no_picture_is_read_from_outside_the_folder(read, here, path):
     (here / "out.png").write_bytes((here / "log/IMG/left_0.png").read_bytes())
     (here / "log/link.png").symlink_to(here / "out.png")
     text = f"obs,action\nIMG/left_0.png,0\n{path.format(here)},1\n"
-    with pytest.raises(InputError, match=r"line 3, column 'obs': the picture .* is not found"):
+    with pytest.raises(InputError, match=r"line 3, column 'obs': the image .* is not found"):
         read(text)
     assert read(text, partial=True).steps == 1
 
@@ -76,7 +76,7 @@ def test_pictures_that_cannot_be_used_are_named(read, here, monkeypatch):
         read("obs,action\nIMG/left_0.png,0\nsmall.png,1\n")
     with pytest.raises(InputError, match="would both be"):
         read("obs,action\none/IMG/left_0.png,0\ntwo/IMG/left_0.png,1\n")
-    with pytest.raises(InputError, match=r"pictures.*no folder"):
+    with pytest.raises(InputError, match=r"images.*no folder"):
         tutelage.read(pd.DataFrame({"obs": ["log/small.png"], "action": [0]}))
     monkeypatch.setattr("tutelage.data.limits.MAX_UNPACKED_BYTES", 200)
     with pytest.raises(InputError, match="216 bytes, more than the limit"):

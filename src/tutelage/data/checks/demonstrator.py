@@ -22,7 +22,7 @@ from tutelage.data.checks.pauses import idle_start
 Columns = Float[np.ndarray, "rows columns"]
 
 MOST_ROWS, MOST_EPISODES, MOST_COLUMNS, LONGEST_PIECE = 12_000, 1000, 256, 600
-"""Of the sample that is measured."""
+"""Limits on the sample that is measured."""
 
 FEATURES, RIDGES = 384, (1e-3, 1e-1)
 
@@ -59,12 +59,12 @@ class Demonstrator:
             variance[start : start + len(choices)] = variance[start : start + len(choices)].sum()
             start += len(choices)
         self._scale = np.sqrt(np.where(variance > 0, variance, np.inf))
-        self._done = (numbers - numbers.mean(axis=0)) / self._scale
+        self._actions = (numbers - numbers.mean(axis=0)) / self._scale
 
     @property
     def is_measurable(self) -> bool:
         followed = self._held & (self._rows >= self._first + max(LAGS))
-        return bool(followed.sum() >= STRETCH and self._done.any())
+        return bool(followed.sum() >= STRETCH and self._actions.any())
 
     @property
     def is_unexplained(self) -> bool:
@@ -96,14 +96,14 @@ class Demonstrator:
         """The share of the error in so many coming actions that goes once the observation's last
         change is known."""
         last = np.searchsorted(self._owner, self._owner, side="right") - 1
-        coming = np.hstack([self._done[np.minimum(self._rows + n, last)] for n in range(ahead)])
+        coming = np.hstack([self._actions[np.minimum(self._rows + n, last)] for n in range(ahead)])
         change = self._seen - self._seen[np.maximum(self._rows - 1, self._first)]
         informed = np.hstack([self._seen, _standardized(change)])
         return _gain(*(self._fit(x, wanted=coming)[self._held] for x in (self._seen, informed)))
 
     def correlation_of_actions(self, lag: int) -> float:
-        """Of those that lie so many steps apart."""
-        return _correlation(self._done, self._owner, lag)
+        """The correlation between actions that are `lag` steps apart."""
+        return _correlation(self._actions, self._owner, lag)
 
     @cached_property
     def _seen(self) -> Columns:
@@ -124,14 +124,14 @@ class Demonstrator:
 
     def _is_large(self, errors: Columns) -> bool:
         """A linear program leaves nothing but rounding and the bias of the ridge."""
-        return _size(errors) > max(UNEXPLAINED * self._linear_error, 1e-4 * _size(self._done))
+        return _size(errors) > max(UNEXPLAINED * self._linear_error, 1e-4 * _size(self._actions))
 
     def _gain_from_returns(self) -> float:
         rewards = [episode.rewards for episode, _ in self._pieces if episode.rewards is not None]
         if len(rewards) < len(self._pieces):
             return 0.0
-        earned = _standardized(np.array([[each.sum(), each.mean()] for each in rewards], float))
-        informed = self._fit(np.hstack([self._seen, earned[self._owner]]))
+        returns = _standardized(np.array([[each.sum(), each.mean()] for each in rewards], float))
+        informed = self._fit(np.hstack([self._seen, returns[self._owner]]))
         return _gain(self._errors[self._held], informed[self._held])
 
     def _fit(
@@ -139,7 +139,7 @@ class Demonstrator:
     ) -> Columns:
         """The errors of a ridge regression on the inputs and on random rectified features. It
         predicts the actions, unless something else is `wanted`."""
-        y = self._done if wanted is None else wanted
+        y = self._actions if wanted is None else wanted
         rng, width = np.random.default_rng(1), inputs.shape[1]
         weights = rng.normal(size=(width, features)) / math.sqrt(max(width, 1))
         rectified = np.maximum(inputs @ weights + rng.normal(size=features), 0)

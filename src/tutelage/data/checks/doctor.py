@@ -55,7 +55,7 @@ from tutelage.data.rows import BrokenOff, Unflagged
 CONVERT = "tutelage convert SOURCE --out DEST"
 
 ENOUGH_STEPS = 20
-"""In fewer, a column may well stand still."""
+"""In fewer steps, a column may be constant by chance."""
 
 
 def diagnose(
@@ -178,8 +178,8 @@ def _other_limit(survey: Survey, rules: Rules) -> Iterator[str]:
     if longest > limit:
         joined = any(symptoms.run_together(episode, limit) for episode in survey.dataset)
         yield (
-            f"The time limit of {rules.name} is {limit:,} steps, and is passed by "
-            f"{counted(int((survey.lengths > limit).sum()), 'episode')}, of up to {longest:,}. "
+            f"The time limit of {rules.name} is {limit:,} steps, and is exceeded by "
+            f"{counted(int((survey.lengths > limit).sum()), 'episode')} of up to {longest:,}. "
         ) + (
             f"Ends are missing, as the observations jump every {limit:,} steps. To cut them "
             f"there, run `{CONVERT} --env ID --repair`."
@@ -218,7 +218,7 @@ def _missing_ends(survey: Survey, limit: int | None) -> Iterator[str]:
         yield (
             f"Ends may be missing: none of the {len(dataset):,} episodes is terminated, yet they "
             f"stop after anything from {lengths.min():,} to {lengths.max():,} steps. Learners "
-            "that use rewards will take it that more would have followed. If the task ended "
+            "that use rewards will bootstrap past those ends. If the task ended "
             f"there, run `{CONVERT} --terminate`."
         )
     elif unflagged and lengths.max() > 1:

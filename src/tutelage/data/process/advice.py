@@ -14,7 +14,7 @@ from tutelage.data.process.log import Log, why_no_plant
 from tutelage.data.process.stretch import Stretch, origin_of
 
 EXCITE = (
-    "Log some changes of setpoint, or some spells of manual operation with steps of a few percent."
+    "Log some changes of setpoint, or some periods of manual operation with steps of a few percent."
 )
 
 
@@ -37,7 +37,7 @@ def assess(dataset: Dataset) -> dict[str, Any]:
         return found | {"advice": ["Leave the faulty rows out, and inspect the log again."]}
     log = log.without(np.any([~log.baseline, *(e.rows for e in sensors.find_frozen(log))], axis=0))
     if log.typical_length < len(lags.KNOTS):
-        return found | {"advice": ["Too little of the log is left without its frozen spells."]}
+        return found | {"advice": ["Too little of the log is left once frozen readings are cut."]}
     log, names, advice = lags.sample_of(log), np.array(log.names.signals), []
     excited = excitation.measure(log, setpoints := excitation.find_setpoints(log))
     found["setpoints"] = names[setpoints].tolist()

@@ -15,7 +15,7 @@ from tutelage.data.process.formula import Formula, Words
 from tutelage.data.process.stretch import Stretch, holds, numbers_of, origin_of
 
 MIN_STEPS, MIN_LENGTH = 1000, 40
-"""Of a log that can be modelled, and of the stretch that its typical step lies in."""
+"""The fewest steps of a log that can be modelled, and of the stretch around its typical step."""
 
 MAX_SIGNALS, MAX_ACTIONS = 24, 6
 
@@ -162,7 +162,7 @@ def why_no_plant(dataset: Dataset) -> str | None:
     if np.median(np.repeat(lengths, lengths)) < MIN_LENGTH:
         return (
             f"most of its steps lie in stretches of fewer than {MIN_LENGTH}, which "
-            "data.options.missing=hold may mend"
+            "data.options.missing=hold may fix"
         )
     return None
 

@@ -55,10 +55,10 @@ def find_frozen(log: Log) -> list[Frozen]:
 
 def described(frozen: Frozen, log: Log) -> str:
     first = int(frozen.rows.argmax())
-    spells = np.count_nonzero(frozen.rows & ~np.roll(frozen.rows, 1))
+    spells = int(np.count_nonzero(frozen.rows & ~np.roll(frozen.rows, 1)))
     return (
         f"The sensor {log.names.signals[frozen.signal]} seems frozen for {frozen.rows.sum():,} "
-        f"steps, in {spells:,} spell(s): from step {first:,} it stays at "
+        f"steps, in {counted(spells, 'period')}: from step {first:,} it stays at "
         f"{log.rows.signals[first, frozen.signal]:.6g}. A model of the plant leaves those steps "
         "out. For other learners, drop them with data.options.where."
     )

@@ -234,7 +234,7 @@ class Node:
     def _declared(self, kinds: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
         h5py = self._file.h5py
         if not self._is_array() or (dtype := self._id.dtype).kind not in kinds:
-            needed = "numbers" if "f" in kinds else "texts or pictures"
+            needed = "numbers" if "f" in kinds else "strings or images"
             raise InputError(f"{self} is not an array of {needed}. Save it as one.")
         storage = self._id.get_create_plist()
         # To ask a virtual array for its shape may already open the other files.

@@ -72,7 +72,9 @@ def _read_array(
         ) from None
     if dtype.kind not in kinds or dtype.itemsize == 0:
         held = "Python objects, which are never unpickled" if dtype.hasobject else f"{dtype} values"
-        raise InputError(f"{name} holds {held}. Save it as one array of numbers, a step a row.")
+        raise InputError(
+            f"{name} holds {held}. Save it as one array of numbers, with a row per step."
+        )
     declared, stored = math.prod(shape) * dtype.itemsize, entry.file_size - stream.tell()
     if declared != stored:
         raise InputError(

@@ -33,7 +33,7 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def read(files: Sequence[Path]) -> Dataset:
     if not (recordings := [file for file in files if not _is_picture(file)]):
-        raise InputError(f"{files[0].parent} holds only pictures. Name the npz file beside it.")
+        raise InputError(f"{files[0].parent} holds only images. Name the npz file beside it.")
     datasets = [
         _by_episode(file) if "acs" in npz.keys(file) else _by_step(file) for file in recordings
     ]
@@ -93,7 +93,7 @@ def _pictures(paths: Shaped[np.ndarray, "..."], file: Path) -> UInt8[np.ndarray,
         path = home.joinpath(*re.split(r"[/\\]", text)[-2:]).resolve()
         if not path.is_relative_to(home) or not path.is_file():
             raise InputError(
-                f"{file}, row {row}: the picture {text} is not in a folder beside the file. Move "
+                f"{file}, row {row}: the image {text} is not in a folder beside the file. Move "
                 "its folder there."
             )
         return heads.of(path, min(path.stat().st_size, limits.MAX_LINE_BYTES))

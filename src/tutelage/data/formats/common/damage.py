@@ -50,7 +50,7 @@ def of_unopened(path: Path, error: OSError) -> InputError:
     if error.errno in (errno.ENOENT, errno.ELOOP) and path.is_symlink():
         fault = "does not exist" if error.errno == errno.ENOENT else "leads round in a circle"
         return InputError(
-            f"{path} is a link to {path.readlink()}, which {fault}. Mend or remove the link."
+            f"{path} is a link to {path.readlink()}, which {fault}. Fix or remove the link."
         )
     return InputError(
         f"Cannot read {path} ({error.strerror or error}). Check the file and its permissions."

@@ -42,7 +42,7 @@ def decode(
             image = opener(io.BytesIO(data))  # Reads the size alone.
             if is_deep(data):
                 raise InputError(
-                    f"{name}, step {step}: the picture has 16 bits a channel, which bytes cannot "
+                    f"{name}, step {step}: the image has 16 bits a channel, which bytes cannot "
                     "hold. Save it with 8, or as an array of numbers."
                 )
             mode = PLAIN_MODES.get(image.mode, image.mode)
@@ -59,7 +59,7 @@ def decode(
             pixels[step] = np.asarray(plain).reshape(shape)
         except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error) as error:
             raise InputError(
-                f"{name}, step {step}: the picture cannot be read ({describe(error)}). Copy or "
+                f"{name}, step {step}: the image cannot be read ({describe(error)}). Copy or "
                 "save it again."
             ) from None
     return pixels

@@ -23,10 +23,10 @@ def filled_in(dataset: Dataset, target: str) -> tuple[list[Episode], list[str]]:
             f"{dataset.name} has no actions, which {target} needs. Choose the format tutelage."
         )
     notes = []
-    if unpaid := sum(episode.rewards is None for episode in dataset):
+    if unrewarded := sum(episode.rewards is None for episode in dataset):
         notes.append(
-            f"{unpaid} of {len(dataset)} episodes have no rewards, which {target} needs, so zeros "
-            "were written."
+            f"{unrewarded} of {len(dataset)} episodes have no rewards, which {target} needs, so "
+            "zeros were written."
         )
     if short := sum(not episode.has_final_observation for episode in dataset):
         notes.append(

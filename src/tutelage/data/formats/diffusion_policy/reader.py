@@ -212,7 +212,9 @@ def _roles(store: Store, named: dict[str, Any]) -> tuple[dict[str, list[str]], l
         )
     if found["reward"][1:]:
         raise InputError("The option `reward` names several arrays. Name one.")
-    left = f"{store.name}: left out {some_of(others, 8)}. data.options.observations names others."
+    left = (
+        f"{store.name}: left out {some_of(others, 8)}. To read them, list them in `observations`."
+    )
     return found, [left] if others else []
 
 

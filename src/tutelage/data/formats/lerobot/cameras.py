@@ -105,7 +105,7 @@ class Cameras:
 
     @property
     def resized(self) -> dict[str, tuple[int, ...]]:
-        """The recorded shapes of those that are."""
+        """The original shapes of the cameras that are resized."""
         return {name: old for name, old in self._shapes.items() if old != self._wanted(name)}
 
     @property

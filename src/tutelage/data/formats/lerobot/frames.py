@@ -71,7 +71,7 @@ class Frames:
             parts.append(values)
         for name, cells in self.cells.items():
             if not pa.types.is_struct(table[name].type):
-                raise InputError(f"{file}: {name} holds no pictures. Download the dataset again.")
+                raise InputError(f"{file}: {name} holds no images. Download the dataset again.")
             cells += table[name].to_pylist()
         self._files.append(file)
         self._starts.append(len(self) + len(table))

@@ -48,9 +48,9 @@ def write(dataset: Dataset, out: Path, name: str, restored: Restored = iter) -> 
     actions = Layout(dataset.action_space, "actions")
     episodes, repeated, notes = _with_final_observations(dataset)
     notes += not_kept.extras(dataset, "Minari")
-    if unpaid := [number for number, episode in enumerate(episodes) if episode.rewards is None]:
+    if unrewarded := [number for number, episode in enumerate(episodes) if episode.rewards is None]:
         notes.append(
-            f"{len(unpaid)} episode(s) have no rewards, which Minari needs, so they got zeros."
+            f"{len(unrewarded)} episode(s) have no rewards, which Minari needs, so they got zeros."
         )
     has_images = any(map(is_image, observations.leaves + actions.leaves))
     metadata: dict[str, Any] = {
@@ -64,8 +64,8 @@ def write(dataset: Dataset, out: Path, name: str, restored: Restored = iter) -> 
         "action_space": json.dumps(space_as_json(actions.space)),
         UNITS_KEY: dataset.action_units or "unknown",
     }
-    if unpaid or repeated:
-        metadata[FILLED_KEY] = {"rewards": unpaid, "final_observations": repeated}
+    if unrewarded or repeated:
+        metadata[FILLED_KEY] = {"rewards": unrewarded, "final_observations": repeated}
         notes.append("What was filled in is marked, so that Tutelage reads it as missing again.")
     if dataset.columns:
         metadata[COLUMNS_KEY] = dataset.columns

@@ -48,12 +48,6 @@ def write(
             raise InputError(f"There are no episodes to write to {folder}. Record at least one.")
 
 
-def write_dataset(dataset: Dataset, folder: Path, *, force: bool = False) -> None:
-    """With all that the Dataset says about itself."""
-    with Output(folder, DATASET, force) as output, output.staged() as partial:
-        write_shards(dataset, partial)
-
-
 def write_shards(dataset: Dataset, out: Path, restored: Restored | None = None) -> None:
     """Make the folder `out`."""
     stated = dataset.observation_space, dataset.action_space

@@ -77,7 +77,7 @@ def read_episodes(file: Path, header: Header) -> list[Episode]:
     if (size := _unpacked_size(file)) > limits.MAX_UNPACKED_BYTES:
         raise InputError(
             f"{file} would unpack to {size:,} bytes, and the limit for one file is "
-            f"{limits.MAX_UNPACKED_BYTES:,}. No sound shard is that large: copy it again."
+            f"{limits.MAX_UNPACKED_BYTES:,}. No valid shard is that large: copy it again."
         )
     with _opened(file) as shard, np.errstate(over="ignore"):
         names, schema = column_names(header), shard.schema_arrow

@@ -37,7 +37,9 @@ def write(dataset: Dataset, out: Path) -> list[str]:
     first = dataset[0]
     for values in (first.observations, first.actions):
         if not any(leaf.size for leaf in tree.leaves(values)):
-            raise InputError(f"{dataset.name} has steps of no numbers. Choose the format tutelage.")
+            raise InputError(
+                f"{dataset.name} has empty observations or actions. Choose the format tutelage."
+            )
     parts = tree.leaves((first.observations, first.observations, first.actions))
     width = sum(leaf[0].size for leaf in parts) + 8
     if width * NUMBER_CHARACTERS > limits.MAX_LINE_BYTES:

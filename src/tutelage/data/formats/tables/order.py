@@ -124,6 +124,16 @@ def find_order(sheet: Sheet, roles: Roles, flagged: Marks, cutting: Cutting) -> 
     return Order(rows, starts, gapped, warnings)
 
 
+def of_previous(marks: Marks, first: bool = False) -> Marks:
+    """For each row, the mark of the row before it."""
+    return np.append(first, marks[:-1])[: len(marks)]
+
+
+def of_next(marks: Marks, last: bool = True) -> Marks:
+    """For each row, the mark of the row after it."""
+    return np.append(marks[1:], last)[: len(marks)]
+
+
 def _name(sheet: Sheet, roles: Roles) -> str:
     return repr(sheet.headers[roles["step"][0]])
 

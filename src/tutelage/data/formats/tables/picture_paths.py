@@ -54,7 +54,7 @@ def read_observations(sheet: Sheet, columns: Sequence[int], role: str) -> Values
         parts[NUMBERS] = numbers[0], cells.vectors(sheet, numbers)
     if len(parts) < len(shown) + bool(numbers):
         raise InputError(
-            f"{sheet.name} has two columns of pictures with one name, or one named {NUMBERS!r}. "
+            f"{sheet.name} has two columns of images with one name, or one named {NUMBERS!r}. "
             "Rename it."
         )
     empty = np.all([part.empty for _, part in parts.values()], axis=0)
@@ -69,8 +69,8 @@ def read_observations(sheet: Sheet, columns: Sequence[int], role: str) -> Values
 def _read(sheet: Sheet, column: int) -> Values:
     if sheet.folder is None:
         raise InputError(
-            f"{sheet.name} has the paths of pictures in the column {sheet.headers[column]!r}, but "
-            "no folder in which to find them. Save or unzip it as a file beside the pictures."
+            f"{sheet.name} has the paths of images in the column {sheet.headers[column]!r}, but "
+            "no folder in which to find them. Save or unzip it as a file beside the images."
         )
     codes, paths = cells.names(sheet, column)
     root, folders, files, owners = sheet.folder.resolve(), dict[str, Path](), [], dict[Path, str]()
@@ -80,7 +80,7 @@ def _read(sheet: Sheet, column: int) -> Values:
             other = owners.setdefault(files[-1], path)
             if _parts(other) != _parts(path):
                 raise InputError(
-                    f"the pictures {other!r} and {path!r} would both be {files[-1]}. Write "
+                    f"the images {other!r} and {path!r} would both be {files[-1]}. Write "
                     "their paths from the table's folder."
                 )
         except InputError as error:
@@ -95,7 +95,7 @@ def _read(sheet: Sheet, column: int) -> Values:
     def reserve(size: int) -> None:
         if (needed := size // len(filled) * sheet.rows) > limits.MAX_UNPACKED_BYTES:
             raise InputError(
-                f"the pictures need {needed:,} bytes, more than the limit of "
+                f"the images need {needed:,} bytes, more than the limit of "
                 f"{limits.MAX_UNPACKED_BYTES:,}. Make them smaller, or split the table."
             )
 
@@ -132,14 +132,14 @@ def _find(root: Path, path: str, folders: dict[str, Path]) -> Path:
         if file is not None and file.is_relative_to(root) and file.is_file():
             if file.stat().st_size > limits.MAX_LINE_BYTES:
                 raise InputError(
-                    f"the picture {file} is larger than the limit of {limits.MAX_LINE_BYTES:,} "
+                    f"the image {file} is larger than the limit of {limits.MAX_LINE_BYTES:,} "
                     "bytes. Save it smaller."
                 )
             return file
     except (OSError, ValueError, RuntimeError):  # No file can have such a name, or links loop.
         pass
     raise InputError(
-        f"the picture {path[-200:]!r} is not found within {root}, and none is read from elsewhere. "
+        f"the image {path[-200:]!r} is not found within {root}, and none is read from elsewhere. "
         f"Copy it there, as {'/'.join([*above[-1:], name]).removeprefix('../')[-200:]!r}, and "
         "write its path so."
     )

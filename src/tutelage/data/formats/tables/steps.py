@@ -24,7 +24,7 @@ from tutelage.data.formats.common.end_flags import end_flags
 from tutelage.data.formats.tables import cells
 from tutelage.data.formats.tables.actions import read_actions
 from tutelage.data.formats.tables.cells import EMPTY, Values
-from tutelage.data.formats.tables.order import Cutting, find_order
+from tutelage.data.formats.tables.order import Cutting, find_order, of_next, of_previous
 from tutelage.data.formats.tables.picture_paths import read_observations
 from tutelage.data.formats.tables.roles import Roles, option
 from tutelage.data.formats.tables.sheet import BadRow, Sheet
@@ -99,12 +99,12 @@ def read_steps(sheet: Sheet, roles: Roles, labels: Sequence[str] | None, cutting
     if "actions" in roles:
         final = actions.empty
     elif "reward" in roles:
-        final = rewards.empty & ~_before(rewards.empty) & ~starts
-    flagged = (terminated | truncated) & ~_after(final & ~starts, False)
-    ends = _after(starts) | flagged
+        final = rewards.empty & ~of_previous(rewards.empty, True) & ~starts
+    flagged = (terminated | truncated) & ~of_next(final & ~starts, False)
+    ends = of_next(starts) | flagged
     if "episode" in roles:
         warn(
-            flagged & ~_after(starts),
+            flagged & ~of_next(starts),
             "a flag ends the episode here, although more rows have its id. It is split there, "
             "{} time(s) in all. Set the flags on an episode's last row alone.",
         )
@@ -123,7 +123,7 @@ def read_steps(sheet: Sheet, roles: Roles, labels: Sequence[str] | None, cutting
         ends |= breaks
     if "actions" in roles:
         refuse(
-            final & _before(ends),
+            final & of_previous(ends, True),
             "actions",
             "the cell is empty, in an episode's first row. Each row needs the action that "
             "was chosen for its observation. If each action led to the observation beside it "
@@ -140,7 +140,7 @@ def read_steps(sheet: Sheet, roles: Roles, labels: Sequence[str] | None, cutting
     if gaps.any():
         gaps &= ~ends & after.empty  # A next observation that agrees shows that none is missing.
         warn(
-            _before(gaps) & (np.arange(sheet.rows) > 0),
+            of_previous(gaps),
             "a gap in the steps or times shows that this is not the following step. The episode "
             "is cut there, {} time(s) in all. If no steps are missing, pass "
             f"{option('max_gap', 'none')}.",
@@ -153,8 +153,8 @@ def read_steps(sheet: Sheet, roles: Roles, labels: Sequence[str] | None, cutting
     refuse(rewards.empty & expected & ~(final & ends), "reward")
     if rewarded.any():
         warn(
-            _before(ends) & ~expected & ~final,
-            "this episode has no rewards, like {} in all. Fill them in.",
+            of_previous(ends, True) & ~expected & ~final,
+            "this episode has no rewards. They are missing from {} episode(s). Fill them in.",
         )
     if len(lasts) == 1 and roles.keys().isdisjoint((*FLAGS, "episode", "step")) and after.empty[0]:
         warnings.append(one_episode(sheet.name))
@@ -213,12 +213,3 @@ def _check_alike(sheet: Sheet, seen: Tree, after: Tree) -> None:
             f"{sheet.name} has next observations of the shape {mine}, but observations of "
             f"{theirs}. Name the same parts of both, or pass {option('next_observations', [])}."
         )
-
-
-def _before(rows: Bool[np.ndarray, " rows"]) -> Bool[np.ndarray, " rows"]:
-    """What holds of the row before each one, and true for the first."""
-    return np.append(True, rows[:-1])
-
-
-def _after(rows: Bool[np.ndarray, " rows"], last: bool = True) -> Bool[np.ndarray, " rows"]:
-    return np.append(rows[1:], last)

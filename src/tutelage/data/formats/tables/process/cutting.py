@@ -22,7 +22,7 @@ from tutelage.data.formats.common.end_flags import end_flags
 from tutelage.data.formats.tables import cells
 from tutelage.data.formats.tables.clocks import Clock
 from tutelage.data.formats.tables.numbers import shown
-from tutelage.data.formats.tables.order import Cutting, find_order
+from tutelage.data.formats.tables.order import Cutting, find_order, of_next, of_previous
 from tutelage.data.formats.tables.process import tags
 from tutelage.data.formats.tables.process.options import ProcessOptions
 from tutelage.data.formats.tables.process.tags import TableTags
@@ -85,9 +85,9 @@ class _Rows:
         order = find_order(self._as_sheet(), roles, flagged[self._places], cutting)
         self._starts, self._warnings = np.zeros(sheet.rows, bool), order.warnings
         self._select(order.rows)
-        self._starts = order.starts | _after(order.gaps | flagged[self._places])
+        self._starts = order.starts | of_previous(order.gaps | flagged[self._places])
         self._warn(
-            _after(order.gaps),
+            of_previous(order.gaps),
             "a gap in the times shows an outage. The log is cut there, {} time(s) in all. If no "
             f"rows are missing, pass {option('max_gap', 'none')}.",
         )
@@ -99,7 +99,7 @@ class _Rows:
         if self._options.missing != "split":
             self._mend(list(self._named_in(formula).values()))
         wanted = holds(formula, columns := self._tags().of(formula), len(self._starts))
-        wanted &= ~(_before(self._starts) & bool(formula.following))
+        wanted &= ~(of_next(self._starts) & bool(formula.following))
         if not wanted.any():
             raise InputError(
                 f"{formula.setting} holds in no row of {self._sheet.name}. Check it: "
@@ -127,14 +127,14 @@ class _Rows:
     def as_steps(self) -> Cut:
         roles, reward = dict(self._roles), self._options.reward
         if reward is not None and reward.following:  # A lone row is then no step.
-            self._keep(~(self._starts & _before(self._starts)))
+            self._keep(~(self._starts & of_next(self._starts)))
         if not len(self._starts):
             raise InputError(
-                f"No step is left of {self._sheet.name}, since no two sound rows follow each "
+                f"No step is left of {self._sheet.name}, since no two valid rows follow each "
                 "other. Check the options `missing`, `where` and `max_gap`."
             )
         origin = Origin(self._tags(), reward, self._period())
-        final = _before(self._starts) & bool(reward and reward.following)
+        final = of_next(self._starts) & bool(reward and reward.following)
         answers = (*roles.get("actions", ()), *roles.get("reward", ())) * self._options.is_given
         for number in answers:
             final |= tags.bad_cells(self._columns[number])
@@ -165,14 +165,16 @@ class _Rows:
         others = rows[~same]
         if len(others) > max(2, len(tied) / 200) and np.ptp(others) > len(tied) / 2:
             return
-        self._warn(copies, "this row repeats the one before it, and is left out, like {} in all.")
+        self._warn(
+            copies, "this row repeats the one before it, and is left out, {} time(s) in all."
+        )
         self._warn(
             tied := tied & ~copies,
             "this row has the time of the one before it, but other values. The log is cut between "
             f"them, {{}} time(s) in all. To keep the file's order, pass {option('step', [])}.",
         )
         # Where an hour that came twice was sorted by time, its two passes take turns.
-        between = _after(tied) & np.append(tied[1:], False)
+        between = of_previous(tied) & np.append(tied[1:], False)
         self._starts |= tied | between
         self._select(np.flatnonzero(~copies))
 
@@ -180,7 +182,7 @@ class _Rows:
         """The columns that are `spared` may be empty in an episode's last row."""
         if self._options.period and numbers:
             self._begin_with_all(numbers)
-        ends = _before(self._starts)
+        ends = of_next(self._starts)
         faults = {n: tags.bad_cells(self._columns[n]) & ~(ends & (n in spared)) for n in numbers}
         faults = {number: bad for number, bad in faults.items() if bad.any()}
         if not faults:
@@ -251,7 +253,7 @@ class _Rows:
         return float(np.median(intervals) / self._clock.second) or None if len(intervals) else None
 
     def _keep(self, wanted: Marks) -> None:
-        self._starts = self._starts | _after(~wanted)
+        self._starts = self._starts | of_previous(~wanted)
         self._select(np.flatnonzero(wanted))
 
     def _select(self, rows: Int[np.ndarray, " kept"]) -> None:
@@ -286,16 +288,6 @@ class _Rows:
 
 def _is_newest_first(clock: Clock) -> bool:
     return len(clock.ticks) > 2 and bool(np.mean(clock.ticks[1:] < clock.ticks[:-1]) > 0.9)
-
-
-def _after(rows: Marks) -> Marks:
-    """The rows that follow these."""
-    return np.append(False, rows[:-1])
-
-
-def _before(rows: Marks) -> Marks:
-    """The rows that these follow, and the last."""
-    return np.append(rows[1:], True)[: len(rows)]
 
 
 def _listed(column: Column) -> list[object]:

@@ -162,7 +162,7 @@ def _checked_period(
     cause = f"{sheet.name} has one sample a row, as time, tag and value"
     cause = cause if options.period is None else f"{name} holds plain numbers, of no known unit"
     raise InputError(
-        f"{cause}. Say how far apart the steps are to lie, in "
+        f"{cause}. Give the time between steps, in "
         f"{'seconds' if clock.second else 'the units of its times'}: {option('period', usual)}. "
         "That is the usual interval of its fastest tag."
     )

@@ -1,4 +1,4 @@
-"""Where the reader of tables turns off for a continuous process, before and after it has roles.
+"""What the table reader does for a continuous process, before and after it assigns the columns.
 
 A historian's export is read like [any table](#tables), with the further options `reward_formula`,
 `where`, `missing`, `period`, `tag` and `value`.
