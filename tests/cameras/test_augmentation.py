@@ -43,6 +43,13 @@ def test_colours_change_within_their_limits_and_keep_their_hue():
     assert np.ptp((red - blue) / green) > 0.4
 
 
+def test_colours_change_alike_whether_channels_come_first_or_last():
+    last = np.random.default_rng(0).integers(256, size=(4, 9, 12, 3), dtype=np.uint8)
+    first = changed(COLOUR, last.transpose(0, 3, 1, 2)).obs
+    assert np.array_equal(first.transpose(0, 2, 3, 1), changed(COLOUR, last).obs)
+    assert not np.array_equal(first.transpose(0, 2, 3, 1), last)
+
+
 def test_the_frames_of_a_window_and_of_a_sequence_change_alike():
     frames, both = np.stack([PLACES] * 12), Augmentation(CROP.cropped, COLOUR.coloured)
     history = History(frames, (frames,), restarts=np.zeros((3, 4), bool))

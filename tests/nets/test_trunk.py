@@ -14,16 +14,26 @@ from tutelage.nets.trunk import Camera, Sensor
 
 
 @pytest.mark.parametrize("stride", [2, 4])
-def test_our_convolution_is_a_convolution(stride):
+def test_our_convolution_is_a_convolution_with_its_gradients(stride):
     rng = np.random.default_rng(0)
     layer, x = Convolution(3, 5, stride, rng), rng.normal(size=(2, 19, 22, 3)).astype(np.float32)
-    # Its weights are ordered by cell (down, across), then by pixel in the cell, then by channel.
-    cells = np.reshape(layer.kernel.weight, (2, 2, stride, stride, 3, 5))
-    kernel = cells.transpose(0, 2, 1, 3, 4, 5).reshape(2 * stride, 2 * stride, 3, 5)
-    expected = jax.lax.conv_general_dilated(
-        x, kernel, (stride, stride), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+
+    def usual(layer, x):
+        # The weights go by cell (down, across), then by pixel in the cell, then by channel.
+        cells = layer.kernel.weight.reshape(2, 2, stride, stride, 3, 5)
+        kernel = cells.transpose(0, 2, 1, 3, 4, 5).reshape(2 * stride, 2 * stride, 3, 5)
+        y = jax.lax.conv_general_dilated(
+            x, kernel, (stride, stride), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+        return y + layer.kernel.bias[None, None, None]
+
+    np.testing.assert_allclose(layer(x), usual(layer, x), atol=1e-4)
+    ours, theirs = (
+        jax.tree.leaves(jax.grad(lambda *a, f=f: jax.numpy.sin(f(*a)).sum(), (0, 1))(layer, x))
+        for f in (Convolution.__call__, usual)
     )
-    np.testing.assert_allclose(layer(x), expected, atol=1e-4)
+    for one, other in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-3)
 
 
 def test_white_becomes_one_once():

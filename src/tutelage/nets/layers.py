@@ -99,6 +99,11 @@ class Dense(eqx.Module):
     def __call__(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows outputs"]:
         return _product(x, self.weight) + self.bias[None]
 
+    def plain(self, x: Float[Array, "rows inputs"]) -> Float[Array, "rows outputs"]:
+        """With JAX's own gradient, for deep networks. Its kernel is slower, but runs on another
+        core while the backward pass goes on through the layers below."""
+        return x @ self.weight + self.bias[None]
+
 
 class LayerNorm(eqx.Module):
     gain: Float[Array, " width"]
@@ -156,6 +161,20 @@ class Convolution(eqx.Module):
         cells = cells.swapaxes(2, 3).reshape(rows * down * across, -1)
         quarters = jnp.concatenate(jnp.split(self.kernel.weight, 4), axis=1)
         out = _product(cells, quarters).reshape(rows, down, across, 4, -1)
-        top, bottom = out[:, :-1], out[:, 1:]
-        summed = top[:, :, :-1, 0] + top[:, :, 1:, 1] + bottom[:, :, :-1, 2] + bottom[:, :, 1:, 3]
-        return summed + self.kernel.bias[None, None, None]
+        return _windows(out) + self.kernel.bias[None, None, None]
+
+
+@jax.custom_vjp
+def _windows(x: Float[Array, "rows h w 4 outputs"]) -> Float[Array, "rows h-1 w-1 outputs"]:
+    top, bottom = x[:, :-1], x[:, 1:]
+    return top[:, :, :-1, 0] + top[:, :, 1:, 1] + bottom[:, :, :-1, 2] + bottom[:, :, 1:, 3]
+
+
+def _windows_gradient(_: None, gradient: Array) -> tuple[Array]:
+    """Four views of one padded array. JAX's own rule pads four times and adds, which is slower."""
+    padded = jnp.pad(gradient, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    top, bottom = padded[:, 1:], padded[:, :-1]
+    return (jnp.stack([top[:, :, 1:], top[:, :, :-1], bottom[:, :, 1:], bottom[:, :, :-1]], 3),)
+
+
+_windows.defvjp(lambda x: (_windows(x), None), _windows_gradient)

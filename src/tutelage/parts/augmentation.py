@@ -136,9 +136,15 @@ def _shifted(
 def _recoloured(
     x: UInt8[Array, "rows a b c"], factors: Float[Array, "rows 3"]
 ) -> UInt8[Array, "rows a b c"]:
-    brightness, contrast, saturation = factors.T[:, :, None, None, None]
-    pixels = x.astype(jnp.float32)
-    grey = pixels.mean(axis=3 if x.shape[3] == 3 else 1, keepdims=True)
-    mean = grey.mean(axis=(1, 2, 3), keepdims=True)
-    pixels = brightness * (mean + contrast * (grey - mean + saturation * (pixels - grey)))
-    return jnp.clip(pixels + 0.5, 0, 255).astype(jnp.uint8)
+    """Channel by channel, since XLA does not vectorise along an axis of three."""
+    axis = 1 if frames.is_channels_first(x.shape[1:]) else 3
+    brightness, contrast, saturation = factors.T[:, :, None, None]
+    channels = jnp.unstack(x.astype(jnp.float32), axis=axis)
+    grey = (channels[0] + channels[1] + channels[2]) / 3
+    mean = grey.mean(axis=(1, 2), keepdims=True)
+
+    def changed(channel: Float[Array, "rows h w"]) -> UInt8[Array, "rows h w"]:
+        channel = brightness * (mean + contrast * (grey - mean + saturation * (channel - grey)))
+        return jnp.clip(channel + 0.5, 0, 255).astype(jnp.uint8)
+
+    return jnp.stack([changed(channel) for channel in channels], axis)
