@@ -187,6 +187,14 @@ class Counting(FuncEnv):
         return self.state_info(next_state)
 
 
+def test_an_environment_in_jax_may_give_its_mask_under_any_usual_name(monkeypatch):
+    legal = {"legal_action_mask": jnp.array([False, False, True])}
+    monkeypatch.setattr(Counting, "state_info", lambda self, state: legal)
+    with Stepper(EnvSettings(lambda: Counting(discrete=True)), 2) as stepper:
+        stepper.reset(0)
+        assert stepper.is_compiled and stepper.view.mask.tolist() == [[0, 0, 1]] * 2
+
+
 @pytest.mark.parametrize("algo", ["dqn", "td3"])
 def test_a_compiled_loop_stores_real_steps_in_the_environments_units(algo, here, quick_compiling):
     config = toys.small(algo) | {"learner.buffer_size": 500, "learner.warmup_steps": 64}

@@ -2,7 +2,7 @@
 is the one module here that imports JAX, and only such an environment makes anyone import it.
 
 Give a `FuncEnv` of Gymnasium as the environment, or an id that wraps one. It has no time limit of
-its own, so set `env.default_time_limit`. Action masks come from the key `action_mask` of
+its own, so set `env.default_time_limit`. Action masks come from the usual keys of
 `state_info` and `transition_info`, or from the observation. If it has wrappers, or functions that
 JAX cannot trace, it is stepped like any other environment, which is slow for JAX.
 """
@@ -24,6 +24,7 @@ from tutelage.envs.backends import SEED_STRIDE
 from tutelage.envs.faults import FAULTS
 from tutelage.envs.horizon import DefaultLimit
 from tutelage.envs.make import Env, time_limit
+from tutelage.envs.masks import key_in
 from tutelage.envs.success import SuccessReader
 from tutelage.envs.views import Outcome, View, Viewer
 from tutelage.maths.keys import key_from
@@ -137,7 +138,7 @@ class Functional:
             layout.parts,
             self._func.observation(state, key),
         )
-        given = info.get("action_mask")
+        given = info.get(key_in(info))
         if given is None and (observed := self.viewer.observed) is not None:
             given = tuple(tree.leaves(obs)[number] for number in observed.leaves)
         self.masked = bool(width) and given is not None
