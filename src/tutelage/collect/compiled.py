@@ -1,6 +1,6 @@
 """The collector for an environment written in JAX: acting and stepping are one compiled loop.
 
-Otherwise acting and stepping are one compiled loop over a whole rollout. An off-policy learner
+For an on-policy learner, the loop covers a whole rollout. An off-policy learner
 collects about 64 steps at a time, and then makes their updates. With a guard, an expert, `record`,
 `workers` or resized cameras, each step of all copies is a compiled call of its own.
 """

@@ -13,7 +13,7 @@ from tutelage.nets.actor import Actor
 from tutelage.nets.normalizer import Normalizer
 from tutelage.parts.learner import closeness
 from tutelage.parts.table import Table, gather, standardize
-from tutelage.parts.updater import REPEATABLE
+from tutelage.parts.updater import COMPILER_OPTIONS
 
 Score = Callable[[Actor, Batch], dict[str, Float[Array, " rows"]]]
 
@@ -35,7 +35,7 @@ class Scorer:
             batch = standardize(batch, normalizer)
             return score(actor, batch), actor.remember(batch.inputs)[-1] if recurrent else None
 
-        self._measure = jax.jit(measure, static_argnums=3, compiler_options=REPEATABLE)
+        self._measure = jax.jit(measure, static_argnums=3, compiler_options=COMPILER_OPTIONS)
 
     def __call__(
         self, table: Table, rows: Int[np.ndarray, " rows"], normalizer: Normalizer, actor: Actor

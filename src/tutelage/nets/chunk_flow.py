@@ -90,10 +90,10 @@ class ChunkFlow(eqx.Module):
         """The network predicts where the flow ends (Li and He, 2025). To predict the velocity
         itself it would have to pass the noise on, which may be wider than its layers."""
         clock = time * FREQUENCIES
-        hidden = self.first(jnp.hstack([features, x, jnp.sin(clock), jnp.cos(clock)]))
+        hidden = self.first.plain(jnp.hstack([features, x, jnp.sin(clock), jnp.cos(clock)]))
         for inner, outer in self.blocks:
-            hidden = hidden + outer(jax.nn.silu(inner(rms_norm(hidden))))
-        return (self.last(rms_norm(hidden)) - x) / (1 - time)
+            hidden = hidden + outer.plain(jax.nn.silu(inner.plain(rms_norm(hidden))))
+        return (self.last.plain(rms_norm(hidden)) - x) / (1 - time)
 
     def residual(
         self, features: Float[Array, "rows features"], chunk: Action

@@ -28,8 +28,9 @@ from tutelage.parts.table import Table, standardize
 
 ENV_ALONE = Rewards()
 
-REPEATABLE = {"xla_gpu_deterministic_ops": True}
-"""On a GPU, XLA would otherwise add in any order, and choose its kernels by timing them."""
+COMPILER_OPTIONS = {"xla_gpu_deterministic_ops": True, "xla_cpu_prefer_vector_width": 512}
+"""On a GPU, XLA would otherwise add in any order, and choose its kernels by timing them. On a CPU,
+it would use half of each register of AVX-512."""
 
 
 class Indices(NamedTuple):
@@ -98,7 +99,7 @@ class Updater:
         self._picked: tuple[object, list[Array]] = None, []
         self._names: list[str] = []
         self._totals = np.zeros((2, 1))
-        self._burst = jax.jit(self._trace_burst, compiler_options=REPEATABLE)
+        self._burst = jax.jit(self._trace_burst, compiler_options=COMPILER_OPTIONS)
 
     def twin(self) -> "Updater":
         """One that goes its own way from here, with the same compiled program."""
@@ -150,8 +151,8 @@ class Updater:
             stop = span.stop if self._looped else start + 1
             clock = np.array([start, stop, self.updates - start, env_steps, self._total], np.int32)
             self.state.leaves, report = self._burst(self.state.leaves, source, indices, clock)
-            made, totals = np.hsplit(np.asarray(report, np.float64), [1])
-            self.updates += int(made[1, 0])
+            report = np.asarray(report, np.float64)
+            self.updates, totals = self.updates + int(report[1, 0]), report[:, 1:]
             if not (finite := np.isfinite(totals[0])).all():
                 names = [name for name, sound in zip(self._names, finite, strict=True) if not sound]
                 names.sort(key=lambda name: ("reward" not in name, "loss" not in name))

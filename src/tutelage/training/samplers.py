@@ -20,7 +20,7 @@ from tutelage.maths.reward_units import RewardMeter
 from tutelage.nets.step import PolicyStep
 from tutelage.parts.learner import OffPolicy, OnPolicy
 from tutelage.parts.table import Table, standardize
-from tutelage.parts.updater import BatchSource, Indices, Updater
+from tutelage.parts.updater import COMPILER_OPTIONS, BatchSource, Indices, Updater
 
 STATISTICS_EVERY = 256
 """Steps between changes of the observation statistics, for an off-policy learner."""
@@ -59,7 +59,6 @@ class RolloutSampler:
         self.state: dict[str, Any] = {}
         self._rewards = Means()
 
-        @jax.jit
         def prepare(leaves: Any, source: BatchSource) -> Any:
             state = updater.state.around(leaves)
             around = updater.reward_inputs(state, source, jax.random.key(0))
@@ -73,7 +72,7 @@ class RolloutSampler:
             leaves = jax.tree.leaves(state._replace(learner=updater.fixed.taken_from(learned)))
             return leaves, replace(source.table, steps=steps), rewards
 
-        self._prepare = prepare
+        self._prepare = jax.jit(prepare, compiler_options=COMPILER_OPTIONS)
 
     @property
     def ahead(self) -> int | None:
