@@ -6,6 +6,8 @@ EVERYTHING := ".[dev,envpool,export,keyboard,mujoco,pretrained,ray,report,tensor
 # It would bring pygame, which overwrites the files of pygame-ce. The extra `dev` has the rest.
 PUSHT := -m pip install --quiet --no-deps gym-pusht==0.1.8
 PYTEST ?= --numprocesses 2
+# The tests start hundreds of processes, which PYTHONDONTWRITEBYTECODE would have compile it all anew.
+COMPILE := -m compileall -q src
 LOWEST ?= .venv-lowest
 NEWEST ?= .venv-newest
 GAME := .venv-game
@@ -36,6 +38,7 @@ demo: $(VENV)/.base
 	@echo "First put tutelage on your path:  . $(BIN)/activate"
 
 test: $(VENV)/.dev $(GAME)/.ready
+	$(BIN)/python $(COMPILE)
 	$(BIN)/python -m pytest $(PYTEST)
 
 test-quick: $(VENV)/.dev
@@ -46,12 +49,14 @@ test-lowest: $(GAME)/.ready | $(LOWEST)/bin/python
 	grep -oE '"[a-z][^"]*>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(LOWEST)/pins.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/pins.txt --editable $(EVERYTHING)
 	$(LOWEST)/bin/python $(PUSHT)
+	$(LOWEST)/bin/python $(COMPILE)
 	$(LOWEST)/bin/python -m pytest $(PYTEST)
 
 # What pip picks today. The newest JAX needs a recent Python: make test-newest PYTHON=python3.14
 test-newest: $(GAME)/.ready | $(NEWEST)/bin/python
 	$(NEWEST)/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable $(EVERYTHING)
 	$(NEWEST)/bin/python $(PUSHT)
+	$(NEWEST)/bin/python $(COMPILE)
 	$(NEWEST)/bin/python -m pytest $(PYTEST)
 
 lint: $(VENV)/.dev

@@ -11,17 +11,20 @@ SAMPLES = Path(os.environ.get("TUTELAGE_SAMPLES", HERE.parent.parent / "shared" 
 
 TORCH = "torch==2.13.0"
 STABLE_BASELINES = [TORCH, "stable-baselines3==2.9.2", "sbx-rl==0.28.0", "gymnasium[mujoco]==1.4.0"]
+PURE_JAX = ["rejax==0.1.3", "gymnax==0.0.9", "jax==0.10.2"]  # Rejax fails with a later Gymnax.
 REQUIREMENTS = {
     "imitation": [TORCH, "imitation==1.0.1", "mujoco==3.1.6", "imageio"],
     "d3rlpy": [TORCH, "d3rlpy==2.8.1", "mujoco==3.1.6", "imageio"],
     "sb3": STABLE_BASELINES,
     "sbx": STABLE_BASELINES,
+    "rejax": PURE_JAX,
+    "purejaxrl": PURE_JAX,
     "timm": ["torch==2.14.1", "torchvision==0.29.1", "timm==1.0.32", "transformers==5.27.1"],
     "rllib": [TORCH, "ray[rllib]==2.61.0"],
 }
 
-SHARED = {"sbx": "sb3"}
-"""SBX is built on SB3, so one environment serves both."""
+SHARED = {"sbx": "sb3", "purejaxrl": "rejax"}
+"""The peers that are built on the same packages as another, and so use its environment."""
 
 ISOLATED = [
     *("unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child"),

@@ -36,6 +36,8 @@ PACKAGES = {
     "rllib": ["ray", "torch"],
     "sb3": ["stable-baselines3", "torch", "gymnasium", "mujoco"],
     "sbx": ["sbx-rl", "jax", "gymnasium", "mujoco"],
+    "rejax": ["rejax", "jax", "gymnax"],
+    "purejaxrl": ["jax", "flax", "optax", "gymnax"],
 }
 
 failures = []

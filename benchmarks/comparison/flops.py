@@ -1,6 +1,6 @@
 """The GFLOP of the matrix products that one update needs, from the shapes of its layers.
 
-Networks have two layers of 256, and batches 256 rows. A product of m × k by k × n counts 2mkn.
+Layers are 256 wide, and batches have 256 rows. A product of m × k by k × n counts 2mkn.
 Nothing else counts: not activations, nor random numbers, nor Adam.
 """
 
@@ -17,13 +17,19 @@ class Network(NamedTuple):
     """Forward, then back to each layer's weights, and to the inputs of all but the first."""
 
     @classmethod
-    def of(cls, inputs, outputs):
-        layers = [2 * ROWS * a * b / 1e9 for a, b in pairwise((inputs, WIDTH, WIDTH, outputs))]
+    def of(cls, inputs, outputs, depth=2):
+        sizes = inputs, *[WIDTH] * depth, outputs
+        layers = [2 * ROWS * a * b / 1e9 for a, b in pairwise(sizes)]
         return cls(sum(layers), 3 * sum(layers) - layers[0])
 
 
 def cloning(observed, actions):
     return Network.of(observed, actions).trained
+
+
+def flow(inputs, numbers, blocks=3):
+    """A first layer, and two more in each residual block."""
+    return Network.of(inputs, numbers, 1 + 2 * blocks).trained
 
 
 def sac(observed, actions):

@@ -10,6 +10,8 @@ PEERS = {
     "rllib": "RLlib",
     "sb3": "SB3",
     "sbx": "SBX",
+    "rejax": "Rejax",
+    "purejaxrl": "PureJaxRL's method",
 }
 
 
@@ -71,17 +73,20 @@ MAIN = {
         "The same; the peers have our layer sizes",
         "images",
         theirs="images-small",
-        imitation=1.2,
-        d3rlpy=1.2,
+        imitation=1.5,
+        d3rlpy=1.5,
     ),
     "cql": rates("CQL, 256 × 256, batch 256", "cql", d3rlpy=6, rllib=None),
     "sac-256": rates("SAC on Pendulum, 256 × 256, batch 256", "sac-256", sb3=4, sbx=1.7),
     "share-bc": share("Cloning", "bc-256", flops.cloning(observed=11, actions=3)),
     "share-sac": share("SAC", "sac-256", flops.sac(observed=3, actions=1)),
+    "share-flow": share("The flow preset", "flow", flops.flow(inputs=84, numbers=32)),
     "share-cql": share("CQL", "cql", flops.cql(observed=11, actions=3)),
     "ppo": rates("PPO on Gymnasium's CartPole", "ppo-cartpole", sb3=6, sbx=5),
     "ppo-pool": rates("PPO on EnvPool's CartPole", "ppo-pool", "ppo-cartpole", sb3=None, sbx=None),
-    "ppo-jax": rates("PPO on a CartPole written in JAX", "ppo-jax", "ppo-cartpole", sb3=25),
+    "ppo-jax": rates(
+        "PPO on a CartPole written in JAX", "ppo-jax", "ppo-cartpole", rejax=1.2, purejaxrl=1.2
+    ),
     "start": Row(
         "starts",
         "`tutelage train --algo bc --data hopper_demos.npz --steps 1`",

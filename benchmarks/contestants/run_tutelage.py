@@ -37,6 +37,12 @@ def from_images():
     return from_data("bc", 20, 64, BATCH, tutelage.Dataset([episode]))
 
 
+def flow_preset():
+    """On PushT's keypoints, it chooses a window of 2 and chunks of 16."""
+    data = {"sources": [f"{samples}/human/pusht_keypoints.npz"], "held_out": 0}
+    return {"algo": "flow", "data": data, "log_every": 100 // SHRUNK}
+
+
 def from_noise(steps):
     """Episodes of Hopper's sizes."""
     noise = np.random.default_rng(0).uniform(-1, 1, (steps // SHRUNK // 1000, 1000, 14)).astype("f")
@@ -91,6 +97,7 @@ CONFIGS = {
     "bc-64": lambda: from_data("bc", 2500, 64, 64),
     "bc-256": lambda: from_data("bc", 250, 256, 256),
     "images": from_images,
+    "flow": flow_preset,
     "cql": lambda: from_data("cql", 20, 256, 256, activation="relu"),
     "cql-exact": lambda: from_data("cql", 10, 256, 256, activation="relu", gradient="exact"),
     "iql": lambda: from_data("iql", 50, 256, 256, **AS_D3RLPY),

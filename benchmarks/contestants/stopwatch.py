@@ -39,5 +39,13 @@ def torch_rate(work, least):
     return max(map(with_threads, {1, cores()}))
 
 
+def compiled_rate(iteration, state, steps):
+    """Of a function from one state to the next that makes so many steps, looped inside JAX."""
+    import jax
+
+    loop = jax.jit(lambda state, n: jax.lax.fori_loop(0, n, lambda _, s: iteration(s), state))
+    return rate(lambda units: jax.block_until_ready(loop(state, units // steps)), steps)
+
+
 def cores():
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
