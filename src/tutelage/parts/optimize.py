@@ -18,8 +18,6 @@ from tutelage.nets.trunk import is_frozen
 
 T = TypeVar("T")
 
-BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
-
 RECENCY = 20
 """An average of weights reaches back over about one part in this many of the updates made."""
 
@@ -37,7 +35,7 @@ Metrics: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True)
 class Adam:
-    """AdamW with its moments as one flat vector, which compiles and runs faster on a CPU.
+    """AdamW on all parameters as one flat vector, which compiles and runs faster on a CPU.
 
     A frozen trunk is no part of that vector, so not even weight decay reaches it.
     """
@@ -65,19 +63,14 @@ class Adam:
         gradient, unravel = ravel_pytree(gradients)
         if self.max_gradient_norm is not None:
             gradient *= jnp.minimum(1, self.max_gradient_norm / (jnp.linalg.norm(gradient) + 1e-6))
-        count = optax.safe_increment(opt_state.count)
-        mean = (1 - BETA_1) * gradient + BETA_1 * opt_state.mu
-        square = (1 - BETA_2) * gradient**2 + BETA_2 * opt_state.nu
+        direction, opt_state = optax.scale_by_adam().update(gradient, opt_state)
 
-        def move(weight: Array, mean: Array, square: Array) -> Array:
-            """Array by array, which spares a pass over the flat vector."""
-            step = mean / (1 - BETA_1**count) / (jnp.sqrt(square / (1 - BETA_2**count)) + EPSILON)
-            if self.weight_decay:
-                step += self.weight_decay * weight
-            return jnp.subtract(weight, self.rate * step)
+        def move(weight: Array, step: Array) -> Array:
+            return weight - self.rate * (
+                step + self.weight_decay * weight if self.weight_decay else step
+            )
 
-        moved = jax.tree.map(move, weights, unravel(mean), unravel(square))
-        return whole(moved), optax.ScaleByAdamState(count, mean, square), metrics
+        return whole(jax.tree.map(move, weights, unravel(direction))), opt_state, metrics
 
 
 def with_metrics(result: Any) -> tuple[Float[Array, ""], Metrics]:
