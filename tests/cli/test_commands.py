@@ -140,6 +140,7 @@ def test_a_failed_run_has_status_1(cli):
         ("--help", "numpy"),
         ("inspect toys_free:source", "jax"),
         ("record --env CartPole-v1 --policy random --episodes 1 --out demos", "jax"),
+        ("train --algo bc --data toys_free:source --steps 1", "scipy.signal"),
     ],
 )
 def test_commands_import_only_what_they_need(line, unneeded, here):

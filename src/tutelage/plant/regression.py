@@ -7,7 +7,7 @@ Levenberg–Marquardt (variable projection; Golub and Pereyra, 1973).
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-import scipy.signal
+import scipy  # It imports a subpackage on first use. `signal` would add a third to every start.
 from jaxtyping import Bool, Float
 
 from tutelage.data.process import lags

@@ -4,8 +4,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse
+import scipy
 from jaxtyping import Bool, Float, Int
 
 from tutelage.data.process import lags
@@ -113,13 +112,12 @@ class Chooser:
         design, (order, dead_times, inputs) = self._design, structure
         width = design.pasts[0].shape[1]
         picked = [0, *(1 + number * width + n for number in inputs for n in range(order))]
-        taken = scipy.sparse.block_diag(
-            [
-                np.eye(1 + len(design.pasts) * width)[:, picked],
-                *(design.reach.basis(order, delay) for delay in dead_times),
-                np.eye(len(self._signals))[:, [self._signals.index(signal)]],
-            ]
-        ).T.tocsr()
+        blocks = [
+            np.eye(1 + len(design.pasts) * width)[:, picked],
+            *(design.reach.basis(order, delay) for delay in dead_times),
+            np.eye(len(self._signals))[:, [self._signals.index(signal)]],
+        ]
+        taken = scipy.sparse.block_diag(list(map(scipy.sparse.coo_array, blocks))).T.tocsr()
         taken.eliminate_zeros()
         grams, total = np.array([taken @ (taken @ gram).T for gram in self._grams]), 0.0
         for held in grams:
